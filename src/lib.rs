@@ -1,0 +1,3 @@
+//! Classifies, charts and explains PyTorch memory snapshots.
+
+mod model;

@@ -1,0 +1,114 @@
+//! A device's trace, as columns: a pass over one field of ten million events touches only that field.
+
+use strum::{EnumString, IntoStaticStr};
+
+use super::{Category, DetailsId, EventId, Id, Moment, PoolId, StackId, StringId};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, EnumString, IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum Action {
+    Alloc,
+    FreeRequested,
+    FreeCompleted,
+    SegmentAlloc,
+    SegmentFree,
+    SegmentMap,
+    SegmentUnmap,
+    Oom,
+    Snapshot,
+    Annotate,
+    /// Changes no memory, but keeps its place so that event numbers match the file.
+    #[default]
+    Unknown,
+}
+
+/// The fields of an event that rarely differ from one to the next, interned as a whole.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Details {
+    pub stream: u64,
+    pub pool: PoolId,
+    pub user_metadata: StringId,
+    pub compile_context: StringId,
+    /// The forward traceback of the running autograd node, as one text.
+    pub forward_frames: StringId,
+    /// PyTorch's own verdict, in the formats that carry one.
+    pub category: Option<Category>,
+    /// What the driver reported free at an OOM.
+    pub device_free_bytes: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Event {
+    pub action: Action,
+    pub address: u64,
+    pub size_bytes: u64,
+    pub stack: StackId,
+    /// 0 where the file has no times.
+    pub time_us: i64,
+    pub details: DetailsId,
+}
+
+/// All columns have the same length.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Events {
+    pub action: Vec<Action>,
+    pub address: Vec<u64>,
+    pub size_bytes: Vec<u64>,
+    pub stack: Vec<StackId>,
+    pub time_us: Vec<i64>,
+    pub details: Vec<DetailsId>,
+}
+
+impl Events {
+    pub fn len(&self) -> usize {
+        self.action.len()
+    }
+
+    /// The moment of the dump.
+    pub fn end(&self) -> Moment {
+        Moment::new(self.len())
+    }
+
+    pub fn has_times(&self) -> bool {
+        self.time_us.last().is_some_and(|&time| time != 0)
+    }
+
+    pub fn push(&mut self, event: Event) {
+        self.action.push(event.action);
+        self.address.push(event.address);
+        self.size_bytes.push(event.size_bytes);
+        self.stack.push(event.stack);
+        self.time_us.push(event.time_us);
+        self.details.push(event.details);
+    }
+
+    #[inline]
+    pub fn get(&self, id: EventId) -> Event {
+        let row = id.index();
+        Event {
+            action: self.action[row],
+            address: self.address[row],
+            size_bytes: self.size_bytes[row],
+            stack: self.stack[row],
+            time_us: self.time_us[row],
+            details: self.details[row],
+        }
+    }
+
+    pub fn ids(&self) -> impl DoubleEndedIterator<Item = EventId> + use<> {
+        (0..self.len()).map(EventId::new)
+    }
+
+    /// The events of the given kinds, in order.
+    pub fn of_kind(&self, kinds: &[Action]) -> impl DoubleEndedIterator<Item = EventId> {
+        self.ids().filter(|id| kinds.contains(&self.action[id.index()]))
+    }
+}
+
+impl FromIterator<Event> for Events {
+    fn from_iter<T: IntoIterator<Item = Event>>(rows: T) -> Self {
+        let mut events = Self::default();
+        rows.into_iter().for_each(|event| events.push(event));
+        events
+    }
+}

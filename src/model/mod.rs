@@ -1,0 +1,25 @@
+//! Plain data that every other folder speaks. It knows no file format.
+
+mod category;
+mod events;
+mod ids;
+mod interner;
+mod moment;
+mod phase;
+mod segment;
+mod settings;
+mod snapshot;
+mod stacks;
+mod units;
+
+pub use category::Category;
+pub use events::{Action, Details, Event, Events};
+pub use ids::{AllocationId, DetailsId, DeviceId, EventId, FrameId, Id, LabelId, StackId, StringId};
+pub use interner::Interner;
+pub use moment::Moment;
+pub use phase::{Phase, PhaseSpan, Step};
+pub use segment::{Block, BlockState, PoolId, Segment, SizeClass};
+pub use settings::Settings;
+pub use snapshot::{Annotation, Device, Snapshot, Source};
+pub use stacks::{Frame, FrameText, StackTable};
+pub use units::{Bytes, KIB, MIB, Percent};

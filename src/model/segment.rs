@@ -1,0 +1,49 @@
+//! The allocator's state at the time of the dump.
+
+use super::StackId;
+
+/// A private pool of a CUDA graph or `MemPool`; the default is the ordinary pool.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct PoolId(pub u64, pub u64);
+
+impl PoolId {
+    pub fn is_private(self) -> bool {
+        self != Self::default()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum SizeClass {
+    Small,
+    Large,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BlockState {
+    Allocated,
+    /// Released, while another stream may still use it.
+    PendingFree,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Block {
+    pub address: u64,
+    /// What it occupies, after rounding.
+    pub size_bytes: u64,
+    pub requested_bytes: u64,
+    pub state: BlockState,
+    pub stack: StackId,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Segment {
+    pub address: u64,
+    pub size_bytes: u64,
+    pub stream: u64,
+    pub pool: PoolId,
+    pub class: SizeClass,
+    pub is_expandable: bool,
+    pub stack: StackId,
+    /// Only the blocks in use, in address order. The rest of the segment is free.
+    pub blocks: Vec<Block>,
+}

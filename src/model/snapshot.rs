@@ -1,0 +1,60 @@
+//! Everything that one file says, in the same shape whatever its format.
+
+use super::{
+    Details, DetailsId, DeviceId, Events, Interner, Moment, Segment, Settings, StackTable, StringId,
+};
+
+/// Which of PyTorch's tools wrote the file, and so what it can hold.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Source {
+    /// `_dump_snapshot` and its relatives.
+    #[default]
+    Allocator,
+    ProfilePlot,
+    MemoryTimeline,
+    ChromeTrace,
+}
+
+impl Source {
+    /// Other sources have one made-up segment a device, which only lists the blocks alive at the end.
+    pub fn has_segments(self) -> bool {
+        self == Self::Allocator
+    }
+
+    /// Without real addresses, import makes up ones that pair each free with its allocation.
+    pub fn has_addresses(self) -> bool {
+        self != Self::MemoryTimeline
+    }
+}
+
+/// A `record_function` range. A wrapped ring or a late start can lose either end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Annotation {
+    pub name: StringId,
+    pub start_us: Option<i64>,
+    pub end_us: Option<i64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Device {
+    pub id: DeviceId,
+    pub events: Events,
+    /// At the time of the dump, in address order.
+    pub segments: Vec<Segment>,
+    /// In order of their start.
+    pub annotations: Vec<Annotation>,
+    /// Reserved bytes from each moment on, for a source that states them instead of segments.
+    pub stated_reserved: Vec<(Moment, u64)>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Snapshot {
+    pub source: Source,
+    /// Only those with a segment, an allocation or an OOM: GPUs by index, then the host.
+    pub devices: Vec<Device>,
+    pub stacks: StackTable,
+    pub details: Interner<DetailsId, Details>,
+    pub settings: Settings,
+    /// Whole sentences on what is odd about the file.
+    pub warnings: Vec<String>,
+}
