@@ -1,3 +1,4 @@
 //! Classifies, charts and explains PyTorch memory snapshots.
 
+mod import;
 mod model;

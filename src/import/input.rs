@@ -1,0 +1,117 @@
+//! One reused buffer over a stream, with as much look-ahead as a parser asks for.
+
+use std::io::{self, BufRead, Read};
+
+use super::{ImportError, Limits};
+
+/// Small enough to stay in the processor's cache between the read and the parse.
+const BUFFER_BYTES: usize = 128 << 10;
+
+/// Marks the errors of the caller's reader, to tell them from a decoder's further on.
+pub struct Tagged<R>(pub R);
+
+impl<R: Read> Read for Tagged<R> {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        loop {
+            match self.0.read(out) {
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                result => return result.map_err(|error| io::Error::other(ImportError::Io(error))),
+            }
+        }
+    }
+}
+
+pub struct Input<'a> {
+    source: &'a mut dyn Read,
+    buffer: Vec<u8>,
+    /// The unread part of the buffer.
+    start: usize,
+    end: usize,
+    received_bytes: u64,
+    max_bytes: u64,
+}
+
+impl<'a> Input<'a> {
+    pub fn new(source: &'a mut dyn Read, limits: &Limits) -> Self {
+        let buffer = vec![0; BUFFER_BYTES];
+        Self { source, buffer, start: 0, end: 0, received_bytes: 0, max_bytes: limits.max_unpacked_bytes }
+    }
+
+    /// How many bytes have been consumed.
+    pub fn position(&self) -> u64 {
+        self.received_bytes - (self.end - self.start) as u64
+    }
+
+    /// Everything unread in the buffer: at least `wanted` bytes, unless the stream ends first.
+    #[inline]
+    pub fn peek(&mut self, wanted: usize) -> io::Result<&[u8]> {
+        if self.end - self.start < wanted {
+            self.refill(wanted)?;
+        }
+        Ok(&self.buffer[self.start..self.end])
+    }
+
+    #[inline]
+    pub fn take_bytes(&mut self, count: usize) -> io::Result<&[u8]> {
+        if self.peek(count)?.len() < count {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+        self.start += count;
+        Ok(&self.buffer[self.start - count..self.start])
+    }
+
+    #[inline]
+    pub fn take_array<const N: usize>(&mut self) -> io::Result<[u8; N]> {
+        let mut array = [0; N];
+        array.copy_from_slice(self.take_bytes(N)?);
+        Ok(array)
+    }
+
+    pub fn skip(&mut self, mut count: u64) -> io::Result<()> {
+        while count > 0 {
+            count -= self.take_bytes(count.min(BUFFER_BYTES as u64) as usize)?.len() as u64;
+        }
+        Ok(())
+    }
+
+    /// The buffer grows only when it is full, so a length field reserves nothing that the file does not back.
+    #[cold]
+    fn refill(&mut self, wanted: usize) -> io::Result<()> {
+        self.buffer.copy_within(self.start..self.end, 0);
+        (self.start, self.end) = (0, self.end - self.start);
+        while self.end < wanted {
+            if self.end == self.buffer.len() {
+                self.buffer.resize(2 * self.end, 0);
+            }
+            let count = self.source.read(&mut self.buffer[self.end..])?;
+            self.end += count;
+            self.received_bytes += count as u64;
+            if self.received_bytes > self.max_bytes {
+                return Err(io::Error::other(ImportError::TooLarge(self.max_bytes)));
+            }
+            if count == 0 {
+                break;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Read for Input<'_> {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        let count = self.fill_buf()?.read(out)?;
+        self.consume(count);
+        Ok(count)
+    }
+}
+
+impl BufRead for Input<'_> {
+    fn fill_buf(&mut self) -> io::Result<&[u8]> {
+        self.peek(1)
+    }
+
+    #[inline]
+    fn consume(&mut self, count: usize) {
+        self.start += count;
+    }
+}

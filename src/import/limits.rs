@@ -1,0 +1,27 @@
+//! How much one file may ask of us.
+
+/// A file past any of these is refused as soon as that shows.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Limits {
+    /// The size of the file once it is decompressed.
+    pub max_unpacked_bytes: u64,
+    /// Trace entries on all devices together.
+    pub max_events: u32,
+    /// Lists and dicts inside each other. A snapshot has up to nine levels.
+    pub max_nesting: u32,
+    /// Values beyond those that the file's size and its events account for: copies made through
+    /// shared references, and data that is no part of a snapshot.
+    pub max_extra_values: u64,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            max_unpacked_bytes: 32 << 30,
+            max_events: 100_000_000,
+            max_nesting: 64,
+            max_extra_values: 4_000_000,
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! The pickle's memo, and a short cut through the fetches that make up most of a snapshot.
+
+use foldhash::HashMap;
+use memchr::memmem::Finder;
+
+use super::opcode::{APPENDS, BINGET, LONG_BINGET, SETITEMS};
+use crate::import::tree::{Node, Tree};
+use crate::model::{FrameId, StackId};
+
+/// Python appends at most 1000 items at a time, and a fetch takes up to five bytes.
+pub const MAX_RUN_BYTES: usize = 5 * 1000 + 2;
+/// Bounds the cache on a file whose stacks never repeat.
+const MAX_CACHED_BYTES: usize = 32 << 20;
+
+pub struct Memo {
+    slots: Vec<Option<Node>>,
+    /// The stack that a run of fetches stands for, by the run's bytes.
+    runs: HashMap<Box<[u8]>, StackId>,
+    cached_bytes: usize,
+    /// `frames` is nearly always the last key, so its list and its dict close together.
+    run_end: Finder<'static>,
+    scratch: Vec<FrameId>,
+}
+
+impl Memo {
+    pub fn new() -> Self {
+        let run_end = Finder::new(&[APPENDS, SETITEMS]);
+        Self { slots: Vec::new(), runs: HashMap::default(), cached_bytes: 0, run_end, scratch: Vec::new() }
+    }
+
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.slots.len()
+    }
+
+    #[inline]
+    pub fn get(&self, slot: usize) -> Option<Node> {
+        self.slots.get(slot).copied().flatten()
+    }
+
+    #[inline]
+    pub fn set(&mut self, slot: usize, node: Node) {
+        if slot == self.slots.len() {
+            return self.slots.push(Some(node));
+        }
+        if slot > self.slots.len() {
+            self.slots.resize(slot + 1, None);
+        }
+        if let Some(Node::Frame(_)) = self.slots[slot].replace(node) {
+            self.forget_runs();
+        }
+    }
+
+    /// If `bytes` begin with fetches of frames and then `APPENDS`, gives that stack and the bytes it takes.
+    #[inline]
+    pub fn stack_run(&mut self, bytes: &[u8], tree: &mut Tree) -> Option<(StackId, usize)> {
+        let bytes = &bytes[..bytes.len().min(MAX_RUN_BYTES)];
+        if !matches!(bytes.first(), Some(&(BINGET | LONG_BINGET))) {
+            return None;
+        }
+        // The guess can be wrong, but only runs that were decoded in full are in the cache.
+        let guess = self.run_end.find(bytes);
+        if let Some(length) = guess
+            && let Some(&stack) = self.runs.get(&bytes[..length])
+        {
+            return Some((stack, length + 1));
+        }
+        let length = self.decode_run(bytes)?;
+        let stack = tree.intern_stack(&self.scratch);
+        if guess == Some(length) {
+            self.remember_run(&bytes[..length], stack);
+        }
+        Some((stack, length + 1))
+    }
+
+    fn decode_run(&mut self, bytes: &[u8]) -> Option<usize> {
+        self.scratch.clear();
+        let mut rest = bytes;
+        loop {
+            let slot;
+            (slot, rest) = match *rest {
+                [LONG_BINGET, a, b, c, d, ref rest @ ..] => (u32::from_le_bytes([a, b, c, d]), rest),
+                [BINGET, slot, ref rest @ ..] => (u32::from(slot), rest),
+                [APPENDS, ..] => return Some(bytes.len() - rest.len()),
+                _ => return None,
+            };
+            let Node::Frame(frame) = self.get(slot as usize)? else { return None };
+            self.scratch.push(frame);
+        }
+    }
+
+    fn remember_run(&mut self, run: &[u8], stack: StackId) {
+        if self.cached_bytes > MAX_CACHED_BYTES {
+            self.forget_runs();
+        }
+        self.cached_bytes += run.len();
+        self.runs.insert(run.into(), stack);
+    }
+
+    #[cold]
+    fn forget_runs(&mut self) {
+        self.runs = HashMap::default();
+        self.cached_bytes = 0;
+    }
+}

@@ -1,0 +1,33 @@
+//! A streaming reader for pickles of plain data. It imports nothing and calls nothing.
+//!
+//! serde_pickle cannot do this job: it takes a shared list of shared dicts, which is what a stack
+//! is, for a cycle.
+
+mod machine;
+mod memo;
+mod opcode;
+mod rare;
+
+use machine::Machine;
+
+use super::input::Input;
+use super::{ImportError, Limits, layout};
+use crate::model::Snapshot;
+
+/// `torch.save` before 1.6, and since with `_use_new_zipfile_serialization=False`, writes a pickle
+/// of this number and two more about the system before the object itself.
+const TORCH_SAVE_MAGIC: &[u8] = b"\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19.";
+const TORCH_SAVE_PREAMBLES: usize = 3;
+/// The magic number stands after `PROTO` and, from protocol 4 on, a `FRAME`.
+const TORCH_SAVE_MAGIC_END: usize = 11 + TORCH_SAVE_MAGIC.len();
+
+pub fn read(input: &mut Input, limits: &Limits) -> Result<Snapshot, ImportError> {
+    let head = input.peek(TORCH_SAVE_MAGIC_END)?;
+    if memchr::memmem::find(&head[..head.len().min(TORCH_SAVE_MAGIC_END)], TORCH_SAVE_MAGIC).is_some() {
+        for _ in 0..TORCH_SAVE_PREAMBLES {
+            Machine::new(limits).run(input)?;
+        }
+    }
+    let (tree, root) = Machine::new(limits).run(input)?;
+    layout::snapshot(tree, root)
+}

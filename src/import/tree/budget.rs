@@ -1,0 +1,58 @@
+//! Keeps time and memory in proportion to what a file really holds.
+//!
+//! A few bytes can name a large list again and again, and a small archive can unpack to billions of
+//! empty lists. So copying is earned by bytes read, and memory by the records of a snapshot.
+
+use crate::import::{ImportError, Limits};
+
+/// Above the memo slots, keys and values that any event, frame, block or annotation brings.
+const VALUES_PER_RECORD: u64 = 48;
+/// Every table is indexed by 32 bits, with room for what a parser adds between two checks.
+const MAX_VALUES: u64 = 4_000_000_000;
+
+pub struct Budget {
+    pub limits: Limits,
+    /// Events, frames and other dicts of a snapshot seen so far.
+    pub records: u64,
+    /// Values that the tree keeps, text counted by its size.
+    pub held: u64,
+    copied: u64,
+    read_bytes: u64,
+}
+
+impl Budget {
+    pub fn new(limits: &Limits) -> Self {
+        Self { limits: limits.clone(), records: 0, held: 0, copied: 0, read_bytes: 0 }
+    }
+
+    /// Parsers call this every so often, with the number of values that they hold themselves.
+    pub fn check(&mut self, read_bytes: u64, held_by_parser: usize) -> Result<(), ImportError> {
+        self.read_bytes = read_bytes;
+        let earned = self.records.saturating_mul(VALUES_PER_RECORD);
+        self.allow(self.held + held_by_parser as u64, earned)
+    }
+
+    /// Accounts for going over `count` values once more.
+    pub fn copy(&mut self, count: usize) -> Result<(), ImportError> {
+        self.copied += count as u64;
+        // A reference to a record takes at least two bytes of the file, and a record of its own many more.
+        self.allow(self.copied, self.read_bytes / 2)
+    }
+
+    pub fn check_events(&self, count: usize) -> Result<(), ImportError> {
+        let limit = self.limits.max_events.min(MAX_VALUES as u32);
+        if count > limit as usize { Err(ImportError::TooManyEvents(limit)) } else { Ok(()) }
+    }
+
+    #[inline]
+    pub fn check_nesting(&self, depth: usize) -> Result<(), ImportError> {
+        let limit = self.limits.max_nesting;
+        if depth > limit as usize { Err(ImportError::TooDeep(limit)) } else { Ok(()) }
+    }
+
+    fn allow(&self, used: u64, earned: u64) -> Result<(), ImportError> {
+        let limit = self.limits.max_extra_values;
+        let is_over = used > earned.saturating_add(limit).min(MAX_VALUES);
+        if is_over { Err(ImportError::TooManyValues(limit)) } else { Ok(()) }
+    }
+}
