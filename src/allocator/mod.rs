@@ -1,0 +1,5 @@
+//! The rules of PyTorch's caching allocator.
+
+mod sizing;
+
+pub use sizing::{SMALL_SEGMENT_BYTES, Sizing};

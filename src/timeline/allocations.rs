@@ -1,0 +1,210 @@
+//! Pairs each `alloc` with its frees. Addresses are reused all the time, so one names a block only
+//! while that block is alive.
+
+use foldhash::{HashMap, HashSet};
+
+use crate::model::{Action, Block, BlockState, Bytes, DetailsId, Device, Event, Moment, StackId};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Allocation {
+    pub address: u64,
+    /// What was asked for.
+    pub size_bytes: u64,
+    /// What it occupies.
+    pub block_bytes: u64,
+    /// The first moment at which it is alive.
+    pub born: Moment,
+    /// The first moment at which its owner has let go of it.
+    pub released: Moment,
+    /// The first moment at which it is gone. Later than `released` by one event, or by more
+    /// where another stream was still using it.
+    pub died: Moment,
+    /// Where it was allocated; empty for most blocks that are older than the trace.
+    pub stack: StackId,
+    /// Those of its first event; the default for an old block that the trace never mentions.
+    pub details: DetailsId,
+}
+
+impl Allocation {
+    pub fn is_older_than_trace(&self) -> bool {
+        self.born == Moment::START
+    }
+
+    pub fn survives(&self) -> bool {
+        self.died == Moment::NEVER
+    }
+
+    pub fn is_alive_at(&self, moment: Moment) -> bool {
+        self.born <= moment && moment < self.died
+    }
+
+    fn older_than_trace(address: u64, size_bytes: u64) -> Self {
+        Self {
+            address,
+            size_bytes,
+            block_bytes: size_bytes,
+            born: Moment::START,
+            released: Moment::NEVER,
+            died: Moment::NEVER,
+            stack: StackId::EMPTY,
+            details: DetailsId::default(),
+        }
+    }
+
+    fn first_seen_in(event: Event) -> Self {
+        Self { details: event.details, ..Self::older_than_trace(event.address, event.size_bytes) }
+    }
+}
+
+/// All allocations in order of birth, and warnings on what did not add up.
+pub(super) fn rebuild(device: &Device) -> (Vec<Allocation>, Vec<String>) {
+    let events = &device.events;
+    let mut pairing = Pairing {
+        records_releases: events.len() == 1 || events.action.contains(&Action::FreeRequested),
+        ..Pairing::default()
+    };
+    for id in events.ids() {
+        let (event, moment) = (events.get(id), Moment::after(id));
+        match event.action {
+            Action::Alloc => pairing.allocate(event, moment),
+            Action::FreeRequested => pairing.release(event, moment),
+            Action::FreeCompleted => pairing.free(event, moment),
+            _ => {}
+        }
+    }
+    pairing.reconcile(device.segments.iter().flat_map(|segment| &segment.blocks), events.end());
+    let warnings = pairing.faults.sentences(device);
+    let mut allocations = pairing.traced;
+    allocations.splice(..0, pairing.old);
+    (allocations, warnings)
+}
+
+/// What an address last held.
+#[derive(Clone, Copy)]
+enum Tenant {
+    Old(usize),
+    Traced(usize),
+    Gone,
+}
+
+#[derive(Default)]
+struct Pairing {
+    old: Vec<Allocation>,
+    traced: Vec<Allocation>,
+    tenants: HashMap<u64, Tenant>,
+    /// False where `skip_actions` dropped `free_requested`.
+    records_releases: bool,
+    faults: Faults,
+}
+
+impl Pairing {
+    fn get(&mut self, tenant: Option<Tenant>) -> Option<&mut Allocation> {
+        match tenant? {
+            Tenant::Old(index) => self.old.get_mut(index),
+            Tenant::Traced(index) => self.traced.get_mut(index),
+            Tenant::Gone => None,
+        }
+    }
+
+    fn allocate(&mut self, event: Event, moment: Moment) {
+        let before = self.tenants.insert(event.address, Tenant::Traced(self.traced.len()));
+        self.traced.push(Allocation { born: moment, stack: event.stack, ..Allocation::first_seen_in(event) });
+        if let Some(evicted) = self.get(before) {
+            let was_released = evicted.released != Moment::NEVER;
+            evicted.released = evicted.released.min(moment);
+            evicted.died = evicted.released;
+            self.faults.unfreed_reuses += usize::from(!was_released);
+        }
+    }
+
+    fn release(&mut self, event: Event, moment: Moment) {
+        let tenant = self.tenants.get(&event.address).copied();
+        match self.get(tenant) {
+            Some(allocation) if allocation.released == Moment::NEVER => allocation.released = moment,
+            _ => {
+                self.faults.repeated_frees += usize::from(tenant.is_some());
+                if let Some(earlier) = self.get(tenant) {
+                    earlier.died = earlier.released;
+                }
+                self.tenants.insert(event.address, Tenant::Old(self.old.len()));
+                self.old.push(Allocation { released: moment, ..Allocation::first_seen_in(event) });
+            }
+        }
+    }
+
+    fn free(&mut self, event: Event, moment: Moment) {
+        let tenant = self.tenants.insert(event.address, Tenant::Gone);
+        if let Some(allocation) = self.get(tenant) {
+            allocation.released = allocation.released.min(moment);
+            allocation.died = moment;
+        } else {
+            self.faults.repeated_frees += usize::from(tenant.is_some());
+            // The ring was cut between this block's two frees.
+            let released = if self.records_releases { Moment::START } else { moment };
+            self.old.push(Allocation { released, died: moment, ..Allocation::first_seen_in(event) });
+        }
+    }
+
+    /// Brings in the final state: its blocks have true sizes, and some are older than the trace.
+    fn reconcile<'a>(&mut self, blocks: impl Iterator<Item = &'a Block>, end: Moment) {
+        let mut confirmed = HashSet::default();
+        for block in blocks {
+            let tenant = self.tenants.get(&block.address).copied();
+            if let Some(allocation) = self.get(tenant) {
+                allocation.block_bytes = block.size_bytes;
+                if allocation.stack == StackId::EMPTY {
+                    allocation.stack = block.stack;
+                }
+                confirmed.insert(block.address);
+            } else if tenant.is_some() {
+                self.faults.unexplained_blocks += 1;
+            } else {
+                self.old.push(Allocation {
+                    block_bytes: block.size_bytes,
+                    released: if block.state == BlockState::PendingFree {
+                        Moment::START
+                    } else {
+                        Moment::NEVER
+                    },
+                    stack: block.stack,
+                    ..Allocation::older_than_trace(block.address, block.requested_bytes)
+                });
+            }
+        }
+        for (address, tenant) in std::mem::take(&mut self.tenants) {
+            match self.get(Some(tenant)) {
+                Some(_) if confirmed.contains(&address) => {}
+                // `skip_actions` dropped its `free_completed`.
+                Some(allocation) if allocation.released <= end => allocation.died = allocation.released,
+                Some(&mut Allocation { size_bytes, .. }) => self.faults.vanished.push(size_bytes),
+                None => {}
+            }
+        }
+    }
+}
+
+#[derive(Default)]
+struct Faults {
+    unfreed_reuses: usize,
+    repeated_frees: usize,
+    unexplained_blocks: usize,
+    /// The sizes of allocations that are never freed, yet missing from the final state.
+    vanished: Vec<u64>,
+}
+
+impl Faults {
+    fn sentences(&self, device: &Device) -> Vec<String> {
+        let vanished_bytes = Bytes(self.vanished.iter().sum());
+        let skipped = "Record without skip_actions";
+        [
+            (self.unfreed_reuses, format!("allocations take an address that was never freed, so frees are missing and the levels cannot be known. {skipped}")),
+            (self.repeated_frees, format!("frees find their address already free, so allocations are missing and the levels cannot be known. {skipped}")),
+            (self.unexplained_blocks, "blocks of the final state lie at addresses that the trace leaves free, and are not counted".to_owned()),
+            (self.vanished.len(), format!("allocations ({vanished_bytes}) are never freed in the trace, yet the final state lists their blocks as free. The trace may have been cut short")),
+        ]
+        .into_iter()
+        .filter(|&(count, _)| count > 0)
+        .map(|(count, fault)| format!("{}: {count} {fault}.", device.id))
+        .collect()
+    }
+}

@@ -1,0 +1,92 @@
+//! A number of bytes over time, stored only where it changes.
+
+use std::ops::RangeInclusive;
+
+use super::{Allocation, Pyramid};
+use crate::model::{AllocationId, Id, Moment};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Peak {
+    pub moment: Moment,
+    pub bytes: u64,
+}
+
+#[derive(Debug)]
+pub struct Level {
+    /// In order, beginning with the start. Of several steps at one moment the last holds.
+    moments: Vec<Moment>,
+    bytes: Pyramid<u64>,
+}
+
+impl Level {
+    /// From `(moment, level from then on)` in order. It is 0 before the first.
+    pub fn from_steps(steps: impl IntoIterator<Item = (Moment, u64)>) -> Self {
+        let (moments, bytes) = std::iter::once((Moment::START, 0)).chain(steps).unzip();
+        Self { moments, bytes: Pyramid::new(bytes) }
+    }
+
+    /// The sum over allocations, each counting for the bytes and up to the moment that `extent` gives.
+    /// With it comes the allocation behind each change.
+    pub(super) fn of_allocations(
+        allocations: &[Allocation],
+        end: Moment,
+        extent: impl Fn(&Allocation) -> (Moment, u64),
+    ) -> (Self, Vec<AllocationId>) {
+        const NOBODY: AllocationId = AllocationId(u32::MAX);
+        // An event ends at most one allocation, so a slot per moment sorts them.
+        let mut ending = vec![NOBODY; end.index() + 1];
+        let mut level = 0;
+        for (index, allocation) in allocations.iter().enumerate() {
+            let (until, bytes) = extent(allocation);
+            if until > allocation.born {
+                level += if allocation.is_older_than_trace() { bytes } else { 0 };
+                if let Some(slot) = ending.get_mut(until.index()) {
+                    *slot = AllocationId::new(index);
+                }
+            }
+        }
+        let (mut moments, mut levels, mut changes) = (vec![Moment::START], vec![level], Vec::new());
+        let mut unborn = allocations.partition_point(Allocation::is_older_than_trace);
+        for (moment, &ended) in (0..).map(Moment).zip(&ending) {
+            let mut change = |id, level| {
+                moments.push(moment);
+                levels.push(level);
+                changes.push(id);
+            };
+            if ended != NOBODY {
+                level -= extent(&allocations[ended.index()]).1;
+                change(ended, level);
+            }
+            if let Some(next) = allocations.get(unborn).filter(|next| next.born == moment) {
+                level += extent(next).1;
+                change(AllocationId::new(unborn), level);
+                unborn += 1;
+            }
+        }
+        (Self { moments, bytes: Pyramid::new(levels) }, changes)
+    }
+
+    pub fn at(&self, moment: Moment) -> u64 {
+        self.bytes.values()[self.changes_by(moment)]
+    }
+
+    /// The highest level among the moments, at the first of them that has it.
+    pub fn peak_in(&self, moments: RangeInclusive<Moment>) -> Peak {
+        let first = self.changes_by(*moments.start());
+        let best = self.bytes.first_max(first..self.changes_by(*moments.end()) + 1).unwrap_or(first);
+        Peak { moment: self.moments[best].max(*moments.start()), bytes: self.bytes.values()[best] }
+    }
+
+    pub(super) fn changes_by(&self, moment: Moment) -> usize {
+        self.change_moments().partition_point(|&change| change <= moment)
+    }
+
+    /// What a change adds to the level; a fall wraps around.
+    pub(super) fn step_of(&self, change: usize) -> u64 {
+        self.bytes.values()[change + 1].wrapping_sub(self.bytes.values()[change])
+    }
+
+    pub(super) fn change_moments(&self) -> &[Moment] {
+        &self.moments[1..]
+    }
+}

@@ -1,0 +1,123 @@
+//! One device's memory over time: every allocation's and segment's life, and the levels they add up to.
+//!
+//! Queries cost the logarithm of the trace's length plus the size of their answer, so a view of ten
+//! million events is as quick as one of a hundred thousand.
+
+mod allocations;
+mod bands;
+mod block_sizes;
+mod level;
+mod pyramid;
+mod segments;
+#[cfg(test)]
+pub mod sketch;
+#[cfg(test)]
+mod tests;
+
+use std::ops::{Index, RangeInclusive};
+
+pub use allocations::Allocation;
+pub use bands::Bands;
+pub use level::{Level, Peak};
+use pyramid::Pyramid;
+pub use segments::SegmentLife;
+
+use crate::allocator::Sizing;
+use crate::model::{AllocationId, Device, Id, Moment, Snapshot};
+
+#[derive(Debug)]
+pub struct Timeline {
+    /// In order of birth.
+    pub allocations: Vec<Allocation>,
+    /// In order of birth.
+    pub segments: Vec<SegmentLife>,
+    /// What tensors asked for, from `alloc` to `free_completed`. The peak is this level's.
+    pub requested: Level,
+    /// Whole blocks, from `alloc` to `free_requested`: `torch.cuda.memory_allocated()`.
+    pub allocated: Level,
+    /// Whole segments: `torch.cuda.memory_reserved()`.
+    pub reserved: Level,
+    /// The moment of the dump.
+    pub end: Moment,
+    /// Whole sentences on where the trace contradicts itself or the final state.
+    pub warnings: Vec<String>,
+    /// The allocation that is born or dies at each change of `requested`.
+    changes: Vec<AllocationId>,
+    deaths: Pyramid<Moment>,
+}
+
+impl Timeline {
+    pub fn new(snapshot: &Snapshot, device: &Device) -> Self {
+        let end = device.events.end();
+        let (mut allocations, warnings) = allocations::rebuild(device);
+        let (segments, reserved) = if snapshot.source.has_segments() {
+            let segments = segments::rebuild(device, &snapshot.details);
+            block_sizes::fill_in(
+                &mut allocations,
+                &segments,
+                &Sizing::infer(&snapshot.settings, &device.segments),
+            );
+            let reserved = segments::reserved(&segments);
+            (segments, reserved)
+        } else {
+            (Vec::new(), Level::from_steps(device.stated_reserved.iter().copied()))
+        };
+        let (allocated, _) = Level::of_allocations(&allocations, end, |a| (a.released, a.block_bytes));
+        let (requested, changes) = Level::of_allocations(&allocations, end, |a| (a.died, a.size_bytes));
+        let deaths = Pyramid::new(allocations.iter().map(|allocation| allocation.died).collect());
+        Self { allocations, segments, requested, allocated, reserved, end, warnings, changes, deaths }
+    }
+
+    /// The most requested bytes alive at once, at the first moment when they are.
+    pub fn peak(&self) -> Peak {
+        self.requested.peak_in(Moment::START..=self.end)
+    }
+
+    /// False for a file with segments alone, or with the one event that `enabled="state"` leaves.
+    pub fn has_history(&self) -> bool {
+        self.end > Moment::START.next()
+    }
+
+    pub fn ids(&self) -> impl DoubleEndedIterator<Item = AllocationId> + ExactSizeIterator + use<> {
+        (0..self.allocations.len()).map(AllocationId::new)
+    }
+
+    /// Oldest first.
+    pub fn alive_at(&self, moment: Moment) -> Vec<AllocationId> {
+        self.alive_during(moment..=moment)
+    }
+
+    /// Those that are alive at one or more of the moments, oldest first.
+    pub fn alive_during(&self, moments: RangeInclusive<Moment>) -> Vec<AllocationId> {
+        let mut found = Vec::new();
+        let born = self.born_by(*moments.end());
+        self.deaths.visit_above(born, *moments.start(), &mut |index| found.push(AllocationId::new(index)));
+        found
+    }
+
+    /// Those that the events between two moments allocate.
+    pub fn born_between(
+        &self,
+        start: Moment,
+        end: Moment,
+    ) -> impl DoubleEndedIterator<Item = AllocationId> + Clone + use<> {
+        (self.born_by(start)..self.born_by(end)).map(AllocationId::new)
+    }
+
+    /// Every birth and death in order, with its moment.
+    pub fn changes(&self) -> impl Iterator<Item = (Moment, AllocationId)> {
+        self.requested.change_moments().iter().copied().zip(self.changes.iter().copied())
+    }
+
+    fn born_by(&self, moment: Moment) -> usize {
+        self.allocations.partition_point(|allocation| allocation.born <= moment)
+    }
+}
+
+impl Index<AllocationId> for Timeline {
+    type Output = Allocation;
+
+    fn index(&self, id: AllocationId) -> &Allocation {
+        &self.allocations[id.index()]
+    }
+}

@@ -1,0 +1,128 @@
+//! When each range of addresses was reserved, found by undoing the trace from the final segments.
+//!
+//! Maps and unmaps of an expandable segment match neither each other nor the final segments, so
+//! this cuts ranges and never looks one up by its address.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use super::Level;
+use crate::allocator::SMALL_SEGMENT_BYTES;
+use crate::model::{
+    Action, Details, DetailsId, Device, Event, Interner, MIB, Moment, PoolId, SizeClass, StackId,
+};
+
+const LARGE_PAGE_BYTES: u64 = 20 * MIB;
+
+/// An ordinary segment, or pages of an expandable one that were mapped and unmapped together.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SegmentLife {
+    pub address: u64,
+    pub size_bytes: u64,
+    pub born: Moment,
+    pub died: Moment,
+    pub stream: u64,
+    pub pool: PoolId,
+    pub class: SizeClass,
+    pub is_expandable: bool,
+    /// What caused the reservation.
+    pub stack: StackId,
+}
+
+impl SegmentLife {
+    pub fn end_address(&self) -> u64 {
+        self.address.saturating_add(self.size_bytes)
+    }
+
+    pub fn is_alive_at(&self, moment: Moment) -> bool {
+        self.born <= moment && moment < self.died
+    }
+
+    fn within(self, range: Range<u64>) -> Option<Self> {
+        let (start, end) = (self.address.max(range.start), self.end_address().min(range.end));
+        (start < end).then(|| Self { address: start, size_bytes: end - start, ..self })
+    }
+
+    fn returned_by(event: Event, details: Details, died: Moment) -> Self {
+        let is_expandable = event.action == Action::SegmentUnmap;
+        // Entries do not give the size class, but only small pools return these sizes.
+        let is_small = if is_expandable {
+            !event.size_bytes.is_multiple_of(LARGE_PAGE_BYTES)
+        } else {
+            event.size_bytes == SMALL_SEGMENT_BYTES
+        };
+        Self {
+            address: event.address,
+            size_bytes: event.size_bytes,
+            born: Moment::START,
+            died,
+            stream: details.stream,
+            pool: details.pool,
+            class: if is_small { SizeClass::Small } else { SizeClass::Large },
+            is_expandable,
+            stack: StackId::EMPTY,
+        }
+    }
+}
+
+pub(super) fn rebuild(device: &Device, details: &Interner<DetailsId, Details>) -> Vec<SegmentLife> {
+    let mut open: BTreeMap<u64, SegmentLife> = BTreeMap::new();
+    for segment in &device.segments {
+        let life = SegmentLife {
+            address: segment.address,
+            size_bytes: segment.size_bytes,
+            born: Moment::START,
+            died: Moment::NEVER,
+            stream: segment.stream,
+            pool: segment.pool,
+            class: segment.class,
+            is_expandable: segment.is_expandable,
+            stack: segment.stack,
+        };
+        open.insert(life.address, life);
+    }
+    let mut lives = Vec::new();
+    let kinds = [Action::SegmentAlloc, Action::SegmentMap, Action::SegmentFree, Action::SegmentUnmap];
+    for id in device.events.of_kind(&kinds).rev() {
+        let (event, moment) = (device.events.get(id), Moment::after(id));
+        let range = event.address..event.address.saturating_add(event.size_bytes);
+        // A range that is returned here and still open was reserved again by an event that is missing.
+        let reserved = cut(&mut open, range);
+        lives.extend(reserved.into_iter().map(|life| SegmentLife {
+            born: moment,
+            stack: event.stack,
+            ..life
+        }));
+        if matches!(event.action, Action::SegmentFree | Action::SegmentUnmap) {
+            open.insert(event.address, SegmentLife::returned_by(event, details[event.details], moment));
+        }
+    }
+    lives.extend(open.into_values());
+    lives.sort_by_key(|life| (life.born, life.address));
+    lives
+}
+
+/// Takes out whatever lies within the range.
+fn cut(open: &mut BTreeMap<u64, SegmentLife>, range: Range<u64>) -> Vec<SegmentLife> {
+    let below_end = open.range(..range.end).rev().map(|(_, &life)| life);
+    let touched: Vec<_> = below_end.take_while(|life| life.end_address() > range.start).collect();
+    for life in &touched {
+        open.remove(&life.address);
+        let rest = [life.within(0..range.start), life.within(range.end..u64::MAX)];
+        open.extend(rest.into_iter().flatten().map(|rest| (rest.address, rest)));
+    }
+    touched.into_iter().filter_map(|life| life.within(range.clone())).collect()
+}
+
+pub(super) fn reserved(segments: &[SegmentLife]) -> Level {
+    let mut changes: BTreeMap<Moment, i128> = BTreeMap::new();
+    for life in segments {
+        *changes.entry(life.born).or_default() += i128::from(life.size_bytes);
+        *changes.entry(life.died).or_default() -= i128::from(life.size_bytes);
+    }
+    changes.remove(&Moment::NEVER);
+    Level::from_steps(changes.into_iter().scan(0, |level, (moment, change)| {
+        *level += change;
+        Some((moment, *level as u64))
+    }))
+}
