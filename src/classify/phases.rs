@@ -1,0 +1,145 @@
+//! Gives every event a phase from its stack, and joins the events into spans.
+
+use foldhash::HashSet;
+
+use super::evidence::Evidence;
+use crate::model::{Action, Id, Moment, Phase, PhaseSpan, StackId};
+
+/// Spans that follow one another and cover the whole trace.
+#[derive(Debug, Default)]
+pub struct Phases {
+    pub spans: Vec<PhaseSpan>,
+}
+
+impl Phases {
+    /// From the first moment of each phase, in order. The first reaches back to the start.
+    pub(super) fn from_starts(starts: impl IntoIterator<Item = (Moment, Phase)>, end: Moment) -> Self {
+        let mut spans: Vec<PhaseSpan> = Vec::new();
+        for (start, phase) in starts.into_iter().filter(|&(start, _)| start < end) {
+            spans.pop_if(|last| last.start >= start);
+            match spans.last_mut() {
+                Some(last) if last.phase == phase => last.end = end,
+                Some(last) => {
+                    last.end = start;
+                    spans.push(PhaseSpan { phase, start, end });
+                }
+                None => spans.push(PhaseSpan { phase, start: Moment::START, end }),
+            }
+        }
+        Self { spans }
+    }
+
+    /// The index of the span that holds the event before the moment.
+    pub fn index_at(&self, moment: Moment) -> Option<usize> {
+        let index = self.spans.partition_point(|span| span.end < moment);
+        (moment != Moment::START && index < self.spans.len()).then_some(index)
+    }
+
+    pub fn at(&self, moment: Moment) -> Option<PhaseSpan> {
+        self.index_at(moment).map(|index| self.spans[index])
+    }
+
+    pub fn of(&self, phase: Phase) -> impl DoubleEndedIterator<Item = PhaseSpan> + Clone {
+        self.spans.iter().copied().filter(move |span| span.phase == phase)
+    }
+
+    pub fn has(&self, phase: Phase) -> bool {
+        self.of(phase).next().is_some()
+    }
+}
+
+/// Consecutive events whose stacks name the same phase.
+struct Run {
+    phase: Phase,
+    start: Moment,
+    /// The stack of its first allocation.
+    first_alloc: Option<StackId>,
+}
+
+pub(super) fn from_stacks(evidence: &Evidence) -> Phases {
+    let mut runs = runs(evidence);
+    absorb_interruptions(&mut runs);
+    absorb_losses(&mut runs);
+    Phases::from_starts(runs.iter().map(|run| (run.start, run.phase)), evidence.timeline.end)
+}
+
+fn runs(evidence: &Evidence) -> Vec<Run> {
+    let events = &evidence.device.events;
+    let mut runs: Vec<Run> = Vec::new();
+    for (index, (&action, &stack)) in events.action.iter().zip(&events.stack).enumerate() {
+        let phase = match (action, evidence.readings.of(stack).phase) {
+            // Only the autograd thread allocates without a Python frame.
+            (Action::Alloc | Action::Oom, phase) => phase.unwrap_or(Phase::Backward),
+            (action, Some(phase)) if Some(action) == evidence.telling_free => phase,
+            _ => continue,
+        };
+        if runs.last().is_none_or(|run| run.phase != phase) {
+            runs.push(Run { phase, start: with_its_segments(evidence, index), first_alloc: None });
+        }
+        if let (Some(run), Action::Alloc) = (runs.last_mut(), action) {
+            run.first_alloc.get_or_insert(stack);
+        }
+    }
+    runs
+}
+
+/// The moment before an event, and before the reservations that were made for it.
+fn with_its_segments(evidence: &Evidence, event: usize) -> Moment {
+    let before = evidence.device.events.action[..event].iter().rev();
+    Moment::new(
+        event
+            - before.take_while(|action| matches!(action, Action::SegmentAlloc | Action::SegmentMap)).count(),
+    )
+}
+
+/// Hooks, garbage collection and lazy set-up break into a phase, which then goes on.
+fn absorb_interruptions(runs: &mut Vec<Run>) {
+    let mut joined: Vec<Run> = Vec::new();
+    for run in runs.drain(..) {
+        if let [.., before, between] = &joined[..]
+            && before.phase == run.phase
+            && interrupts(between, run.phase)
+        {
+            joined.pop();
+        } else {
+            joined.push(run);
+        }
+    }
+    *runs = joined;
+}
+
+fn interrupts(between: &Run, phase: Phase) -> bool {
+    match (phase, between.phase) {
+        (Phase::Backward | Phase::Optimizer | Phase::Setup, Phase::User) => true,
+        (Phase::Forward, Phase::Setup) => true,
+        (Phase::Forward, Phase::Backward) | (Phase::Backward, Phase::Forward) => {
+            between.first_alloc.is_none()
+        }
+        _ => false,
+    }
+}
+
+/// The program's own code after a forward computes the loss, unless it is seen to make a batch
+/// elsewhere or no backward ever follows.
+fn absorb_losses(runs: &mut [Run]) {
+    let follows_forward = |runs: &[Run], index: usize| index > 0 && runs[index - 1].phase == Phase::Forward;
+    let batch_makers: HashSet<StackId> = (0..runs.len())
+        .filter(|&index| runs[index].phase == Phase::User && !follows_forward(runs, index))
+        .filter_map(|index| runs[index].first_alloc)
+        .collect();
+    let mut leads_to_backward = false;
+    for index in (0..runs.len()).rev() {
+        match runs[index].phase {
+            Phase::Backward => leads_to_backward = true,
+            Phase::Optimizer | Phase::Setup => leads_to_backward = false,
+            Phase::User if leads_to_backward && follows_forward(runs, index) => {
+                if runs[index].first_alloc.is_some_and(|stack| batch_makers.contains(&stack)) {
+                    leads_to_backward = false;
+                } else {
+                    runs[index].phase = Phase::Forward;
+                }
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! Why a block has its category. Each reason implies one category, so the two cannot disagree.
+
+use crate::model::Category;
+
+macro_rules! reasons {
+    (
+        $($category:ident { $($name:ident: $text:literal,)* })*
+        _ { $($any_name:ident: $any_text:literal,)* }
+    ) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Reason {
+            $($($name,)*)*
+            $($any_name(Category),)*
+        }
+
+        impl Reason {
+            pub fn category(self) -> Category {
+                match self {
+                    $($(Self::$name)|* => Category::$category,)*
+                    $(Self::$any_name(category))|* => category,
+                }
+            }
+
+            /// In plain words, to follow "because it was" or stand alone.
+            pub fn text(self) -> &'static str {
+                match self {
+                    $($(Self::$name => $text,)*)*
+                    $(Self::$any_name(_) => $any_text,)*
+                }
+            }
+        }
+    };
+}
+
+reasons! {
+    Parameters {
+        Weights: "allocated by code that creates, loads, moves or shards weights",
+        BuiltInSetup: "allocated while the model was built, and kept",
+        SizeOfGradient: "long-lived, and a gradient or optimizer state has the same size",
+        OneOfCopies: "long-lived, and one of several equal sets of sizes, of which one must be the parameters",
+        UntrainedResident: "older than the trace, never freed and without a gradient of its size: a frozen weight or a buffer",
+    }
+    OptimizerState {
+        OptimizerSetup: "allocated while the optimizer was built or loaded, and kept",
+        OutlivesOptimizer: "allocated in the optimizer step and alive when it ended",
+        CopyOfParameters: "long-lived, and part of a further full set of the parameters' sizes",
+    }
+    Workspace {
+        LibraryWorkspace: "allocated inside cuBLAS, cuBLASLt or cuDNN",
+        SizeOfWorkspace: "never freed, and exactly as large as a cuBLAS workspace",
+        ConvolutionScratch: "allocated last in a convolution and freed at once",
+    }
+    Communication {
+        Buckets: "allocated by a data-parallel wrapper for its buckets or replicas",
+        Collective: "allocated to gather parameters or reduce gradients across ranks",
+        SizeOfBuckets: "older than the trace, under DDP, in a set as large as all gradients together",
+    }
+    Other {
+        Unknown: "the snapshot holds no evidence on it",
+        SetupScratch: "allocated during set-up and freed before the model ran",
+        UserScratch: "allocated by the program's own code outside forward, backward and the optimizer",
+        KeptEveryStep: "allocated by the program's own code step after step, and never freed",
+    }
+    KvCache {
+        CacheCode: "allocated by an attention cache",
+        ReplacedInCache: "freed when an attention cache replaced it",
+        GrowsEveryStep: "kept from one forward to the next, where a slightly larger block replaces it",
+    }
+    Gradients {
+        OutlivesBackward: "allocated in backward and alive when it ended",
+        MatchesParameter: "allocated in backward and alive when it ended; a parameter has the same size",
+        FreedByZeroGrad: "freed by zero_grad",
+        GradientBuffer: "allocated by a framework as a buffer for gradients",
+        FusedLossGradient: "allocated by a fused loss, which computes gradients during forward, and kept",
+        NeverReset: "long-lived with a parameter's size, while backward leaves no new gradients",
+    }
+    Inputs {
+        DataLoading: "allocated by code that loads or moves a batch",
+        BeforeForward: "allocated by the program's own code before forward, and alive when forward began",
+    }
+    Activations {
+        InForward: "allocated in forward",
+        InLoss: "allocated between forward and backward, where the loss is computed",
+        Recomputed: "allocated by a forward that checkpointing ran again during backward",
+        InGeneration: "allocated by the generation loop",
+        FreedByModel: "older than the trace, and freed by forward or backward",
+    }
+    BackwardTemporaries {
+        WithinBackward: "allocated in backward and not kept as a gradient",
+    }
+    OptimizerTemporaries {
+        WithinOptimizer: "allocated in the optimizer step or in clipping, and freed before it ended",
+    }
+    _ {
+        Successor: "replaces a block of this category and the same size",
+        Twin: "older than the trace; a later step has a block of this category and size at the same point",
+        Stated: "given this category by PyTorch's profiler",
+        Rule: "matched by one of the team's rules",
+    }
+}

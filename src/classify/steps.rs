@@ -1,0 +1,62 @@
+//! Joins spans into steps: one per update of the weights or, without backward, one per forward.
+
+use super::Phases;
+use crate::model::{Phase, PhaseSpan, Step};
+
+/// `makes_gradients` tells a backward that begins a step from one that adds to an earlier one.
+pub(super) fn find(phases: &Phases, makes_gradients: impl Fn(PhaseSpan) -> bool) -> Vec<Step> {
+    let spans = &phases.spans;
+    let mut firsts = if phases.has(Phase::Backward) {
+        training_forwards(phases, makes_gradients)
+    } else {
+        (0..spans.len()).filter(|&index| spans[index].phase == Phase::Forward).collect()
+    };
+    let zero_grad_leads = !ends_with_zero_grad(spans);
+    let leads = |phase| phase == Phase::User || (phase == Phase::ZeroGrad && zero_grad_leads);
+    for first in &mut firsts {
+        *first -= spans[..*first].iter().rev().take_while(|span| leads(span.phase)).count();
+    }
+    // A wrapped ring begins with the rest of a step.
+    let is_work =
+        |span: &PhaseSpan| matches!(span.phase, Phase::Forward | Phase::Backward | Phase::Optimizer);
+    let before_first = &spans[..firsts.first().copied().unwrap_or(spans.len())];
+    if before_first.iter().any(is_work) && before_first.iter().all(|span| span.phase != Phase::Setup) {
+        firsts.insert(0, 0);
+    }
+    let ends = firsts.iter().skip(1).copied().chain([spans.len()]);
+    let bounds = firsts.iter().zip(ends).map(|(&first, end)| (spans[first].start, spans[end - 1].end));
+    (1..).zip(bounds).map(|(number, (start, end))| Step { number, start, end }).collect()
+}
+
+/// The index of the forward that begins each step. Forwards without a backward, as in validation,
+/// stay with the step before them.
+fn training_forwards(phases: &Phases, makes_gradients: impl Fn(PhaseSpan) -> bool) -> Vec<usize> {
+    let is_update = |span: &PhaseSpan| matches!(span.phase, Phase::Optimizer | Phase::ZeroGrad);
+    let first_backward = phases.spans.iter().position(|span| span.phase == Phase::Backward).unwrap_or(0);
+    let never_updates = !phases.spans[first_backward..].iter().any(is_update);
+    let (mut firsts, mut forward, mut updated) = (Vec::new(), None, true);
+    for (index, span) in phases.spans.iter().enumerate() {
+        match span.phase {
+            Phase::Forward => forward = Some(index),
+            Phase::Backward => {
+                let begins = |_: &usize| updated || never_updates || makes_gradients(*span);
+                firsts.extend(forward.take().filter(begins));
+                updated = false;
+            }
+            _ => updated |= is_update(span),
+        }
+    }
+    // A run that ran out of memory, or was dumped early, ends in the forward of a new step.
+    let is_cut_short = |&index: &usize| updated && index + 1 == phases.spans.len();
+    firsts.extend(forward.filter(is_cut_short));
+    firsts
+}
+
+/// Whether the loop calls `zero_grad` after the optimizer rather than before forward.
+fn ends_with_zero_grad(spans: &[PhaseSpan]) -> bool {
+    spans
+        .iter()
+        .rev()
+        .take_while(|span| span.phase != Phase::Backward)
+        .any(|span| span.phase == Phase::ZeroGrad)
+}
