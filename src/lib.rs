@@ -1,4 +1,28 @@
 //! Classifies, charts and explains PyTorch memory snapshots.
+//!
+//! ```
+//! use vramscope::{Analysis, Limits, Report, Rules};
+//!
+//! let file = std::fs::File::open("fixtures/labelled/resnet18.python-whole.pickle.gz")?;
+//! let report = Report::new(&Analysis::read(file, &Limits::default(), &Rules::default())?);
+//! let gpu = &report.devices[0];
+//! assert!(gpu.peak_categories["activations"] > gpu.peak_categories["parameters"]);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
+mod allocator;
+mod analysis;
+mod classify;
+mod cli;
 mod import;
+mod insight;
 mod model;
+mod render;
+mod timeline;
+
+pub use analysis::Analysis;
+pub use classify::{Rules, RulesError};
+#[doc(hidden)]
+pub use cli::main;
+pub use import::{ImportError, Limits};
+pub use render::{DeviceReport, LineReport, Report};

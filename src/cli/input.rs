@@ -1,0 +1,77 @@
+//! Reads the snapshot that a command names, under the options that every command shares.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+use super::Failure;
+use crate::analysis::{Analysis, DeviceView};
+use crate::classify::Rules;
+use crate::import::Limits;
+use crate::model::{DeviceId, MIB};
+
+/// Smaller files are read before a progress bar could be seen.
+const PROGRESS_FROM_BYTES: u64 = 64 * MIB;
+
+#[derive(clap::Args, Clone, Debug)]
+#[command(next_help_heading = "Analysis")]
+pub struct AnalysisOptions {
+    /// A TOML file of your team's classification rules
+    #[arg(long, env = "VRAMSCOPE_RULES", value_name = "FILE")]
+    rules: Option<PathBuf>,
+}
+
+impl AnalysisOptions {
+    pub fn rules(&self) -> Result<Rules, Failure> {
+        Ok(self.rules.as_deref().map(Rules::load).transpose()?.unwrap_or_default())
+    }
+
+    pub fn limits(&self) -> Limits {
+        Limits::default()
+    }
+
+    /// `-` is standard input.
+    pub fn analyse(&self, path: &Path) -> Result<Analysis, Failure> {
+        let rules = self.rules()?;
+        let input = open(path).map_err(|error| Failure::about(path.display(), error))?;
+        Analysis::read(input, &self.limits(), &rules).map_err(|error| Failure::about(path.display(), error))
+    }
+}
+
+fn open(path: &Path) -> io::Result<Box<dyn Read>> {
+    if path == Path::new("-") {
+        return Ok(Box::new(io::stdin().lock()));
+    }
+    let file = File::open(path)?;
+    let bytes = file.metadata()?.len();
+    if bytes < PROGRESS_FROM_BYTES {
+        return Ok(Box::new(file));
+    }
+    let style = ProgressStyle::with_template("Reading {wide_bar} {bytes} of {total_bytes}")
+        .map_err(io::Error::other)?;
+    Ok(Box::new(
+        ProgressBar::new(bytes).with_style(style).with_finish(ProgressFinish::AndClear).wrap_read(file),
+    ))
+}
+
+#[derive(clap::Args, Clone, Copy, Debug)]
+pub struct DeviceChoice {
+    /// The GPU's index, or -1 for host memory [default: the one that ran out of memory, else the fullest]
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    device: Option<i32>,
+}
+
+impl DeviceChoice {
+    pub fn pick(self, analysis: &Analysis) -> Result<DeviceView<'_>, Failure> {
+        let Some(id) = self.device else { return Ok(analysis.default_device()) };
+        analysis.device(DeviceId(id)).ok_or_else(|| {
+            let known: Vec<_> = analysis.devices().map(|view| view.device.id.0.to_string()).collect();
+            Failure::Failed(format!(
+                "the snapshot has nothing on device {id}; choose from {}",
+                known.join(", ")
+            ))
+        })
+    }
+}

@@ -1,0 +1,138 @@
+//! Headings, paragraphs and tables, written for a terminal or as Markdown.
+//!
+//! All text is escaped here, so nothing from a file can move a cursor or become markup.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Markup {
+    Text,
+    Markdown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Align {
+    Left,
+    Right,
+}
+
+#[derive(Clone, Debug)]
+pub struct Table {
+    aligns: Vec<Align>,
+    /// The header comes first.
+    rows: Vec<Vec<String>>,
+}
+
+impl Table {
+    pub fn new<'a>(columns: impl IntoIterator<Item = (&'a str, Align)>) -> Self {
+        let (header, aligns) = columns.into_iter().map(|(title, align)| (title.to_owned(), align)).unzip();
+        Self { aligns, rows: vec![header] }
+    }
+
+    pub fn row(&mut self, cells: impl IntoIterator<Item = String>) {
+        self.rows.push(cells.into_iter().collect());
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Document {
+    markup: Markup,
+    blocks: Vec<String>,
+}
+
+impl Document {
+    pub fn new(markup: Markup) -> Self {
+        Self { markup, blocks: Vec::new() }
+    }
+
+    pub fn heading(&mut self, text: &str) {
+        let text = self.escape(text);
+        self.blocks.push(match self.markup {
+            Markup::Text => format!("{text}\n{}", "=".repeat(text.chars().count())),
+            Markup::Markdown => format!("### {text}"),
+        });
+    }
+
+    pub fn paragraph(&mut self, text: &str) {
+        self.blocks.push(self.escape(text));
+    }
+
+    /// Writes nothing for no items.
+    pub fn list(&mut self, items: impl IntoIterator<Item = String>) {
+        self.push_lines(items.into_iter().map(|item| format!("- {}", self.escape(&item))).collect());
+    }
+
+    /// Writes nothing for a table without rows.
+    pub fn table(&mut self, table: &Table) {
+        if table.rows.len() == 1 {
+            return;
+        }
+        let escape_row = |row: &Vec<String>| row.iter().map(|cell| self.escape(cell)).collect();
+        let mut rows: Vec<Vec<String>> = table.rows.iter().map(escape_row).collect();
+        if self.markup == Markup::Markdown {
+            let rule = |align: &Align| if *align == Align::Left { "---" } else { "--:" }.to_owned();
+            rows.insert(1, table.aligns.iter().map(rule).collect());
+        }
+        let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+        let columns: Vec<_> =
+            table.aligns.iter().enumerate().map(|(column, &align)| (align, width(column))).collect();
+        self.push_lines(rows.iter().map(|row| self.table_line(row, &columns)).collect());
+    }
+
+    pub fn finish(self) -> String {
+        self.blocks.join("\n\n") + "\n"
+    }
+
+    fn table_line(&self, row: &[String], columns: &[(Align, usize)]) -> String {
+        let pad = |(cell, &(align, width)): (&String, &(Align, usize))| {
+            let padding = " ".repeat(width - cell.chars().count());
+            if align == Align::Left { format!("{cell}{padding}") } else { format!("{padding}{cell}") }
+        };
+        let cells: Vec<_> = row.iter().zip(columns).map(pad).collect();
+        match self.markup {
+            Markup::Text => format!("  {}", cells.join("  ").trim_end()),
+            Markup::Markdown => format!("| {} |", cells.join(" | ")),
+        }
+    }
+
+    fn push_lines(&mut self, lines: Vec<String>) {
+        if !lines.is_empty() {
+            self.blocks.push(lines.join("\n"));
+        }
+    }
+
+    fn escape(&self, text: &str) -> String {
+        let mut escaped = String::new();
+        for letter in printable(text).chars() {
+            if self.markup == Markup::Markdown && r"\`*_[]<>|&~#@$".contains(letter) {
+                escaped.push('\\');
+            }
+            escaped.push(letter);
+        }
+        escaped
+    }
+}
+
+/// Replaces control characters, line breaks among them, and the marks that reverse text.
+pub fn printable(text: &str) -> String {
+    let is_hidden =
+        |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    text.replace(is_hidden, "\u{fffd}")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn written(markup: Markup) -> String {
+        let mut table = Table::new([("Line", Align::Left), ("Size", Align::Right)]);
+        table.row(["<b>|\u{1b}[2J\n".to_owned(), "1".to_owned()]);
+        let mut document = Document::new(markup);
+        document.table(&table);
+        document.finish()
+    }
+
+    #[test]
+    fn text_from_a_file_stays_text() {
+        assert_eq!(written(Markup::Text), "  Line       Size\n  <b>|�[2J�     1\n");
+        assert_eq!(written(Markup::Markdown).lines().last(), Some(r"| \<b\>\|�\[2J� |    1 |"));
+    }
+}

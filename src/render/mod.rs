@@ -1,0 +1,12 @@
+//! Turns an analysis into reports, pictures and exports.
+
+pub mod csv;
+mod document;
+mod headline;
+pub mod palette;
+mod report;
+mod summary;
+
+pub use document::{Align, Document, Markup, Table, printable};
+pub use headline::headline;
+pub use report::{DeviceReport, LineReport, Report};

@@ -1,0 +1,136 @@
+//! The report's types, defined once for the command line, the API and the pages.
+
+use indexmap::IndexMap;
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::headline;
+use crate::analysis::{Analysis, DeviceView};
+use crate::insight::{Inferred, Tally};
+use crate::model::{FrameId, Id, Moment};
+
+const LINES_LISTED: usize = 10;
+
+/// What a snapshot holds, device by device. Its JSON form is that of `vramscope report --format json`.
+#[derive(Clone, Debug, Serialize, ToSchema)]
+#[non_exhaustive]
+pub struct Report {
+    /// The device that ran out of memory, else the one with the highest peak.
+    pub default_device: i32,
+    pub devices: Vec<DeviceReport>,
+    /// What is odd about the file, in whole sentences.
+    pub warnings: Vec<String>,
+}
+
+/// One device's peak and totals. Sizes are requested bytes unless their name says otherwise.
+#[derive(Clone, Debug, Serialize, ToSchema)]
+#[non_exhaustive]
+pub struct DeviceReport {
+    /// The GPU's index, or -1 for host memory.
+    pub device: i32,
+    pub headline: String,
+    /// False for a file that holds one state and no timeline.
+    pub has_history: bool,
+    pub events: usize,
+    pub allocations: usize,
+    pub steps: usize,
+    /// How many requests failed for lack of memory.
+    pub ooms: usize,
+    /// The most requested bytes alive at once.
+    pub peak_bytes: u64,
+    /// The first event after which the peak holds; none if it holds before the first.
+    pub peak_event: Option<u32>,
+    /// `setup`, `forward`, `backward`, `optimizer`, `zero_grad` or `user`.
+    pub peak_phase: Option<&'static str>,
+    /// Counted from 1 within the trace.
+    pub peak_step: Option<u32>,
+    /// The peak by category, and by label where rules add any.
+    #[schema(value_type = std::collections::BTreeMap<String, u64>)]
+    pub peak_categories: IndexMap<String, u64>,
+    /// The lines of code that hold the most at the peak.
+    pub peak_lines: Vec<LineReport>,
+    /// How much of the peak was classified without a stack.
+    pub peak_inferred_bytes: u64,
+    /// The recording option that would give those bytes a stack.
+    pub recording_advice: Option<&'static str>,
+    /// As `torch.cuda.max_memory_allocated()`, within the trace.
+    pub peak_allocated_bytes: u64,
+    /// As `torch.cuda.max_memory_reserved()`, within the trace.
+    pub peak_reserved_bytes: u64,
+    pub final_requested_bytes: u64,
+    pub final_allocated_bytes: u64,
+    pub final_reserved_bytes: u64,
+}
+
+/// What one line of code holds.
+#[derive(Clone, Debug, Serialize, ToSchema)]
+#[non_exhaustive]
+pub struct LineReport {
+    /// `model.py:39`, or the name of a C++ autograd node or operator.
+    pub location: String,
+    /// None for C++.
+    pub function: Option<String>,
+    pub bytes: u64,
+    pub allocations: usize,
+    /// The category or label that most of the bytes have.
+    pub category: String,
+}
+
+impl Report {
+    pub fn new(analysis: &Analysis) -> Self {
+        Self {
+            default_device: analysis.default_device().device.id.0,
+            devices: analysis.devices().map(DeviceReport::new).collect(),
+            warnings: analysis.warnings().cloned().collect(),
+        }
+    }
+}
+
+impl DeviceReport {
+    pub(crate) fn new(view: DeviceView) -> Self {
+        let DeviceView { analysis, timeline, classification, .. } = view;
+        let (peak, whole) = (timeline.peak(), Moment::START..=timeline.end);
+        let alive = timeline.alive_at(peak.moment);
+        let tally = Tally::of(view, alive.iter().copied());
+        let inferred = Inferred::among(view, &alive);
+        let categories =
+            analysis.labels.iter().map(|(id, label)| (label.key().to_owned(), tally.label_bytes[id.index()]));
+        let lines = Tally::by_line(view, alive).into_iter();
+        let lines = lines.filter_map(|(frame, tally)| LineReport::new(analysis, frame?, &tally));
+        Self {
+            device: view.device.id.0,
+            headline: headline(view),
+            has_history: timeline.has_history(),
+            events: view.device.events.len(),
+            allocations: timeline.allocations.len(),
+            steps: classification.steps.len(),
+            ooms: view.ooms.len(),
+            peak_bytes: peak.bytes,
+            peak_event: peak.moment.event().map(|event| event.0),
+            peak_phase: classification.phases.at(peak.moment).map(|span| span.phase.key()),
+            peak_step: classification.step_at(peak.moment).map(|step| step.number),
+            peak_categories: categories.collect(),
+            peak_lines: lines.take(LINES_LISTED).collect(),
+            peak_inferred_bytes: inferred.bytes,
+            recording_advice: inferred.advice,
+            peak_allocated_bytes: timeline.allocated.peak_in(whole.clone()).bytes,
+            peak_reserved_bytes: timeline.reserved.peak_in(whole).bytes,
+            final_requested_bytes: timeline.requested.at(timeline.end),
+            final_allocated_bytes: timeline.allocated.at(timeline.end),
+            final_reserved_bytes: timeline.reserved.at(timeline.end),
+        }
+    }
+}
+
+impl LineReport {
+    fn new(analysis: &Analysis, frame: FrameId, tally: &Tally) -> Option<Self> {
+        let text = analysis.snapshot.stacks.text(frame);
+        Some(Self {
+            location: analysis.location(frame),
+            function: text.is_python().then(|| text.name.to_owned()),
+            bytes: tally.bytes,
+            allocations: tally.count,
+            category: analysis.labels[tally.largest_labels().first()?.0].key().to_owned(),
+        })
+    }
+}
