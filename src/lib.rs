@@ -18,6 +18,8 @@ mod import;
 mod insight;
 mod model;
 mod render;
+mod server;
+mod store;
 mod timeline;
 
 pub use analysis::Analysis;

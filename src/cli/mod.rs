@@ -5,6 +5,7 @@ mod failure;
 mod input;
 mod output;
 mod report;
+mod serve;
 
 use std::process::ExitCode;
 
@@ -13,21 +14,26 @@ use failure::Failure;
 
 /// Classifies, charts and explains PyTorch memory snapshots.
 #[derive(Parser)]
-#[command(version)]
+#[command(version, args_conflicts_with_subcommands = true)]
 struct Cli {
     #[command(subcommand)]
-    command: Command,
+    command: Option<Command>,
+    #[command(flatten)]
+    serve: serve::Args,
 }
 
 #[derive(Subcommand)]
 enum Command {
+    Serve(Box<serve::Args>),
     Report(report::Args),
     Export(export::Args),
 }
 
 /// Runs the program on the process's arguments.
 pub fn main() -> ExitCode {
-    let outcome = match Cli::parse().command {
+    let Cli { command, serve } = Cli::parse();
+    let outcome = match command.unwrap_or(Command::Serve(serve.into())) {
+        Command::Serve(args) => serve::run(*args),
         Command::Report(args) => report::run(args),
         Command::Export(args) => export::run(args),
     };

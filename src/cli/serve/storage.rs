@@ -1,0 +1,117 @@
+//! The server's options for where it keeps things, and how much.
+
+use std::num::NonZero;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use jiff::{Span, SpanRelativeTo};
+use url::Url;
+
+use crate::cli::Failure;
+use crate::cli::input::AnalysisOptions;
+use crate::store::{Bucket, Location, Secret, StoreOptions};
+
+#[derive(clap::Args)]
+#[group(skip)]
+#[command(next_help_heading = "Storage")]
+pub struct Options {
+    /// Where the catalogue and the files are kept [default: vramscope in your data directory]
+    #[arg(long, env = "VRAMSCOPE_DATA_DIR", value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+    /// Keep the catalogue in PostgreSQL: postgres://USER:PASSWORD@HOST/DATABASE
+    #[arg(long, env = "VRAMSCOPE_DATABASE_URL", value_name = "URL", hide_env_values = true)]
+    database_url: Option<Secret>,
+    /// Keep the files elsewhere: s3://BUCKET/PREFIX or file:///FOLDER
+    #[arg(long, env = "VRAMSCOPE_STORAGE_URL", value_name = "URL")]
+    storage_url: Option<Url>,
+    /// The S3 server, such as https://s3.eu-west-1.amazonaws.com
+    #[arg(long, env = "VRAMSCOPE_S3_ENDPOINT", value_name = "URL")]
+    s3_endpoint: Option<Url>,
+    /// The bucket's region
+    #[arg(long, env = "VRAMSCOPE_S3_REGION", value_name = "NAME", default_value = "us-east-1")]
+    s3_region: String,
+    /// The id of the S3 key
+    #[arg(long, env = "VRAMSCOPE_S3_ACCESS_KEY", value_name = "ID", hide_env_values = true)]
+    s3_access_key: Option<String>,
+    /// The secret of the S3 key
+    #[arg(long, env = "VRAMSCOPE_S3_SECRET_KEY", value_name = "SECRET", hide_env_values = true)]
+    s3_secret_key: Option<Secret>,
+    /// Delete uploads at this age, such as 90d [default: never]
+    #[arg(long, env = "VRAMSCOPE_RETENTION", value_name = "AGE", value_parser = duration)]
+    retention: Option<Duration>,
+    /// Refuse uploads once the stored files take this much, such as 200GiB [default: no quota]
+    #[arg(long, env = "VRAMSCOPE_QUOTA", value_name = "SIZE")]
+    quota: Option<ByteSize>,
+    /// The largest file that can be uploaded
+    #[arg(long, env = "VRAMSCOPE_MAX_UPLOAD", value_name = "SIZE", default_value = "16GiB")]
+    max_upload: ByteSize,
+    /// Give up on an upload that sends nothing for this long
+    #[arg(long, env = "VRAMSCOPE_STALL_TIMEOUT", value_name = "TIME", default_value = "60s", value_parser = duration)]
+    stall_timeout: Duration,
+    /// The memory for analyses that are kept ready
+    #[arg(long, env = "VRAMSCOPE_CACHE", value_name = "SIZE", default_value = "2GiB")]
+    cache: ByteSize,
+    /// How many files are analysed at once [default: one per core]
+    #[arg(long, env = "VRAMSCOPE_WORKERS", value_name = "N")]
+    workers: Option<NonZero<u16>>,
+    /// How many more requests may wait for a worker before the answer is 503
+    #[arg(long, env = "VRAMSCOPE_QUEUE", value_name = "N", default_value_t = 64)]
+    queue: u16,
+}
+
+impl Options {
+    pub fn store_options(&self, analysis: &AnalysisOptions) -> Result<StoreOptions, Failure> {
+        let data_dir = self.data_dir.clone().or_else(|| Some(dirs::data_local_dir()?.join("vramscope")));
+        let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
+        Ok(StoreOptions {
+            data_dir: data_dir
+                .ok_or_else(|| usage("this user has no data directory; name one with --data-dir"))?,
+            database_url: self.database_url.clone(),
+            storage: self.storage_url.as_ref().map(|url| self.location(url)).transpose()?,
+            cache_bytes: self.cache.as_u64(),
+            workers: self.workers.map_or(cores, |workers| workers.get().into()),
+            queue_length: self.queue.into(),
+            max_upload_bytes: self.max_upload.as_u64(),
+            stall_timeout: self.stall_timeout,
+            retention: self.retention,
+            quota_bytes: self.quota.map(|quota| quota.as_u64()),
+            limits: analysis.limits(),
+            rules: analysis.rules()?,
+        })
+    }
+
+    fn location(&self, url: &Url) -> Result<Location, Failure> {
+        match (url.scheme(), url.host_str(), url.to_file_path()) {
+            ("s3", Some(bucket), _) => self.bucket(bucket, url.path()).map(Location::Bucket),
+            ("file", _, Ok(folder)) => Ok(Location::Folder(folder)),
+            _ => Err(usage("--storage-url takes s3://BUCKET/PREFIX or file:///FOLDER")),
+        }
+    }
+
+    fn bucket(&self, name: &str, prefix: &str) -> Result<Bucket, Failure> {
+        let (Some(endpoint), Some(access_key), Some(secret_key)) =
+            (&self.s3_endpoint, self.s3_access_key.clone(), self.s3_secret_key.clone())
+        else {
+            return Err(usage("an s3:// address needs --s3-endpoint, --s3-access-key and --s3-secret-key"));
+        };
+        Ok(Bucket {
+            name: name.to_owned(),
+            prefix: prefix.to_owned(),
+            endpoint: endpoint.as_str().trim_end_matches('/').to_owned(),
+            region: self.s3_region.clone(),
+            access_key,
+            secret_key,
+        })
+    }
+}
+
+fn usage(message: &str) -> Failure {
+    Failure::Usage(message.to_owned())
+}
+
+fn duration(text: &str) -> Result<Duration, &'static str> {
+    let span = text.parse::<Span>().and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
+    let positive = span.ok().filter(|span| span.is_positive());
+    positive.map(|span| span.unsigned_abs()).ok_or("expected a time such as 30s, 12h, 90d or 4w")
+}

@@ -1,0 +1,169 @@
+//! The one error of all routes: JSON for a program, a page for a browser.
+
+use std::any::Any;
+
+use askama::Template;
+use axum::Json;
+use axum::body::to_bytes;
+use axum::extract::Request;
+use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::{Site, html};
+use crate::store::StoreError;
+
+const RETRY_AFTER_SECONDS: u32 = 3;
+const MAX_REJECTION_BYTES: usize = 4096;
+
+pub type Result<T> = std::result::Result<T, AppError>;
+
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub struct AppError {
+    #[serde(skip)]
+    pub status: StatusCode,
+    /// Names the cause, for programs.
+    pub code: &'static str,
+    /// Says what happened and what to do, for people.
+    pub message: String,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct ErrorBody {
+    error: AppError,
+}
+
+impl AppError {
+    pub fn new(status: StatusCode, code: &'static str, message: impl ToString) -> Self {
+        Self { status, code, message: message.to_string() }
+    }
+
+    pub fn bad_request(message: impl ToString) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, "bad_request", message)
+    }
+
+    pub fn not_found(message: impl ToString) -> Self {
+        Self::new(StatusCode::NOT_FOUND, "not_found", message)
+    }
+
+    /// A fault of ours. The cause goes to the log, not to the user.
+    pub fn internal(cause: impl std::fmt::Display) -> Self {
+        let message = "This request met a fault in vramscope. The server's log has the details.";
+        Self::logged(StatusCode::INTERNAL_SERVER_ERROR, "internal", message, cause)
+    }
+
+    fn unavailable(code: &'static str, what: &str, cause: StoreError) -> Self {
+        let message = format!("The server cannot reach its {what} just now. Try again shortly.");
+        Self::logged(StatusCode::SERVICE_UNAVAILABLE, code, &message, cause)
+    }
+
+    fn logged(status: StatusCode, code: &'static str, message: &str, cause: impl std::fmt::Display) -> Self {
+        tracing::error!(code, %cause);
+        Self::new(status, code, message)
+    }
+
+    fn heading(&self) -> &'static str {
+        match (self.code, self.status) {
+            ("deleted", _) => "Deleted",
+            ("expired", _) => "Expired",
+            ("busy", _) => "The server is busy",
+            (_, StatusCode::UNPROCESSABLE_ENTITY) => "This file cannot be opened",
+            (_, StatusCode::PAYLOAD_TOO_LARGE) => "Too large",
+            (_, StatusCode::INSUFFICIENT_STORAGE) => "No room on the server",
+            (_, StatusCode::NOT_FOUND) => "Not found",
+            (_, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) => "No access",
+            _ => "That did not work",
+        }
+    }
+}
+
+impl From<StoreError> for AppError {
+    fn from(error: StoreError) -> Self {
+        let (status, code) = match &error {
+            StoreError::Unreadable(cause) if cause.is_io() => return Self::internal(error),
+            StoreError::Unreadable(cause) if cause.is_limit() => {
+                (StatusCode::PAYLOAD_TOO_LARGE, cause.code())
+            }
+            StoreError::Unreadable(cause) => (StatusCode::UNPROCESSABLE_ENTITY, cause.code()),
+            StoreError::TooLarge(_) => (StatusCode::PAYLOAD_TOO_LARGE, "upload_too_large"),
+            StoreError::TooManyFiles(_) => (StatusCode::PAYLOAD_TOO_LARGE, "too_many_files"),
+            StoreError::Interrupted => (StatusCode::BAD_REQUEST, "interrupted"),
+            StoreError::Stalled => (StatusCode::REQUEST_TIMEOUT, "stalled"),
+            StoreError::Invalid(_) => (StatusCode::BAD_REQUEST, "bad_request"),
+            StoreError::NotFound => (StatusCode::NOT_FOUND, "not_found"),
+            StoreError::Deleted => (StatusCode::GONE, "deleted"),
+            StoreError::Expired => (StatusCode::GONE, "expired"),
+            StoreError::Busy => (StatusCode::SERVICE_UNAVAILABLE, "busy"),
+            StoreError::OverQuota(_) => (StatusCode::INSUFFICIENT_STORAGE, "over_quota"),
+            StoreError::DiskFull => (StatusCode::INSUFFICIENT_STORAGE, "disk_full"),
+            StoreError::Damaged => (StatusCode::INTERNAL_SERVER_ERROR, "stored_file_damaged"),
+            StoreError::Database(_) => return Self::unavailable("database_unavailable", "database", error),
+            StoreError::Storage(_) => return Self::unavailable("storage_unavailable", "file storage", error),
+            StoreError::NewerCatalogue(_) | StoreError::Crashed(_) => return Self::internal(error),
+        };
+        Self::new(status, code, error)
+    }
+}
+
+impl IntoResponse for AppError {
+    fn into_response(self) -> Response {
+        let mut response = (self.status, Json(ErrorBody { error: self.clone() })).into_response();
+        if self.status == StatusCode::SERVICE_UNAVAILABLE {
+            response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from(RETRY_AFTER_SECONDS));
+        }
+        response.extensions_mut().insert(self);
+        response
+    }
+}
+
+pub fn from_panic(_: Box<dyn Any + Send>) -> Response {
+    AppError::internal("a handler panicked").into_response()
+}
+
+pub fn wants_page(headers: &HeaderMap) -> bool {
+    let accept = headers.get(header::ACCEPT).and_then(|accept| accept.to_str().ok());
+    accept.is_some_and(|accept| accept.contains("text/html"))
+}
+
+#[derive(Template)]
+#[template(path = "error.html")]
+struct ErrorPage {
+    site: Site,
+    error: AppError,
+}
+
+/// Gives every failure our shape, also those of axum's own extractors, and makes it a page for a browser.
+pub async fn present(site: Site, request: Request, next: Next) -> Response {
+    let wants_page = wants_page(request.headers());
+    let response = next.run(request).await;
+    let is_failure = response.status().is_client_error() || response.status().is_server_error();
+    let is_page = response
+        .headers()
+        .get(header::CONTENT_TYPE)
+        .is_some_and(|kind| kind.as_bytes().starts_with(b"text/html"));
+    if !is_failure || is_page {
+        return response;
+    }
+    let (mut head, body) = response.into_parts();
+    let error = match head.extensions.remove::<AppError>() {
+        Some(error) => error,
+        None => rejection(head.status, &to_bytes(body, MAX_REJECTION_BYTES).await.unwrap_or_default()),
+    };
+    let shown =
+        if wants_page { html(&ErrorPage { site, error }).into_response() } else { error.into_response() };
+    let (shown_head, body) = shown.into_parts();
+    head.headers.remove(header::CONTENT_LENGTH);
+    head.headers.extend(shown_head.headers);
+    Response::from_parts(head, body)
+}
+
+fn rejection(status: StatusCode, text: &[u8]) -> AppError {
+    match status {
+        StatusCode::METHOD_NOT_ALLOWED => {
+            AppError::new(status, "method_not_allowed", "This route does not take that method.")
+        }
+        _ => AppError::new(status, "bad_request", String::from_utf8_lossy(text)),
+    }
+}

@@ -1,0 +1,117 @@
+//! Where this server stands as its users see it. Every link, asset and redirect goes through [`Site`].
+
+use std::convert::Infallible;
+use std::fmt::Display;
+use std::str::FromStr;
+
+use askama::Template;
+use axum::extract::{FromRequestParts, Request, State};
+use axum::http::request::Parts;
+use axum::http::{HeaderMap, header};
+use axum::response::{Html, Redirect};
+use url::Url;
+
+use super::{App, AppError, Result, assets};
+
+/// The address in links, for a server behind a proxy.
+#[derive(Clone, Debug)]
+pub struct PublicUrl {
+    pub origin: String,
+    /// Empty, or with a slash at its start and none at its end.
+    pub prefix: String,
+}
+
+impl FromStr for PublicUrl {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> std::result::Result<Self, Self::Err> {
+        let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let url = url.ok_or("expected an address such as https://lab.example/vramscope")?;
+        Ok(Self {
+            origin: url.origin().ascii_serialization(),
+            prefix: url.path().trim_end_matches('/').to_owned(),
+        })
+    }
+}
+
+/// What `base.html` needs. A page's template has it as its field `site`.
+#[derive(Clone, Debug)]
+pub struct Site {
+    origin: String,
+    prefix: String,
+    /// Whether links have a fixed origin, rather than the one that the browser used.
+    has_public_url: bool,
+    /// `light` or `dark`, if the user chose one over the system's.
+    pub theme: Option<&'static str>,
+}
+
+impl Site {
+    /// A route as a link within the site: `site.path("/login")`.
+    pub fn path(&self, route: impl Display) -> String {
+        format!("{}{route}", self.prefix)
+    }
+
+    /// A route as a link to pass on.
+    pub fn url(&self, route: impl Display) -> String {
+        format!("{}{}", self.origin, self.path(route))
+    }
+
+    /// A file under `static`: `site.asset("js/home.js")`.
+    pub fn asset(&self, file: &str) -> String {
+        self.path(assets::route(file))
+    }
+
+    pub fn redirect(&self, route: impl Display) -> Redirect {
+        Redirect::to(&self.path(route))
+    }
+
+    pub fn public_origin(&self) -> Option<&str> {
+        self.has_public_url.then_some(&self.origin)
+    }
+}
+
+impl FromRequestParts<App> for Site {
+    type Rejection = Infallible;
+
+    async fn from_request_parts(request: &mut Parts, app: &App) -> std::result::Result<Self, Infallible> {
+        let PublicUrl { origin, prefix } = app.public_url.clone().unwrap_or_else(|| PublicUrl {
+            origin: format!("http://{}", host(&request.headers).unwrap_or("localhost")),
+            prefix: String::new(),
+        });
+        let chosen_theme = cookie(&request.headers, "vramscope_theme");
+        let theme = ["light", "dark"].into_iter().find(|theme| Some(*theme) == chosen_theme);
+        Ok(Self { origin, prefix, has_public_url: app.public_url.is_some(), theme })
+    }
+}
+
+pub fn html(page: &impl Template) -> Result<Html<String>> {
+    page.render().map(Html).map_err(AppError::internal)
+}
+
+pub fn host(headers: &HeaderMap) -> Option<&str> {
+    headers.get(header::HOST)?.to_str().ok()
+}
+
+pub fn cookie<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    let lines = headers.get_all(header::COOKIE).into_iter();
+    // Other programs on the same host may set cookies that are not text.
+    let pairs = lines.flat_map(|line| line.as_bytes().split(|&byte| byte == b';'));
+    pairs
+        .filter_map(|pair| str::from_utf8(pair).ok())
+        .find_map(|pair| pair.trim().strip_prefix(name)?.strip_prefix('='))
+}
+
+/// Some proxies pass the prefix on and others take it off, so routes answer with and without it.
+pub async fn strip_prefix(State(app): State<App>, mut request: Request) -> Request {
+    let prefix = app.public_url.as_ref().map_or("", |url| &url.prefix);
+    let target = request.uri().path_and_query().map_or("/", |target| target.as_str());
+    let route = target.strip_prefix(prefix).and_then(|rest| match rest.chars().next() {
+        Some('/') => rest.parse().ok(),
+        Some('?') | None => format!("/{rest}").parse().ok(),
+        Some(_) => None,
+    });
+    if let Some(route) = route {
+        *request.uri_mut() = route;
+    }
+    request
+}

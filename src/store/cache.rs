@@ -1,0 +1,167 @@
+//! Analyses in memory, within a budget of bytes.
+//!
+//! A missing one is built once, however many requests wait for it. One that is in use stays, even
+//! above the budget, because dropping it would free nothing.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use futures_util::future::{BoxFuture, FutureExt, Shared};
+use indexmap::IndexMap;
+
+use super::Result;
+
+pub trait Weigh {
+    fn weight_bytes(&self) -> u64;
+}
+
+type Build<T> = Shared<BoxFuture<'static, Result<Arc<T>>>>;
+
+pub struct Cache<T> {
+    budget_bytes: u64,
+    state: Mutex<State<T>>,
+}
+
+struct State<T> {
+    /// With their weights, the least recently used first.
+    ready: IndexMap<String, (Arc<T>, u64)>,
+    building: HashMap<String, Build<T>>,
+}
+
+impl<T: Weigh + Send + Sync + 'static> Cache<T> {
+    pub fn new(budget_bytes: u64) -> Arc<Self> {
+        let state = State { ready: IndexMap::new(), building: HashMap::new() };
+        Arc::new(Self { budget_bytes, state: Mutex::new(state) })
+    }
+
+    /// `build` runs in a task of its own, so it outlives a request that gives up.
+    pub async fn get_or_build(
+        self: &Arc<Self>,
+        key: &str,
+        build: impl Future<Output = Result<T>> + Send + 'static,
+    ) -> Result<Arc<T>> {
+        let building = {
+            let mut state = self.lock();
+            if let Some(value) = state.touch(key) {
+                return Ok(value);
+            }
+            state.building.entry(key.to_owned()).or_insert_with(|| self.start(key.to_owned(), build)).clone()
+        };
+        building.await
+    }
+
+    fn start(
+        self: &Arc<Self>,
+        key: String,
+        build: impl Future<Output = Result<T>> + Send + 'static,
+    ) -> Build<T> {
+        let cache = self.clone();
+        let task = tokio::spawn(async move {
+            let value = build.await.map(|value| cache.insert(&key, value));
+            cache.lock().building.remove(&key);
+            value
+        });
+        async { task.await? }.boxed().shared()
+    }
+
+    pub fn insert(&self, key: &str, value: T) -> Arc<T> {
+        let weight = value.weight_bytes();
+        let value = Arc::new(value);
+        let mut state = self.lock();
+        state.ready.shift_remove(key);
+        state.ready.insert(key.to_owned(), (value.clone(), weight));
+        state.trim(self.budget_bytes);
+        value
+    }
+
+    pub fn remove(&self, key: &str) {
+        self.lock().ready.shift_remove(key);
+    }
+
+    pub fn used_bytes(&self) -> u64 {
+        self.lock().used_bytes()
+    }
+
+    fn lock(&self) -> MutexGuard<'_, State<T>> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl<T> State<T> {
+    fn touch(&mut self, key: &str) -> Option<Arc<T>> {
+        let (index, _, (value, _)) = self.ready.get_full(key)?;
+        let value = value.clone();
+        self.ready.move_index(index, self.ready.len() - 1);
+        Some(value)
+    }
+
+    fn used_bytes(&self) -> u64 {
+        self.ready.values().map(|(_, weight)| weight).sum()
+    }
+
+    fn trim(&mut self, budget_bytes: u64) {
+        let mut used_bytes = self.used_bytes();
+        self.ready.retain(|_, (value, weight)| {
+            let stays = used_bytes <= budget_bytes || Arc::strong_count(value) > 1;
+            if !stays {
+                used_bytes -= *weight;
+            }
+            stays
+        });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicUsize, Ordering};
+
+    use super::*;
+    use crate::store::StoreError;
+
+    impl Weigh for u64 {
+        fn weight_bytes(&self) -> u64 {
+            *self
+        }
+    }
+
+    fn keys(cache: &Cache<u64>) -> Vec<String> {
+        cache.lock().ready.keys().cloned().collect()
+    }
+
+    #[tokio::test]
+    async fn the_least_recently_used_goes_first() {
+        let cache = Cache::new(10);
+        cache.insert("a", 4);
+        cache.insert("b", 4);
+        cache.get_or_build("a", async { Err(StoreError::Busy) }).await.unwrap();
+        cache.insert("c", 4);
+        assert_eq!(keys(&cache), ["a", "c"]);
+    }
+
+    #[test]
+    fn what_is_in_use_stays_above_the_budget() {
+        let cache = Cache::new(10);
+        let held = cache.insert("a", 20);
+        cache.insert("b", 1);
+        assert_eq!(cache.used_bytes(), 21);
+        drop(held);
+        cache.insert("c", 1);
+        assert_eq!(keys(&cache), ["b", "c"]);
+    }
+
+    #[tokio::test]
+    async fn many_requests_share_one_build_and_a_failure_is_not_kept() {
+        static BUILDS: AtomicUsize = AtomicUsize::new(0);
+        let cache = Cache::new(10);
+        assert!(cache.get_or_build("a", async { Err(StoreError::Busy) }).await.is_err());
+        let requests = (0..20).map(|_| {
+            cache.get_or_build("a", async {
+                BUILDS.fetch_add(1, Ordering::Relaxed);
+                Ok(3)
+            })
+        });
+        let values = futures_util::future::try_join_all(requests).await.unwrap();
+        assert!(values.iter().all(|value| **value == 3));
+        assert_eq!(BUILDS.load(Ordering::Relaxed), 1);
+    }
+}

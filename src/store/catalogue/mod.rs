@@ -1,0 +1,79 @@
+//! The catalogue: every link and the file behind it, in SQLite or PostgreSQL.
+//!
+//! Both back ends run the same statements. Each transaction starts with a write, which takes
+//! SQLite's one lock or the PostgreSQL row that the rest depends on.
+
+mod files;
+mod library;
+mod pins;
+mod removal;
+mod rows;
+mod runs;
+mod uploads;
+mod words;
+
+use std::path::Path;
+use std::time::Duration;
+
+use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
+use sqlx::AnyPool;
+use sqlx::any::AnyPoolOptions;
+use sqlx::migrate::MigrateError;
+
+pub use library::{Listing, Order, Search};
+pub use pins::{NewPin, Pin};
+pub use removal::Fate;
+pub use runs::NewRun;
+pub use uploads::Pending;
+
+use super::{Result, Secret, StoreError};
+
+const MAX_CONNECTIONS: u32 = 8;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+/// `secure_delete` overwrites a deleted upload's title and notes.
+const SQLITE_SETTINGS: &str = "PRAGMA busy_timeout = 30000; PRAGMA journal_mode = WAL;
+    PRAGMA synchronous = FULL; PRAGMA secure_delete = ON";
+
+pub struct Catalogue {
+    pool: AnyPool,
+}
+
+impl Catalogue {
+    /// The URL may hold a password.
+    pub async fn open(url: &Secret) -> Result<Self> {
+        sqlx::any::install_default_drivers();
+        let pool = AnyPoolOptions::new()
+            .max_connections(MAX_CONNECTIONS)
+            .acquire_timeout(CONNECT_TIMEOUT)
+            .after_connect(|connection, _| {
+                Box::pin(async move {
+                    if connection.backend_name() == "SQLite" {
+                        sqlx::raw_sql(SQLITE_SETTINGS).execute(connection).await?;
+                    }
+                    Ok(())
+                })
+            })
+            .connect(url.reveal())
+            .await?;
+        sqlx::migrate!().run(&pool).await.map_err(|error| match error {
+            MigrateError::VersionMissing(version) => StoreError::NewerCatalogue(version),
+            MigrateError::Execute(error) | MigrateError::ExecuteMigration(error, _) => error.into(),
+            error => StoreError::Database(error.to_string()),
+        })?;
+        Ok(Self { pool })
+    }
+
+    pub fn sqlite_url(file: &Path) -> Secret {
+        let path = percent_encode(file.as_os_str().as_encoded_bytes(), NON_ALPHANUMERIC);
+        format!("sqlite:{path}?mode=rwc").as_str().into()
+    }
+
+    pub async fn check(&self) -> Result<()> {
+        sqlx::query("SELECT id FROM uploads LIMIT 1").execute(&self.pool).await?;
+        Ok(())
+    }
+
+    pub async fn close(&self) {
+        self.pool.close().await;
+    }
+}

@@ -1,0 +1,91 @@
+//! An upload's way into the catalogue: pending while its file is written, then live.
+
+use sqlx::AnyConnection;
+
+use super::rows::{live_upload, lock_upload, now, signed};
+use super::{Catalogue, files, words};
+use crate::store::spool::Spool;
+use crate::store::{Labels, Owner, Result, Secret, StoreError, Summary, Upload};
+
+/// A snapshot that has been read, and whose file is about to be written.
+pub struct Pending<'a> {
+    pub id: &'a str,
+    pub name: &'a str,
+    pub spool: &'a Spool,
+    pub summary: &'a Summary,
+    pub summary_stamp: &'a str,
+    pub owner: &'a Owner,
+}
+
+impl Catalogue {
+    pub async fn upload(&self, id: &str) -> Result<Upload> {
+        live_upload(&mut *self.pool.acquire().await?, id).await
+    }
+
+    /// From here on the file cannot be deleted, and after a kill the sweep knows of it.
+    pub async fn add_pending(&self, pending: &Pending<'_>, quota_bytes: Option<u64>) -> Result<()> {
+        let mut transaction = self.pool.begin().await?;
+        files::claim(&mut transaction, pending, quota_bytes).await?;
+        sqlx::query(
+            "INSERT INTO uploads (id, kind, state, created_at, hash, peak_bytes, ooms, size_bytes, name,
+                uploader, token_hash, browser_hash)
+            VALUES ($1, 'snapshot', 'pending', $2, $3, $4, $5, $6, $7, $8, $9, $10)",
+        )
+        .bind(pending.id)
+        .bind(now())
+        .bind(&pending.spool.hash)
+        .bind(signed(pending.summary.peak_bytes))
+        .bind(signed(pending.summary.ooms))
+        .bind(signed(pending.spool.size_bytes))
+        .bind(pending.name)
+        .bind(pending.owner.user.clone())
+        .bind(pending.owner.token.as_ref().map(Secret::hash))
+        .bind(pending.owner.browser.as_ref().map(Secret::hash))
+        .execute(&mut *transaction)
+        .await?;
+        Ok(transaction.commit().await?)
+    }
+
+    pub async fn publish(&self, id: &str, labels: &Labels) -> Result<Upload> {
+        let mut transaction = self.pool.begin().await?;
+        make_live(&mut transaction, id, None).await?;
+        let upload = relabel(&mut transaction, id, labels).await?;
+        transaction.commit().await?;
+        Ok(upload)
+    }
+
+    pub async fn relabel(&self, id: &str, labels: &Labels) -> Result<Upload> {
+        let mut transaction = self.pool.begin().await?;
+        lock_upload(&mut transaction, id).await?;
+        let upload = relabel(&mut transaction, id, labels).await?;
+        transaction.commit().await?;
+        Ok(upload)
+    }
+}
+
+pub async fn make_live(connection: &mut AnyConnection, id: &str, run_id: Option<&str>) -> Result<()> {
+    let update =
+        sqlx::query("UPDATE uploads SET state = 'live', run_id = $2 WHERE id = $1 AND state = 'pending'");
+    match update.bind(id).bind(run_id.map(str::to_owned)).execute(connection).await?.rows_affected() {
+        0 => Err(StoreError::Stalled),
+        _ => Ok(()),
+    }
+}
+
+pub async fn relabel(connection: &mut AnyConnection, id: &str, labels: &Labels) -> Result<Upload> {
+    let mut upload = live_upload(connection, id).await?;
+    labels.apply(&mut upload);
+    sqlx::query(
+        "UPDATE uploads SET title = $2, sort_name = $3, tags = $4, note = $5, unlisted = $6 WHERE id = $1",
+    )
+    .bind(id)
+    .bind(&upload.title)
+    .bind(upload.label().to_lowercase())
+    .bind(serde_json::json!(upload.tags).to_string())
+    .bind(&upload.note)
+    .bind(i64::from(upload.unlisted))
+    .execute(&mut *connection)
+    .await?;
+    words::index(connection, &upload).await?;
+    Ok(upload)
+}

@@ -1,0 +1,77 @@
+//! What people write about an upload, and its limits.
+
+use serde::Deserialize;
+use utoipa::ToSchema;
+
+use super::{Result, StoreError, Upload};
+
+const MAX_NAME_CHARS: usize = 300;
+const MAX_TITLE_CHARS: usize = 200;
+const MAX_NOTE_CHARS: usize = 4000;
+const MAX_TAG_CHARS: usize = 40;
+const MAX_TAGS: usize = 20;
+
+/// What is left out stays as it is.
+#[derive(Clone, Debug, Default, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Labels {
+    pub title: Option<String>,
+    pub tags: Option<Vec<String>>,
+    pub note: Option<String>,
+    pub unlisted: Option<bool>,
+}
+
+impl Labels {
+    /// Trims the texts, and refuses those that are too long.
+    pub fn checked(self) -> Result<Self> {
+        Ok(Self {
+            title: self.title.map(|title| limited("title", one_line(&title), MAX_TITLE_CHARS)).transpose()?,
+            tags: self.tags.map(|tags| checked_tags(&tags)).transpose()?,
+            note: self.note.map(|note| checked_note(&note, MAX_NOTE_CHARS)).transpose()?,
+            unlisted: self.unlisted,
+        })
+    }
+
+    pub(super) fn apply(&self, upload: &mut Upload) {
+        upload.title = self.title.as_ref().unwrap_or(&upload.title).clone();
+        upload.tags = self.tags.as_ref().unwrap_or(&upload.tags).clone();
+        upload.note = self.note.as_ref().unwrap_or(&upload.note).clone();
+        upload.unlisted = self.unlisted.unwrap_or(upload.unlisted);
+    }
+}
+
+/// A long name is cut rather than refused. Its end stays, since a rank stands there.
+pub(super) fn file_name(name: &str) -> String {
+    let name = one_line(name);
+    let excess = name.chars().count().saturating_sub(MAX_NAME_CHARS);
+    if name.is_empty() { "snapshot".to_owned() } else { name.chars().skip(excess).collect() }
+}
+
+pub(super) fn checked_note(note: &str, max_chars: usize) -> Result<String> {
+    let note = note.trim().replace(|letter: char| letter.is_control() && !matches!(letter, '\n' | '\t'), "");
+    limited("note", note, max_chars)
+}
+
+fn checked_tags(tags: &[String]) -> Result<Vec<String>> {
+    let mut checked: Vec<String> = Vec::new();
+    for tag in tags.iter().map(|tag| one_line(tag)).filter(|tag| !tag.is_empty()) {
+        if !checked.iter().any(|known| known.to_lowercase() == tag.to_lowercase()) {
+            checked.push(limited("tag", tag, MAX_TAG_CHARS)?);
+        }
+        if checked.len() > MAX_TAGS {
+            return Err(StoreError::Invalid(format!("An upload can have at most {MAX_TAGS} tags.")));
+        }
+    }
+    Ok(checked)
+}
+
+pub(super) fn one_line(text: &str) -> String {
+    text.replace(char::is_control, " ").trim().to_owned()
+}
+
+fn limited(what: &str, text: String, max_chars: usize) -> Result<String> {
+    if text.chars().count() > max_chars {
+        return Err(StoreError::Invalid(format!("A {what} can have at most {max_chars} characters.")));
+    }
+    Ok(text)
+}

@@ -1,0 +1,157 @@
+//! The catalogue and the stored files.
+//!
+//! The uploaded bytes are the only truth. The `catalogue` names them and keeps a summary, `files`
+//! holds them, and analyses are rebuilt into a `cache` when needed. So a better classifier improves
+//! old links, and replicas share nothing but the two stores.
+
+mod cache;
+mod catalogue;
+mod error;
+mod files;
+mod intake;
+mod labels;
+mod receive;
+mod secret;
+mod spool;
+mod stage;
+mod summary;
+mod sweep;
+mod upload;
+mod workers;
+
+use std::fs::File;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tokio::task::spawn_blocking;
+
+use cache::{Cache, Weigh};
+use catalogue::Catalogue;
+pub use catalogue::{Listing, NewPin, Order, Pin, Search};
+pub use error::{Result, StoreError};
+use files::Files;
+pub use files::{Bucket, Location, StoredFile};
+pub use intake::{Intake, Receipt, Submission};
+pub use labels::Labels;
+pub use receive::Progress;
+pub use secret::Secret;
+pub use summary::Summary;
+pub use upload::{Kind, Owner, Rejected, Upload};
+use workers::Workers;
+
+use crate::analysis::{ANALYSIS_VERSION, Analysis};
+use crate::classify::Rules;
+use crate::import::Limits;
+
+pub struct StoreOptions {
+    /// Holds uploads on their way in, and by default both stores.
+    pub data_dir: PathBuf,
+    pub database_url: Option<Secret>,
+    pub storage: Option<Location>,
+    pub cache_bytes: u64,
+    pub workers: usize,
+    pub queue_length: usize,
+    pub max_upload_bytes: u64,
+    pub stall_timeout: Duration,
+    pub retention: Option<Duration>,
+    pub quota_bytes: Option<u64>,
+    pub limits: Limits,
+    pub rules: Rules,
+}
+
+pub struct Store {
+    options: StoreOptions,
+    catalogue: Catalogue,
+    files: Files,
+    cache: Arc<Cache<Analysis>>,
+    workers: Workers,
+    /// Tells summaries that this version and these rules would make from stale ones.
+    stamp: String,
+    /// Shared by all servers on this data folder.
+    lock: File,
+}
+
+impl Store {
+    pub async fn open(options: StoreOptions) -> Result<Arc<Self>> {
+        let folder = &options.data_dir;
+        std::fs::create_dir_all(folder)?;
+        let sqlite = Catalogue::sqlite_url(&folder.join("catalogue.db"));
+        let store = Self {
+            catalogue: Catalogue::open(options.database_url.as_ref().unwrap_or(&sqlite)).await?,
+            files: Files::open(options.storage.as_ref().unwrap_or(&Location::Folder(folder.join("files"))))?,
+            cache: Cache::new(options.cache_bytes),
+            workers: Workers::new(options.workers, options.queue_length),
+            stamp: format!("{ANALYSIS_VERSION}:{}", options.rules.fingerprint()),
+            lock: File::create(folder.join("lock"))?,
+            options,
+        };
+        store.recover().await?;
+        Ok(Arc::new(store))
+    }
+
+    /// A server that is alone with its catalogue knows that every unfinished upload is dead.
+    async fn recover(&self) -> Result<()> {
+        if self.options.database_url.is_none() && self.lock.try_lock().is_ok() {
+            self.remove_leftovers(Timestamp::now()).await?;
+            self.lock.unlock()?;
+        }
+        // Some network file systems have no locks. There, no server ever takes itself to be alone.
+        self.lock.lock_shared().ok();
+        Ok(())
+    }
+
+    /// Its uploads and labels. Adding and deleting go through the store itself.
+    pub fn catalogue(&self) -> &Catalogue {
+        &self.catalogue
+    }
+
+    pub async fn upload(&self, id: &str) -> Result<Upload> {
+        self.catalogue.upload(id).await
+    }
+
+    /// Taking an [`Upload`] makes sure that the catalogue was asked first: the cache may outlive a deletion.
+    pub async fn analysis(self: &Arc<Self>, upload: &Upload) -> Result<Arc<Analysis>> {
+        self.cache.get_or_build(&upload.hash, self.clone().rebuild(upload.clone())).await
+    }
+
+    async fn rebuild(self: Arc<Self>, upload: Upload) -> Result<Analysis> {
+        let _place = self.workers.admit_rebuild()?;
+        let worker = self.workers.wait_for_idle().await?;
+        let (store, mut file) = (self.clone(), self.original(&upload).await?);
+        let parse = move || {
+            let parsed = store.parse(&mut file, worker);
+            file.verify().and(parsed)
+        };
+        let parsed = spawn_blocking(parse).await??;
+        if upload.summary_stamp != self.stamp
+            && let Err(error) =
+                self.catalogue.replace_summary(&upload.hash, &parsed.summary, &self.stamp).await
+        {
+            tracing::warn!(%error, "could not renew a summary");
+        }
+        Ok(parsed.analysis)
+    }
+
+    /// The bytes as they were sent. Read them off the async threads.
+    pub async fn original(&self, upload: &Upload) -> Result<StoredFile> {
+        match self.files.read(&upload.hash).await {
+            // The upload may have been deleted a moment ago.
+            Err(StoreError::Damaged) => self.upload(&upload.id).await.and(Err(StoreError::Damaged)),
+            file => file,
+        }
+    }
+
+    /// Whether both stores answer.
+    pub async fn check(&self) -> Result<()> {
+        self.catalogue.check().await?;
+        self.files.check().await
+    }
+}
+
+impl Weigh for Analysis {
+    fn weight_bytes(&self) -> u64 {
+        self.memory_bytes()
+    }
+}

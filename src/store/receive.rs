@@ -1,0 +1,185 @@
+//! Receiving one file. Hashing and compressing run on one thread and parsing on another, both while
+//! the bytes still arrive.
+
+use std::io::{self, Read, Write};
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
+
+use bytes::{Buf, Bytes};
+use futures_util::{Stream, StreamExt};
+use tokio::runtime::Handle;
+use tokio::sync::mpsc;
+use tokio::task::{JoinHandle, spawn_blocking};
+use tokio::time::timeout;
+
+use super::spool::{Spool, SpoolWriter};
+use super::workers::Place;
+use super::{Result, Store, StoreError, Summary};
+use crate::analysis::Analysis;
+
+/// Chunks are at most a few hundred kilobytes.
+const CHUNKS_IN_FLIGHT: usize = 16;
+/// How long a parser may wait for the network, in all, before it makes way for others who need a worker.
+const PATIENCE: Duration = Duration::from_secs(1);
+const PATIENCE_STEP: Duration = Duration::from_millis(100);
+
+/// How far the analysis of one request has come.
+#[derive(Debug, Default)]
+pub struct Progress {
+    pub analysed_bytes: AtomicU64,
+    pub analysed_files: AtomicU64,
+}
+
+/// Holds its worker until it is in the cache, so that finished analyses cannot pile up.
+pub struct Parsed {
+    pub analysis: Analysis,
+    pub summary: Summary,
+    pub worker: Place,
+}
+
+pub struct Received {
+    pub spool: Spool,
+    /// Missing if no worker was idle, or if it was needed elsewhere: then the spool is parsed later.
+    pub parsed: Option<Result<Parsed>>,
+}
+
+impl Store {
+    pub(super) async fn receive(
+        self: &Arc<Self>,
+        chunks: impl Stream<Item = Result<Bytes>>,
+        progress: &Arc<Progress>,
+    ) -> Result<Received> {
+        let (to_packer, packer) = self.start_packer()?;
+        let mut parser = self.workers.take_idle().map(|worker| self.start_parser(worker, progress.clone()));
+        let mut parsed = None;
+        let mut size_bytes = 0;
+        let mut chunks = pin!(chunks);
+        while let Some(chunk) = timeout(self.options.stall_timeout, chunks.next()).await.map_err(stalled)? {
+            let chunk = chunk?;
+            size_bytes += chunk.len() as u64;
+            self.check_size(size_bytes)?;
+            if to_packer.send(chunk.clone()).await.is_err() {
+                break;
+            }
+            if let Some(running) = &parser
+                && running.chunks.send(chunk).await.is_err()
+            {
+                parsed = match Parser::finish(parser.take()).await? {
+                    Some(Err(error)) if !error.is_archive() => return Err(error),
+                    parsed => parsed,
+                };
+            }
+        }
+        drop(to_packer);
+        let spool = packer.await??;
+        Ok(Received { spool, parsed: parsed.or(Parser::finish(parser).await?) })
+    }
+
+    /// Blocks for as long as the analysis takes.
+    pub(super) fn parse(&self, file: impl Read, worker: Place) -> Result<Parsed> {
+        let analysis = Analysis::read(file, &self.options.limits, &self.options.rules)?;
+        Ok(Parsed { summary: Summary::new(&analysis), analysis, worker })
+    }
+
+    pub fn check_size(&self, size_bytes: u64) -> Result<()> {
+        let limit = self.options.max_upload_bytes;
+        if size_bytes > limit { Err(StoreError::TooLarge(limit)) } else { Ok(()) }
+    }
+
+    fn start_packer(&self) -> Result<(mpsc::Sender<Bytes>, JoinHandle<io::Result<Spool>>)> {
+        let (sender, mut chunks) = mpsc::channel::<Bytes>(CHUNKS_IN_FLIGHT);
+        let mut writer = SpoolWriter::new(&self.options.data_dir)?;
+        let packer = spawn_blocking(move || {
+            while let Some(chunk) = chunks.blocking_recv() {
+                writer.write_all(&chunk)?;
+            }
+            writer.finish()
+        });
+        Ok((sender, packer))
+    }
+
+    fn start_parser(self: &Arc<Self>, worker: Place, progress: Arc<Progress>) -> Parser {
+        let (sender, chunks) = mpsc::channel(CHUNKS_IN_FLIGHT);
+        let store = self.clone();
+        let task = spawn_blocking(move || {
+            let mut arriving = Arriving {
+                store: &store,
+                chunks,
+                chunk: Bytes::new(),
+                waited: Duration::ZERO,
+                gave_up: false,
+            };
+            let parsed = store.parse(Counted::new(&mut arriving, &progress), worker);
+            (!arriving.gave_up).then_some(parsed)
+        });
+        Parser { chunks: sender, task }
+    }
+}
+
+fn stalled(_: tokio::time::error::Elapsed) -> StoreError {
+    StoreError::Stalled
+}
+
+struct Parser {
+    chunks: mpsc::Sender<Bytes>,
+    task: JoinHandle<Option<Result<Parsed>>>,
+}
+
+impl Parser {
+    async fn finish(parser: Option<Self>) -> Result<Option<Result<Parsed>>> {
+        let Some(Self { chunks, task }) = parser else { return Ok(None) };
+        drop(chunks);
+        Ok(task.await?)
+    }
+}
+
+/// The upload's bytes as they arrive.
+struct Arriving<'a> {
+    store: &'a Store,
+    chunks: mpsc::Receiver<Bytes>,
+    chunk: Bytes,
+    waited: Duration,
+    gave_up: bool,
+}
+
+impl Read for Arriving<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while self.chunk.is_empty() {
+            self.gave_up |= self.waited > PATIENCE && self.store.workers.waiting() > 0;
+            if self.gave_up {
+                return Err(io::ErrorKind::TimedOut.into());
+            }
+            let start = Instant::now();
+            match Handle::current().block_on(timeout(PATIENCE_STEP, self.chunks.recv())) {
+                Ok(Some(chunk)) => self.chunk = chunk,
+                Ok(None) => return Ok(0),
+                Err(_) => {}
+            }
+            self.waited += start.elapsed();
+        }
+        (&mut self.chunk).reader().read(buffer)
+    }
+}
+
+/// Reports how much of a file has been read.
+pub struct Counted<'a, R> {
+    reader: R,
+    progress: &'a Progress,
+}
+
+impl<'a, R> Counted<'a, R> {
+    pub fn new(reader: R, progress: &'a Progress) -> Self {
+        progress.analysed_bytes.store(0, Ordering::Relaxed);
+        Self { reader, progress }
+    }
+}
+
+impl<R: Read> Read for Counted<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.reader.read(buffer)?;
+        self.progress.analysed_bytes.fetch_add(count as u64, Ordering::Relaxed);
+        Ok(count)
+    }
+}

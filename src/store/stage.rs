@@ -1,0 +1,106 @@
+//! Takes a received file as far as it goes without a link: analysed, and safely written.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use tokio::task::spawn_blocking;
+
+use super::catalogue::Pending;
+use super::receive::{Counted, Parsed, Received};
+use super::secret::random_id;
+use super::spool::Spool;
+use super::{Owner, Progress, Result, Store, StoreError};
+
+/// What all files of one request share.
+pub struct Job {
+    pub store: Arc<Store>,
+    pub owner: Owner,
+    pub progress: Arc<Progress>,
+}
+
+pub enum Outcome {
+    Staged(Staged),
+    Rejected { name: String, error: StoreError },
+}
+
+impl Outcome {
+    /// A file that cannot be read fails alone. Any other failure ends the whole request.
+    pub fn new(name: String, staged: Result<Staged>) -> Result<Self> {
+        match staged {
+            Ok(staged) => Ok(Self::Staged(staged)),
+            Err(error @ StoreError::Unreadable(_)) => Ok(Self::Rejected { name, error }),
+            Err(error) => Err(error),
+        }
+    }
+}
+
+impl Job {
+    pub async fn stage(self: Arc<Self>, name: String, received: Received) -> Result<Vec<Outcome>> {
+        let parsed = match received.parsed {
+            Some(parsed) => parsed,
+            None => self.parse(&received.spool, self.progress.clone()).await,
+        };
+        Ok(vec![self.keep(name, &received.spool, parsed).await?])
+    }
+
+    pub async fn parse(&self, spool: &Spool, progress: Arc<Progress>) -> Result<Parsed> {
+        let worker = self.store.workers.wait_for_idle().await?;
+        let (store, file) = (self.store.clone(), spool.unpacked()?);
+        spawn_blocking(move || store.parse(Counted::new(file, &progress), worker)).await?
+    }
+
+    pub async fn keep(&self, name: String, spool: &Spool, parsed: Result<Parsed>) -> Result<Outcome> {
+        self.progress.analysed_files.fetch_add(1, Ordering::Relaxed);
+        let staged = async { self.write(&name, spool, parsed?).await }.await;
+        Outcome::new(name, staged)
+    }
+
+    async fn write(&self, name: &str, spool: &Spool, parsed: Parsed) -> Result<Staged> {
+        let store = &self.store;
+        let Parsed { analysis, summary, worker } = parsed;
+        store.cache.insert(&spool.hash, analysis);
+        drop(worker);
+        let staged = Staged { id: random_id(), hash: spool.hash.clone(), store: Some(store.clone()) };
+        let pending = Pending {
+            id: &staged.id,
+            name,
+            spool,
+            summary: &summary,
+            summary_stamp: &store.stamp,
+            owner: &self.owner,
+        };
+        store.catalogue.add_pending(&pending, store.options.quota_bytes).await?;
+        store.files.write(spool).await?;
+        Ok(staged)
+    }
+}
+
+/// A pending snapshot. Dropping it takes it out of the store again.
+pub struct Staged {
+    pub id: String,
+    hash: String,
+    store: Option<Arc<Store>>,
+}
+
+impl Staged {
+    pub fn keep(mut self) -> String {
+        self.store = None;
+        std::mem::take(&mut self.id)
+    }
+}
+
+impl Drop for Staged {
+    fn drop(&mut self) {
+        let Some(store) = self.store.take() else { return };
+        let (id, hash) = (self.id.clone(), self.hash.clone());
+        tokio::spawn(async move {
+            let removal = async {
+                store.catalogue.drop_pending(&id).await?;
+                store.release(&[hash]).await
+            };
+            if let Err(error) = removal.await {
+                tracing::warn!(%error, "left an unfinished upload to the sweep");
+            }
+        });
+    }
+}

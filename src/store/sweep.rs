@@ -1,0 +1,64 @@
+//! Deleting uploads, and clearing away what has expired or what a kill left behind.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::catalogue::Fate;
+use super::{Result, Store, StoreError, Upload};
+
+/// Longer than any replica that is still alive takes between a file's analysis and its link.
+const ABANDONED_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
+
+impl Store {
+    /// A file goes with the last upload that uses it.
+    pub async fn delete(&self, upload: &Upload) -> Result<()> {
+        let hashes = self.catalogue.remove(upload, Fate::Deleted).await?;
+        // The link is gone either way, and the next sweep tries again.
+        if let Err(error) = self.release(&hashes).await {
+            tracing::warn!(%error, "could not remove a deleted upload's file yet");
+        }
+        Ok(())
+    }
+
+    /// Replicas may sweep at the same time.
+    pub async fn sweep(&self) -> Result<()> {
+        if let Some(retention) = self.options.retention {
+            self.expire(ago(retention)).await?;
+        }
+        self.remove_leftovers(ago(ABANDONED_AFTER)).await
+    }
+
+    async fn expire(&self, created_before: Timestamp) -> Result<()> {
+        for id in self.catalogue.created_before(created_before).await? {
+            let removal = async { self.catalogue.remove(&self.upload(&id).await?, Fate::Expired).await };
+            match removal.await {
+                Ok(_) | Err(StoreError::Deleted | StoreError::Expired) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) async fn remove_leftovers(&self, abandoned_since: Timestamp) -> Result<()> {
+        self.files.remove_partial(abandoned_since).await?;
+        self.catalogue.drop_pending_since(abandoned_since).await?;
+        self.release(&self.catalogue.unused_files().await?).await
+    }
+
+    /// Deletes those of the files that no upload uses.
+    pub(super) async fn release(&self, hashes: &[String]) -> Result<()> {
+        for hash in hashes {
+            let delete = async {
+                self.cache.remove(hash);
+                self.files.delete(hash).await
+            };
+            self.catalogue.release_file(hash, delete).await?;
+        }
+        Ok(())
+    }
+}
+
+fn ago(age: Duration) -> Timestamp {
+    Timestamp::now().checked_sub(age).unwrap_or(Timestamp::UNIX_EPOCH)
+}

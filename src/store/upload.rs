@@ -1,0 +1,80 @@
+//! What the catalogue knows about one link.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{Secret, Summary};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    Snapshot,
+    /// Several snapshots of one job.
+    Run,
+}
+
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub struct Upload {
+    pub id: String,
+    pub kind: Kind,
+    /// The file's name as it was sent.
+    pub name: String,
+    pub title: String,
+    pub tags: Vec<String>,
+    pub note: String,
+    /// Left out of the library, so that only its link finds it.
+    pub unlisted: bool,
+    /// The user name that a trusted proxy gave.
+    pub uploader: Option<String>,
+    #[schema(value_type = String, format = DateTime)]
+    pub created_at: Timestamp,
+    pub size_bytes: u64,
+    /// The run that this snapshot belongs to.
+    pub run_id: Option<String>,
+    /// How many snapshots a run has.
+    #[serde(skip)]
+    pub members: u64,
+    /// For a run, that of its worst rank.
+    #[serde(skip)]
+    pub summary: Summary,
+    #[serde(skip)]
+    pub(super) hash: String,
+    #[serde(skip)]
+    pub(super) summary_stamp: String,
+    #[serde(skip)]
+    pub(super) token_hash: Option<String>,
+    #[serde(skip)]
+    pub(super) browser_hash: Option<String>,
+}
+
+impl Upload {
+    /// What people call it: its title, or else its file's name.
+    pub fn label(&self) -> &str {
+        if self.title.is_empty() { &self.name } else { &self.title }
+    }
+
+    pub fn is_owned_by(&self, owner: &Owner) -> bool {
+        let matches = |secret: &Option<Secret>, hash: &Option<String>| {
+            secret.as_ref().zip(hash.as_ref()).is_some_and(|(secret, hash)| secret.has_hash(hash))
+        };
+        matches(&owner.token, &self.token_hash)
+            || matches(&owner.browser, &self.browser_hash)
+            || (owner.user.is_some() && owner.user == self.uploader)
+    }
+}
+
+/// The ways to show that an upload is one's own. Any one is enough.
+#[derive(Clone, Debug, Default)]
+pub struct Owner {
+    pub token: Option<Secret>,
+    pub browser: Option<Secret>,
+    pub user: Option<String>,
+}
+
+/// A file of a run that could not be read.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Rejected {
+    pub name: String,
+    pub message: String,
+}

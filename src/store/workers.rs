@@ -1,0 +1,72 @@
+//! Bounds the work in progress: so many analyses run, so many more wait, and the rest are refused.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use super::{Result, StoreError};
+
+/// Gives its place back when dropped.
+pub type Place = OwnedSemaphorePermit;
+
+pub struct Workers {
+    count: usize,
+    idle: Arc<Semaphore>,
+    waiting: AtomicUsize,
+    /// Apart from `rebuilds`, so that a burst of uploads cannot lock viewers out.
+    uploads: Arc<Semaphore>,
+    rebuilds: Arc<Semaphore>,
+}
+
+impl Workers {
+    pub fn new(count: usize, queue_length: usize) -> Self {
+        let places = |count| Arc::new(Semaphore::new(count));
+        Self {
+            count,
+            idle: places(count),
+            waiting: AtomicUsize::new(0),
+            uploads: places(count + queue_length),
+            rebuilds: places(count + queue_length),
+        }
+    }
+
+    pub fn admit_upload(&self) -> Result<Place> {
+        self.uploads.clone().try_acquire_owned().map_err(|_| StoreError::Busy)
+    }
+
+    pub fn admit_rebuild(&self) -> Result<Place> {
+        self.rebuilds.clone().try_acquire_owned().map_err(|_| StoreError::Busy)
+    }
+
+    pub fn take_idle(&self) -> Option<Place> {
+        self.idle.clone().try_acquire_owned().ok()
+    }
+
+    pub async fn wait_for_idle(&self) -> Result<Place> {
+        self.waiting.fetch_add(1, Ordering::Relaxed);
+        let _waiter = Waiter(&self.waiting);
+        self.idle.clone().acquire_owned().await.map_err(|_| StoreError::Busy)
+    }
+
+    pub fn count(&self) -> usize {
+        self.count
+    }
+
+    pub fn running(&self) -> usize {
+        self.count - self.idle.available_permits()
+    }
+
+    pub fn waiting(&self) -> usize {
+        self.waiting.load(Ordering::Relaxed)
+    }
+}
+
+/// Leaves the count also when its request is cancelled.
+struct Waiter<'a>(&'a AtomicUsize);
+
+impl Drop for Waiter<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Ordering::Relaxed);
+    }
+}

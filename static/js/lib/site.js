@@ -1,0 +1,27 @@
+// Where the server stands. Every link and request goes through here, so all work under a path prefix.
+
+/** @typedef {Record<string, string | number | boolean | null | undefined> | URLSearchParams} Params */
+
+const { base = "", origin = location.origin } = document.documentElement.dataset;
+
+/**
+ * A route as a link within the site. Parameters without a value are left out.
+ * @param {string} route
+ * @param {Params} [params]
+ */
+export function path(route, params = {}) {
+  const entries = params instanceof URLSearchParams ? [...params] : Object.entries(params);
+  const query = new URLSearchParams();
+  for (const [name, value] of entries) {
+    if (value !== null && value !== undefined) query.append(name, String(value));
+  }
+  return query.size > 0 ? `${base}${route}?${query}` : `${base}${route}`;
+}
+
+/**
+ * A link within the site, by default the address bar's, as a link to pass on.
+ * @param {string} [link] From `path`.
+ */
+export function shareUrl(link = location.pathname + location.search) {
+  return origin + link;
+}

@@ -1,0 +1,76 @@
+// Takes files and folders that are dropped anywhere on the page.
+
+import { h } from "../lib/dom.js";
+
+/** @typedef {{name: string, file: File}} Picked `name` has the path inside a dropped folder. */
+
+/** @param {(files: Promise<Picked[]>) => void} onDrop */
+export function acceptDrops(onDrop) {
+  const veil = h(
+    "div",
+    { class: "drop-veil" },
+    h("strong", {}, "Drop to open"),
+    h("span", { class: "muted" }, "Several files, a folder or an archive become one run."),
+  );
+  // Moving from one element to the next enters the new one before it leaves the old.
+  let depth = 0;
+  onFileDrag("dragenter", () => {
+    depth += 1;
+    document.body.append(veil);
+  });
+  onFileDrag("dragleave", () => {
+    depth = Math.max(0, depth - 1);
+    if (depth === 0) veil.remove();
+  });
+  onFileDrag("dragover", (transfer) => {
+    transfer.dropEffect = "copy";
+  });
+  onFileDrag("drop", (transfer) => {
+    depth = 0;
+    veil.remove();
+    onDrop(droppedFiles(transfer));
+  });
+}
+
+/**
+ * @param {"dragenter" | "dragleave" | "dragover" | "drop"} type
+ * @param {(transfer: DataTransfer) => void} listener
+ */
+function onFileDrag(type, listener) {
+  addEventListener(type, (event) => {
+    if (!event.dataTransfer?.types.includes("Files")) return;
+    event.preventDefault();
+    listener(event.dataTransfer);
+  });
+}
+
+/** @param {DataTransfer} transfer */
+async function droppedFiles(transfer) {
+  // The items are gone after the first await, so all are taken up before it.
+  const files = [...transfer.items].map((item) => {
+    const entry = item.webkitGetAsEntry();
+    const file = item.getAsFile();
+    return entry?.isDirectory ? filesIn(entry) : file ? [{ name: file.name, file }] : [];
+  });
+  return (await Promise.all(files)).flat();
+}
+
+/**
+ * @param {FileSystemEntry} entry
+ * @returns {Promise<Picked[]>}
+ */
+async function filesIn(entry) {
+  if (entry.isFile) {
+    const fileEntry = /** @type {FileSystemFileEntry} */ (entry);
+    return [{ name: entry.fullPath.slice(1), file: await new Promise(fileEntry.file.bind(fileEntry)) }];
+  }
+  const reader = /** @type {FileSystemDirectoryEntry} */ (entry).createReader();
+  const files = [];
+  for (;;) {
+    /** @type {FileSystemEntry[]} */
+    const batch = await new Promise(reader.readEntries.bind(reader));
+    if (batch.length === 0) return files;
+    const visible = batch.filter((child) => !child.name.startsWith("."));
+    files.push(...(await Promise.all(visible.map(filesIn))).flat());
+  }
+}

@@ -1,0 +1,124 @@
+//! Starts the real binary as a server, on a free port and with a data folder of its own.
+
+use std::io::{BufRead, BufReader};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+
+use reqwest::redirect::Policy;
+use reqwest::{Client, Method, RequestBuilder, Response};
+use serde_json::Value;
+use tempfile::TempDir;
+
+/// The smallest labelled snapshot.
+pub const SMALL: &str = "linear-loop.python-whole";
+
+pub fn vramscope() -> Command {
+    Command::new(env!("CARGO_BIN_EXE_vramscope"))
+}
+
+/// A labelled snapshot, such as `resnet18.python-whole`.
+pub fn fixture_path(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("fixtures/labelled/{name}.pickle.gz"))
+}
+
+pub fn fixture(name: &str) -> Vec<u8> {
+    std::fs::read(fixture_path(name)).unwrap()
+}
+
+pub struct Server {
+    pub url: String,
+    pub data_dir: TempDir,
+    process: Child,
+    options: Vec<String>,
+    client: Client,
+}
+
+impl Server {
+    pub fn start() -> Self {
+        Self::with(&[])
+    }
+
+    pub fn with(options: &[&str]) -> Self {
+        #[expect(deprecated, reason = "the provider that the product uses")]
+        rustls::crypto::ring::default_provider().install_default().ok();
+        let client = Client::builder().no_proxy().redirect(Policy::none()).build().unwrap();
+        let options: Vec<String> = options.iter().map(|&option| option.to_owned()).collect();
+        let data_dir = TempDir::new().unwrap();
+        let (process, url) = spawn(data_dir.path(), &options);
+        Self { url, data_dir, process, options, client }
+    }
+
+    pub fn kill(&mut self) {
+        self.process.kill().unwrap();
+        self.process.wait().unwrap();
+    }
+
+    /// Kills the server and starts it on the same data. Its `url` changes.
+    pub fn restart(&mut self) {
+        self.kill();
+        (self.process, self.url) = spawn(self.data_dir.path(), &self.options);
+    }
+
+    pub fn request(&self, method: Method, route: &str) -> RequestBuilder {
+        self.client.request(method, format!("{}{route}", self.url))
+    }
+
+    pub async fn get(&self, route: &str) -> Response {
+        self.request(Method::GET, route).send().await.unwrap()
+    }
+
+    /// The body of a route that must succeed.
+    pub async fn text(&self, route: &str) -> String {
+        let response = self.get(route).await;
+        let (status, text) = (response.status(), response.text().await.unwrap());
+        assert_eq!(status, 200, "{route}: {text}");
+        text
+    }
+
+    pub async fn json(&self, route: &str) -> Value {
+        serde_json::from_str(&self.text(route).await).unwrap()
+    }
+
+    /// `query` is empty or starts with `?`.
+    pub fn post_file(&self, query: &str, bytes: Vec<u8>) -> RequestBuilder {
+        self.request(Method::POST, &format!("/api/v1/snapshots{query}")).body(bytes)
+    }
+
+    /// Uploads a labelled snapshot and returns its id.
+    pub async fn upload(&self, name: &str) -> String {
+        let created = created(self.post_file(&format!("?name={name}.pickle.gz"), fixture(name))).await;
+        created["id"].as_str().unwrap().to_owned()
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.kill();
+    }
+}
+
+fn spawn(data_dir: &Path, options: &[String]) -> (Child, String) {
+    let mut command = vramscope();
+    command.args(["serve", "--listen", "127.0.0.1:0", "--data-dir"]).arg(data_dir).args(options);
+    let mut process = command.env("VRAMSCOPE_LOG", "off").stdout(Stdio::piped()).spawn().unwrap();
+    let mut line = String::new();
+    BufReader::new(process.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
+    let url = line.split_whitespace().find(|word| word.starts_with("http://")).expect("the server starts");
+    (process, url.to_owned())
+}
+
+/// The answer to a request that must give 201.
+pub async fn created(request: RequestBuilder) -> Value {
+    let response = request.send().await.unwrap();
+    let (status, body): (_, Value) = (response.status(), response.json().await.unwrap());
+    assert_eq!(status, 201, "{body}");
+    body
+}
+
+/// The status and code of a request that must fail, such as `404 not_found`.
+pub async fn refusal(request: RequestBuilder) -> String {
+    let response = request.send().await.unwrap();
+    let (status, body): (_, Value) = (response.status(), response.json().await.unwrap());
+    assert!(body["error"]["message"].as_str().is_some_and(|message| !message.is_empty()), "{status} {body}");
+    format!("{} {}", status.as_u16(), body["error"]["code"].as_str().unwrap())
+}
