@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+use bytesize::ByteSize;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::Failure;
@@ -21,6 +22,21 @@ pub struct AnalysisOptions {
     /// A TOML file of your team's classification rules
     #[arg(long, env = "VRAMSCOPE_RULES", value_name = "FILE")]
     rules: Option<PathBuf>,
+    /// Refuse a file that is larger than this once it is decompressed
+    #[arg(long, env = "VRAMSCOPE_MAX_UNPACKED_SIZE", value_name = "SIZE")]
+    #[arg(default_value_t = ByteSize(Limits::default().max_unpacked_bytes))]
+    max_unpacked_size: ByteSize,
+    /// Refuse a file with more events than this, on all devices together
+    #[arg(long, env = "VRAMSCOPE_MAX_EVENTS", value_name = "N", default_value_t = Limits::default().max_events)]
+    max_events: u32,
+    /// Refuse a file whose lists, dicts or archives lie deeper inside each other than this
+    #[arg(long, env = "VRAMSCOPE_MAX_NESTING", value_name = "N", default_value_t = Limits::default().max_nesting)]
+    #[arg(value_parser = clap::value_parser!(u32).range(..=i64::from(Limits::NESTING_CEILING)))]
+    max_nesting: u32,
+    /// Refuse a file that multiplies itself through shared references, or holds other data, beyond this many values
+    #[arg(long, env = "VRAMSCOPE_MAX_EXTRA_VALUES", value_name = "N")]
+    #[arg(default_value_t = Limits::default().max_extra_values)]
+    max_extra_values: u64,
 }
 
 impl AnalysisOptions {
@@ -29,7 +45,12 @@ impl AnalysisOptions {
     }
 
     pub fn limits(&self) -> Limits {
-        Limits::default()
+        Limits {
+            max_unpacked_bytes: self.max_unpacked_size.as_u64(),
+            max_events: self.max_events,
+            max_nesting: self.max_nesting,
+            max_extra_values: self.max_extra_values,
+        }
     }
 
     /// `-` is standard input.

@@ -20,6 +20,10 @@ pub enum ImportError {
     Damaged(String),
     #[error("This is not a memory snapshot: the file is {0}. {HOW_TO_DUMP}")]
     Foreign(String),
+    #[error(
+        "The file is {0}, which vramscope cannot read. Unpack or convert it first; gzip, zstd, zip and tar work."
+    )]
+    Unsupported(&'static str),
     #[error("This is a model checkpoint or other saved tensors, not a memory snapshot. {HOW_TO_DUMP}")]
     Checkpoint,
     #[error(
@@ -39,7 +43,9 @@ pub enum ImportError {
          torch.cuda.memory._record_memory_history() before the work, and dump in the process that uses the GPU."
     )]
     EmptySnapshot,
-    #[error("This profiler trace has no [memory] events. Profile again with profile_memory=True.")]
+    #[error(
+        "This profiler trace has no memory events. Profile again with profile_memory=True, and export the device that did the work."
+    )]
     NoMemoryEvents,
     #[error("The file holds several snapshots, among them {0} and {1}. Unpack it and open one of them.")]
     SeveralSnapshots(String, String),
@@ -66,6 +72,8 @@ pub enum ImportError {
          raise --max-extra-values."
     )]
     TooManyValues(u64),
+    #[error("The archive is over the limit of {0} files. Pack only the snapshots.")]
+    TooManyFiles(u32),
     /// The reader itself failed, which says nothing about the content.
     #[error("The file could not be read: {0}")]
     Io(io::Error),
@@ -79,6 +87,7 @@ impl ImportError {
             Self::Truncated => "truncated",
             Self::Damaged(_) => "damaged",
             Self::Foreign(_) => "not_a_snapshot",
+            Self::Unsupported(_) => "unsupported",
             Self::Checkpoint => "checkpoint",
             Self::RunsCode(_) => "runs_code",
             Self::LfsPointer => "lfs_pointer",
@@ -91,13 +100,35 @@ impl ImportError {
             Self::TooManyEvents(_) => "too_many_events",
             Self::TooDeep(_) => "too_deep",
             Self::TooManyValues(_) => "too_many_values",
+            Self::TooManyFiles(_) => "too_many_files",
             Self::Io(_) => "read_failed",
         }
     }
 
     /// Whether the file is past one of the [`Limits`](super::Limits).
     pub fn is_limit(&self) -> bool {
-        matches!(self, Self::TooLarge(_) | Self::TooManyEvents(_) | Self::TooDeep(_) | Self::TooManyValues(_))
+        matches!(
+            self,
+            Self::TooLarge(_)
+                | Self::TooManyEvents(_)
+                | Self::TooDeep(_)
+                | Self::TooManyValues(_)
+                | Self::TooManyFiles(_)
+        )
+    }
+
+    /// Whether the file is something else altogether, such as a log, rather than a snapshot with a fault.
+    pub fn is_foreign(&self) -> bool {
+        matches!(
+            self,
+            Self::EmptyFile
+                | Self::Foreign(_)
+                | Self::Unsupported(_)
+                | Self::Checkpoint
+                | Self::RunsCode(_)
+                | Self::PictureOnly
+                | Self::NoMemoryEvents
+        )
     }
 
     /// Whether the reader failed, rather than the content.
@@ -114,6 +145,12 @@ impl From<io::Error> for ImportError {
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Self::Truncated,
             Err(error) => Self::Damaged(excerpt(&error.to_string())),
         }
+    }
+}
+
+impl From<ImportError> for io::Error {
+    fn from(error: ImportError) -> Self {
+        Self::other(error)
     }
 }
 

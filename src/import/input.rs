@@ -1,6 +1,8 @@
-//! One reused buffer over a stream, with as much look-ahead as a parser asks for.
+//! Readers: one reused buffer with as much look-ahead as a parser asks for, and guards around a stream.
 
+use std::cell::Cell;
 use std::io::{self, BufRead, Read};
+use std::ops::Deref;
 
 use super::{ImportError, Limits};
 
@@ -15,10 +17,35 @@ impl<R: Read> Read for Tagged<R> {
         loop {
             match self.0.read(out) {
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                result => return result.map_err(|error| io::Error::other(ImportError::Io(error))),
+                // An archive's member comes from our own readers, whose errors say what they mean.
+                Err(error) if error.get_ref().is_some_and(|inner| inner.is::<ImportError>()) => {
+                    return Err(error);
+                }
+                result => return result.map_err(|error| ImportError::Io(error).into()),
             }
         }
     }
+}
+
+/// Fails once more bytes have passed than `bytes_left` allows. Others may share that count, or renew it.
+pub struct Metered<R, C, F> {
+    pub source: R,
+    pub bytes_left: C,
+    pub refusal: F,
+}
+
+impl<R: Read, C: Deref<Target = Cell<u64>>, F: Fn() -> ImportError> Read for Metered<R, C, F> {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        let count = self.source.read(out)?;
+        self.bytes_left.set(self.bytes_left.get().checked_sub(count as u64).ok_or_else(&self.refusal)?);
+        Ok(count)
+    }
+}
+
+/// Holds a stream to the limit on size.
+pub fn capped(source: impl Read, limits: &Limits) -> impl Read {
+    let limit = limits.max_unpacked_bytes;
+    Metered { source, bytes_left: Box::new(Cell::new(limit)), refusal: move || ImportError::TooLarge(limit) }
 }
 
 pub struct Input<'a> {
@@ -28,13 +55,11 @@ pub struct Input<'a> {
     start: usize,
     end: usize,
     received_bytes: u64,
-    max_bytes: u64,
 }
 
 impl<'a> Input<'a> {
-    pub fn new(source: &'a mut dyn Read, limits: &Limits) -> Self {
-        let buffer = vec![0; BUFFER_BYTES];
-        Self { source, buffer, start: 0, end: 0, received_bytes: 0, max_bytes: limits.max_unpacked_bytes }
+    pub fn new(source: &'a mut dyn Read) -> Self {
+        Self { source, buffer: vec![0; BUFFER_BYTES], start: 0, end: 0, received_bytes: 0 }
     }
 
     /// How many bytes have been consumed.
@@ -74,6 +99,22 @@ impl<'a> Input<'a> {
         Ok(())
     }
 
+    /// Consumes up to the end of the next `needle`, and says whether there was one.
+    pub fn skip_past(&mut self, needle: &[u8]) -> io::Result<bool> {
+        loop {
+            let bytes = self.peek(needle.len())?;
+            let Some(searched) = (bytes.len() + 1).checked_sub(needle.len()).filter(|&count| count > 0)
+            else {
+                return Ok(false);
+            };
+            if let Some(offset) = memchr::memmem::find(bytes, needle) {
+                self.consume(offset + needle.len());
+                return Ok(true);
+            }
+            self.consume(searched);
+        }
+    }
+
     /// The buffer grows only when it is full, so a length field reserves nothing that the file does not back.
     #[cold]
     fn refill(&mut self, wanted: usize) -> io::Result<()> {
@@ -86,9 +127,6 @@ impl<'a> Input<'a> {
             let count = self.source.read(&mut self.buffer[self.end..])?;
             self.end += count;
             self.received_bytes += count as u64;
-            if self.received_bytes > self.max_bytes {
-                return Err(io::Error::other(ImportError::TooLarge(self.max_bytes)));
-            }
             if count == 0 {
                 break;
             }

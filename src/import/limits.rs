@@ -8,11 +8,20 @@ pub struct Limits {
     pub max_unpacked_bytes: u64,
     /// Trace entries on all devices together.
     pub max_events: u32,
-    /// Lists and dicts inside each other. A snapshot has up to nine levels.
+    /// Lists, dicts or archives inside each other. A snapshot has up to nine levels.
     pub max_nesting: u32,
     /// Values beyond those that the file's size and its events account for: copies made through
     /// shared references, and data that is no part of a snapshot.
     pub max_extra_values: u64,
+}
+
+impl Limits {
+    /// JSON and archives are read by recursion, so no setting allows more than this.
+    pub(crate) const NESTING_CEILING: u32 = 120;
+
+    pub(super) fn nesting(&self) -> u32 {
+        self.max_nesting.min(Self::NESTING_CEILING)
+    }
 }
 
 impl Default for Limits {

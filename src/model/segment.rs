@@ -1,6 +1,6 @@
 //! The allocator's state at the time of the dump.
 
-use super::StackId;
+use super::{DetailsId, StackId};
 
 /// A private pool of a CUDA graph or `MemPool`; the default is the ordinary pool.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -33,6 +33,8 @@ pub struct Block {
     pub requested_bytes: u64,
     pub state: BlockState,
     pub stack: StackId,
+    /// The default, unless the format states a category.
+    pub details: DetailsId,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -21,7 +21,7 @@ pub struct Allocation {
     pub died: Moment,
     /// Where it was allocated; empty for most blocks that are older than the trace.
     pub stack: StackId,
-    /// Those of its first event; the default for an old block that the trace never mentions.
+    /// Those of its first event, or of its final block if the trace never mentions it.
     pub details: DetailsId,
 }
 
@@ -167,6 +167,7 @@ impl Pairing {
                         Moment::NEVER
                     },
                     stack: block.stack,
+                    details: block.details,
                     ..Allocation::older_than_trace(block.address, block.requested_bytes)
                 });
             }

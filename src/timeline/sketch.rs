@@ -47,8 +47,17 @@ impl Sketch {
         let (address, size_bytes) = (Self::BASE + self.next_address, requested_bytes.next_multiple_of(512));
         self.next_address += size_bytes;
         let state = BlockState::Allocated;
-        self.live
-            .insert(address, Block { address, size_bytes, requested_bytes, state, stack: StackId::EMPTY });
+        self.live.insert(
+            address,
+            Block {
+                address,
+                size_bytes,
+                requested_bytes,
+                state,
+                stack: StackId::EMPTY,
+                details: Default::default(),
+            },
+        );
         address
     }
 

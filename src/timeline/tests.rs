@@ -28,6 +28,7 @@ fn segment(at: u64, size: u64, is_expandable: bool, blocks: &[(u64, u64, BlockSt
         requested_bytes: size * MIB,
         state,
         stack,
+        details: Default::default(),
     };
     let (pool, class, blocks) = (PoolId::default(), SizeClass::Large, blocks.iter().map(block).collect());
     Segment {

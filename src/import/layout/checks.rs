@@ -57,6 +57,9 @@ fn check_numbers(device: &mut Device) -> Result<(), ImportError> {
     for time_us in events.time_us.iter_mut().chain(annotation_times.flatten()) {
         *time_us = (*time_us).clamp(-MAX_TIME_US, MAX_TIME_US);
     }
+    for (_, bytes) in &mut device.stated_reserved {
+        *bytes = MAX_TOTAL_BYTES.min(*bytes);
+    }
     for segment in &device.segments {
         let mut blocks = segment.blocks.iter();
         if !is_sound(segment.address, segment.size_bytes)

@@ -20,19 +20,29 @@ type Devices = BTreeMap<DeviceId, Device>;
 pub fn snapshot(mut tree: Tree, root: Value) -> Result<Snapshot, ImportError> {
     let mut snapshot = Snapshot::default();
     let mut devices = Devices::new();
-    if tree.has_categories {
-        snapshot.source = Source::ProfilePlot;
-    }
+    // `profile_plot` lists the CPU as one more device after the GPUs.
+    let mut cpu = None;
     let mut segment_lists = vec![(root, None)];
     if let Some(top) = top_level(&mut tree, root)? {
         segment_lists =
             vec![(top.get(Word::Segments), None), (top.get(Word::HostSegments), Some(DeviceId::HOST))];
+        if is_profile_plot(&mut tree, &top)? {
+            snapshot.source = Source::ProfilePlot;
+            let count = list(&mut tree, top.get(Word::DeviceTraces), "device_traces")?.len();
+            cpu = Some(DeviceId(count as i32 - 1));
+        }
+        if snapshot.source == Source::Allocator {
+            tree.forget_categories();
+        }
         bind_traces(&mut tree, &top, &mut devices)?;
         annotations::read(&mut tree, top.get(Word::ExternalAnnotations), &mut devices)?;
         snapshot.settings = settings::read(&mut tree, top.get(Word::AllocatorSettings))?;
     }
     for (list, device) in segment_lists {
         segments::read(&mut tree, list, device, &mut devices, &mut snapshot)?;
+    }
+    if let Some(device) = cpu.and_then(|id| devices.remove(&id)) {
+        devices.insert(DeviceId::HOST, device);
     }
     snapshot.devices = devices.into_iter().map(|(id, device)| Device { id, ..device }).collect();
     finish(Snapshot { stacks: tree.stacks, details: tree.details, ..snapshot })
@@ -62,6 +72,16 @@ fn top_level(tree: &mut Tree, root: Value) -> Result<Option<Dict>, ImportError> 
         Some(segment) if segment.get(Word::TotalSize) != Value::NONE => Ok(None),
         _ => Err(ImportError::Foreign("a list of something other than segments".into())),
     }
+}
+
+/// Other tools add categories to real snapshots, but only `profile_plot` makes up segments, which have no type.
+fn is_profile_plot(tree: &mut Tree, top: &Dict) -> Result<bool, ImportError> {
+    if !tree.has_categories {
+        return Ok(false);
+    }
+    let first = list(tree, top.get(Word::Segments), "segments")?.first().copied();
+    let segment = tree.dict(first.unwrap_or(Value::NONE))?;
+    Ok(segment.is_none_or(|segment| segment.get(Word::SegmentType) == Value::NONE))
 }
 
 fn bind_traces(tree: &mut Tree, top: &Dict, devices: &mut Devices) -> Result<(), ImportError> {

@@ -46,7 +46,7 @@ impl Budget {
 
     #[inline]
     pub fn check_nesting(&self, depth: usize) -> Result<(), ImportError> {
-        let limit = self.limits.max_nesting;
+        let limit = self.limits.nesting();
         if depth > limit as usize { Err(ImportError::TooDeep(limit)) } else { Ok(()) }
     }
 

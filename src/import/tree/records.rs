@@ -1,7 +1,7 @@
 //! The dicts that come by the million: trace entries and frames.
 
 use super::{Node, Tree, Value, Word, entries};
-use crate::import::ImportError;
+use crate::import::{ImportError, profiler};
 use crate::model::{Action, Category, Details, Event, EventId, Frame, FrameId, StackId, StringId};
 
 /// Stands for a size or address that is no valid number. Whether that matters shows only once the
@@ -102,6 +102,12 @@ impl Tree {
                 _ => {}
             }
         }
+        // `profile_plot` packs a Python frame's place into its name.
+        if Word::of(frame.file) == Some(Word::NoFile) {
+            let label = self.stacks.strings[frame.name].clone();
+            self.budget.copy(label.len() / 64)?;
+            frame = profiler::python_frame(&label, self).unwrap_or(frame);
+        }
         if !fx_lines.is_empty() {
             fx_lines.sort_unstable();
             let lines = fx_lines.into_iter().map(|(_, text)| text);
@@ -151,18 +157,19 @@ impl Tree {
         Ok(self.intern(text.trim_end()))
     }
 
+    /// For a real snapshot to which another tool has added its guesses.
+    pub fn forget_categories(&mut self) {
+        if self.has_categories {
+            let stated = std::mem::take(&mut self.details);
+            for id in &mut self.rows.details {
+                *id = self.details.intern(Details { category: None, ..stated[*id] });
+            }
+        }
+    }
+
     #[cold]
     fn category(&mut self, name: Value) -> Option<Category> {
-        let category = match self.text(name)? {
-            "parameter" => Category::Parameters,
-            "optimizer_state" => Category::OptimizerState,
-            "input" => Category::Inputs,
-            "activation" => Category::Activations,
-            "gradient" => Category::Gradients,
-            "autograd_detail" => Category::BackwardTemporaries,
-            "temporary" | "unknown" => Category::Other,
-            _ => return None,
-        };
+        let category = profiler::category_named(self.text(name)?)?;
         self.has_categories = true;
         Some(category)
     }

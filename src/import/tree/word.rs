@@ -41,6 +41,10 @@ pub enum Word {
     HostTraces,
     AllocatorSettings,
     ExternalAnnotations,
+    #[strum(serialize = "traceEvents")]
+    TraceEvents,
+    #[strum(serialize = "baseTimeNanoseconds")]
+    BaseTimeNanoseconds,
 
     // Keys of segments, blocks and annotations
     Device,
@@ -70,6 +74,8 @@ pub enum Word {
     Annotate,
     #[strum(serialize = "N/A")]
     NotApplicable,
+    #[strum(serialize = "none")]
+    NoFile,
 }
 
 impl Word {

@@ -1,0 +1,97 @@
+//! JSON as a stream: a snapshot, a Chrome trace, or one of the profiler's memory timelines.
+
+mod chrome;
+mod guard;
+mod timeline;
+mod value;
+
+use std::io::{BufRead, BufReader};
+
+use guard::Guard;
+use serde::de::DeserializeSeed;
+use serde_json::error::Category;
+
+use super::error::excerpt;
+use super::input::Input;
+use super::profiler::ChromeTrace;
+use super::sniff::{BYTE_ORDER_MARK, HEAD_BYTES};
+use super::tree::{Tree, Word};
+use super::{ImportError, Limits, layout, profiler};
+use crate::model::Snapshot;
+
+/// A stream cannot be read twice, so its first bytes must tell how to read it.
+enum Shape {
+    /// A snapshot, a list of segments, or an object with `traceEvents`.
+    Tree,
+    /// A Chrome trace that is only its list of events.
+    TraceEvents,
+    /// `[[time, action, bytes, category], ...]`
+    Changes,
+    /// `[[time, ...], [[level, ...], ...]]`
+    Levels,
+}
+
+pub fn read(input: &mut Input, limits: &Limits) -> Result<Snapshot, ImportError> {
+    if input.peek(HEAD_BYTES)?.starts_with(BYTE_ORDER_MARK) {
+        input.consume(BYTE_ORDER_MARK.len());
+    }
+    let shape = shape(input.peek(HEAD_BYTES)?);
+    let guard = Guard::new();
+    let mut parser = serde_json::Deserializer::from_reader(BufReader::new(guard.watch(input)));
+    let mut tree = Tree::new(limits);
+    let explain = |error, tree: &Tree| explain(error, &guard, tree.budget.records > 0);
+    match shape {
+        Shape::Tree => {
+            let mut builder = value::Builder::new(&mut tree, &guard);
+            let root = builder.root().deserialize(&mut parser);
+            let trace = builder.trace;
+            let root = root.map_err(|error| explain(error, &tree))?;
+            let Some(trace) = trace else { return layout::snapshot(tree, root) };
+            let base_ns = tree.dict(root)?.and_then(|top| top.get(Word::BaseTimeNanoseconds).signed());
+            trace.into_snapshot(tree, base_ns.unwrap_or(0))
+        }
+        Shape::TraceEvents => {
+            let mut trace = ChromeTrace::default();
+            let result = chrome::events(&mut trace, &mut tree, &guard).deserialize(&mut parser);
+            result.map_err(|error| explain(error, &tree))?;
+            trace.into_snapshot(tree, 0)
+        }
+        Shape::Changes => {
+            let changes = timeline::changes(&mut parser, &mut tree.budget, &guard);
+            profiler::from_changes(&changes.map_err(|error| explain(error, &tree))?)
+        }
+        Shape::Levels => {
+            let levels = timeline::levels(&mut parser, &mut tree.budget, &guard);
+            let (times_us, rows) = levels.map_err(|error| explain(error, &tree))?;
+            profiler::from_levels(&times_us, &rows, &tree.budget)
+        }
+    }
+}
+
+fn shape(head: &[u8]) -> Shape {
+    let head: Vec<u8> =
+        head.iter().take(HEAD_BYTES).copied().filter(|byte| !byte.is_ascii_whitespace()).collect();
+    if head.starts_with(b"[{") && memchr::memmem::find(&head, b"\"ph\":").is_some() {
+        return Shape::TraceEvents;
+    }
+    if !head.starts_with(b"[[") {
+        return Shape::Tree;
+    }
+    match memchr::memchr(b']', &head).map(|end| &head[end..]) {
+        None | Some([_, b',', b'[', b'[' | b']', ..]) => Shape::Levels,
+        Some(_) => Shape::Changes,
+    }
+}
+
+/// `is_recognised` says whether anything before the error looked like PyTorch's data.
+fn explain(error: serde_json::Error, guard: &Guard, is_recognised: bool) -> ImportError {
+    let cause = excerpt(&error.to_string());
+    guard.refusal().unwrap_or_else(|| match error.classify() {
+        Category::Io => std::io::Error::from(error).into(),
+        Category::Eof => ImportError::Truncated,
+        Category::Syntax if is_recognised => ImportError::Damaged(format!("it is not valid JSON ({cause})")),
+        Category::Data if is_recognised => ImportError::Malformed(cause),
+        Category::Syntax => ImportError::Foreign(format!("text that is not valid JSON ({cause})")),
+        Category::Data => ImportError::Foreign(format!("JSON of another kind ({cause})")),
+    })
+}

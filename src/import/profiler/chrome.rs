@@ -1,0 +1,131 @@
+//! The `[memory]` events of a Chrome trace.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use super::ledger::Ledger;
+use super::spans::{self, Span, SpanKind};
+use crate::import::tree::Tree;
+use crate::import::{ImportError, layout};
+use crate::model::{Action, Annotation, Device, DeviceId, Event, Moment, Snapshot, Source, StringId};
+
+pub struct MemoryEvent {
+    pub time_us: f64,
+    pub thread: u64,
+    pub device: DeviceId,
+    /// None for a request that failed.
+    pub address: Option<u64>,
+    /// Negative for a free.
+    pub change_bytes: i64,
+    /// The device's totals after the event.
+    pub allocated_bytes: Option<u64>,
+    pub reserved_bytes: Option<u64>,
+}
+
+#[derive(Default)]
+pub struct ChromeTrace {
+    pub memory: Vec<MemoryEvent>,
+    spans: Vec<Span>,
+    annotations: Vec<(StringId, Range<f64>)>,
+}
+
+impl ChromeTrace {
+    pub fn len(&self) -> usize {
+        self.memory.len() + self.spans.len() + self.annotations.len()
+    }
+
+    pub fn add_span(
+        &mut self,
+        kind: SpanKind,
+        name: &str,
+        thread: u64,
+        time_us: Range<f64>,
+        tree: &mut Tree,
+    ) {
+        let frame = match kind {
+            SpanKind::Annotation => return self.annotations.push((tree.intern(name), time_us)),
+            SpanKind::Python => spans::python_frame(name, tree),
+            SpanKind::Operator => Some(spans::operator_frame(name, tree)),
+        };
+        self.spans.extend(frame.map(|frame| Span {
+            frame: tree.stacks.frames.intern(frame),
+            thread,
+            time_us,
+        }));
+    }
+
+    /// Recent versions count their times from `base_ns`.
+    pub fn into_snapshot(mut self, mut tree: Tree, base_ns: i64) -> Result<Snapshot, ImportError> {
+        self.memory.retain(|event| event.change_bytes != 0);
+        if self.memory.is_empty() {
+            return Err(ImportError::NoMemoryEvents);
+        }
+        self.memory.sort_by(|a, b| a.time_us.total_cmp(&b.time_us));
+        let absolute = |time_us: f64| (time_us as i64).saturating_add(base_ns / 1000);
+        let stacks = spans::stacks(&self.memory, self.spans, &mut tree)?;
+        let mut histories: BTreeMap<DeviceId, History> = BTreeMap::new();
+        for (event, stack) in self.memory.iter().zip(stacks) {
+            let row = Event { stack, time_us: absolute(event.time_us), ..Event::default() };
+            histories.entry(event.device).or_default().add(event, row);
+        }
+        let annotation = |(name, time_us): (StringId, Range<f64>)| Annotation {
+            name,
+            start_us: Some(absolute(time_us.start)),
+            end_us: Some(absolute(time_us.end)),
+        };
+        let mut annotations: Vec<_> = self.annotations.into_iter().map(annotation).collect();
+        annotations.sort_by_key(|annotation| annotation.start_us);
+        tree.budget.copy(annotations.len().saturating_mul(histories.len()))?;
+        let device = |(id, history): (DeviceId, History)| Device {
+            annotations: annotations.clone(),
+            ..history.into_device(id)
+        };
+        let devices = histories.into_iter().map(device).collect();
+        layout::finish(Snapshot {
+            source: Source::ChromeTrace,
+            devices,
+            stacks: tree.stacks,
+            ..Snapshot::default()
+        })
+    }
+}
+
+#[derive(Default)]
+struct History {
+    ledger: Ledger,
+    reserved: Vec<(Moment, u64)>,
+    /// After the latest event.
+    allocated_bytes: Option<u64>,
+}
+
+impl History {
+    fn add(&mut self, event: &MemoryEvent, row: Event) {
+        let row = Event {
+            address: event.address.unwrap_or(0),
+            size_bytes: event.change_bytes.unsigned_abs(),
+            ..row
+        };
+        match event.address {
+            None => self.ledger.events.push(Event { action: Action::Oom, ..row }),
+            Some(_) if event.change_bytes > 0 => self.ledger.allocate(row),
+            Some(_) => self.ledger.free(row),
+        }
+        self.allocated_bytes = event.allocated_bytes;
+        // The CPU's allocator reserves nothing, and says 0.
+        let Some(bytes) = event.reserved_bytes.filter(|_| event.device != DeviceId::HOST) else { return };
+        match self.reserved.last() {
+            None => self.reserved.push((Moment::START, bytes)),
+            Some(&(_, before)) if before != bytes => self.reserved.push((self.ledger.events.end(), bytes)),
+            Some(_) => {}
+        }
+    }
+
+    /// What was allocated before the profile and outlives it shows only in the total. It becomes one block.
+    fn into_device(mut self, id: DeviceId) -> Device {
+        let unseen_bytes = self.allocated_bytes.unwrap_or(0).saturating_sub(self.ledger.live_bytes());
+        if unseen_bytes > 0 {
+            self.ledger.assume(Event { size_bytes: unseen_bytes, ..Event::default() });
+        }
+        Device { stated_reserved: self.reserved, ..self.ledger.into_device(id) }
+    }
+}

@@ -1,0 +1,121 @@
+//! Names a file by its first bytes.
+
+use super::ImportError;
+
+/// How much of a file is enough to tell.
+pub const HEAD_BYTES: usize = 4096;
+
+pub const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    Pickle,
+    /// A zip from `torch.save`, whose pickle lies uncompressed at this offset.
+    TorchSave(usize),
+    Json,
+    Html,
+    Gzip,
+    Zstd,
+    Zip,
+    Tar,
+}
+
+const UNSUPPORTED: [(&[u8], &str); 7] = [
+    (b"\xfd7zXZ\0", "compressed with xz"),
+    (b"BZh", "compressed with bzip2"),
+    (b"\x04\x22\x4d\x18", "compressed with LZ4"),
+    (b"7z\xbc\xaf\x27\x1c", "a 7-Zip archive"),
+    (b"Rar!\x1a\x07", "a RAR archive"),
+    (b"\xff\xfe", "text in UTF-16 instead of UTF-8"),
+    (b"\xfe\xff", "text in UTF-16 instead of UTF-8"),
+];
+
+const FOREIGN: [(&[u8], &str); 7] = [
+    (b"\x89PNG", "a PNG picture"),
+    (b"\xff\xd8\xff", "a JPEG picture"),
+    (b"%PDF", "a PDF document"),
+    (b"\x93NUMPY", "a NumPy array"),
+    (b"\x89HDF", "an HDF5 file"),
+    (b"SQLite format 3", "an SQLite database"),
+    (b"\x7fELF", "a program"),
+];
+
+/// `PROTO` opens protocols 2 and up. Older ones begin with their dict or list, or a class.
+const OLD_PICKLES: [&[u8]; 6] = [b"(dp", b"(lp", b"}q", b"]q", b"}(", b"]("];
+
+pub fn format(head: &[u8]) -> Result<Format, ImportError> {
+    let head = &head[..head.len().min(HEAD_BYTES)];
+    let text = head.strip_prefix(BYTE_ORDER_MARK).unwrap_or(head).trim_ascii_start();
+    Ok(match head {
+        _ if is_tar(head) => Format::Tar,
+        // The length of a safetensors header can look like any magic number.
+        [_, _, _, _, 0, 0, 0, 0, b'{', b'"', ..] | [b'G', b'G', b'U', b'F', ..] => {
+            return Err(ImportError::Checkpoint);
+        }
+        [0x80] | [0x80, 2..=9, ..] => Format::Pickle,
+        [0x1f, 0x8b, ..] => Format::Gzip,
+        [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Format::Zstd,
+        [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => {
+            torch_save_offset(head).map_or(Format::Zip, Format::TorchSave)
+        }
+        _ if OLD_PICKLES.iter().any(|start| head.starts_with(start)) || names_a_class(head) => Format::Pickle,
+        _ if text.starts_with(b"{") || text.starts_with(b"[") => Format::Json,
+        _ if text.starts_with(b"<") => Format::Html,
+        _ => return Err(refusal(head, text)),
+    })
+}
+
+fn refusal(head: &[u8], text: &[u8]) -> ImportError {
+    let find =
+        |table: &[(&[u8], &'static str)]| table.iter().find(|row| head.starts_with(row.0)).map(|row| row.1);
+    if head.is_empty() {
+        ImportError::EmptyFile
+    } else if text.starts_with(b"version https://git-lfs") {
+        ImportError::LfsPointer
+    } else if let [0xef, 0xbf, 0xbd, 2..=5, ..] | [0xc2, 0x80, 2..=5, ..] | [0xe2, 0x82, 0xac, 2..=5, ..] =
+        head
+    {
+        ImportError::Damaged("it is a pickle that was saved as text, which changed its bytes".into())
+    } else if let Some(kind) = find(&UNSUPPORTED) {
+        ImportError::Unsupported(kind)
+    } else {
+        ImportError::Foreign(find(&FOREIGN).unwrap_or_else(|| plain_kind(head)).into())
+    }
+}
+
+fn plain_kind(head: &[u8]) -> &'static str {
+    if head.iter().all(|&byte| byte == 0) {
+        "filled with zero bytes, as an unfinished copy can be"
+    } else if head.iter().all(|byte| byte.is_ascii_whitespace() || !byte.is_ascii_control()) {
+        "plain text"
+    } else {
+        "binary data in an unknown format"
+    }
+}
+
+fn is_tar(head: &[u8]) -> bool {
+    const MAGIC_OFFSET: usize = 257;
+    head.get(MAGIC_OFFSET..)
+        .is_some_and(|rest| rest.starts_with(b"ustar\0") || rest.starts_with(b"ustar  \0"))
+}
+
+/// The `GLOBAL` opcode, its module and name, and what a pickler writes next.
+fn names_a_class(head: &[u8]) -> bool {
+    let is_name = |line: &[u8]| {
+        !line.is_empty() && line.iter().all(|&c| c.is_ascii_alphanumeric() || b"._".contains(&c))
+    };
+    let lines: Vec<_> = head.splitn(3, |&byte| byte == b'\n').collect();
+    matches!(lines[..], [[b'c', module @ ..], name, [b'(' | b')' | b'q', ..] | [b'p', b'0'..=b'9', ..]] if is_name(module) && is_name(name))
+}
+
+/// A zip must be stored before it can be opened, and a checkpoint can take gigabytes. But PyTorch's
+/// writer puts the pickle first, and signs it with a field of padding.
+fn torch_save_offset(head: &[u8]) -> Option<usize> {
+    let (header, rest) = head.split_first_chunk::<30>()?;
+    let field = |offset: usize| usize::from(u16::from_le_bytes([header[offset], header[offset + 1]]));
+    let (method, name_length, extra_length) = (field(8), field(26), field(28));
+    let (name, extra) = rest.split_at_checked(name_length)?;
+    let is_signed = extra.get(..extra_length)?.windows(2).any(|pair| pair == b"FB");
+    (method == 0 && name.ends_with(b"/data.pkl") && is_signed)
+        .then_some(header.len() + name_length + extra_length)
+}
