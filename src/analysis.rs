@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::io::Read;
 use std::sync::OnceLock;
 
-use crate::classify::{Classification, Classifier, Code, Labels, Rules};
+use crate::classify::{Classification, Classifier, Code, Labels, Layer, Layers, Rules};
 use crate::import::{self, ImportError, Limits};
 use crate::model::{Action, Device, DeviceId, EventId, FrameId, Id, Moment, Snapshot, StackId};
 use crate::timeline::{Bands, Timeline};
@@ -20,6 +20,7 @@ pub struct Analysis {
     pub(crate) labels: Labels,
     /// One for each of the snapshot's devices.
     results: Vec<DeviceResults>,
+    layers: OnceLock<Layers>,
 }
 
 #[derive(Debug)]
@@ -48,7 +49,7 @@ impl Analysis {
             DeviceResults { timeline, classification, ooms, bands: OnceLock::new() }
         };
         let results = snapshot.devices.iter().map(analyse).collect();
-        Self { snapshot, code, labels: rules.labels().clone(), results }
+        Self { snapshot, code, labels: rules.labels().clone(), results, layers: OnceLock::new() }
     }
 
     pub(crate) fn devices(&self) -> impl DoubleEndedIterator<Item = DeviceView<'_>> {
@@ -82,6 +83,11 @@ impl Analysis {
     /// The location of the line that stands for a stack.
     pub(crate) fn site_location(&self, stack: StackId) -> Option<String> {
         self.code.site(stack).map(|frame| self.location(frame))
+    }
+
+    /// The kind of layer that a stack allocates for; none outside the model.
+    pub(crate) fn layer(&self, stack: StackId) -> Option<Layer> {
+        self.layers.get_or_init(|| Layers::new(&self.snapshot.stacks, &self.code)).of(stack)
     }
 
     /// Roughly what it occupies, with the indexes that views build on demand.

@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::printable;
 use crate::analysis::DeviceView;
+use crate::classify::Layer;
 use crate::model::{EventId, Id};
 
 #[derive(Serialize)]
@@ -22,6 +23,7 @@ struct Row<'a> {
     step: Option<u32>,
     phase: Option<&'static str>,
     location: &'a str,
+    layer: Option<Layer>,
 }
 
 pub fn write(view: DeviceView, out: impl Write) -> io::Result<()> {
@@ -46,6 +48,7 @@ pub fn write(view: DeviceView, out: impl Write) -> io::Result<()> {
             step: classification.step_at(allocation.born).map(|step| step.number),
             phase: classification.phases.at(allocation.born).map(|span| span.phase.key()),
             location: &locations[allocation.stack.index()],
+            layer: analysis.layer(allocation.stack),
         };
         writer.serialize(row).map_err(|error| match error.into_kind() {
             csv::ErrorKind::Io(cause) => cause,
