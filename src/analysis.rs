@@ -6,6 +6,7 @@ use std::sync::OnceLock;
 
 use crate::classify::{Classification, Classifier, Code, Labels, Layer, Layers, Rules};
 use crate::import::{self, ImportError, Limits};
+use crate::memo::Memo;
 use crate::model::{Action, Device, DeviceId, EventId, FrameId, Id, Moment, Snapshot, StackId};
 use crate::timeline::{Bands, Timeline};
 
@@ -30,6 +31,7 @@ struct DeviceResults {
     ooms: Vec<EventId>,
     /// Only charts need it.
     bands: OnceLock<Bands>,
+    memo: Memo,
 }
 
 impl Analysis {
@@ -46,7 +48,7 @@ impl Analysis {
             let timeline = Timeline::new(&snapshot, device);
             let classification = classifier.classify(device, &timeline);
             let ooms = device.events.of_kind(&[Action::Oom]).collect();
-            DeviceResults { timeline, classification, ooms, bands: OnceLock::new() }
+            DeviceResults { timeline, classification, ooms, bands: OnceLock::new(), memo: Memo::default() }
         };
         let results = snapshot.devices.iter().map(analyse).collect();
         Self { snapshot, code, labels: rules.labels().clone(), results, layers: OnceLock::new() }
@@ -93,7 +95,7 @@ impl Analysis {
     /// Roughly what it occupies, with the indexes that views build on demand.
     pub(crate) fn memory_bytes(&self) -> u64 {
         const PER_EVENT: usize = 36;
-        const PER_ALLOCATION: usize = 150;
+        const PER_ALLOCATION: usize = 150 + Memo::CAPACITY * 16;
         const PER_FRAME: usize = 200;
         let stacks = &self.snapshot.stacks;
         let stack_bytes: usize = stacks.stacks.values().map(|frames| size_of_val(&**frames)).sum();
@@ -105,13 +107,14 @@ impl Analysis {
     }
 
     fn view(&self, index: usize) -> DeviceView<'_> {
-        let DeviceResults { timeline, classification, ooms, bands } = &self.results[index];
+        let DeviceResults { timeline, classification, ooms, bands, memo } = &self.results[index];
         DeviceView {
             analysis: self,
             device: &self.snapshot.devices[index],
             timeline,
             classification,
             ooms,
+            memo,
             bands,
         }
     }
@@ -125,6 +128,8 @@ pub(crate) struct DeviceView<'a> {
     pub timeline: &'a Timeline,
     pub classification: &'a Classification,
     pub ooms: &'a [EventId],
+    /// For indexes that views build on first use, of at most a few dozen bytes per allocation each.
+    pub memo: &'a Memo,
     bands: &'a OnceLock<Bands>,
 }
 

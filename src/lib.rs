@@ -16,6 +16,7 @@ mod classify;
 mod cli;
 mod import;
 mod insight;
+mod memo;
 mod model;
 mod render;
 mod server;

@@ -1,11 +1,13 @@
 //! Turns an analysis into reports, pictures and exports.
 
+pub mod chart;
 pub mod csv;
 mod document;
 mod headline;
 pub mod palette;
 mod report;
 mod summary;
+pub mod view;
 
 pub use document::{Align, Document, Markup, Table, printable};
 pub use headline::headline;
