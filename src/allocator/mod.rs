@@ -1,5 +1,14 @@
-//! The rules of PyTorch's caching allocator.
+//! The rules of PyTorch's caching allocator, and a model of it that replays requests.
 
+mod caching;
+mod policy;
+mod replay;
 mod sizing;
+mod spans;
+#[cfg(test)]
+mod tests;
 
+pub use policy::Policy;
+pub use replay::{Call, OldSegment, Outcome, Request, Script};
 pub use sizing::{SMALL_SEGMENT_BYTES, Sizing};
+pub use spans::PoolKey;

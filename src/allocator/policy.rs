@@ -1,0 +1,69 @@
+//! The settings under which a model of the allocator runs.
+
+use super::{SMALL_SEGMENT_BYTES, Sizing};
+use crate::model::{MIB, Segment, Settings, SizeClass};
+
+const LARGE_SEGMENT_BYTES: u64 = 20 * MIB;
+const NON_SPLIT_ROUNDING_BYTES: u64 = 20 * MIB;
+/// From this size on, a request gets a segment of its own.
+const OWN_SEGMENT_FROM_BYTES: u64 = 10 * MIB;
+
+#[derive(Clone, Debug)]
+pub struct Policy {
+    pub sizing: Sizing,
+    pub is_expandable: bool,
+    pub max_split_bytes: Option<u64>,
+    /// How much larger than a request a block may be, where the block is never split.
+    pub non_split_rounding_bytes: u64,
+    /// What the driver hands out in all. None for no limit.
+    pub capacity_bytes: Option<u64>,
+    /// Among equal free blocks, PyTorch took the lowest address until about 2.13, and the oldest segment since.
+    pub prefers_oldest_segment: bool,
+    large_segment_bytes: u64,
+}
+
+impl Policy {
+    /// The final segments tell how the back end pads requests.
+    pub fn new(settings: &Settings, segments: &[Segment]) -> Self {
+        let configured = |key| configured_bytes(&settings.config, key);
+        Self {
+            sizing: Sizing::infer(settings, segments),
+            is_expandable: settings.expandable_segments,
+            max_split_bytes: settings.max_split_bytes,
+            non_split_rounding_bytes: configured("max_non_split_rounding_mb")
+                .unwrap_or(NON_SPLIT_ROUNDING_BYTES),
+            capacity_bytes: None,
+            prefers_oldest_segment: false,
+            large_segment_bytes: configured("large_segment_size_mb").unwrap_or(LARGE_SEGMENT_BYTES),
+        }
+    }
+
+    pub fn within(&self, capacity_bytes: u64) -> Self {
+        Self { capacity_bytes: Some(capacity_bytes), ..self.clone() }
+    }
+
+    /// The unit in which an expandable segment grows.
+    pub(super) fn page_bytes(&self, class: SizeClass) -> u64 {
+        match class {
+            SizeClass::Small => SMALL_SEGMENT_BYTES,
+            SizeClass::Large => self.large_segment_bytes,
+        }
+    }
+
+    /// The size of the ordinary segment that a miss reserves.
+    pub(super) fn segment_bytes(&self, rounded_bytes: u64) -> u64 {
+        let shared_bytes = self.page_bytes(Sizing::class(rounded_bytes));
+        if rounded_bytes < OWN_SEGMENT_FROM_BYTES.min(shared_bytes) {
+            shared_bytes
+        } else {
+            rounded_bytes.next_multiple_of(SMALL_SEGMENT_BYTES)
+        }
+    }
+}
+
+/// Some settings show only inside the text of `PYTORCH_CUDA_ALLOC_CONF`.
+fn configured_bytes(config: &str, key: &str) -> Option<u64> {
+    let mut pairs = config.split(',').filter_map(|pair| pair.split_once(':'));
+    let mebibytes: u32 = pairs.find(|(name, _)| name.trim() == key)?.1.trim().parse().ok()?;
+    (mebibytes > 0).then(|| u64::from(mebibytes) * MIB)
+}
