@@ -18,6 +18,8 @@ mod import;
 mod insight;
 mod memo;
 mod model;
+#[cfg(test)]
+mod properties;
 mod render;
 mod server;
 mod store;

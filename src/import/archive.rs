@@ -15,12 +15,17 @@ const MAX_TAR_HEADER_BYTES: u64 = 16 << 20;
 /// Takes a file's path and content.
 pub type Visit<'a> = dyn FnMut(&str, &mut dyn Read) -> ControlFlow<()> + 'a;
 
-pub fn visit_tar(input: Input, visit: &mut Visit) -> Result<(), ImportError> {
+pub fn visit_tar(
+    input: Input,
+    count_entry: impl Fn() -> Result<(), ImportError>,
+    visit: &mut Visit,
+) -> Result<(), ImportError> {
     let bytes_left = Cell::new(MAX_TAR_HEADER_BYTES);
     let refusal = || ImportError::Damaged("a header of its tar archive never ends".into());
     let mut archive =
         tar::Archive::new(Metered { source: Unending(input), bytes_left: &bytes_left, refusal });
     for entry in archive.entries()? {
+        count_entry()?;
         let mut entry = entry?;
         bytes_left.set(entry.size().saturating_add(MAX_TAR_HEADER_BYTES));
         let path = String::from_utf8_lossy(&entry.path_bytes()).into_owned();
@@ -35,7 +40,11 @@ pub fn visit_tar(input: Input, visit: &mut Visit) -> Result<(), ImportError> {
 }
 
 /// A zip's directory stands at its end, so it goes to a temporary file first.
-pub fn visit_zip(mut input: Input, visit: &mut Visit) -> Result<(), ImportError> {
+pub fn visit_zip(
+    mut input: Input,
+    count_entry: impl Fn() -> Result<(), ImportError>,
+    visit: &mut Visit,
+) -> Result<(), ImportError> {
     let mut file = tempfile::tempfile().map_err(ImportError::Io)?;
     while let bytes @ [_, ..] = input.fill_buf()? {
         let count = bytes.len();
@@ -48,6 +57,7 @@ pub fn visit_zip(mut input: Input, visit: &mut Visit) -> Result<(), ImportError>
         error => zip_error(error),
     })?;
     for index in 0..archive.len() {
+        count_entry()?;
         let mut entry = archive.by_index(index).map_err(zip_error)?;
         let path = String::from_utf8_lossy(entry.name_raw()).into_owned();
         if entry.is_file() && !is_hidden(&path) && visit(&path, &mut Content(&mut entry)).is_break() {

@@ -87,17 +87,16 @@ impl<'a> Unpacker<'a> {
     }
 
     fn archive(&self, format: Format, input: Input, visit: &mut Visit) -> Result<(), ImportError> {
-        let mut counted = |path: &str, content: &mut dyn Read| {
+        let count_entry = || {
             self.files.set(self.files.get() + 1);
-            if self.files.get() > MAX_FILES { ControlFlow::Break(()) } else { visit(path, content) }
+            if self.files.get() > MAX_FILES { Err(ImportError::TooManyFiles(MAX_FILES)) } else { Ok(()) }
         };
         match format {
-            Format::Zip => {
-                archive::visit_zip(input, &mut |path, content| counted(path, &mut self.metered(content)))?
-            }
-            _ => archive::visit_tar(input, &mut counted)?,
+            Format::Zip => archive::visit_zip(input, count_entry, &mut |path, content| {
+                visit(path, &mut self.metered(content))
+            }),
+            _ => archive::visit_tar(input, count_entry, visit),
         }
-        if self.files.get() > MAX_FILES { Err(ImportError::TooManyFiles(MAX_FILES)) } else { Ok(()) }
     }
 }
 

@@ -3,7 +3,8 @@
 
 use foldhash::{HashMap, HashSet};
 
-use crate::model::{Action, Block, BlockState, Bytes, DetailsId, Device, Event, Moment, StackId};
+use super::faults::Faults;
+use crate::model::{Action, Block, BlockState, DetailsId, Device, Event, Moment, StackId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Allocation {
@@ -56,8 +57,8 @@ impl Allocation {
     }
 }
 
-/// All allocations in order of birth, and warnings on what did not add up.
-pub(super) fn rebuild(device: &Device) -> (Vec<Allocation>, Vec<String>) {
+/// All allocations in order of birth, and what did not add up.
+pub(super) fn rebuild(device: &Device) -> (Vec<Allocation>, Faults) {
     let events = &device.events;
     let mut pairing = Pairing {
         records_releases: events.len() == 1 || events.action.contains(&Action::FreeRequested),
@@ -73,10 +74,16 @@ pub(super) fn rebuild(device: &Device) -> (Vec<Allocation>, Vec<String>) {
         }
     }
     pairing.reconcile(device.segments.iter().flat_map(|segment| &segment.blocks), events.end());
-    let warnings = pairing.faults.sentences(device);
     let mut allocations = pairing.traced;
     allocations.splice(..0, pairing.old);
-    (allocations, warnings)
+    (allocations, pairing.faults)
+}
+
+/// The final state's blocks alone, as if there were no trace.
+pub(super) fn at_dump(device: &Device) -> Vec<Allocation> {
+    let mut pairing = Pairing::default();
+    pairing.reconcile(device.segments.iter().flat_map(|segment| &segment.blocks), Moment::START);
+    pairing.old
 }
 
 /// What an address last held.
@@ -155,6 +162,8 @@ impl Pairing {
                 if allocation.stack == StackId::EMPTY {
                     allocation.stack = block.stack;
                 }
+                let is_revived = allocation.released != Moment::NEVER && block.state == BlockState::Allocated;
+                self.faults.revived_blocks += usize::from(is_revived);
                 confirmed.insert(block.address);
             } else if tenant.is_some() {
                 self.faults.unexplained_blocks += 1;
@@ -181,31 +190,5 @@ impl Pairing {
                 None => {}
             }
         }
-    }
-}
-
-#[derive(Default)]
-struct Faults {
-    unfreed_reuses: usize,
-    repeated_frees: usize,
-    unexplained_blocks: usize,
-    /// The sizes of allocations that are never freed, yet missing from the final state.
-    vanished: Vec<u64>,
-}
-
-impl Faults {
-    fn sentences(&self, device: &Device) -> Vec<String> {
-        let vanished_bytes = Bytes(self.vanished.iter().sum());
-        let skipped = "Record without skip_actions";
-        [
-            (self.unfreed_reuses, format!("allocations take an address that was never freed, so frees are missing and the levels cannot be known. {skipped}")),
-            (self.repeated_frees, format!("frees find their address already free, so allocations are missing and the levels cannot be known. {skipped}")),
-            (self.unexplained_blocks, "blocks of the final state lie at addresses that the trace leaves free, and are not counted".to_owned()),
-            (self.vanished.len(), format!("allocations ({vanished_bytes}) are never freed in the trace, yet the final state lists their blocks as free. The trace may have been cut short")),
-        ]
-        .into_iter()
-        .filter(|&(count, _)| count > 0)
-        .map(|(count, fault)| format!("{}: {count} {fault}.", device.id))
-        .collect()
     }
 }

@@ -6,6 +6,7 @@
 mod allocations;
 mod bands;
 mod block_sizes;
+mod faults;
 mod level;
 mod pyramid;
 mod segments;
@@ -41,6 +42,8 @@ pub struct Timeline {
     pub end: Moment,
     /// Whole sentences on where the trace contradicts itself or the final state.
     pub warnings: Vec<String>,
+    has_history: bool,
+    has_reserved: bool,
     /// The allocation that is born or dies at each change of `requested`.
     changes: Vec<AllocationId>,
     deaths: Pyramid<Moment>,
@@ -49,23 +52,43 @@ pub struct Timeline {
 impl Timeline {
     pub fn new(snapshot: &Snapshot, device: &Device) -> Self {
         let end = device.events.end();
-        let (mut allocations, warnings) = allocations::rebuild(device);
-        let (segments, reserved) = if snapshot.source.has_segments() {
-            let segments = segments::rebuild(device, &snapshot.details);
-            block_sizes::fill_in(
-                &mut allocations,
-                &segments,
-                &Sizing::infer(&snapshot.settings, &device.segments),
-            );
-            let reserved = segments::reserved(&segments);
-            (segments, reserved)
-        } else {
-            (Vec::new(), Level::from_steps(device.stated_reserved.iter().copied()))
-        };
+        let (mut allocations, faults) = allocations::rebuild(device);
+        let mut warnings = faults.contradictions(device);
+        let mut has_history = end > Moment::START.next();
+        let mut has_reserved = !device.stated_reserved.is_empty();
+        let mut reserved = Level::from_steps(device.stated_reserved.iter().copied());
+        let mut segments = Vec::new();
+        if snapshot.source.has_segments() {
+            if let Some(warning) = faults.unknown_levels(device, &allocations) {
+                (allocations, warnings, has_history) = (allocations::at_dump(device), vec![warning], false);
+            }
+            let entries_match;
+            (segments, entries_match) = segments::rebuild(device, &snapshot.details);
+            let sizing = Sizing::infer(&snapshot.settings, &device.segments);
+            block_sizes::fill_in(&mut allocations, &segments, &sizing);
+            reserved = segments::reserved(&segments);
+            has_reserved = !segments.is_empty();
+            if has_history && (!entries_match || segments::lacks_reservations(&segments, &allocations)) {
+                (reserved, has_reserved) = (Level::from_steps([(end, reserved.at(end))]), false);
+                warnings.push(faults::unknown_reserved(device));
+            }
+        }
         let (allocated, _) = Level::of_allocations(&allocations, end, |a| (a.released, a.block_bytes));
         let (requested, changes) = Level::of_allocations(&allocations, end, |a| (a.died, a.size_bytes));
         let deaths = Pyramid::new(allocations.iter().map(|allocation| allocation.died).collect());
-        Self { allocations, segments, requested, allocated, reserved, end, warnings, changes, deaths }
+        Self {
+            allocations,
+            segments,
+            requested,
+            allocated,
+            reserved,
+            end,
+            warnings,
+            has_history,
+            has_reserved,
+            changes,
+            deaths,
+        }
     }
 
     /// The most requested bytes alive at once, at the first moment when they are.
@@ -73,9 +96,16 @@ impl Timeline {
         self.requested.peak_in(Moment::START..=self.end)
     }
 
-    /// False for a file with segments alone, or with the one event that `enabled="state"` leaves.
+    /// False for a file with segments alone, with the one event that `enabled="state"` leaves, or with
+    /// a trace that lacks too much to give levels. The timeline then holds the state at the dump.
     pub fn has_history(&self) -> bool {
-        self.end > Moment::START.next()
+        self.has_history
+    }
+
+    /// False where the format states no reserved bytes, or the trace lacks entries for segments.
+    /// `reserved` is then 0 up to the dump.
+    pub fn has_reserved(&self) -> bool {
+        self.has_reserved
     }
 
     pub fn ids(&self) -> impl DoubleEndedIterator<Item = AllocationId> + ExactSizeIterator + use<> {
@@ -106,7 +136,17 @@ impl Timeline {
 
     /// Every birth and death in order, with its moment.
     pub fn changes(&self) -> impl Iterator<Item = (Moment, AllocationId)> {
-        self.requested.change_moments().iter().copied().zip(self.changes.iter().copied())
+        self.changes_between(Moment::START, self.end)
+    }
+
+    /// The births and deaths that the events between two moments cause.
+    pub fn changes_between(
+        &self,
+        start: Moment,
+        end: Moment,
+    ) -> impl Iterator<Item = (Moment, AllocationId)> {
+        let changes = self.requested.changes_by(start)..self.requested.changes_by(end);
+        changes.map(|change| (self.requested.change_moments()[change], self.changes[change]))
     }
 
     fn born_by(&self, moment: Moment) -> usize {

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::Level;
+use super::{Allocation, Level};
 use crate::allocator::SMALL_SEGMENT_BYTES;
 use crate::model::{
     Action, Details, DetailsId, Device, Event, Interner, MIB, Moment, PoolId, SizeClass, StackId,
@@ -65,7 +65,8 @@ impl SegmentLife {
     }
 }
 
-pub(super) fn rebuild(device: &Device, details: &Interner<DetailsId, Details>) -> Vec<SegmentLife> {
+/// The lives in order of birth, and whether each entry matched the state after it.
+pub(super) fn rebuild(device: &Device, details: &Interner<DetailsId, Details>) -> (Vec<SegmentLife>, bool) {
     let mut open: BTreeMap<u64, SegmentLife> = BTreeMap::new();
     for segment in &device.segments {
         let life = SegmentLife {
@@ -81,25 +82,46 @@ pub(super) fn rebuild(device: &Device, details: &Interner<DetailsId, Details>) -
         };
         open.insert(life.address, life);
     }
-    let mut lives = Vec::new();
+    let (mut lives, mut entries_match) = (Vec::new(), true);
     let kinds = [Action::SegmentAlloc, Action::SegmentMap, Action::SegmentFree, Action::SegmentUnmap];
     for id in device.events.of_kind(&kinds).rev() {
         let (event, moment) = (device.events.get(id), Moment::after(id));
         let range = event.address..event.address.saturating_add(event.size_bytes);
         // A range that is returned here and still open was reserved again by an event that is missing.
         let reserved = cut(&mut open, range);
+        let is_return = matches!(event.action, Action::SegmentFree | Action::SegmentUnmap);
+        let reserved_bytes: u64 = reserved.iter().map(|life| life.size_bytes).sum();
+        entries_match &= reserved_bytes == if is_return { 0 } else { event.size_bytes };
         lives.extend(reserved.into_iter().map(|life| SegmentLife {
             born: moment,
             stack: event.stack,
             ..life
         }));
-        if matches!(event.action, Action::SegmentFree | Action::SegmentUnmap) {
+        if is_return {
             open.insert(event.address, SegmentLife::returned_by(event, details[event.details], moment));
         }
     }
     lives.extend(open.into_values());
     lives.sort_by_key(|life| (life.born, life.address));
-    lives
+    (lives, entries_match)
+}
+
+/// Whether a trace that reserves nothing shows that it must have.
+pub(super) fn lacks_reservations(lives: &[SegmentLife], allocations: &[Allocation]) -> bool {
+    let (Some(first), Some(last)) = (allocations.first(), lives.last()) else { return false };
+    if last.born != Moment::START {
+        return false;
+    }
+    // All were there at the start, so they are in order of address.
+    let is_homeless = |allocation: &Allocation| {
+        let before = &lives[..lives.partition_point(|life| life.address <= allocation.address)];
+        before
+            .last()
+            .is_none_or(|life| life.end_address() <= allocation.address || life.died <= allocation.born)
+    };
+    // A segment has a stack only if it was reserved while recording, and this trace begins with no block.
+    let began_empty = !first.is_older_than_trace() && lives.iter().any(|life| life.stack != StackId::EMPTY);
+    began_empty || allocations.iter().any(is_homeless)
 }
 
 /// Takes out whatever lies within the range.

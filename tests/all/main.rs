@@ -2,5 +2,10 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod formats;
 mod harness;
+mod limits;
+mod public;
+mod refusals;
+mod samples;
 mod uploads;

@@ -74,7 +74,7 @@ fn shape(head: &[u8]) -> Shape {
     if head.starts_with(b"[{") && memchr::memmem::find(&head, b"\"ph\":").is_some() {
         return Shape::TraceEvents;
     }
-    if !head.starts_with(b"[[") {
+    if !head.starts_with(b"[[") || head.starts_with(b"[[[") {
         return Shape::Tree;
     }
     match memchr::memchr(b']', &head).map(|end| &head[end..]) {

@@ -1,0 +1,154 @@
+//! Each limit, tried on the real program under a cap on memory and processor time.
+
+#![cfg(target_os = "linux")]
+
+use std::io::Write;
+use std::process::{Command, Stdio};
+
+use crate::samples::{clean, gzip, sample, tar, zip, zstd};
+
+const CAPS: &str = "ulimit -d 262144 && ulimit -t 20 && exec \"$@\"";
+/// A lower limit than the default shows the same in an unoptimised build's time.
+const FEW_VALUES: &str = "--max-extra-values=100000";
+
+/// An event whose dict is in memo slot 0.
+const EVENT: &[u8] = b"}q\0(\x8c\x06action\x8c\x05alloc\x8c\x04addrK\x01\x8c\x04sizeK\x01u";
+const FRAME: &[u8] = b"}q\0(\x8c\x04name\x8c\x01f\x8c\x08filename\x8c\x04a.py\x8c\x04lineK\x01u";
+const TRACES: &[u8] = b"\x80\x04}\x8c\x0ddevice_traces]";
+
+/// Feeds `start`, then `again` for as long as the program reads. Gives its exit code and message.
+fn feed(option: &str, start: &[u8], again: &[u8]) -> (Option<i32>, String) {
+    let mut child = Command::new("sh")
+        .args(["-c", CAPS, "sh", env!("CARGO_BIN_EXE_vramscope"), "report", "-", option])
+        .stdin(Stdio::piped())
+        .stdout(Stdio::null())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let mut input = child.stdin.take().unwrap();
+    let chunk = again.repeat(1 + 65536 / again.len().max(1));
+    if input.write_all(start).is_ok() {
+        while !chunk.is_empty() && input.write_all(&chunk).is_ok() {}
+    }
+    drop(input);
+    let output = child.wait_with_output().unwrap();
+    (output.status.code(), String::from_utf8(output.stderr).unwrap())
+}
+
+#[track_caller]
+fn assert_refused(option: &str, start: &[u8], again: &[u8], words: &str) {
+    let (code, message) = feed(option, start, again);
+    assert!(code == Some(1) && message.contains(words), "{code:?}: {message}");
+}
+
+#[test]
+fn unpacked_size() {
+    let (option, words) = ("--max-unpacked-size=2MiB", "2.00 MiB on unpacked size");
+    let (endless_bytes, zeros) = (b"\x80\x04\x8e\xff\xff\xff\xff\xff\xff\xff\x7f", vec![0; 1 << 20]);
+    assert_refused(option, endless_bytes, b"\0", words);
+    assert_refused(option, &gzip(endless_bytes), &gzip(&zeros), words);
+    assert_refused(option, &zstd(endless_bytes), &zstd(&zeros), words);
+    let member = [endless_bytes, &zeros[..]].concat();
+    let inner = zip(&[("a", &member)]);
+    assert_refused(
+        option,
+        &zip(&[("a", &zeros), ("b", &zip(&[("c", &member.repeat(3))])), ("d", &inner)]),
+        b"",
+        words,
+    );
+}
+
+#[test]
+fn events() {
+    let (option, words) = ("--max-events=1000", "limit of 1000 events");
+    assert_refused(option, &[TRACES, b"]("].concat(), EVENT, words);
+    assert_refused(option, br#"{"device_traces": [["#, br#"{"action": "alloc"},"#, words);
+    assert_refused(option, b"[", b"[1, 2, 512, 0],", words);
+    assert_refused(option, b"[[", b"1,", words);
+    let memory = br#"{"name": "[memory]", "ts": 1, "args": {"Addr": 1, "Bytes": 1, "Device Type": 0}},"#;
+    assert_refused(option, br#"{"traceEvents": ["#, memory, words);
+    let one_event_shared = [TRACES, b"](", EVENT, &b"h\0".repeat(1000), b"eas."].concat();
+    assert_refused(option, &one_event_shared, b"", words);
+}
+
+#[test]
+fn a_file_at_the_limits_opens() {
+    assert_eq!(feed("--max-events=10", &clean(), b"").0, Some(0));
+    assert_eq!(feed("--max-events=9", &clean(), b"").0, Some(1));
+    assert_eq!(feed(&format!("--max-unpacked-size={}", clean().len()), &gzip(&clean()), b"").0, Some(0));
+    assert_eq!(feed("--max-extra-values=0", &sample("same/unshared.pickle"), b"").0, Some(0));
+}
+
+#[test]
+fn nesting() {
+    let (option, words) = ("--max-nesting=64", "64 levels of nesting");
+    assert_refused(option, b"\x80\x04", b"](", words);
+    assert_refused(option, b"\x80\x04)", b"\x85", words);
+    assert_refused(option, b"", br#"{"a":"#, words);
+    assert_refused(option, b"", b"[", words);
+    assert_refused(option, &(0..70).fold(clean(), |file, _| gzip(&file)), b"", words);
+}
+
+#[test]
+fn values_that_are_no_snapshot() {
+    for again in [&b"]"[..], b"\x94", b"K\x01", b"K\x01a", b"]K\x01a0"] {
+        assert_refused(FEW_VALUES, b"\x80\x04]", again, "100000 extra values");
+    }
+    assert_refused(FEW_VALUES, b"[", b"0,", "100000 extra values");
+}
+
+#[test]
+fn work_multiplied_through_shared_references() {
+    let words = "shared references";
+    let trace = [b"]q\x01(", EVENT, &b"h\0".repeat(5000), b"e"].concat();
+    assert_refused(FEW_VALUES, &[TRACES, b"(", &trace, &b"h\x01".repeat(5000), b"es."].concat(), b"", words);
+
+    let block = b"}q\0(\x8c\x04sizeK\x01\x8c\x05state\x8c\x10active_allocatedu";
+    let segment = b"}q\x01(\x8c\x07addressK\x01\x8c\x0atotal_sizeK\x01\x8c\x06blocks](";
+    let segments =
+        [b"\x80\x04](", &segment[..], block, &b"h\0".repeat(5000), b"eu", &b"h\x01".repeat(5000), b"e."];
+    assert_refused(FEW_VALUES, &segments.concat(), b"", words);
+
+    assert_refused(FEW_VALUES, &[b"\x80\x04]", FRAME, b"a"].concat(), b"h\0a", words);
+}
+
+#[test]
+fn a_cycle_is_never_followed() {
+    assert_refused(FEW_VALUES, b"\x80\x04}q\0\x8c\x08segments]h\0as.", b"", "malformed");
+    assert_refused(FEW_VALUES, b"\x80\x04]q\0K\x01ah\0a.", b"", "other than segments");
+    let beside_a_snapshot =
+        [&clean()[..clean().len() - 1], b"\x8c\x04self]r\xff\xff\0\0K\x01aj\xff\xff\0\0as."].concat();
+    assert_eq!(feed(FEW_VALUES, &beside_a_snapshot, b"").0, Some(0));
+}
+
+#[test]
+fn a_length_field_reserves_nothing() {
+    for opcode in
+        [&b"X"[..], b"B", b"\x8b", b"\x8d\xff\xff\xff\xff", b"\x96\xff\xff\xff\xff", b"\x95\xff\xff\xff\xff"]
+    {
+        assert_refused(
+            FEW_VALUES,
+            &[b"\x80\x04", opcode, b"\xff\xff\xff\x7f\x94"].concat(),
+            b"",
+            "truncated",
+        );
+    }
+    assert_refused(FEW_VALUES, b"\x80\x04]r\xff\xff\xff\xff.", b"", "extra values");
+}
+
+#[test]
+fn text_and_headers_that_never_end() {
+    assert_refused(FEW_VALUES, b"\x80\x02c", b"a", "never ends");
+    assert_refused(FEW_VALUES, b"{\"", b"a", "over the limit of 16.0 MiB");
+    let mut header = tar::Header::new_gnu();
+    header.set_entry_type(tar::EntryType::GNULongName);
+    header.set_size(1 << 32);
+    header.set_cksum();
+    assert_refused(FEW_VALUES, header.as_bytes(), b"a", "never ends");
+}
+
+#[test]
+fn files_in_an_archive() {
+    let header_alone = &tar(&[(".hidden", b"")])[..512];
+    assert_refused(FEW_VALUES, b"", header_alone, "100000 files");
+}

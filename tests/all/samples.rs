@@ -1,0 +1,64 @@
+//! Makes files in each wrapper, and reads them through the library.
+
+use std::io::{Cursor, Write};
+use std::path::Path;
+
+use serde_json::Value;
+use vramscope::{Analysis, ImportError, Limits, Report, Rules};
+
+/// A file under `fixtures/formats`.
+pub fn sample(path: &str) -> Vec<u8> {
+    std::fs::read(Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/formats").join(path)).unwrap()
+}
+
+pub fn clean() -> Vec<u8> {
+    sample("same/protocol-4.pickle")
+}
+
+/// The clean snapshot, to edit.
+pub fn editable() -> Value {
+    serde_json::from_slice(&sample("same/snapshot.json")).unwrap()
+}
+
+pub fn pickled(value: &Value) -> Vec<u8> {
+    serde_pickle::to_vec(value, serde_pickle::SerOptions::new()).unwrap()
+}
+
+pub fn try_report(file: &[u8]) -> Result<Value, ImportError> {
+    let analysis = Analysis::read(file, &Limits::default(), &Rules::default())?;
+    Ok(serde_json::to_value(Report::new(&analysis)).unwrap())
+}
+
+#[track_caller]
+pub fn report(file: &[u8]) -> Value {
+    try_report(file).unwrap()
+}
+
+pub fn gzip(content: &[u8]) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    encoder.write_all(content).unwrap();
+    encoder.finish().unwrap()
+}
+
+pub fn zstd(content: &[u8]) -> Vec<u8> {
+    zstd::encode_all(content, 1).unwrap()
+}
+
+pub fn zip(files: &[(&str, &[u8])]) -> Vec<u8> {
+    let mut writer = zip::ZipWriter::new(Cursor::new(Vec::new()));
+    for (path, content) in files {
+        writer.start_file(*path, zip::write::SimpleFileOptions::default()).unwrap();
+        writer.write_all(content).unwrap();
+    }
+    writer.finish().unwrap().into_inner()
+}
+
+pub fn tar(files: &[(&str, &[u8])]) -> Vec<u8> {
+    let mut builder = tar::Builder::new(Vec::new());
+    for &(path, content) in files {
+        let mut header = tar::Header::new_gnu();
+        header.set_size(content.len() as u64);
+        builder.append_data(&mut header, path, content).unwrap();
+    }
+    builder.into_inner().unwrap()
+}
