@@ -85,6 +85,10 @@ pub struct DeviceChoice {
 }
 
 impl DeviceChoice {
+    pub fn or(self, device: Option<i32>) -> Self {
+        Self { device: self.device.or(device) }
+    }
+
     pub fn pick(self, analysis: &Analysis) -> Result<DeviceView<'_>, Failure> {
         let Some(id) = self.device else { return Ok(analysis.default_device()) };
         analysis.device(DeviceId(id)).ok_or_else(|| {

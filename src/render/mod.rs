@@ -3,8 +3,10 @@
 pub mod chart;
 pub mod csv;
 mod document;
+pub mod export;
 mod headline;
 pub mod palette;
+pub mod picture;
 mod report;
 mod summary;
 pub mod view;

@@ -5,6 +5,7 @@
 
 mod assets;
 mod error;
+mod exports;
 mod headers;
 mod home;
 mod opened;
@@ -41,6 +42,7 @@ fn routes() -> Routes {
         .merge(upload::routes())
         .merge(snapshots::routes())
         .merge(page::routes())
+        .merge(exports::routes())
         .merge(assets::routes())
 }
 

@@ -1,0 +1,51 @@
+//! The colours around the data. They match the page's tokens in `static/css/base.css`.
+
+use serde::Deserialize;
+
+use crate::render::palette::Colour;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, clap::ValueEnum, utoipa::ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Theme {
+    #[default]
+    Light,
+    Dark,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Ink {
+    pub surface: Colour,
+    pub lane: Colour,
+    pub grid: Colour,
+    pub border: Colour,
+    pub text: Colour,
+    pub muted: Colour,
+    pub accent: Colour,
+    pub danger: Colour,
+}
+
+impl Ink {
+    pub fn of(theme: Theme) -> Self {
+        let pick = |light: u32, dark: u32| {
+            let [_, red, green, blue] = if theme == Theme::Light { light } else { dark }.to_be_bytes();
+            Colour(red, green, blue)
+        };
+        Self {
+            surface: pick(0xffffff, 0x1b1e23),
+            lane: pick(0xeceff3, 0x272b32),
+            grid: pick(0xe0e3e9, 0x2c3038),
+            border: pick(0xc4c9d3, 0x454b57),
+            text: pick(0x1a1e26, 0xe6e8ec),
+            muted: pick(0x586070, 0xa0a7b4),
+            accent: pick(0x1d5bd0, 0x82b1ff),
+            danger: pick(0xb72622, 0xff9089),
+        }
+    }
+
+    /// A pale form of a colour, on which text stays readable.
+    pub fn tint(self, colour: Colour) -> Colour {
+        const SHARE: f64 = 0.28;
+        let mix = |over: u8, under: u8| (SHARE * f64::from(over) + (1.0 - SHARE) * f64::from(under)) as u8;
+        Colour(mix(colour.0, self.surface.0), mix(colour.1, self.surface.1), mix(colour.2, self.surface.2))
+    }
+}

@@ -1,0 +1,116 @@
+//! The legend, which is also the breakdown at the cursor.
+
+use super::plot::line_colour;
+use super::scene::{Anchor, Rect, Scene, Type};
+use crate::analysis::DeviceView;
+use crate::model::{Bytes, Percent};
+use crate::render::chart::Chart;
+use crate::render::palette::Colour;
+use crate::render::view::{View, event_of};
+
+pub const WIDTH: i32 = 300;
+const TEXT_SIZE: i32 = 13;
+const TALLEST_ROW: i32 = 27;
+const SHORTEST_ROW: i32 = 16;
+const SWATCH: i32 = 12;
+const NAME_INDENT: i32 = 20;
+const SHARE_WIDTH: i32 = 46;
+const SIZE_WIDTH: i32 = 70;
+
+enum Key {
+    Swatch(Colour),
+    Line(Colour),
+    Dashes(Colour),
+}
+
+struct Row<'a> {
+    key: Key,
+    name: &'a str,
+    bytes: u64,
+}
+
+/// Bands are listed as they are stacked, the top one first.
+pub fn draw(scene: &mut Scene, area: Rect, device: DeviceView, view: &View, chart: &Chart) {
+    let (name, event) = instant(device, chart);
+    let one_event = View { from: Some(event), to: Some(event), x: None, ..view.clone() };
+    let state = Chart::new(device, &one_event, 1);
+    let whole: u64 = state.bands.iter().map(|band| band.bytes[0]).sum();
+    let bands = chart.bands.iter().rev().map(|band| Row {
+        key: Key::Swatch(band.colour),
+        name: &band.name,
+        bytes: state.bands.iter().find(|other| other.key == band.key).map_or(0, |band| band.bytes[0]),
+    });
+    let ink = scene.ink;
+    let lines = chart.lines.iter().map(|line| Row {
+        key: Key::Line(line_colour(line.key, ink)),
+        name: line.name,
+        bytes: state.lines.iter().find(|other| other.key == line.key).map_or(0, |line| line.bytes[0]),
+    });
+    let capacity =
+        chart.capacity_bytes.map(|bytes| Row { key: Key::Dashes(ink.danger), name: "Available", bytes });
+    let (mut bands, levels): (Vec<_>, Vec<_>) = (bands.collect(), lines.chain(capacity).collect());
+
+    let height = area.bottom - area.top;
+    keep_largest(&mut bands, ((height / SHORTEST_ROW) as usize).saturating_sub(levels.len() + 2));
+    let pitch = (height / (bands.len() + levels.len() + 2) as i32).min(TALLEST_ROW);
+    let (mut y, strong) = (area.top, Type::new(TEXT_SIZE, ink.text).bold());
+    scene.text(&name, (area.left, y), Anchor::Start, strong);
+    scene.text(&Bytes(whole).to_string(), (area.right - SHARE_WIDTH, y), Anchor::End, strong);
+    for group in [bands, levels].iter().filter(|group| !group.is_empty()) {
+        scene.horizontal([area.left, area.right], y + pitch / 2 + pitch / 6, ink.grid);
+        y += pitch / 3;
+        for row in group {
+            y += pitch;
+            row.draw(scene, area, y, whole);
+        }
+    }
+}
+
+/// The cursor if the window shows it, else the window's highest state.
+fn instant(device: DeviceView, chart: &Chart) -> (String, i64) {
+    let total = |column: &usize| chart.bands.iter().map(|band| band.bytes[*column]).sum::<u64>();
+    let highest =
+        || (0..chart.events.len()).rev().max_by_key(total).map_or(chart.from, |column| chart.events[column]);
+    let shows_cursor = (chart.from..=chart.to).contains(&chart.cursor.event);
+    let event = if shows_cursor { chart.cursor.event } else { highest() };
+    if !device.timeline.has_history() {
+        return ("In use".to_owned(), event_of(device.timeline.peak().moment));
+    }
+    let name = match event {
+        _ if device.ooms.iter().any(|oom| i64::from(oom.0) == event) => "Out of memory".to_owned(),
+        _ if event == chart.peak.event => "At the peak".to_owned(),
+        -1 => "At the start".to_owned(),
+        _ => format!("At event {event}"),
+    };
+    (name, event)
+}
+
+fn keep_largest(rows: &mut Vec<Row>, count: usize) {
+    while rows.len() > count
+        && let Some(smallest) = (0..rows.len()).min_by_key(|&index| rows[index].bytes)
+    {
+        rows.remove(smallest);
+    }
+}
+
+impl Row<'_> {
+    fn draw(&self, scene: &mut Scene, area: Rect, y: i32, whole: u64) {
+        let (left, right) = (area.left, area.left + SWATCH);
+        match self.key {
+            Key::Swatch(colour) => {
+                scene.rect(Rect { left, top: y - SWATCH / 2, right, bottom: y + SWATCH / 2 }, colour)
+            }
+            Key::Line(colour) => scene.rect(Rect { left, top: y - 1, right, bottom: y + 1 }, colour),
+            Key::Dashes(colour) => scene.dashed([left, right], y, colour),
+        }
+        let muted = Type::new(TEXT_SIZE, scene.ink.muted);
+        let style = if self.bytes == 0 { muted } else { Type::new(TEXT_SIZE, scene.ink.text) };
+        let name = style.fit(self.name, WIDTH - NAME_INDENT - SIZE_WIDTH - SHARE_WIDTH);
+        scene.text(&name, (left + NAME_INDENT, y), Anchor::Start, style);
+        let size = if self.bytes == 0 { "–".to_owned() } else { Bytes(self.bytes).to_string() };
+        scene.text(&size, (area.right - SHARE_WIDTH, y), Anchor::End, style);
+        if matches!(self.key, Key::Swatch(_)) && self.bytes > 0 {
+            scene.text(&Percent { part: self.bytes, whole }.to_string(), (area.right, y), Anchor::End, muted);
+        }
+    }
+}

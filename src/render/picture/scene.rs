@@ -1,0 +1,109 @@
+//! A picture as a list of shapes in whole pixels, from back to front.
+
+use super::font::Face;
+use super::ink::Ink;
+use crate::render::palette::Colour;
+use crate::render::printable;
+
+pub type Point = (i32, i32);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Rect {
+    pub left: i32,
+    pub top: i32,
+    pub right: i32,
+    pub bottom: i32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Anchor {
+    Start,
+    Middle,
+    End,
+}
+
+/// How text is set.
+#[derive(Clone, Copy, Debug)]
+pub struct Type {
+    pub size: i32,
+    pub colour: Colour,
+    pub is_bold: bool,
+}
+
+impl Type {
+    pub fn new(size: i32, colour: Colour) -> Self {
+        Self { size, colour, is_bold: false }
+    }
+
+    pub fn bold(self) -> Self {
+        Self { is_bold: true, ..self }
+    }
+
+    /// In the PNG's font. Those that an SVG names are narrower.
+    pub fn width_of(self, text: &str) -> i32 {
+        Face::new(self.size, self.is_bold).width_of(text)
+    }
+
+    /// The text, with its end cut off if it is wider than `room`.
+    pub fn fit(self, text: &str, room: i32) -> String {
+        let letters = |room| Face::new(self.size, self.is_bold).letters_within(text, room);
+        match text.chars().nth(letters(room)) {
+            None => text.to_owned(),
+            Some(_) => text.chars().take(letters(room - self.size)).chain(['…']).collect(),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum Shape {
+    Rect(Rect, Colour),
+    /// Touching rectangles on one floor, from left to right.
+    Skyline(Vec<Rect>, Colour),
+    /// Joined by horizontal and vertical strokes.
+    Path(Vec<Point>, Colour),
+    Polygon(Vec<Point>, Colour),
+    /// The point is at the middle of the text's height.
+    Text(String, Point, Anchor, Type),
+}
+
+pub struct Scene {
+    pub width: i32,
+    pub height: i32,
+    pub ink: Ink,
+    pub shapes: Vec<Shape>,
+}
+
+impl Scene {
+    pub fn new(width: i32, height: i32, ink: Ink) -> Self {
+        let background = Shape::Rect(Rect { left: 0, top: 0, right: width, bottom: height }, ink.surface);
+        Self { width, height, ink, shapes: vec![background] }
+    }
+
+    pub fn rect(&mut self, rect: Rect, colour: Colour) {
+        if rect.left < rect.right && rect.top < rect.bottom {
+            self.shapes.push(Shape::Rect(rect, colour));
+        }
+    }
+
+    pub fn horizontal(&mut self, [left, right]: [i32; 2], y: i32, colour: Colour) {
+        self.rect(Rect { left, top: y, right, bottom: y + 1 }, colour);
+    }
+
+    pub fn vertical(&mut self, x: i32, [top, bottom]: [i32; 2], colour: Colour) {
+        self.rect(Rect { left: x, top, right: x + 1, bottom }, colour);
+    }
+
+    pub fn dashed(&mut self, [left, right]: [i32; 2], y: i32, colour: Colour) {
+        const DASH: i32 = 5;
+        const PERIOD: usize = 8;
+        for start in (left..right).step_by(PERIOD) {
+            self.horizontal([start, right.min(start + DASH)], y, colour);
+        }
+    }
+
+    pub fn text(&mut self, text: &str, at: Point, anchor: Anchor, style: Type) {
+        // XML allows neither of these two, and they are no control characters.
+        let text = printable(text).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}");
+        self.shapes.push(Shape::Text(text, at, anchor, style));
+    }
+}
