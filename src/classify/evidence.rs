@@ -1,13 +1,15 @@
 //! Everything that the classifier's stages know about one device before they reason.
 
 use super::reading::{Reading, Readings};
-use crate::model::{Action, Device, Id, Snapshot, StackId};
+use super::{Code, Phases, frameworks};
+use crate::model::{Action, Device, FrameId, Id, Phase, Snapshot, StackId};
 use crate::timeline::{Allocation, Timeline};
 
 pub(super) struct Evidence<'a> {
     pub snapshot: &'a Snapshot,
     pub device: &'a Device,
     pub timeline: &'a Timeline,
+    pub code: &'a Code,
     pub readings: &'a Readings,
     /// Whether any `alloc` entry has a stack.
     pub has_stacks: bool,
@@ -21,6 +23,7 @@ impl<'a> Evidence<'a> {
         snapshot: &'a Snapshot,
         device: &'a Device,
         timeline: &'a Timeline,
+        code: &'a Code,
         readings: &'a Readings,
     ) -> Self {
         let events = &device.events;
@@ -32,7 +35,7 @@ impl<'a> Evidence<'a> {
             Action::FreeCompleted
         };
         let mut evidence =
-            Self { snapshot, device, timeline, readings, has_stacks, telling_free: Some(free) };
+            Self { snapshot, device, timeline, code, readings, has_stacks, telling_free: Some(free) };
         let mut freed =
             timeline.allocations.iter().filter(|a| !a.is_older_than_trace() && !a.survives()).peekable();
         if freed.peek().is_some()
@@ -54,7 +57,36 @@ impl<'a> Evidence<'a> {
         self.telling_free.map(|_| self.readings.of(self.free_stack(allocation))).unwrap_or_default()
     }
 
-    fn free_stack(&self, allocation: &Allocation) -> StackId {
+    pub fn site(&self, allocation: &Allocation) -> Option<FrameId> {
+        self.code.site(allocation.stack)
+    }
+
+    /// Whether a block of the final state was made by a model, which must then have weights.
+    pub fn has_seen_forward(&self) -> bool {
+        let mut blocks = self.device.segments.iter().flat_map(|segment| &segment.blocks);
+        blocks.any(|block| self.readings.of(block.stack).phase == Some(Phase::Forward))
+    }
+
+    /// A fused optimizer allocates nothing, and shows only as an annotation.
+    pub fn has_optimizer(&self, phases: &Phases) -> bool {
+        phases.has(Phase::Optimizer) || self.annotated_optimizer().is_some()
+    }
+
+    /// The most tensors that the optimizer is taken to keep per parameter.
+    pub fn states_per_parameter(&self) -> usize {
+        let has_one = |name: &str| {
+            frameworks::ONE_STATE_OPTIMIZERS.iter().any(|known| name.to_lowercase().starts_with(known))
+        };
+        if self.annotated_optimizer().map_or(self.readings.has_one_state_optimizer, has_one) { 1 } else { 2 }
+    }
+
+    fn annotated_optimizer(&self) -> Option<&str> {
+        let mut names =
+            self.device.annotations.iter().map(|annotation| &self.snapshot.stacks.strings[annotation.name]);
+        names.find_map(|name| name.strip_prefix(frameworks::OPTIMIZER_ANNOTATION))
+    }
+
+    pub fn free_stack(&self, allocation: &Allocation) -> StackId {
         allocation.released.event().map_or(StackId::EMPTY, |event| self.device.events.stack[event.index()])
     }
 }

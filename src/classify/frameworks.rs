@@ -107,6 +107,7 @@ pub const PYTHON: &[(&str, &str, Cue)] = &[
     ("/bitsandbytes/nn/modules.py", "_quantize cuda to", Holds(Weights)),
     ("/liger_kernel/ops/fused_linear_", "*_forward", Holds(FusedLossGradient)),
     ("/liger_kernel/chunked_loss/fused_linear_", "forward", Holds(FusedLossGradient)),
+    ("/copy.py", "deepcopy", Holds(Weights)),
     ("", "from_pretrained", Holds(Weights)),
     // Lightning, which runs a whole step inside the optimizer's closure
     ("/lightning", "*batch_to_device move_data_to_device", Holds(DataLoading)),
@@ -166,7 +167,7 @@ pub const PYTHON: &[(&str, &str, Cue)] = &[
     ("", "clip_grad* *gradient_clipping clip_gradients", In(Optimizer)),
     ("", "get_batch *collate* __getitem__ __next__", Holds(DataLoading)),
     ("dataset", "__init__ __iter__", Holds(DataLoading)),
-    ("", "__init__ *init_weight* load_state_dict load_model build_model deepcopy", Perhaps(Setup)),
+    ("", "__init__ *init_weight* load_state_dict load_model build_model", Perhaps(Setup)),
 ];
 
 /// `(part of the C++ name, cue)`.
@@ -189,8 +190,6 @@ pub const DDP_FILE: &str = "/torch/nn/parallel/distributed.py";
 pub const MODULE_CALL_FUNCTION: &str = "_call_impl";
 pub const CONVOLUTION_FUNCTION: &str = "_conv_forward";
 /// Optimizers that keep at most one tensor per parameter. Adam and its kin keep two.
-pub const ONE_STATE_OPTIMIZERS: &[&str] = &["/sgd.py", "/adagrad.py", "/lion", "muon.py"];
-
-/// How `record_function` ranges begin that PyTorch puts around a phase.
-pub const ANNOTATIONS: &[(&str, Phase)] =
-    &[("Optimizer.step#", Optimizer), ("Optimizer.zero_grad#", ZeroGrad)];
+pub const ONE_STATE_OPTIMIZERS: &[&str] = &["sgd", "adagrad", "lion"];
+/// PyTorch puts a `record_function` range around every step, named with this and the optimizer's class.
+pub const OPTIMIZER_ANNOTATION: &str = "Optimizer.step#";

@@ -1,61 +1,81 @@
 //! Classifies the blocks that the trace allocates, by the phase of their birth and what they outlive.
 
-use super::evidence::Evidence;
-use super::{Phases, Reason};
-use crate::model::{Id, Moment, Phase, PhaseSpan};
-use crate::timeline::Allocation;
+use foldhash::HashMap;
 
-pub(super) fn classify(evidence: &Evidence, phases: &Phases, reasons: &mut [Reason]) {
+use super::Reason;
+use super::draft::Draft;
+use crate::model::{AllocationId, Moment, Phase, PhaseSpan, StackId};
+
+/// A loop keeps its last batch and perhaps a prefetched one. More than that is piling up.
+const MOST_BATCHES_KEPT: usize = 2;
+
+pub(super) fn classify(draft: &mut Draft) {
     // Going backwards, each span knows what follows it.
-    let mut next_forward = None;
-    let mut backward_end = None;
-    for &span in phases.spans.iter().rev() {
+    let (mut next_forward, mut backward_end) = (None, None);
+    for &span in draft.phases.spans.iter().rev() {
         match span.phase {
             Phase::Forward => (next_forward, backward_end) = (Some(span.start), None),
             Phase::Backward => backward_end = backward_end.or(Some(span.end)),
             _ => {}
         }
-        let place = Place { evidence, phases, span, next_forward, backward_end };
-        for id in evidence.timeline.born_between(span.start, span.end) {
-            reasons[id.index()] = place.reason(&evidence.timeline[id]);
+        let place = Place { span, next_forward, backward_end: backward_end.unwrap_or(span.end) };
+        for id in draft.born_in(span) {
+            draft.set(id, place.reason(draft, id));
         }
     }
+    set_apart_what_piles_up(draft);
 }
 
-struct Place<'a> {
-    evidence: &'a Evidence<'a>,
-    phases: &'a Phases,
+struct Place {
     span: PhaseSpan,
     next_forward: Option<Moment>,
     /// Hooks that step the optimizer cut one backward into many spans; this is the end of the last.
-    backward_end: Option<Moment>,
+    backward_end: Moment,
 }
 
-impl Place<'_> {
-    fn reason(&self, allocation: &Allocation) -> Reason {
-        let birth = self.evidence.birth(allocation);
-        let outlives_span = allocation.released > self.span.end;
-        let reaches_forward = allocation.released > self.next_forward.unwrap_or(self.span.end);
+impl Place {
+    fn reason(&self, draft: &Draft, id: AllocationId) -> Reason {
+        let allocation = &draft.timeline[id];
+        let birth = draft.evidence.birth(allocation);
+        let outlives = |moment| allocation.released > moment;
+        let is_kept_by_backward = self.span.phase == Phase::Backward && outlives(self.backward_end);
         match birth.holds {
-            Some(Reason::FusedLossGradient) if !outlives_span => return Reason::InForward,
+            // FSDP's sharded gradients are the outputs of its reduce-scatter.
+            Some(Reason::Collective) if is_kept_by_backward => return Reason::OutlivesBackward,
+            Some(Reason::FusedLossGradient) if !outlives(self.span.end) => return Reason::InForward,
             Some(reason) => return reason,
             None => {}
         }
         match self.span.phase {
             Phase::Forward if birth.phase == Some(Phase::User) => Reason::InLoss,
             Phase::Forward => Reason::InForward,
-            Phase::Backward if allocation.released > self.backward_end.unwrap_or(self.span.end) => {
-                Reason::OutlivesBackward
+            Phase::Backward if is_kept_by_backward => Reason::OutlivesBackward,
+            Phase::Backward if draft.evidence.death(allocation).phase == Some(Phase::ZeroGrad) => {
+                Reason::FreedByZeroGrad
             }
             Phase::Backward => Reason::WithinBackward,
-            Phase::Optimizer if outlives_span => Reason::OutlivesOptimizer,
+            Phase::Optimizer if outlives(self.span.end) => Reason::OutlivesOptimizer,
             Phase::Optimizer => Reason::WithinOptimizer,
-            Phase::Setup if reaches_forward => Reason::BuiltInSetup,
+            Phase::Setup if outlives(self.next_forward.unwrap_or(self.span.end)) => Reason::BuiltInSetup,
             Phase::Setup => Reason::SetupScratch,
-            Phase::User | Phase::ZeroGrad if reaches_forward && self.next_forward.is_some() => {
-                Reason::BeforeForward
-            }
+            Phase::User | Phase::ZeroGrad if self.next_forward.is_some_and(outlives) => Reason::BeforeForward,
             Phase::User | Phase::ZeroGrad => Reason::UserScratch,
+        }
+    }
+}
+
+/// A leak in the program's own code is alive when forward begins, like a batch, and is none.
+fn set_apart_what_piles_up(draft: &mut Draft) {
+    let mut survivors: HashMap<(StackId, u64), Vec<AllocationId>> = HashMap::default();
+    for id in draft.timeline.alive_at(draft.timeline.end) {
+        if matches!(draft.reason(id), Reason::BeforeForward | Reason::UserScratch) {
+            survivors.entry((draft.timeline[id].stack, draft.size(id))).or_default().push(id);
+        }
+    }
+    for ids in survivors.into_values() {
+        let span_of = |id: &AllocationId| draft.phases.index_at(draft.timeline[*id].born);
+        if ids.chunk_by(|a, b| span_of(a) == span_of(b)).count() > MOST_BATCHES_KEPT {
+            draft.set_all(ids, Reason::KeptEveryStep);
         }
     }
 }

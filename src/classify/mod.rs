@@ -4,20 +4,31 @@
 //! outlives and which other blocks have its size. `docs/classification.md` explains the stages.
 
 mod code;
+mod draft;
 mod evidence;
 mod frameworks;
+mod gaps;
 mod labels;
 mod layers;
 mod lifetimes;
+mod nests;
+mod old_blocks;
 mod phases;
 mod reading;
 mod reason;
+mod residents;
 mod rules;
+mod sizes;
 mod steps;
+mod structure;
+mod succession;
+mod trained;
+mod workspaces;
 
 use std::ops::Index;
 
 pub use code::{Code, Origin};
+use draft::Draft;
 use evidence::Evidence;
 pub use labels::{Label, Labels};
 pub use layers::{Layer, Layers};
@@ -28,6 +39,9 @@ pub use rules::{Rules, RulesError};
 
 use crate::model::{AllocationId, Category, Device, Id, LabelId, Moment, Snapshot, StackId, Step};
 use crate::timeline::Timeline;
+
+/// The model's shape shows in the first few passes, so those are all that is searched for it.
+const PASSES_EXAMINED: usize = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Verdict {
@@ -78,6 +92,7 @@ impl Index<AllocationId> for Classification {
 /// Holds what is worked out once per stack, for all devices of a snapshot.
 pub struct Classifier<'a> {
     snapshot: &'a Snapshot,
+    code: &'a Code,
     rules: &'a Rules,
     readings: Readings,
     /// For each rule, whether it matches each stack.
@@ -85,22 +100,29 @@ pub struct Classifier<'a> {
 }
 
 impl<'a> Classifier<'a> {
-    pub fn new(snapshot: &'a Snapshot, code: &Code, rules: &'a Rules) -> Self {
+    pub fn new(snapshot: &'a Snapshot, code: &'a Code, rules: &'a Rules) -> Self {
         let matches = rules.rules.iter().map(|rule| rule.matching_stacks(&snapshot.stacks)).collect();
-        Self { snapshot, rules, readings: Readings::new(&snapshot.stacks, code), matches }
+        Self { snapshot, code, rules, readings: Readings::new(&snapshot.stacks, code), matches }
     }
 
     pub fn classify(&self, device: &Device, timeline: &Timeline) -> Classification {
-        let evidence = Evidence::new(self.snapshot, device, timeline, &self.readings);
-        let phases = phases::from_stacks(&evidence);
-        let mut reasons = vec![Reason::Unknown; timeline.allocations.len()];
-        lifetimes::classify(&evidence, &phases, &mut reasons);
+        let evidence = Evidence::new(self.snapshot, device, timeline, self.code, &self.readings);
+        let outline =
+            if evidence.has_stacks { phases::from_stacks(&evidence) } else { structure::phases(timeline) };
+        let phases = gaps::fill(&evidence, &outline);
+
+        let mut draft = Draft::new(&evidence, &phases);
+        lifetimes::classify(&mut draft);
+        workspaces::classify(&mut draft);
+        old_blocks::classify(&mut draft);
+        succession::find_growing_caches(&mut draft);
+        residents::classify(&mut draft);
+        succession::pass_on_parameters(&mut draft);
         let steps = steps::find(&phases, |span| {
-            timeline
-                .born_between(span.start, span.end)
-                .any(|id| reasons[id.index()].category() == Category::Gradients)
+            draft.born_in(span).any(|id| draft.category(id) == Category::Gradients)
         });
-        let verdicts = timeline.allocations.iter().zip(reasons).map(|(allocation, reason)| {
+
+        let verdicts = timeline.allocations.iter().zip(draft.reasons).map(|(allocation, reason)| {
             let stated = self.snapshot.details[allocation.details].category.map(Reason::Stated);
             self.verdict(allocation.stack, stated.unwrap_or(reason))
         });

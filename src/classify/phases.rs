@@ -43,6 +43,12 @@ impl Phases {
         self.spans.iter().copied().filter(move |span| span.phase == phase)
     }
 
+    /// The first span of a phase that starts at the moment or later.
+    pub fn next(&self, phase: Phase, from: Moment) -> Option<PhaseSpan> {
+        let later = &self.spans[self.spans.partition_point(|span| span.start < from)..];
+        later.iter().copied().find(|span| span.phase == phase)
+    }
+
     pub fn has(&self, phase: Phase) -> bool {
         self.of(phase).next().is_some()
     }

@@ -20,8 +20,7 @@ pub struct Reading {
 pub struct Readings {
     by_stack: Vec<Reading>,
     pub uses_ddp: bool,
-    /// The most tensors that the optimizer is taken to keep per parameter.
-    pub states_per_parameter: usize,
+    pub has_one_state_optimizer: bool,
 }
 
 impl Readings {
@@ -31,12 +30,12 @@ impl Readings {
         let reader = Reader { table, code, cues, is_python };
         let files: Vec<_> =
             table.frames.values().map(|frame| normal_path(&table.strings[frame.file])).collect();
-        let mentions = |part: &&str| files.iter().any(|file| file.contains(part));
-        let has_one_state = frameworks::ONE_STATE_OPTIMIZERS.iter().any(mentions) && !mentions(&"adam");
+        let mentions = |part: &str| files.iter().any(|file| file.contains(part));
+        let uses = |optimizer: &&str| mentions(&format!("/{optimizer}"));
         Self {
             by_stack: table.stacks.values().map(|frames| reader.read(frames)).collect(),
-            uses_ddp: mentions(&frameworks::DDP_FILE),
-            states_per_parameter: if has_one_state { 1 } else { 2 },
+            uses_ddp: mentions(frameworks::DDP_FILE),
+            has_one_state_optimizer: frameworks::ONE_STATE_OPTIMIZERS.iter().any(uses) && !uses(&"adam"),
         }
     }
 

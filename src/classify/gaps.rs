@@ -1,0 +1,141 @@
+//! Looks into the program's own code between phases for a forward, an update or a `zero_grad` that
+//! no frame names: hand-written models and optimizers, and traces without stacks.
+
+use foldhash::HashSet;
+
+use super::Phases;
+use super::evidence::Evidence;
+use crate::model::{AllocationId, Moment, Phase, PhaseSpan};
+use crate::timeline::Timeline;
+
+pub(super) fn fill(evidence: &Evidence, phases: &Phases) -> Phases {
+    let timeline = evidence.timeline;
+    let phases = with_unnamed_forwards(timeline, phases);
+    let gaps = Gaps { timeline, parameter_sizes: parameter_sizes(timeline, &phases), phases: &phases };
+    let mut starts = Vec::new();
+    let mut is_after_backward = false;
+    for &span in &phases.spans {
+        starts.push((span.start, span.phase));
+        match span.phase {
+            Phase::Forward | Phase::Setup => is_after_backward = false,
+            Phase::Backward => {
+                is_after_backward = true;
+                if evidence.telling_free.is_none() {
+                    starts.extend(gaps.trailing_zero_grad(span));
+                }
+            }
+            Phase::User if is_after_backward || span.start == Moment::START => {
+                starts.extend(gaps.updates(span))
+            }
+            _ => {}
+        }
+    }
+    Phases::from_starts(starts, timeline.end)
+}
+
+/// Code whose results backward frees is forward, whatever it is called.
+fn with_unnamed_forwards(timeline: &Timeline, phases: &Phases) -> Phases {
+    let mut starts: Vec<_> = phases.spans.iter().map(|span| (span.start, span.phase)).collect();
+    for (index, backward) in phases.spans.iter().enumerate().filter(|(_, span)| span.phase == Phase::Backward)
+    {
+        let is_saved = |&id: &AllocationId| {
+            timeline[id].released > backward.start && timeline[id].released <= backward.end
+        };
+        let saved = |span: &PhaseSpan| timeline.born_between(span.start, span.end).filter(is_saved);
+        let mut earlier =
+            phases.spans[..index].iter().rev().skip_while(|span| span.phase == Phase::ZeroGrad).peekable();
+        let named = earlier.next_if(|span| span.phase == Phase::Forward);
+        // A batch that is moved inside the call to the model is freed by backward too, but is a few blocks.
+        if let Some(user) = earlier.next_if(|span| span.phase == Phase::User)
+            && saved(user).count() > named.map_or(0, |span| saved(span).count())
+            && let Some(first) = saved(user).next()
+        {
+            starts.push((timeline[first].born.previous(), Phase::Forward));
+        }
+    }
+    starts.sort_by_key(|&(start, _)| start);
+    Phases::from_starts(starts, timeline.end)
+}
+
+/// The sizes that backward allocates and that long-lived blocks have too.
+fn parameter_sizes(timeline: &Timeline, phases: &Phases) -> HashSet<u64> {
+    let mut sizes = HashSet::default();
+    let first_forward = phases.of(Phase::Forward).next().map_or(Moment::START, |span| span.start);
+    for backward in phases.of(Phase::Backward).take(super::PASSES_EXAMINED) {
+        let lasting =
+            timeline.alive_at(backward.end).into_iter().filter(|&id| timeline[id].born <= first_forward);
+        let lasting: HashSet<_> = lasting.map(|id| timeline[id].size_bytes).collect();
+        let computed = timeline.born_between(backward.start, backward.end).map(|id| timeline[id].size_bytes);
+        sizes.extend(computed.filter(|size| lasting.contains(size)));
+    }
+    sizes
+}
+
+struct Gaps<'a> {
+    timeline: &'a Timeline,
+    phases: &'a Phases,
+    parameter_sizes: HashSet<u64>,
+}
+
+impl Gaps<'_> {
+    /// An update allocates blocks of the parameters' sizes, and `zero_grad` frees those that backward made.
+    fn updates(&self, gap: PhaseSpan) -> Vec<(Moment, Phase)> {
+        let timeline = self.timeline;
+        let changes: Vec<_> = self.parameter_sized_changes(gap.start, gap.end).collect();
+        let mut starts = Vec::new();
+        let mut done = gap.start;
+        let is_scratch = |&&(moment, id): &&(Moment, AllocationId)| {
+            timeline[id].born > gap.start || (timeline[id].died == moment && !self.is_gradient(id))
+        };
+        let scratch: Vec<_> = changes.iter().filter(is_scratch).collect();
+        let follows_backward = gap.start != Moment::START;
+        if follows_backward
+            && self.covers_model(scratch.iter().map(|&&(_, id)| id))
+            && let Some(&&(last, _)) = scratch.last()
+        {
+            starts.extend([(gap.start, Phase::Optimizer), (last, Phase::User)]);
+            done = last;
+        }
+        let freed = changes
+            .iter()
+            .filter(|&&(moment, id)| moment > done && timeline[id].died == moment && self.is_gradient(id));
+        starts.extend(self.zero_grad(&freed.copied().collect::<Vec<_>>()));
+        starts
+    }
+
+    /// Where frees have no stack of their own, those of `zero_grad` seem to be the last of backward.
+    fn trailing_zero_grad(&self, backward: PhaseSpan) -> Vec<(Moment, Phase)> {
+        let last_birth = self.timeline.born_between(backward.start, backward.end).next_back();
+        let tail = last_birth.map_or(backward.end, |id| self.timeline[id].born);
+        let freed = self.parameter_sized_changes(tail, backward.end).filter(|&(_, id)| self.is_gradient(id));
+        self.zero_grad(&freed.collect::<Vec<_>>())
+    }
+
+    fn zero_grad(&self, frees: &[(Moment, AllocationId)]) -> Vec<(Moment, Phase)> {
+        match frees {
+            [(_, first), .., (last, _)] if self.covers_model(frees.iter().map(|&(_, id)| id)) => {
+                vec![(self.timeline[*first].released.previous(), Phase::ZeroGrad), (*last, Phase::User)]
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    fn parameter_sized_changes(
+        &self,
+        start: Moment,
+        end: Moment,
+    ) -> impl Iterator<Item = (Moment, AllocationId)> {
+        let changes = self.timeline.changes_between(start, end);
+        changes.filter(|&(_, id)| self.parameter_sizes.contains(&self.timeline[id].size_bytes))
+    }
+
+    fn is_gradient(&self, id: AllocationId) -> bool {
+        self.phases.at(self.timeline[id].born).is_none_or(|span| span.phase == Phase::Backward)
+    }
+
+    /// A batch can have the size of one parameter by chance, but not of most.
+    fn covers_model(&self, ids: impl Iterator<Item = AllocationId>) -> bool {
+        let sizes: HashSet<_> = ids.map(|id| self.timeline[id].size_bytes).collect();
+        2 * sizes.len() > self.parameter_sizes.len()
+    }
+}

@@ -1,0 +1,210 @@
+//! Tells long-lived blocks apart by their sizes: one set of the trained sizes is the parameters, and
+//! further sets are gradients and optimizer state. What is left is frozen, or a library's.
+
+use std::cmp::Reverse;
+
+use foldhash::HashSet;
+
+use super::Reason;
+use super::draft::Draft;
+use super::frameworks::CUBLAS_WORKSPACE_BYTES;
+use super::sizes::Sizes;
+use super::trained::{self, Trained};
+use crate::model::{AllocationId, Category, MIB, Phase};
+
+/// A set counts as present with this share of its bytes: unused parameters get no state.
+const WHOLE_SET: f64 = 0.9;
+/// The width of optimizer state against that of the parameters, as `(times, divided by)`: the same,
+/// float32 beside half precision, and 8-bit beside either.
+const STATE_WIDTHS: [(u64, u64); 4] = [(1, 1), (2, 1), (1, 2), (1, 4)];
+/// Two moments and master weights.
+const MOST_WIDER_STATES: usize = 3;
+/// One for the main thread, and one for autograd's.
+const CUBLAS_WORKSPACES: usize = 2;
+/// Up to this size, a block that occurs once is taken for a buffer.
+const LARGEST_BUFFER_BYTES: u64 = 4 * MIB;
+
+pub(super) fn classify(draft: &mut Draft) {
+    let mut pool = Pool::gather(draft);
+    let known = pool.known(draft, Category::Parameters);
+    let lasting = draft
+        .sizes(pool.open.iter().chain(&pool.settled).copied().filter(|&id| pool.may_be_parameter(draft, id)));
+    let trained = trained::find(draft, &lasting, &draft.sizes(pool.residents(draft)));
+
+    // A lone tensor with a gradient is as likely an input under test as a model.
+    if trained.sizes.count() > 1 || !pool.residents(draft).is_empty() {
+        let reason = if trained.is_witnessed { Reason::SizeOfGradient } else { Reason::OneOfCopies };
+        pool.take_parameters(draft, trained.sizes.without(&known), reason);
+        if trained.has_resident_gradients {
+            let known = pool.known(draft, Category::Gradients);
+            pool.take(draft, trained.sizes.without(&known), Reason::NeverReset);
+        }
+        pool.take_state(draft, &trained);
+    }
+    pool.take_remainder(draft, &trained);
+    confirm_gradients(draft, &lasting);
+}
+
+/// The blocks that are alive while the model first runs, and stay.
+struct Pool {
+    /// Those that sizes may yet explain, in the order in which they are taken.
+    open: Vec<AllocationId>,
+    settled: Vec<AllocationId>,
+}
+
+impl Pool {
+    fn gather(draft: &Draft) -> Self {
+        let timeline = draft.timeline;
+        let first_work = draft.phases.of(Phase::Backward).chain(draft.phases.of(Phase::Forward)).next();
+        let alive = timeline.alive_at(first_work.map_or(timeline.end, |span| span.start));
+        let last_forward = draft.phases.of(Phase::Forward).next_back();
+        let stays = |id: AllocationId| {
+            last_forward.is_none_or(|span| timeline[id].released > span.end)
+                || draft.release_phase(id) == Some(Phase::Optimizer)
+        };
+        let (mut open, settled): (Vec<_>, Vec<_>) = alive.into_iter().partition(|&id| {
+            let is_weak = matches!(
+                draft.reason(id),
+                Reason::Unknown | Reason::BuiltInSetup | Reason::BeforeForward | Reason::UserScratch
+            );
+            is_weak && stays(id)
+        });
+        // An optimizer that replaces tensors replaces a parameter after its state.
+        open.sort_by_key(|&id| (timeline[id].born, Reverse(timeline[id].released)));
+        Self { open, settled }
+    }
+
+    fn may_be_parameter(&self, draft: &Draft, id: AllocationId) -> bool {
+        matches!(draft.category(id), Category::Parameters | Category::Other | Category::Inputs)
+    }
+
+    fn known(&self, draft: &Draft, category: Category) -> Sizes {
+        draft.sizes(self.settled.iter().copied().filter(|&id| draft.category(id) == category))
+    }
+
+    fn residents(&self, draft: &Draft) -> Vec<AllocationId> {
+        self.open.iter().copied().filter(|&id| draft.reason(id) == Reason::Unknown).collect()
+    }
+
+    fn take(&mut self, draft: &mut Draft, mut sizes: Sizes, reason: Reason) -> Vec<AllocationId> {
+        let taken: Vec<_> = self.open.extract_if(.., |&mut id| sizes.take(draft.size(id))).collect();
+        draft.set_all(taken.iter().copied(), reason);
+        taken
+    }
+
+    /// A line that makes parameters makes no state: its other blocks are frozen layers or a second model.
+    fn take_parameters(&mut self, draft: &mut Draft, sizes: Sizes, reason: Reason) {
+        let site = |id: AllocationId| draft.evidence.site(&draft.timeline[id]);
+        let mut wanted = sizes.clone();
+        let chosen = self.open.iter().filter(|&&id| wanted.take(draft.size(id)));
+        let sites: HashSet<_> = chosen.filter_map(|&id| site(id)).collect();
+        let siblings: HashSet<_> = self
+            .open
+            .iter()
+            .copied()
+            .filter(|&id| site(id).is_some_and(|site| sites.contains(&site)))
+            .collect();
+        self.take(draft, sizes, reason);
+        let others: Vec<_> = self.open.extract_if(.., |id| siblings.contains(id)).collect();
+        draft.set_all(others, Reason::BuiltInSetup);
+    }
+
+    fn take_state(&mut self, draft: &mut Draft, trained: &Trained) {
+        let at_end = draft.timeline.alive_at(draft.timeline.end).into_iter();
+        let is_new_state = |&id: &AllocationId| draft.category(id) == Category::OptimizerState;
+        let replaces = self.open.iter().any(|&id| draft.release_phase(id) == Some(Phase::Optimizer));
+        // State that has a stack leaves none to look for, unless it only replaces older state.
+        if !replaces && draft.sizes(at_end.filter(is_new_state)).bytes() > trained.sizes.bytes() / 4 {
+            return;
+        }
+        for (times, divisor) in STATE_WIDTHS {
+            let set = trained.sizes.map(|size, count| (size * times / divisor, count));
+            let most = if times > 1 { MOST_WIDER_STATES } else { draft.evidence.states_per_parameter() };
+            for _ in 0..most {
+                if set.share_in(&draft.sizes(self.open.iter().copied())) > WHOLE_SET {
+                    self.take(draft, set.clone(), Reason::CopyOfParameters);
+                }
+            }
+        }
+    }
+
+    fn take_remainder(mut self, draft: &mut Draft, trained: &Trained) {
+        self.open = self.residents(draft);
+        for size in CUBLAS_WORKSPACE_BYTES {
+            let count = draft.sizes(self.open.iter().copied()).count_of(size);
+            if count <= 2 * CUBLAS_WORKSPACES {
+                self.take(draft, std::iter::repeat_n(size, count).collect(), Reason::SizeOfWorkspace);
+            }
+        }
+        self.take_leaked(draft);
+        if draft.evidence.readings.uses_ddp {
+            self.take_buckets(draft, &trained.sizes);
+        }
+        if !draft.evidence.has_seen_forward()
+            && !draft.phases.has(Phase::Forward)
+            && trained.sizes.count() == 0
+        {
+            return;
+        }
+        let left = draft.sizes(self.open.iter().copied());
+        let is_mostly_frozen = left.bytes() > trained.sizes.bytes() / 2;
+        let frozen = left.map(|size, count| {
+            let is_weight = is_mostly_frozen || size <= LARGEST_BUFFER_BYTES || trained.sizes.contains(size);
+            (size, if is_weight { count } else { 0 })
+        });
+        self.take(draft, frozen, Reason::UntrainedResident);
+    }
+
+    /// What every step leaves behind, the steps before the trace left behind too.
+    fn take_leaked(&mut self, draft: &mut Draft) {
+        let mut survivors = draft.timeline.alive_at(draft.timeline.end);
+        survivors.retain(|&id| !draft.timeline[id].is_older_than_trace());
+        let kind = |id: AllocationId| (draft.size(id), draft.timeline[id].stack);
+        survivors.sort_by_key(|&id| kind(id));
+        let span_of = |id: &AllocationId| draft.phases.index_at(draft.timeline[*id].born);
+        let leaked: Vec<(u64, Category)> = survivors
+            .chunk_by(|&a, &b| kind(a) == kind(b))
+            .filter(|ids| span_of(&ids[0]) != span_of(&ids[ids.len() - 1]))
+            .map(|ids| (draft.size(ids[0]), draft.category(ids[0])))
+            .filter(|&(_, category)| {
+                matches!(category, Category::Activations | Category::Other | Category::Inputs)
+            })
+            .collect();
+        self.open.retain(|&id| {
+            let found = leaked.binary_search_by_key(&draft.size(id), |&(size, _)| size);
+            found.inspect(|&index| draft.set(id, Reason::Twin(leaked[index].1))).is_err()
+        });
+    }
+
+    /// DDP's buckets hold as many bytes as the gradients, in blocks of sizes that no layer repeats.
+    fn take_buckets(&mut self, draft: &mut Draft, trained: &Sizes) {
+        let mut largest_first = self.open.clone();
+        largest_first.sort_by_key(|&id| Reverse(draft.size(id)));
+        let mut room = trained.bytes();
+        let mut fits = |size| room.checked_sub(size).inspect(|&left| room = left).is_some();
+        let buckets: Sizes =
+            largest_first.into_iter().map(|id| draft.size(id)).filter(|&size| fits(size)).collect();
+        if buckets.bytes() as f64 > WHOLE_SET * trained.bytes() as f64 {
+            self.take(draft, buckets, Reason::SizeOfBuckets);
+        }
+    }
+}
+
+/// What outlives a backward is a gradient for sure if a parameter has its size. Where the trace ends
+/// inside backward, or stacks do not mark its end, nothing else is.
+fn confirm_gradients(draft: &mut Draft, lasting: &Sizes) {
+    for span in draft.phases.of(Phase::Backward) {
+        let needs_match =
+            lasting.count() > 0 && (span.end == draft.timeline.end || !draft.evidence.has_stacks);
+        for id in draft.born_in(span) {
+            if draft.reason(id) != Reason::OutlivesBackward {
+                continue;
+            }
+            if lasting.contains(draft.size(id)) {
+                draft.set(id, Reason::MatchesParameter);
+            } else if needs_match && draft.evidence.birth(&draft.timeline[id]).holds.is_none() {
+                draft.set(id, Reason::WithinBackward);
+            }
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! A block that takes the place of another inherits its category: fresh parameters from an
+//! out-of-place update, and attention caches that grow by concatenation.
+
+use foldhash::HashMap;
+
+use super::Reason;
+use super::draft::Draft;
+use crate::model::{AllocationId, Category, Moment, Phase};
+
+/// Keys and values.
+const FEWEST_CACHE_BLOCKS: usize = 2;
+
+pub(super) fn pass_on_parameters(draft: &mut Draft) {
+    let timeline = draft.timeline;
+    let is_replaced =
+        |draft: &Draft, id| draft.category(id) == Category::Parameters && !timeline[id].survives();
+    if !timeline.ids().any(|id| is_replaced(draft, id)) {
+        return;
+    }
+    let mut heirs: HashMap<u64, Vec<AllocationId>> = HashMap::default();
+    for (moment, id) in timeline.changes() {
+        let allocation = &timeline[id];
+        if allocation.born == moment {
+            if matches!(
+                draft.reason(id),
+                Reason::OutlivesOptimizer | Reason::BeforeForward | Reason::UserScratch
+            ) {
+                heirs.entry(allocation.size_bytes).or_default().push(id);
+            }
+        } else if is_replaced(draft, id)
+            && let Some(span) = draft.phases.at(moment)
+            && let Some(candidates) = heirs.get_mut(&allocation.size_bytes)
+        {
+            let mut newest_first =
+                std::iter::from_fn(|| candidates.pop_if(|heir| timeline[*heir].born > span.start));
+            if let Some(heir) = newest_first.find(|&heir| timeline[heir].released > span.end) {
+                draft.set(heir, Reason::Successor(Category::Parameters));
+            }
+        }
+    }
+}
+
+/// In generation each forward leaves a set of equal blocks, which the next replaces with as many larger ones.
+pub(super) fn find_growing_caches(draft: &mut Draft) {
+    if draft.phases.has(Phase::Backward) {
+        return;
+    }
+    let timeline = draft.timeline;
+    let mut previous = equal_sets(draft, draft.old(), Moment::START);
+    for span in draft.phases.of(Phase::Forward) {
+        let current = equal_sets(draft, draft.born_in(span), span.end);
+        let next_forward =
+            draft.phases.next(Phase::Forward, span.end).map_or(timeline.end, |next| next.start);
+        previous.retain(|set| {
+            set.iter().all(|&id| timeline[id].released > span.start && timeline[id].released <= next_forward)
+        });
+        for grown in &current {
+            let size = draft.size(grown[0]);
+            let is_ancestor =
+                |set: &&Vec<_>| set.len() == grown.len() && (size / 2..size).contains(&draft.size(set[0]));
+            if let Some(ancestor) = previous.iter().find(is_ancestor) {
+                let unnamed: Vec<_> = ancestor
+                    .iter()
+                    .chain(grown)
+                    .copied()
+                    .filter(|&id| draft.category(id) != Category::KvCache)
+                    .collect();
+                draft.set_all(unnamed, Reason::GrowsEveryStep);
+            }
+        }
+        previous = current;
+    }
+}
+
+/// Those of the blocks that outlast a moment, grouped by size.
+fn equal_sets(
+    draft: &Draft,
+    ids: impl IntoIterator<Item = AllocationId>,
+    after: Moment,
+) -> Vec<Vec<AllocationId>> {
+    let mut kept: Vec<_> = ids.into_iter().filter(|&id| draft.timeline[id].released > after).collect();
+    kept.sort_by_key(|&id| draft.size(id));
+    let sets = kept.chunk_by(|&a, &b| draft.size(a) == draft.size(b));
+    sets.filter(|set| set.len() >= FEWEST_CACHE_BLOCKS).map(<[_]>::to_vec).collect()
+}
