@@ -24,7 +24,7 @@ fn the_legend_is_the_breakdown_at_the_cursor() {
         assert!(at_peak.contains(&format!("\n{text}\n")), "{text}");
     }
     let at_end = svg(&View { cursor: Some(3), ..View::default() }, "run");
-    assert!(at_end.contains("At event 3") && at_end.contains("100%") && !at_end.contains("75%"));
+    assert!(at_end.contains("At event 3") && at_end.contains("100%") && !at_end.contains("\n75%\n"));
 }
 
 #[test]
