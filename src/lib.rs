@@ -30,4 +30,4 @@ pub use classify::{Rules, RulesError};
 #[doc(hidden)]
 pub use cli::main;
 pub use import::{ImportError, Limits};
-pub use render::{DeviceReport, LineReport, Report};
+pub use render::{Budget, DeviceReport, FindingReport, LineReport, Outlook, Report};

@@ -14,6 +14,9 @@ pub enum Failure {
     /// Arguments that parse, but make no sense together.
     #[error("{0}")]
     Usage(String),
+    /// The peak is above `--max-peak`.
+    #[error("{0}")]
+    OverBudget(String),
     #[error(transparent)]
     Rules(#[from] RulesError),
     #[error("cannot write the output: {0}")]
@@ -35,6 +38,7 @@ impl Failure {
         eprintln!("vramscope: {}", lines.join("\n"));
         ExitCode::from(match self {
             Self::Usage(_) => 2,
+            Self::OverBudget(_) => 3,
             _ => 1,
         })
     }

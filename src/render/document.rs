@@ -60,6 +60,19 @@ impl Document {
         self.push_lines(items.into_iter().map(|item| format!("- {}", self.escape(&item))).collect());
     }
 
+    /// A title with a few short paragraphs under it. `advice` is our own text, with code in backticks.
+    pub fn item(&mut self, title: &str, paragraphs: &[&str], advice: &str) {
+        let pieces = advice.split('`').zip([false, true].into_iter().cycle());
+        let pieces =
+            pieces.map(|(piece, is_code)| if is_code { format!("`{piece}`") } else { self.escape(piece) });
+        let body = paragraphs.iter().map(|text| self.escape(text)).chain([pieces.collect()]);
+        let (title, separator) = match self.markup {
+            Markup::Text => (self.escape(title), "\n  "),
+            Markup::Markdown => (format!("- **{}**", self.escape(title)), "  \n  "),
+        };
+        self.blocks.push(std::iter::once(title).chain(body).collect::<Vec<_>>().join(separator));
+    }
+
     /// Writes nothing for a table without rows.
     pub fn table(&mut self, table: &Table) {
         if table.rows.len() == 1 {

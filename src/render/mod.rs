@@ -1,9 +1,11 @@
 //! Turns an analysis into reports, pictures and exports.
 
+mod budget;
 pub mod chart;
 pub mod csv;
 mod document;
 pub mod export;
+mod findings;
 mod headline;
 pub mod palette;
 pub mod picture;
@@ -11,6 +13,8 @@ mod report;
 mod summary;
 pub mod view;
 
+pub use budget::Budget;
 pub use document::{Align, Document, Markup, Table, printable};
+pub use findings::{FindingReport, Outlook};
 pub use headline::headline;
 pub use report::{DeviceReport, LineReport, Report};

@@ -4,10 +4,10 @@ use indexmap::IndexMap;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::headline;
+use super::{Budget, FindingReport, headline};
 use crate::analysis::{Analysis, DeviceView};
 use crate::insight::{Inferred, Tally};
-use crate::model::{FrameId, Id, Moment};
+use crate::model::{DeviceId, FrameId, Id, Moment};
 
 const LINES_LISTED: usize = 10;
 
@@ -20,6 +20,9 @@ pub struct Report {
     pub devices: Vec<DeviceReport>,
     /// What is odd about the file, in whole sentences.
     pub warnings: Vec<String>,
+    /// Only with `--max-peak`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub budget: Option<Budget>,
 }
 
 /// One device's peak and totals. Sizes are requested bytes unless their name says otherwise.
@@ -36,6 +39,10 @@ pub struct DeviceReport {
     pub steps: usize,
     /// How many requests failed for lack of memory.
     pub ooms: usize,
+    /// How much the allocator could reserve, where an OOM or `--capacity` tells.
+    pub capacity_bytes: Option<u64>,
+    /// An OOM first, then by the bytes at stake.
+    pub findings: Vec<FindingReport>,
     /// The most requested bytes alive at once.
     pub peak_bytes: u64,
     /// The first event after which the peak holds; none if it holds before the first.
@@ -82,6 +89,17 @@ impl Report {
             default_device: analysis.default_device().device.id.0,
             devices: analysis.devices().map(DeviceReport::new).collect(),
             warnings: analysis.warnings().cloned().collect(),
+            budget: None,
+        }
+    }
+
+    /// Counts each leak's remaining steps against GPUs of this size.
+    pub(crate) fn set_capacity(&mut self, capacity_bytes: u64) {
+        for device in self.devices.iter_mut().filter(|device| device.device != DeviceId::HOST.0) {
+            device.capacity_bytes = Some(capacity_bytes);
+            for finding in &mut device.findings {
+                finding.hold_against(capacity_bytes, device.peak_bytes);
+            }
         }
     }
 }
@@ -105,6 +123,8 @@ impl DeviceReport {
             allocations: timeline.allocations.len(),
             steps: classification.steps.len(),
             ooms: view.ooms.len(),
+            capacity_bytes: view.capacity_bytes(),
+            findings: view.findings().iter().map(|finding| FindingReport::new(view, finding)).collect(),
             peak_bytes: peak.bytes,
             peak_event: peak.moment.event().map(|event| event.0),
             peak_phase: classification.phases.at(peak.moment).map(|span| span.phase.key()),
@@ -123,7 +143,7 @@ impl DeviceReport {
 }
 
 impl LineReport {
-    fn new(analysis: &Analysis, frame: FrameId, tally: &Tally) -> Option<Self> {
+    pub(super) fn new(analysis: &Analysis, frame: FrameId, tally: &Tally) -> Option<Self> {
         let text = analysis.snapshot.stacks.text(frame);
         Some(Self {
             location: analysis.location(frame),

@@ -13,6 +13,9 @@ impl Report {
     /// The default device comes first.
     pub(crate) fn summary(&self, markup: Markup) -> String {
         let mut document = Document::new(markup);
+        if let Some(budget) = self.budget {
+            document.paragraph(&budget.to_string());
+        }
         let mut devices: Vec<_> = self.devices.iter().collect();
         devices.sort_by_key(|device| device.device != self.default_device);
         for device in devices {
@@ -27,6 +30,7 @@ impl DeviceReport {
     fn write(&self, document: &mut Document) {
         document.heading(&DeviceId(self.device).to_string());
         document.paragraph(&self.headline);
+        self.findings.iter().for_each(|finding| finding.write(document));
         document.table(&self.categories());
         document.table(&self.lines());
         document.table(&self.levels());

@@ -1,0 +1,47 @@
+//! DDP keeps the gradients twice: in `p.grad`, and in the buckets that it reduces.
+
+use super::scene::{is_in, reaches};
+use super::{Finding, Kind, Scene, Words};
+use crate::insight::{spans_of, steady_step};
+use crate::model::{Bytes, Category, Phase, StackId};
+
+pub const DDP_FILE: &str = "/torch/nn/parallel/distributed.py";
+const LEAST_SHARE: f64 = 0.02;
+/// Buckets and gradients are copies of each other if neither is smaller than this share of the other.
+const COPY_SHARE: f64 = 0.8;
+
+pub fn find(scene: &Scene) -> Option<Finding> {
+    let (view, timeline) = (scene.view, scene.view.timeline);
+    let step = steady_step(view)?;
+    let moment = spans_of(view, step).iter().rfind(|span| span.phase == Phase::Backward)?.end;
+    let alive = timeline.alive_at(moment);
+    let mut buckets = scene.only(Category::Communication, &alive);
+    // FSDP's buffers and DataParallel's replicas are gone by the step's end; DDP rebuilds its buckets once, later.
+    buckets.retain(|&id| timeline[id].died > step.end);
+    let (bytes, gradient_bytes) = (scene.size(&buckets), scene.size_of(Category::Gradients, &alive));
+    let is_copy = reaches(bytes.min(gradient_bytes), COPY_SHARE, bytes.max(gradient_bytes));
+    if !is_copy || !scene.matters(bytes, LEAST_SHARE) {
+        return None;
+    }
+    let has_stacks = alive.iter().any(|&id| timeline[id].stack != StackId::EMPTY);
+    if has_stacks && scene.stacks_with(|frame| is_in(frame, DDP_FILE)).is_empty() {
+        return None;
+    }
+    let words = Words {
+        title: format!("DDP's buckets hold a second copy of the gradients, {}.", Bytes(bytes)),
+        evidence: format!(
+            "When backward ends, {} of gradients stand beside the buckets that they were copied into for the \
+             all-reduce. The buckets stay through the whole step.",
+            Bytes(gradient_bytes)
+        ),
+        fix:
+            "Pass `gradient_as_bucket_view=True` to `DistributedDataParallel`, so that the gradients are the \
+              buckets. It lowers a peak that lies late in backward or in the optimizer step."
+                .to_owned(),
+    };
+    Some(Finding {
+        moment,
+        figures: vec![("gradient_bytes", gradient_bytes)],
+        ..scene.finding(Kind::GradientBuckets, &buckets, words)
+    })
+}

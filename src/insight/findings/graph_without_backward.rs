@@ -1,0 +1,115 @@
+//! Forward saves activations for a backward that never comes.
+
+use super::scene::{Stacks, counted, reaches};
+use super::{Finding, Kind, Scene, Words, graph};
+use crate::model::{AllocationId, Bytes, Category, Id, Moment, Phase, PhaseSpan, StackId};
+
+const LEAST_SHARE: f64 = 0.02;
+/// A graph keeps about half of what forward allocates. Outputs, caches and skip connections are far fewer.
+const KEPT_SHARE: f64 = 0.2;
+const LEAST_KEPT: usize = 8;
+/// C++ functions that free what a graph saved.
+const GRAPH_DESTRUCTORS: [&str; 2] =
+    ["torch::autograd::deleteNode", "torch::autograd::SavedVariable::reset_data"];
+/// A free is two events, so the next block's comes no later than this.
+const NEXT_FREE_EVENTS: u32 = 2;
+
+pub fn find(scene: &Scene) -> Option<Finding> {
+    let destructors =
+        scene.stacks_with(|frame| GRAPH_DESTRUCTORS.iter().any(|name| frame.name.starts_with(name)));
+    let forwards = unanswered_forwards(scene);
+    // A run that trains, or that failed, may have been stopped just short of a backward.
+    let may_be_cut_short = scene.view.classification.phases.has(Phase::Backward)
+        || scene.view.analysis.devices().any(|view| !view.ooms.is_empty());
+    let graphs = forwards.iter().enumerate().filter_map(|(index, &forward)| {
+        let (moment, mut blocks) = saved_activations(scene, forward, &destructors)?;
+        blocks
+            .extend(forwards.get(index + 1).into_iter().flat_map(|&next| saved_inputs(scene, forward, next)));
+        blocks.retain(|&id| !may_be_cut_short || scene.view.timeline[id].released <= scene.horizon);
+        Some((moment, blocks))
+    });
+    let (moment, blocks) = graphs.max_by_key(|(_, blocks)| scene.size(blocks))?;
+    let bytes = scene.size(&blocks);
+    if !scene.matters(bytes, LEAST_SHARE) {
+        return None;
+    }
+    let words = Words {
+        title: format!("Forward keeps {} for a backward that never comes.", Bytes(bytes)),
+        evidence: format!(
+            "An autograd graph holds {} past the end of forward, and no backward in the trace uses it. Without \
+             a graph, a tensor is freed as soon as nothing else needs it.",
+            counted(blocks.len(), "tensor")
+        ),
+        fix:
+            "If this is inference or validation, run it under `torch.no_grad()` or `torch.inference_mode()`. \
+              `model.eval()` alone does not turn the graph off."
+                .to_owned(),
+    };
+    let line = graph::calling_line(scene, &blocks);
+    Some(Finding { moment, line, ..scene.finding(Kind::GraphWithoutBackward, &blocks, words) })
+}
+
+/// The forwards after which the model's next work is not a backward.
+fn unanswered_forwards(scene: &Scene) -> Vec<PhaseSpan> {
+    let spans = scene.view.classification.phases.spans.iter().copied();
+    let passes: Vec<_> =
+        spans.filter(|span| matches!(span.phase, Phase::Forward | Phase::Backward)).collect();
+    let is_unanswered = |&index: &usize| {
+        passes[index].phase == Phase::Forward
+            && passes.get(index + 1).is_none_or(|next| next.phase == Phase::Forward)
+    };
+    (0..passes.len()).filter(is_unanswered).map(|index| passes[index]).collect()
+}
+
+/// The moment of forward's last allocation, and what a graph holds then that no later backward frees.
+fn saved_activations(
+    scene: &Scene,
+    forward: PhaseSpan,
+    destructors: &Stacks,
+) -> Option<(Moment, Vec<AllocationId>)> {
+    let timeline = scene.view.timeline;
+    let born: Vec<_> = timeline.born_between(forward.start, forward.end).collect();
+    let moment = timeline[*born.last()?].born;
+    let mut kept = scene.only(Category::Activations, &born);
+    kept.retain(|&id| {
+        timeline[id].released > moment && scene.phase(timeline[id].released) != Some(Phase::Backward)
+    });
+    let piles_up = kept.len() >= LEAST_KEPT
+        && reaches(kept.len() as u64, KEPT_SHARE, born.len() as u64)
+        && graph::is_graph(scene, &kept);
+    if !piles_up {
+        kept.retain(|&id| destructors.has(free_stack(scene, id)));
+    }
+    Some((moment, kept))
+}
+
+/// A one-layer model saves only its input. That shows as a batch which outlasts the next forward, and
+/// is freed in one go with the output that was made from it.
+fn saved_inputs(scene: &Scene, forward: PhaseSpan, next: PhaseSpan) -> Vec<AllocationId> {
+    let timeline = scene.view.timeline;
+    let Some(before) = scene.view.classification.phases.at(forward.start) else { return Vec::new() };
+    let (Some(output), Some(next_output)) = (
+        timeline.born_between(forward.start, forward.end).rfind(|&id| is_held_past(scene, id, next)),
+        timeline.born_between(next.start, next.end).next(),
+    ) else {
+        return Vec::new();
+    };
+    let dies_with_output = |&id: &AllocationId| {
+        scene.category(id) == Category::Inputs
+            && timeline[id].released > timeline[next_output].born
+            && timeline[id].released.0.abs_diff(timeline[output].released.0) <= NEXT_FREE_EVENTS
+            && free_stack(scene, id) == free_stack(scene, output)
+    };
+    timeline.born_between(before.start, before.end).filter(dies_with_output).collect()
+}
+
+/// Whether an activation is freed, but only after a later span has begun.
+fn is_held_past(scene: &Scene, id: AllocationId, span: PhaseSpan) -> bool {
+    let released = scene.view.timeline[id].released;
+    scene.category(id) == Category::Activations && span.start < released && released != Moment::NEVER
+}
+
+fn free_stack(scene: &Scene, id: AllocationId) -> StackId {
+    let event = scene.view.timeline[id].released.event();
+    event.map_or(StackId::EMPTY, |event| scene.view.device.events.stack[event.index()])
+}

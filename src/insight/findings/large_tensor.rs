@@ -1,0 +1,87 @@
+//! A few tensors, or one kind of tensor, make up much of the peak.
+
+use std::collections::BTreeMap;
+
+use super::scene::{Stacks, counted};
+use super::{Finding, Kind, Scene, Words};
+use crate::model::{AllocationId, Bytes, Category};
+
+/// The share of the peak from which one tensor is large.
+const TENSOR_SHARE: f64 = 0.05;
+const MOST_TENSORS: usize = 5;
+/// What tensors must add up to where there is a known cure for them, and where there is none.
+const KNOWN_SHARE: f64 = 0.2;
+const UNKNOWN_SHARE: f64 = 0.4;
+const LOSS_NAMES: [&str; 5] = ["cross_entropy", "log_softmax", "LogSoftmax", "nll_loss", "NllLoss"];
+
+pub fn find(scene: &Scene) -> Option<Finding> {
+    let timeline = scene.view.timeline;
+    let is_transient = |&id: &AllocationId| {
+        matches!(scene.category(id), Category::Activations | Category::BackwardTemporaries)
+    };
+    let transient: Vec<_> = scene.alive.iter().copied().filter(is_transient).collect();
+    let mut large = transient.clone();
+    large.retain(|&id| scene.matters(timeline[id].size_bytes, TENSOR_SHARE));
+    let losses = scene.stacks_with(|frame| LOSS_NAMES.iter().any(|name| frame.name.contains(name)));
+    let are_logits = large.iter().any(|&id| losses.has(timeline[id].stack));
+    let scores = attention_scores(scene, &transient, &losses);
+    let enough = |blocks: &[AllocationId], share| scene.matters(scene.size(blocks), share);
+    let (blocks, verdict, name, fix) = if enough(&scores, KNOWN_SHARE)
+        && scene.size(&scores) >= scene.size(&large)
+    {
+        let fix = "Use `torch.nn.functional.scaled_dot_product_attention` or FlashAttention, which never store \
+                   the scores. In transformers, pass `attn_implementation=\"sdpa\"`.";
+        (scores, "attention_scores", "Attention scores".to_owned(), fix)
+    } else if are_logits && enough(&large, KNOWN_SHARE) {
+        let fix = "Compute the last layer and the loss together in chunks, as Liger Kernel's and Cut \
+                   Cross-Entropy's fused losses do, so that the full logits never exist.";
+        (large, "logits", "The logits and their copies in the loss".to_owned(), fix)
+    } else if large.len() <= MOST_TENSORS && enough(&large, UNKNOWN_SHARE) {
+        let fix =
+            "Compute them in chunks or in lower precision, or work in place so that fewer are alive at once.";
+        let name = format!("Just {}", counted(large.len(), "tensor"));
+        (large, "other", name, fix)
+    } else {
+        return None;
+    };
+    let bytes = scene.size(&blocks);
+    let largest_bytes = blocks.iter().map(|&id| timeline[id].size_bytes).max()?;
+    let verb = if blocks.len() == 1 && verdict == "other" { "takes" } else { "take" };
+    let words = Words {
+        title: format!(
+            "{name} {verb} {}, {} of memory at {}.",
+            Bytes(bytes),
+            scene.share(bytes),
+            scene.name()
+        ),
+        evidence: format!(
+            "That is {} of the {} alive then. The largest is {}.",
+            blocks.len(),
+            counted(scene.alive.len(), "tensor"),
+            Bytes(largest_bytes)
+        ),
+        fix: fix.to_owned(),
+    };
+    Some(Finding {
+        verdict: Some(verdict),
+        figures: vec![("largest_tensor_bytes", largest_bytes)],
+        ..scene.finding(Kind::LargeTensor, &blocks, words)
+    })
+}
+
+/// Every layer has scores of one size, and a softmax outside the loss makes some of them.
+fn attention_scores(scene: &Scene, transient: &[AllocationId], losses: &Stacks) -> Vec<AllocationId> {
+    let timeline = scene.view.timeline;
+    let softmaxes =
+        scene.stacks_with(|frame| frame.name.contains("softmax") || frame.file_name() == "softmax.py");
+    let mut by_size: BTreeMap<u64, Vec<AllocationId>> = BTreeMap::new();
+    for &id in transient {
+        by_size.entry(timeline[id].size_bytes).or_default().push(id);
+    }
+    let is_softmax =
+        |&&id: &&AllocationId| softmaxes.has(timeline[id].stack) && !losses.has(timeline[id].stack);
+    let groups = by_size
+        .into_values()
+        .filter(|blocks| blocks.len() > MOST_TENSORS && blocks.iter().filter(is_softmax).count() > 1);
+    groups.max_by_key(|blocks| scene.size(blocks)).unwrap_or_default()
+}

@@ -1,0 +1,183 @@
+//! A request failed: was memory full, or only in pieces too small?
+
+use super::fragmentation::EXPANDABLE_ADVICE;
+use super::scene::{counted, reaches};
+use super::{Finding, Kind, Scene, Words};
+use crate::analysis::DeviceView;
+use crate::insight::{MemoryMap, Replay, Tally, Usage};
+use crate::model::{AllocationId, Bytes, Category, MIB, Moment, Percent, StackId};
+
+/// A request takes up to this much more from the driver than it asks for: a whole segment or page.
+const SEGMENT_SLACK_BYTES: u64 = 20 * MIB;
+/// Any full memory has some gaps. They are to blame only from this share of the capacity on.
+const FRAGMENTED_SHARE: f64 = 0.05;
+const LINES_NAMED: usize = 3;
+
+pub struct Failure {
+    moment: Moment,
+    stack: StackId,
+    request_bytes: u64,
+    device_free_bytes: Option<u64>,
+    /// The driver had room, so it was the process's own limit that refused.
+    is_limited: bool,
+    /// Under a limit, which no file states, the most that was ever granted.
+    pub capacity_bytes: u64,
+}
+
+impl Failure {
+    pub fn last(view: DeviceView) -> Option<Self> {
+        let id = *view.ooms.last()?;
+        let (event, moment) = (view.device.events.get(id), Moment::after(id));
+        let device_free_bytes = view.analysis.snapshot.details[event.details].device_free_bytes;
+        let is_limited =
+            device_free_bytes.is_some_and(|free| free.saturating_sub(event.size_bytes) > SEGMENT_SLACK_BYTES);
+        let reserved = &view.timeline.reserved;
+        let capacity_bytes = match device_free_bytes {
+            Some(free) if !is_limited => reserved.at(moment).saturating_add(free),
+            _ => reserved.peak_in(Moment::START..=moment).bytes.max(view.timeline.requested.at(moment)),
+        };
+        let (stack, request_bytes) = (event.stack, event.size_bytes);
+        Some(Self { moment, stack, request_bytes, device_free_bytes, is_limited, capacity_bytes })
+    }
+
+    /// Whether the request would have fitted, had all that was free lain in one piece.
+    fn is_fragmented(&self, usage: Usage) -> bool {
+        let obtainable = self.capacity_bytes.saturating_sub(usage.reserved_bytes + SEGMENT_SLACK_BYTES);
+        reaches(usage.free_bytes, FRAGMENTED_SHARE, self.capacity_bytes)
+            && usage.free_bytes + obtainable >= self.request_bytes
+    }
+}
+
+pub fn find(scene: &Scene) -> Option<Finding> {
+    let view = scene.view;
+    let failure = Failure::last(view)?;
+    let alive = view.timeline.alive_at(failure.moment);
+    let map = MemoryMap::at(view.timeline, failure.moment);
+    let (usage, live_bytes) = (map.usage(), scene.size(&alive));
+    let is_fragmented = failure.is_fragmented(usage);
+    let verdict = if is_fragmented { "fragmented, not full" } else { "full, not fragmented" };
+    let sentences =
+        [state(scene, &failure, usage, live_bytes), contents(scene, &alive), circumstances(scene, &failure)];
+    let words = Words {
+        title: format!(
+            "Out of memory on a request for {}: memory was {verdict}.",
+            Bytes(failure.request_bytes)
+        ),
+        evidence: sentences.concat().join(" "),
+        fix: if is_fragmented {
+            fix_fragmented(view, &failure, &map)
+        } else {
+            fix_full(scene, &failure, &alive)
+        },
+    };
+    let mut figures = vec![("capacity_bytes", failure.capacity_bytes), ("live_bytes", live_bytes)];
+    figures.extend(failure.device_free_bytes.map(|free| ("device_free_bytes", free)));
+    figures.push(("reserved_bytes", view.timeline.reserved.at(failure.moment)));
+    figures.extend(
+        view.analysis
+            .snapshot
+            .source
+            .has_segments()
+            .then_some([
+                ("cached_free_bytes", usage.free_bytes),
+                ("largest_free_block_bytes", usage.largest_free_bytes),
+            ])
+            .into_iter()
+            .flatten(),
+    );
+    Some(Finding {
+        bytes: failure.request_bytes,
+        moment: failure.moment,
+        line: view.analysis.code.site(failure.stack),
+        verdict: Some(if is_fragmented { "fragmented" } else { "full" }),
+        figures,
+        ..scene.finding(Kind::Oom, &alive, words)
+    })
+}
+
+fn state(scene: &Scene, failure: &Failure, usage: Usage, live_bytes: u64) -> Vec<String> {
+    let mut sentences = Vec::from_iter(failure.device_free_bytes.map(|free| {
+        let limit = if failure.is_limited { ", so a limit on this process refused the request" } else { "" };
+        format!("The device had {} free{limit}.", Bytes(free))
+    }));
+    let reserved = scene.view.timeline.reserved.at(failure.moment);
+    sentences.push(format!(
+        "PyTorch had reserved {}, of which {} was live.",
+        Bytes(reserved),
+        Bytes(live_bytes)
+    ));
+    if usage.free_bytes > 0 {
+        let (free, largest) = (Bytes(usage.free_bytes), Bytes(usage.largest_free_bytes));
+        sentences.push(format!("Its cache had {free} free, and the largest free block was {largest}."));
+    }
+    if usage.held_bytes > 0 {
+        sentences
+            .push(format!("Private pools, such as a CUDA graph's, held {} more.", Bytes(usage.held_bytes)));
+    }
+    sentences
+}
+
+fn contents(scene: &Scene, alive: &[AllocationId]) -> Vec<String> {
+    let analysis = scene.view.analysis;
+    let tally = Tally::of(scene.view, alive.iter().copied());
+    let mut sentences = Vec::new();
+    if let Some(&(label, part)) = tally.largest_labels().first().filter(|top| top.0 != Category::Other.into())
+    {
+        let share = Percent { part, whole: tally.bytes };
+        sentences.push(format!("{} made up {share} of what was live.", analysis.labels[label].title()));
+    }
+    let mut lines = scene.lines(alive);
+    lines.truncate(LINES_NAMED);
+    let held = Bytes(lines.iter().map(|(_, tally)| tally.bytes).sum());
+    let names: Vec<_> = lines.iter().map(|&(line, _)| analysis.location(line)).collect();
+    sentences.extend(match names.as_slice() {
+        [] => None,
+        [only] => Some(format!("{only} held {held}.")),
+        [first @ .., last] => Some(format!("{} and {last} held {held}.", first.join(", "))),
+    });
+    sentences
+}
+
+fn circumstances(scene: &Scene, failure: &Failure) -> Vec<String> {
+    let earlier = scene.view.ooms.len() - 1;
+    let repeats = (earlier > 0).then(|| format!("{} had failed before.", counted(earlier, "request")));
+    let went_on = (scene.horizon > failure.moment)
+        .then(|| "The program went on to allocate, so it may have caught the error.".to_owned());
+    repeats.into_iter().chain(went_on).collect()
+}
+
+fn fix_fragmented(view: DeviceView, failure: &Failure, map: &MemoryMap) -> String {
+    if map.segments.iter().any(|segment| segment.is_expandable) {
+        return "Expandable segments are on, so the free memory lies in partly used pages or belongs to other \
+                streams. Use fewer streams, and allocate long-lived tensors before short-lived ones."
+            .to_owned();
+    }
+    let outcome =
+        Replay::of(view).and_then(|replay| replay.with_expandable_segments(Some(failure.capacity_bytes)));
+    let trial = match outcome.map(|outcome| outcome.failures) {
+        Some(0) => " In a replay of this trace with that setting, the request fits.",
+        Some(_) => " In a replay of this trace a request fails even so: lower the peak as well.",
+        None => "",
+    };
+    format!("{EXPANDABLE_ADVICE}{trial}")
+}
+
+fn fix_full(scene: &Scene, failure: &Failure, alive: &[AllocationId]) -> String {
+    let sum = |categories: &[Category]| categories.iter().map(|&one| scene.size_of(one, alive)).sum::<u64>();
+    let model_bytes = sum(&[Category::Parameters, Category::Gradients, Category::OptimizerState]);
+    let batch_bytes = sum(&[Category::Activations, Category::Inputs, Category::BackwardTemporaries]);
+    let cure = if failure.request_bytes > failure.capacity_bytes {
+        "This one tensor is larger than all the memory there is. Check its shape for an unintended broadcast, \
+         or compute it in chunks."
+    } else if sum(&[Category::KvCache]) > model_bytes.max(batch_bytes) {
+        "Generate fewer or shorter sequences at once, or quantise the KV cache."
+    } else if model_bytes > batch_bytes.saturating_add(failure.request_bytes) {
+        "The model's own state takes most of the memory, so a smaller batch gains little. Shard it with FSDP, \
+         keep it in lower precision, or train fewer parameters, as LoRA does."
+    } else {
+        "Lower the batch size and accumulate gradients, or shrink activations with `torch.autocast` or \
+         `torch.utils.checkpoint`."
+    };
+    let limit = if failure.is_limited { " Or raise `set_per_process_memory_fraction`." } else { "" };
+    format!("{cure}{limit}")
+}

@@ -1,0 +1,53 @@
+//! The peak lies in the optimizer step, on top of temporaries that a fused optimizer does without.
+
+use super::scene::reaches;
+use super::{Finding, Kind, Scene, Words};
+use crate::model::{Bytes, Category, Phase};
+
+/// With fewer temporaries the optimizer is fused already, or steps one tensor at a time.
+const LEAST_SHARE: f64 = 0.03;
+/// An optimizer that steps inside backward still has activations beside it, and the batch does matter.
+const BATCH_SHARE: f64 = 0.2;
+
+pub fn find(scene: &Scene) -> Option<Finding> {
+    let view = scene.view;
+    let temporaries = scene.only(Category::OptimizerTemporaries, &scene.alive);
+    let bytes = scene.size(&temporaries);
+    let depends_on_batch =
+        reaches(scene.size_of(Category::Activations, &scene.alive), BATCH_SHARE, scene.bytes);
+    if scene.phase(scene.moment) != Some(Phase::Optimizer)
+        || !scene.matters(bytes, LEAST_SHARE)
+        || depends_on_batch
+    {
+        return None;
+    }
+    let others = view.classification.phases.spans.iter().filter(|span| span.phase != Phase::Optimizer);
+    let elsewhere =
+        others.map(|span| view.timeline.requested.peak_in(span.start.next()..=span.end).bytes).max();
+    let fused_bytes = elsewhere.unwrap_or(0).max(scene.bytes - bytes);
+    let gain = match scene.bytes.checked_sub(fused_bytes) {
+        Some(1..) if !scene.ends_in_oom => {
+            format!(" Without them the peak would be about {}.", Bytes(fused_bytes))
+        }
+        _ => String::new(),
+    };
+    let words = Words {
+        title: format!(
+            "The optimizer step holds {} of temporaries at {}, so a smaller batch won't help.",
+            Bytes(bytes),
+            scene.name()
+        ),
+        evidence: format!(
+            "The activations are gone by then. The update's temporaries, {} of memory, come on top of \
+             parameters, gradients and optimizer state.{gain}",
+            scene.share(bytes)
+        ),
+        fix: "Use a fused optimizer, such as `torch.optim.AdamW(..., fused=True)`, which updates in place. Where \
+              there is none, `foreach=False` needs temporaries for only one tensor at a time."
+            .to_owned(),
+    };
+    Some(Finding {
+        figures: vec![("fused_peak_bytes", fused_bytes)],
+        ..scene.finding(Kind::OptimizerPeak, &temporaries, words)
+    })
+}

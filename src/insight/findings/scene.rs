@@ -1,0 +1,134 @@
+//! The moment that findings explain, with what is alive at it, and the questions that they all ask.
+
+use super::{Finding, Kind, Words};
+use crate::analysis::DeviceView;
+use crate::insight::Tally;
+use crate::model::{AllocationId, Category, FrameId, FrameText, Id, MIB, Moment, Percent, Phase, StackId};
+
+/// Nobody changes a program to save less.
+const LEAST_BYTES: u64 = MIB;
+const LINES_LISTED: usize = 5;
+
+pub struct Scene<'a> {
+    pub view: DeviceView<'a>,
+    /// The OOM that ended the run, else the peak.
+    pub moment: Moment,
+    /// Requested bytes at that moment.
+    pub bytes: u64,
+    pub alive: Vec<AllocationId>,
+    /// The last request. Whatever follows only tears the program down.
+    pub horizon: Moment,
+    pub ends_in_oom: bool,
+}
+
+impl<'a> Scene<'a> {
+    pub fn new(view: DeviceView<'a>) -> Self {
+        let timeline = view.timeline;
+        let last_birth = timeline.allocations.last().map_or(Moment::START, |allocation| allocation.born);
+        let fatal = view.ooms.last().map(|&oom| Moment::after(oom)).filter(|&oom| oom > last_birth);
+        let moment = fatal.unwrap_or_else(|| timeline.peak().moment);
+        Self {
+            view,
+            moment,
+            bytes: timeline.requested.at(moment),
+            alive: timeline.alive_at(moment),
+            horizon: fatal.unwrap_or(last_birth),
+            ends_in_oom: fatal.is_some(),
+        }
+    }
+
+    /// The moment's name, to follow "at".
+    pub fn name(&self) -> &'static str {
+        match (self.ends_in_oom, self.view.timeline.has_history()) {
+            (true, _) => "the failure",
+            (false, true) => "the peak",
+            (false, false) => "the time of the snapshot",
+        }
+    }
+
+    pub fn category(&self, id: AllocationId) -> Category {
+        self.view.classification[id].category()
+    }
+
+    pub fn phase(&self, moment: Moment) -> Option<Phase> {
+        self.view.classification.phases.at(moment).map(|span| span.phase)
+    }
+
+    pub fn step_number(&self, moment: Moment) -> Option<u32> {
+        self.view.classification.step_at(moment).map(|step| step.number)
+    }
+
+    pub fn only(&self, category: Category, blocks: &[AllocationId]) -> Vec<AllocationId> {
+        blocks.iter().copied().filter(|&id| self.category(id) == category).collect()
+    }
+
+    pub fn size(&self, blocks: &[AllocationId]) -> u64 {
+        blocks.iter().map(|&id| self.view.timeline[id].size_bytes).sum()
+    }
+
+    pub fn size_of(&self, category: Category, blocks: &[AllocationId]) -> u64 {
+        self.size(&self.only(category, blocks))
+    }
+
+    pub fn share(&self, part: u64) -> Percent {
+        Percent { part, whole: self.bytes }
+    }
+
+    /// Whether the bytes are worth a reader's time, and at least this share of the scene.
+    pub fn matters(&self, bytes: u64, share: f64) -> bool {
+        bytes >= LEAST_BYTES && reaches(bytes, share, self.bytes)
+    }
+
+    /// The stacks that have such a frame.
+    pub fn stacks_with(&self, is_wanted: impl Fn(FrameText) -> bool) -> Stacks {
+        let table = &self.view.analysis.snapshot.stacks;
+        let wanted: Vec<_> = table.frames.ids().map(|frame| is_wanted(table.text(frame))).collect();
+        Stacks(table.stacks.values().map(|frames| frames.iter().any(|frame| wanted[frame.index()])).collect())
+    }
+
+    /// A finding about some blocks at the scene's moment, placed at the line that holds most of them.
+    pub fn finding(&self, kind: Kind, blocks: &[AllocationId], words: Words) -> Finding {
+        let lines = self.lines(blocks);
+        Finding {
+            kind,
+            bytes: self.size(blocks),
+            moment: self.moment,
+            line: lines.first().map(|&(line, _)| line),
+            lines,
+            verdict: None,
+            figures: Vec::new(),
+            words,
+        }
+    }
+
+    pub fn lines(&self, blocks: &[AllocationId]) -> Vec<(FrameId, Tally)> {
+        let lines = Tally::by_line(self.view, blocks.iter().copied()).into_iter();
+        lines.filter_map(|(line, tally)| Some((line?, tally))).take(LINES_LISTED).collect()
+    }
+}
+
+pub struct Stacks(Vec<bool>);
+
+impl Stacks {
+    pub fn has(&self, stack: StackId) -> bool {
+        self.0[stack.index()]
+    }
+
+    pub fn is_empty(&self) -> bool {
+        !self.0.contains(&true)
+    }
+}
+
+pub fn reaches(part: u64, share: f64, whole: u64) -> bool {
+    part as f64 >= share * whole as f64
+}
+
+/// `1 tensor`, `3 tensors`.
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// Whether a frame's path has this part, on any platform.
+pub fn is_in(frame: FrameText, part: &str) -> bool {
+    frame.is_python() && frame.file.replace('\\', "/").contains(part)
+}

@@ -1,0 +1,162 @@
+//! The first step's peak misleads: it is above the steady state, or below it.
+
+use std::cmp::Reverse;
+
+use foldhash::HashSet;
+
+use super::scene::{is_in, reaches};
+use super::{Finding, Kind, Scene, Words};
+use crate::insight::{later_steps, spans_of, step_peak};
+use crate::model::{AllocationId, Bytes, Category, Moment, Phase, Step};
+use crate::timeline::Peak;
+
+const LEAST_SHARE: f64 = 0.1;
+/// The share of a difference that a cause must account for.
+const EXPLAINED_SHARE: f64 = 0.6;
+/// A spike is a few blocks. A larger first batch changes the size of every activation.
+const MOST_SPIKE_BLOCKS: usize = 3;
+/// A library frees its trial's scratch memory within this many events.
+const SCRATCH_EVENTS: u32 = 32;
+
+pub fn find(scene: &Scene) -> Option<Finding> {
+    let view = scene.view;
+    let first = *view.classification.steps.first()?;
+    let early = view.timeline.requested.peak_in(Moment::START..=first.end);
+    let later = later_steps(view);
+    match later.iter().map(|&step| (step, step_peak(view, step))).min_by_key(|(_, peak)| Reverse(peak.bytes))
+    {
+        Some((step, steady)) if steady.bytes < early.bytes => spike(scene, early, step, steady),
+        Some(_) => second_step(scene, first, later[0]),
+        None => next_step(scene, first),
+    }
+}
+
+fn spike(scene: &Scene, early: Peak, step: Step, steady: Peak) -> Option<Finding> {
+    let (timeline, bytes) = (scene.view.timeline, early.bytes - steady.bytes);
+    if !scene.matters(bytes, LEAST_SHARE) || scene.ends_in_oom {
+        return None;
+    }
+    let usual: HashSet<_> =
+        timeline.born_between(step.start, step.end).map(|id| timeline[id].size_bytes).collect();
+    let mut blocks = timeline.alive_at(early.moment);
+    let is_setup = scene.step_number(early.moment).is_none();
+    blocks.retain(|&id| {
+        timeline[id].died <= step.start && (is_setup || !usual.contains(&timeline[id].size_bytes))
+    });
+    let (verdict, cause, fix) = cause(scene, &mut blocks, bytes, is_setup)?;
+    let words = Words {
+        title: format!(
+            "Warm-up peaks {} above the steady state, which needs only {}.",
+            Bytes(bytes),
+            Bytes(steady.bytes)
+        ),
+        evidence: format!("{cause} No later step comes near its {}.", Bytes(early.bytes)),
+        fix: fix.to_owned(),
+    };
+    Some(Finding {
+        bytes,
+        moment: early.moment,
+        verdict: Some(verdict),
+        figures: vec![("first_peak_bytes", early.bytes), ("steady_peak_bytes", steady.bytes)],
+        ..scene.finding(Kind::WarmupSpike, &blocks, words)
+    })
+}
+
+/// The verdict, its sentence and its fix. Only the blocks that make the spike are left.
+fn cause(
+    scene: &Scene,
+    blocks: &mut Vec<AllocationId>,
+    excess_bytes: u64,
+    is_setup: bool,
+) -> Option<(&'static str, &'static str, &'static str)> {
+    let timeline = scene.view.timeline;
+    let explains = |blocks: &[AllocationId]| reaches(scene.size(blocks), EXPLAINED_SHARE, excess_bytes);
+    if is_setup {
+        blocks.retain(|&id| !timeline[id].is_older_than_trace());
+        return explains(blocks).then_some((
+            "setup",
+            "The peak comes before the first step, while the model is built, loaded or sharded.",
+            "Load, cast and shard the model on the CPU or the `meta` device, and move it to the GPU last.",
+        ));
+    }
+    let compiles = scene.stacks_with(|frame| {
+        is_in(frame, "/torch/_dynamo/convert_frame")
+            || is_in(frame, "/torch/_inductor/runtime/benchmarking")
+            || is_in(frame, "/triton/testing")
+    });
+    let compiling: Vec<_> = blocks.iter().copied().filter(|&id| compiles.has(timeline[id].stack)).collect();
+    if explains(&compiling) {
+        *blocks = compiling;
+        return Some((
+            "compilation",
+            "The first step compiles the model, and tries kernels on tensors of their own.",
+            "Size the job by the later steps. If the first one fails, compile without `max-autotune`.",
+        ));
+    }
+    // Without backward, a high first step is a prompt's prefill, unless a library is seen at work.
+    let trains = scene.view.classification.phases.has(Phase::Backward);
+    let is_brief = |id: AllocationId| timeline[id].died.0 - timeline[id].born.0 <= SCRATCH_EVENTS;
+    let is_unique = blocks.len() <= MOST_SPIKE_BLOCKS;
+    blocks.retain(|&id| scene.category(id) == Category::Workspace || (trains && is_unique && is_brief(id)));
+    explains(blocks).then_some((
+        "autotuning",
+        "The first step takes scratch memory that no later one does, as cuDNN does while it tries algorithms.",
+        "Size the job by the later steps: cuDNN tries only what fits. `torch.backends.cudnn.benchmark = False` \
+         removes the spike.",
+    ))
+}
+
+/// The optimizer state that a step creates, where none was before.
+fn new_state(scene: &Scene, step: Step) -> Vec<AllocationId> {
+    let timeline = scene.view.timeline;
+    let state_at = |moment| scene.only(Category::OptimizerState, &timeline.alive_at(moment));
+    let (before, after) = (state_at(step.start), state_at(step.end));
+    if scene.size(&before) < scene.size(&after) / 2 { after } else { Vec::new() }
+}
+
+fn second_step(scene: &Scene, first: Step, second: Step) -> Option<Finding> {
+    let (low, high) = (step_peak(scene.view, first), step_peak(scene.view, second));
+    let state = new_state(scene, first);
+    let bytes = high.bytes.checked_sub(low.bytes)?;
+    if !scene.matters(bytes, LEAST_SHARE) || !reaches(scene.size(&state), EXPLAINED_SHARE, bytes) {
+        return None;
+    }
+    let title = format!(
+        "Step {} peaks {} above step 1, because optimizer state now exists.",
+        second.number,
+        Bytes(bytes)
+    );
+    Some(Finding { moment: high.moment, ..understated(scene, title, &state, low.bytes, high.bytes) })
+}
+
+/// The trace holds one step. The next will run forward and backward on top of the new state.
+fn next_step(scene: &Scene, first: Step) -> Option<Finding> {
+    let update = spans_of(scene.view, first).iter().find(|span| span.phase == Phase::Optimizer)?;
+    let state = new_state(scene, first);
+    let low = step_peak(scene.view, first).bytes;
+    let high = scene.view.timeline.requested.peak_in(first.start..=update.start).bytes + scene.size(&state);
+    let bytes = high.checked_sub(low).filter(|&bytes| scene.matters(bytes, LEAST_SHARE))?;
+    let title =
+        format!("Step 2 needs about {} more than step 1, because optimizer state now exists.", Bytes(bytes));
+    Some(Finding { moment: update.end, ..understated(scene, title, &state, low, high) })
+}
+
+fn understated(scene: &Scene, title: String, state: &[AllocationId], low: u64, high: u64) -> Finding {
+    let words = Words {
+        title,
+        evidence: format!(
+            "The optimizer creates its {} of state at the end of step 1, after that step's activations are gone. \
+             So step 1 needs {}, and the next {}.",
+            Bytes(scene.size(state)),
+            Bytes(low),
+            Bytes(high)
+        ),
+        fix: "Run at least two steps when you test whether a batch size fits.".to_owned(),
+    };
+    Finding {
+        bytes: high - low,
+        verdict: Some("optimizer_state"),
+        figures: vec![("first_peak_bytes", low), ("steady_peak_bytes", high)],
+        ..scene.finding(Kind::WarmupSpike, state, words)
+    }
+}
