@@ -2,10 +2,13 @@
 
 mod export;
 mod failure;
+mod files;
 mod input;
+mod open;
 mod output;
 mod report;
 mod serve;
+mod upload;
 
 use std::process::ExitCode;
 
@@ -25,6 +28,8 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Serve(Box<serve::Args>),
+    Open(Box<open::Args>),
+    Upload(upload::Args),
     Report(report::Args),
     Export(export::Args),
 }
@@ -34,6 +39,8 @@ pub fn main() -> ExitCode {
     let Cli { command, serve } = Cli::parse();
     let outcome = match command.unwrap_or(Command::Serve(serve.into())) {
         Command::Serve(args) => serve::run(*args),
+        Command::Open(args) => open::run(*args),
+        Command::Upload(args) => upload::run(args),
         Command::Report(args) => report::run(args),
         Command::Export(args) => export::run(args),
     };

@@ -3,6 +3,7 @@
 pub mod findings;
 mod inferred;
 mod memory_map;
+pub mod ranks;
 mod replay;
 mod steady;
 mod tally;

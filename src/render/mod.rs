@@ -8,8 +8,10 @@ pub mod export;
 mod findings;
 mod headline;
 pub mod palette;
+mod peak_summary;
 pub mod picture;
 mod report;
+mod run;
 mod summary;
 pub mod view;
 
@@ -17,4 +19,6 @@ pub use budget::Budget;
 pub use document::{Align, Document, Markup, Table, printable};
 pub use findings::{FindingReport, Outlook};
 pub use headline::headline;
+pub use peak_summary::PeakSummary;
 pub use report::{DeviceReport, LineReport, Report};
+pub use run::{RankReport, Rejected, RunReport};

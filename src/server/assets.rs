@@ -43,6 +43,11 @@ pub fn route(file: &str) -> String {
     format!("/static/{}/{file}", *HASH)
 }
 
+/// A file's content, for a page that cannot link to it.
+pub fn text(file: &str) -> String {
+    Static::get(file).map(|file| String::from_utf8_lossy(&file.data).into_owned()).unwrap_or_default()
+}
+
 /// A page from a replica of another version asks with another hash. It gets our file, but must not keep it.
 async fn asset(Path((hash, name)): Path<(String, String)>) -> Result<Response> {
     let (kind, content) = match Static::get(&name) {

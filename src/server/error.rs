@@ -48,6 +48,10 @@ impl AppError {
         Self::new(StatusCode::NOT_FOUND, "not_found", message)
     }
 
+    pub fn forbidden(code: &'static str, message: impl ToString) -> Self {
+        Self::new(StatusCode::FORBIDDEN, code, message)
+    }
+
     /// A fault of ours. The cause goes to the log, not to the user.
     pub fn internal(cause: impl std::fmt::Display) -> Self {
         let message = "This request met a fault in vramscope. The server's log has the details.";
@@ -92,7 +96,7 @@ impl From<StoreError> for AppError {
             StoreError::Interrupted => (StatusCode::BAD_REQUEST, "interrupted"),
             StoreError::Stalled => (StatusCode::REQUEST_TIMEOUT, "stalled"),
             StoreError::Invalid(_) => (StatusCode::BAD_REQUEST, "bad_request"),
-            StoreError::NotFound => (StatusCode::NOT_FOUND, "not_found"),
+            StoreError::NotFound | StoreError::EmptyRun => (StatusCode::NOT_FOUND, "not_found"),
             StoreError::Deleted => (StatusCode::GONE, "deleted"),
             StoreError::Expired => (StatusCode::GONE, "expired"),
             StoreError::Busy => (StatusCode::SERVICE_UNAVAILABLE, "busy"),
@@ -127,6 +131,10 @@ pub fn wants_page(headers: &HeaderMap) -> bool {
     accept.is_some_and(|accept| accept.contains("text/html"))
 }
 
+pub fn is_page(headers: &HeaderMap) -> bool {
+    headers.get(header::CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"text/html"))
+}
+
 #[derive(Template)]
 #[template(path = "error.html")]
 struct ErrorPage {
@@ -139,11 +147,7 @@ pub async fn present(site: Site, request: Request, next: Next) -> Response {
     let wants_page = wants_page(request.headers());
     let response = next.run(request).await;
     let is_failure = response.status().is_client_error() || response.status().is_server_error();
-    let is_page = response
-        .headers()
-        .get(header::CONTENT_TYPE)
-        .is_some_and(|kind| kind.as_bytes().starts_with(b"text/html"));
-    if !is_failure || is_page {
+    if !is_failure || is_page(response.headers()) {
         return response;
     }
     let (mut head, body) = response.into_parts();

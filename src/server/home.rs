@@ -1,10 +1,21 @@
-//! The home page.
+//! The home page: where files are dropped, how to record them, and the team's library.
+
+use std::num::NonZero;
 
 use askama::Template;
+use axum::extract::{Query, State};
 use axum::response::Html;
 use axum::routing::get;
 
-use super::{Result, Routes, Site, html};
+use super::bar::Bar;
+use super::examples::{EXAMPLES, Example};
+use super::library::LibraryQuery;
+use super::{App, Result, Routes, Site, html};
+use crate::model::Bytes;
+use crate::store::{Listing, Order, Upload};
+
+const RECORDER: &str = include_str!("../../templates/home/recorder.py");
+const RECORDER_SERVER: &str = r#""http://127.0.0.1:7878""#;
 
 pub fn routes() -> Routes {
     Routes::new().route("/", get(home))
@@ -14,8 +25,66 @@ pub fn routes() -> Routes {
 #[template(path = "home.html")]
 struct HomePage {
     site: Site,
+    query: LibraryQuery,
+    listing: Listing,
+    examples: &'static [Example],
+    needs_token: bool,
+    retention: Option<String>,
 }
 
-async fn home(site: Site) -> Result<Html<String>> {
-    html(&HomePage { site })
+async fn home(State(app): State<App>, site: Site, Query(query): Query<LibraryQuery>) -> Result<Html<String>> {
+    let listing = query.run(&app).await?;
+    let retention = app.store.retention().map(|age| match age.as_secs() / (24 * 60 * 60) {
+        0 => "less than a day".to_owned(),
+        1 => "a day".to_owned(),
+        days => format!("{days} days"),
+    });
+    html(&HomePage {
+        site,
+        query,
+        listing,
+        examples: EXAMPLES,
+        needs_token: app.access.token.is_some(),
+        retention,
+    })
+}
+
+impl HomePage {
+    /// JSON's quoting is also Python's.
+    fn recorder(&self) -> String {
+        RECORDER.replace(RECORDER_SERVER, &serde_json::json!(self.site.url("")).to_string())
+    }
+
+    /// The page's highest peak fills its bar.
+    fn bar(&self, upload: &Upload) -> Bar {
+        let peaks = self.listing.uploads.iter().map(|upload| upload.summary.peak_bytes);
+        Bar::new(&upload.summary, peaks.max().unwrap_or(0))
+    }
+
+    fn is_filtered(&self) -> bool {
+        !self.query.text().is_empty() || self.query.tag.is_some() || self.query.page() > 1
+    }
+
+    fn sorted_by(&self, order: Order) -> String {
+        let sort = if order == Order::Newest && self.query.order() == order { Order::Oldest } else { order };
+        self.site.path(LibraryQuery { sort: Some(sort), page: None, ..self.query.clone() }.route())
+    }
+
+    /// The `aria-sort` of the column that sorts by `order`.
+    fn direction(&self, order: Order) -> Option<&'static str> {
+        match (self.query.order(), order) {
+            (Order::Oldest, Order::Newest) | (Order::Name, Order::Name) => Some("ascending"),
+            (current, _) => (current == order).then_some("descending"),
+        }
+    }
+
+    fn with_tag(&self, tag: &str) -> String {
+        let tag = Some(tag.to_owned()).filter(|tag| !tag.is_empty());
+        self.site.path(LibraryQuery { tag, page: None, ..self.query.clone() }.route())
+    }
+
+    fn turned(&self, pages: i32) -> String {
+        let page = NonZero::new(self.query.page().saturating_add_signed(pages));
+        self.site.path(LibraryQuery { page, ..self.query.clone() }.route())
+    }
 }

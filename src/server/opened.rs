@@ -10,7 +10,7 @@ use tokio::sync::Semaphore;
 
 use super::{App, AppError, Result};
 use crate::analysis::Analysis;
-use crate::store::{Kind, Upload};
+use crate::store::Upload;
 
 /// More than one a core, so that a long export does not hold up everybody's charts.
 const COMPUTATIONS_PER_CORE: usize = 4;
@@ -38,18 +38,9 @@ pub struct Opened {
 impl Opened {
     /// For an id from elsewhere than the path. A run's id stands for its worst rank.
     pub async fn load(app: &App, id: &str) -> Result<Self> {
-        let upload = snapshot(app, app.store.upload(id).await?).await?;
+        let upload = app.store.snapshot(app.store.upload(id).await?).await?;
         Ok(Self { analysis: app.store.analysis(&upload).await?, upload })
     }
-}
-
-/// The upload itself, or a run's worst rank.
-pub async fn snapshot(app: &App, upload: Upload) -> Result<Upload> {
-    if upload.kind == Kind::Snapshot {
-        return Ok(upload);
-    }
-    let worst = app.store.catalogue().members(&upload.id).await?.into_iter().next();
-    worst.ok_or_else(|| AppError::not_found("No file of this run could be read."))
 }
 
 impl FromRequestParts<App> for Opened {

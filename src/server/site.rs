@@ -6,12 +6,15 @@ use std::str::FromStr;
 
 use askama::Template;
 use axum::extract::{FromRequestParts, Request, State};
+use axum::http::header::AsHeaderName;
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, header};
 use axum::response::{Html, Redirect};
 use url::Url;
 
+use super::access::Viewer;
 use super::{App, AppError, Result, assets};
+use crate::store::{Owner, Submission, Upload};
 
 /// The address in links, for a server behind a proxy.
 #[derive(Clone, Debug)]
@@ -34,6 +37,12 @@ impl FromStr for PublicUrl {
     }
 }
 
+impl Display for PublicUrl {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "{}{}", self.origin, self.prefix)
+    }
+}
+
 /// What `base.html` needs. A page's template has it as its field `site`.
 #[derive(Clone, Debug)]
 pub struct Site {
@@ -43,6 +52,7 @@ pub struct Site {
     has_public_url: bool,
     /// `light` or `dark`, if the user chose one over the system's.
     pub theme: Option<&'static str>,
+    pub viewer: Viewer,
 }
 
 impl Site {
@@ -65,6 +75,25 @@ impl Site {
         Redirect::to(&self.path(route))
     }
 
+    /// Whether the viewer may delete the upload or take it off the list.
+    pub fn may_manage(&self, upload: &Upload) -> bool {
+        self.viewer.is_admin || upload.is_owned_by(&self.viewer.owner)
+    }
+
+    /// An upload that the viewer will own.
+    pub fn submission(&self) -> Submission {
+        let Owner { browser, user, .. } = self.viewer.owner.clone();
+        Submission { browser, user, ..Submission::default() }
+    }
+
+    /// A `Set-Cookie` value that scripts cannot read and that other sites cannot make use of.
+    pub fn set_cookie(&self, name: &str, value: &str, days: u32) -> String {
+        let secure = if self.origin.starts_with("https:") { "; Secure" } else { "" };
+        let path = if self.prefix.is_empty() { "/" } else { &self.prefix };
+        let seconds = days * 24 * 60 * 60;
+        format!("{name}={value}; Path={path}; Max-Age={seconds}; HttpOnly; SameSite=Lax{secure}")
+    }
+
     pub fn public_origin(&self) -> Option<&str> {
         self.has_public_url.then_some(&self.origin)
     }
@@ -80,7 +109,24 @@ impl FromRequestParts<App> for Site {
         });
         let chosen_theme = cookie(&request.headers, "vramscope_theme");
         let theme = ["light", "dark"].into_iter().find(|theme| Some(*theme) == chosen_theme);
-        Ok(Self { origin, prefix, has_public_url: app.public_url.is_some(), theme })
+        Ok(Self {
+            origin,
+            prefix,
+            has_public_url: app.public_url.is_some(),
+            theme,
+            viewer: app.access.viewer(request),
+        })
+    }
+}
+
+impl Upload {
+    pub fn route(&self) -> String {
+        format!("/{}/{}", if self.is_run() { "r" } else { "s" }, self.id)
+    }
+
+    /// Where a browser goes first: to a snapshot's peak, or to a run's ranks.
+    pub fn first_view(&self) -> String {
+        if self.is_run() { self.route() } else { format!("{}/peak", self.route()) }
     }
 }
 
@@ -89,7 +135,11 @@ pub fn html(page: &impl Template) -> Result<Html<String>> {
 }
 
 pub fn host(headers: &HeaderMap) -> Option<&str> {
-    headers.get(header::HOST)?.to_str().ok()
+    header_text(headers, header::HOST)
+}
+
+pub fn header_text(headers: &HeaderMap, name: impl AsHeaderName) -> Option<&str> {
+    str::from_utf8(headers.get(name)?.as_bytes()).ok()
 }
 
 pub fn cookie<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {

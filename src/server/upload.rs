@@ -1,7 +1,7 @@
 //! Taking files in: raw or multipart, from a script, the page's scripts or a plain form.
 
 use axum::Json;
-use axum::extract::{DefaultBodyLimit, FromRequest, Multipart, Query, Request, State};
+use axum::extract::{DefaultBodyLimit, Query, Request, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use futures_util::TryStreamExt;
@@ -10,27 +10,41 @@ use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
 use super::error::wants_page;
-use super::{App, AppError, Result, Routes, Site};
-use crate::store::{Intake, Kind, Labels, Receipt, Rejected, StoreError, Submission};
+use super::site::header_text;
+use super::{App, AppError, Result, Routes, Site, body, multipart};
+use crate::render::Rejected;
+use crate::store::{Kind, Labels, Receipt, Secret, Submission};
 
-/// The limit on every body but a file's.
-pub const MAX_FORM_BYTES: usize = 64 * 1024;
+pub const RUN_HEADER: &str = "vramscope-run";
+/// The key is also the run's delete token, so it must not be easy to guess.
+const MIN_RUN_KEY_CHARS: usize = 16;
 
 pub fn routes() -> Routes {
     Routes::new().routes(routes!(upload)).layer(DefaultBodyLimit::disable())
 }
 
-#[derive(Debug, Default, Serialize, Deserialize, IntoParams)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct UploadQuery {
-    /// The file's name, for a raw body.
+    /// The file's name, for a raw body. It tells the rank.
     pub name: Option<String>,
+    /// The name of a new run.
+    pub run_name: Option<String>,
     pub title: Option<String>,
     /// Separated by commas.
     pub tags: Option<String>,
     pub note: Option<String>,
     /// Keeps the upload out of the library.
     pub unlisted: Option<bool>,
+    /// A random key under which `/api/v1/progress/{key}` follows the analysis.
+    pub progress: Option<String>,
+}
+
+impl UploadQuery {
+    pub fn labels(&self) -> Labels {
+        let tags = self.tags.as_ref().map(|tags| tags.split(',').map(str::to_owned).collect());
+        Labels { title: self.title.clone(), tags, note: self.note.clone(), unlisted: self.unlisted }
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
@@ -38,7 +52,7 @@ pub struct Created {
     pub id: String,
     pub kind: Kind,
     pub url: String,
-    /// For a run, the peak of its worst rank.
+    /// For a run, it leads to the peak of the worst rank.
     pub peak_url: String,
     pub delete_token: String,
     /// The snapshots that this request added.
@@ -47,61 +61,14 @@ pub struct Created {
     pub rejected: Vec<Rejected>,
 }
 
-/// Stores one snapshot, or several as a run. The answer comes once the files are safely stored.
-#[utoipa::path(
-    post,
-    path = "/api/v1/snapshots",
-    params(UploadQuery),
-    request_body(description = "The file", content(("application/octet-stream"), ("multipart/form-data"))),
-    responses((status = CREATED, body = Created)),
-)]
-async fn upload(
-    State(app): State<App>,
-    site: Site,
-    Query(query): Query<UploadQuery>,
-    request: Request,
-) -> Result<Response> {
-    let wants_page = wants_page(request.headers());
-    app.store.check_size(stated_length(request.headers()))?;
-    let tags = query.tags.map(|tags| tags.split(',').map(str::to_owned).collect());
-    let labels = Labels { title: query.title, tags, note: query.note, unlisted: query.unlisted };
-    let mut intake = app.store.intake(Submission { labels, ..Submission::default() })?;
-    if is_multipart(request.headers()) {
-        add_parts(&mut intake, request).await?;
-    } else {
-        let chunks = request.into_body().into_data_stream().map_err(|_| StoreError::Interrupted);
-        intake.add(&query.name.unwrap_or_default(), chunks).await?;
-    }
-    let created = Created::new(&site, intake.finish().await?);
-    if wants_page {
-        return Ok(site.redirect(format_args!("/s/{}/peak", created.id)).into_response());
-    }
-    Ok((StatusCode::CREATED, [(header::LOCATION, created.url.clone())], Json(created)).into_response())
-}
-
-async fn add_parts(intake: &mut Intake, request: Request) -> Result<()> {
-    let mut parts = Multipart::from_request(request, &()).await.map_err(AppError::bad_request)?;
-    while let Some(part) = parts.next_field().await.map_err(|_| StoreError::Interrupted)? {
-        // A form without a chosen file sends a part with an empty name.
-        if let Some(name) = part.file_name().filter(|name| !name.is_empty()).map(str::to_owned) {
-            intake.add(&name, part.map_err(|_| StoreError::Interrupted)).await?;
-        }
-    }
-    Ok(())
-}
-
-fn is_multipart(headers: &HeaderMap) -> bool {
-    headers.get(header::CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"multipart/form-data"))
-}
-
-fn stated_length(headers: &HeaderMap) -> u64 {
-    headers.get(header::CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok()).unwrap_or(0)
-}
-
 impl Created {
+    pub fn is_run(&self) -> bool {
+        self.kind == Kind::Run
+    }
+
     fn new(site: &Site, receipt: Receipt) -> Self {
         let Receipt { upload, delete_token, snapshot_ids, rejected } = receipt;
-        let url = site.url(format_args!("/s/{}", upload.id));
+        let url = site.url(upload.route());
         Self {
             peak_url: format!("{url}/peak"),
             url,
@@ -111,5 +78,75 @@ impl Created {
             snapshot_ids,
             rejected,
         }
+    }
+}
+
+/// Stores a snapshot. Several files, or an archive of them, make a run.
+///
+/// The answer comes once the files are safely stored. With `Accept: text/plain` it is the peak's link alone.
+#[utoipa::path(
+    post,
+    path = "/api/v1/snapshots",
+    params(
+        UploadQuery,
+        ("Vramscope-Run" = Option<String>, Header, description = "A random key: all uploads with it join one run"),
+    ),
+    request_body(description = "The file", content(("application/octet-stream"), ("multipart/form-data"))),
+    responses((status = CREATED, body = Created)),
+)]
+async fn upload(
+    State(app): State<App>,
+    site: Site,
+    Query(mut query): Query<UploadQuery>,
+    request: Request,
+) -> Result<Response> {
+    let headers = request.headers().clone();
+    let stated_length = header_text(&headers, header::CONTENT_LENGTH).and_then(|length| length.parse().ok());
+    app.store.check_size(stated_length.unwrap_or(0))?;
+    query.labels().checked()?;
+
+    let submission =
+        Submission { run_key: run_key(&headers)?, run_name: query.run_name.take(), ..site.submission() };
+    if let Some(key) = query.progress.take() {
+        app.progress.follow(key, &submission.progress);
+    }
+    let mut intake = app.store.intake(submission)?;
+    let is_form = header_text(&headers, header::CONTENT_TYPE)
+        .is_some_and(|kind| kind.starts_with("multipart/form-data"));
+    if is_form {
+        multipart::read(request, &mut intake, &mut query).await?;
+    } else {
+        let chunks = request.into_body().into_data_stream().map_err(body::failure);
+        intake.add(query.name.as_deref().unwrap_or_default(), chunks).await?;
+    }
+    let receipt = intake.finish(query.labels()).await?;
+    tracing::info!(
+        files = receipt.snapshot_ids.len(),
+        rejected = receipt.rejected.len(),
+        user = site.viewer.owner.user,
+        "stored"
+    );
+
+    if is_form && wants_page(&headers) {
+        return Ok(site.redirect(receipt.upload.first_view()).into_response());
+    }
+    Ok(answer(&headers, Created::new(&site, receipt)))
+}
+
+fn run_key(headers: &HeaderMap) -> Result<Option<Secret>> {
+    match header_text(headers, RUN_HEADER) {
+        Some(key) if key.len() < MIN_RUN_KEY_CHARS => Err(AppError::bad_request(format!(
+            "A run's key needs at least {MIN_RUN_KEY_CHARS} random characters."
+        ))),
+        key => Ok(key.map(Secret::from)),
+    }
+}
+
+fn answer(headers: &HeaderMap, created: Created) -> Response {
+    let head = (StatusCode::CREATED, [(header::LOCATION, created.url.clone())]);
+    if header_text(headers, header::ACCEPT) == Some("text/plain") {
+        (head.0, head.1, created.peak_url + "\n").into_response()
+    } else {
+        (head.0, head.1, Json(created)).into_response()
     }
 }

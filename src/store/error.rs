@@ -11,7 +11,7 @@ use crate::model::Bytes;
 pub enum StoreError {
     #[error(transparent)]
     Unreadable(Arc<ImportError>),
-    #[error("The upload is larger than this server's limit of {} (--max-upload).", Bytes(*.0))]
+    #[error("The upload is larger than this server's limit of {} (--max-upload-size).", Bytes(*.0))]
     TooLarge(u64),
     #[error("The upload has more than {0} files. Send them as several runs.")]
     TooManyFiles(usize),
@@ -23,6 +23,8 @@ pub enum StoreError {
     Invalid(String),
     #[error("There is nothing at this link. Check that it was copied whole.")]
     NotFound,
+    #[error("No file of this run could be read.")]
+    EmptyRun,
     #[error("This upload was deleted.")]
     Deleted,
     #[error("This upload has expired: the server keeps uploads for a limited time.")]

@@ -14,14 +14,15 @@ use super::catalogue::NewRun;
 use super::labels::file_name;
 use super::stage::{Job, Outcome, Staged};
 use super::workers::Place;
-use super::{Labels, Owner, Progress, Rejected, Result, Secret, Store, StoreError, Upload};
+use super::{Labels, Owner, Progress, Result, Secret, Store, StoreError, Upload};
+use crate::insight::ranks::name_without_rank;
+use crate::render::Rejected;
 
 /// In one request or archive.
 pub const MAX_FILES: usize = 4096;
 
 #[derive(Clone, Debug, Default)]
 pub struct Submission {
-    pub labels: Labels,
     /// Requests with the same key add to one run. The key is also its delete token.
     pub run_key: Option<Secret>,
     pub run_name: Option<String>,
@@ -49,8 +50,7 @@ pub struct Intake {
 }
 
 impl Store {
-    pub fn intake(self: &Arc<Self>, mut submission: Submission) -> Result<Intake> {
-        submission.labels = submission.labels.checked()?;
+    pub fn intake(self: &Arc<Self>, submission: Submission) -> Result<Intake> {
         let delete_token = submission.run_key.clone().unwrap_or_else(Secret::random);
         let owner = Owner {
             token: Some(delete_token.clone()),
@@ -86,7 +86,8 @@ impl Intake {
     }
 
     /// Fails only if no file at all could be read.
-    pub async fn finish(mut self) -> Result<Receipt> {
+    pub async fn finish(mut self, labels: Labels) -> Result<Receipt> {
+        let labels = labels.checked()?;
         self.settle(0).await?;
         let (mut staged, mut rejected, mut first_error) = (Vec::new(), Vec::new(), None);
         for outcome in std::mem::take(&mut self.outcomes) {
@@ -101,15 +102,15 @@ impl Intake {
         if staged.is_empty() {
             // Other requests may bring the run's other files, and its page should name this one.
             if self.submission.run_key.is_some() && !rejected.is_empty() {
-                self.publish_run(&[], &rejected).await?;
+                self.publish_run(&[], &rejected, &labels).await?;
             }
             return Err(first_error.unwrap_or(StoreError::Invalid("The request holds no file.".to_owned())));
         }
         let upload = match &staged[..] {
             [only] if rejected.is_empty() && self.submission.run_key.is_none() => {
-                self.job.store.catalogue.publish(&only.id, &self.submission.labels).await?
+                self.job.store.catalogue.publish(&only.id, &labels).await?
             }
-            _ => self.publish_run(&staged, &rejected).await?,
+            _ => self.publish_run(&staged, &rejected, &labels).await?,
         };
         let snapshot_ids = staged.into_iter().map(Staged::keep).collect();
         Ok(Receipt { upload, delete_token: self.delete_token, snapshot_ids, rejected })
@@ -124,9 +125,10 @@ impl Intake {
         Ok(())
     }
 
-    async fn publish_run(&self, staged: &[Staged], rejected: &[Rejected]) -> Result<Upload> {
-        let name = file_name(self.submission.run_name.as_ref().unwrap_or(&self.names[0]));
-        let run = NewRun { name: &name, owner: &self.job.owner, labels: &self.submission.labels };
+    async fn publish_run(&self, staged: &[Staged], rejected: &[Rejected], labels: &Labels) -> Result<Upload> {
+        let name =
+            self.submission.run_name.as_deref().map_or_else(|| name_without_rank(&self.names[0]), file_name);
+        let run = NewRun { name: &name, owner: &self.job.owner, labels };
         let ids: Vec<&str> = staged.iter().map(|file| file.id.as_str()).collect();
         self.job.store.catalogue.publish_run(&run, &ids, rejected).await
     }

@@ -4,6 +4,7 @@
 //! holds them, and analyses are rebuilt into a `cache` when needed. So a better classifier improves
 //! old links, and replicas share nothing but the two stores.
 
+mod archive;
 mod cache;
 mod catalogue;
 mod error;
@@ -11,10 +12,10 @@ mod files;
 mod intake;
 mod labels;
 mod receive;
+mod runs;
 mod secret;
 mod spool;
 mod stage;
-mod summary;
 mod sweep;
 mod upload;
 mod workers;
@@ -37,8 +38,7 @@ pub use intake::{Intake, Receipt, Submission};
 pub use labels::Labels;
 pub use receive::Progress;
 pub use secret::Secret;
-pub use summary::Summary;
-pub use upload::{Kind, Owner, Rejected, Upload};
+pub use upload::{Kind, Owner, Upload};
 use workers::Workers;
 
 use crate::analysis::{ANALYSIS_VERSION, Analysis};
@@ -54,11 +54,17 @@ pub struct StoreOptions {
     pub workers: usize,
     pub queue_length: usize,
     pub max_upload_bytes: u64,
-    pub stall_timeout: Duration,
     pub retention: Option<Duration>,
     pub quota_bytes: Option<u64>,
     pub limits: Limits,
     pub rules: Rules,
+}
+
+/// The analyses of this moment.
+pub struct Load {
+    pub running: usize,
+    pub waiting: usize,
+    pub cached_bytes: u64,
 }
 
 pub struct Store {
@@ -141,6 +147,18 @@ impl Store {
             Err(StoreError::Damaged) => self.upload(&upload.id).await.and(Err(StoreError::Damaged)),
             file => file,
         }
+    }
+
+    pub fn load(&self) -> Load {
+        Load {
+            running: self.workers.running(),
+            waiting: self.workers.waiting(),
+            cached_bytes: self.cache.used_bytes(),
+        }
+    }
+
+    pub fn retention(&self) -> Option<Duration> {
+        self.options.retention
     }
 
     /// Whether both stores answer.

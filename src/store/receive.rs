@@ -16,8 +16,9 @@ use tokio::time::timeout;
 
 use super::spool::{Spool, SpoolWriter};
 use super::workers::Place;
-use super::{Result, Store, StoreError, Summary};
+use super::{Result, Store, StoreError};
 use crate::analysis::Analysis;
+use crate::render::PeakSummary;
 
 /// Chunks are at most a few hundred kilobytes.
 const CHUNKS_IN_FLIGHT: usize = 16;
@@ -29,13 +30,12 @@ const PATIENCE_STEP: Duration = Duration::from_millis(100);
 #[derive(Debug, Default)]
 pub struct Progress {
     pub analysed_bytes: AtomicU64,
-    pub analysed_files: AtomicU64,
 }
 
 /// Holds its worker until it is in the cache, so that finished analyses cannot pile up.
 pub struct Parsed {
     pub analysis: Analysis,
-    pub summary: Summary,
+    pub summary: PeakSummary,
     pub worker: Place,
 }
 
@@ -56,7 +56,7 @@ impl Store {
         let mut parsed = None;
         let mut size_bytes = 0;
         let mut chunks = pin!(chunks);
-        while let Some(chunk) = timeout(self.options.stall_timeout, chunks.next()).await.map_err(stalled)? {
+        while let Some(chunk) = chunks.next().await {
             let chunk = chunk?;
             size_bytes += chunk.len() as u64;
             self.check_size(size_bytes)?;
@@ -80,7 +80,7 @@ impl Store {
     /// Blocks for as long as the analysis takes.
     pub(super) fn parse(&self, file: impl Read, worker: Place) -> Result<Parsed> {
         let analysis = Analysis::read(file, &self.options.limits, &self.options.rules)?;
-        Ok(Parsed { summary: Summary::new(&analysis), analysis, worker })
+        Ok(Parsed { summary: PeakSummary::new(&analysis), analysis, worker })
     }
 
     pub fn check_size(&self, size_bytes: u64) -> Result<()> {
@@ -116,10 +116,6 @@ impl Store {
         });
         Parser { chunks: sender, task }
     }
-}
-
-fn stalled(_: tokio::time::error::Elapsed) -> StoreError {
-    StoreError::Stalled
 }
 
 struct Parser {

@@ -37,6 +37,15 @@ impl Secret {
         blake3::hash(self.0.as_bytes()).to_string()
     }
 
+    /// A secret for another purpose, which does not give this one away.
+    pub fn derive(&self, purpose: &str) -> Self {
+        Self(blake3::Hash::from(blake3::derive_key(purpose, self.0.as_bytes())).to_string())
+    }
+
+    pub fn matches(&self, other: &Self) -> bool {
+        self.has_hash(&other.hash())
+    }
+
     pub fn has_hash(&self, hash: &str) -> bool {
         self.hash().as_bytes().ct_eq(hash.as_bytes()).into()
     }

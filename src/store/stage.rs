@@ -1,7 +1,6 @@
 //! Takes a received file as far as it goes without a link: analysed, and safely written.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use tokio::task::spawn_blocking;
 
@@ -40,6 +39,9 @@ impl Job {
             Some(parsed) => parsed,
             None => self.parse(&received.spool, self.progress.clone()).await,
         };
+        if parsed.as_ref().is_err_and(StoreError::is_archive) {
+            return self.stage_archive(name, &received.spool).await;
+        }
         Ok(vec![self.keep(name, &received.spool, parsed).await?])
     }
 
@@ -50,7 +52,6 @@ impl Job {
     }
 
     pub async fn keep(&self, name: String, spool: &Spool, parsed: Result<Parsed>) -> Result<Outcome> {
-        self.progress.analysed_files.fetch_add(1, Ordering::Relaxed);
         let staged = async { self.write(&name, spool, parsed?).await }.await;
         Outcome::new(name, staged)
     }

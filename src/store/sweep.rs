@@ -9,6 +9,7 @@ use super::{Result, Store, StoreError, Upload};
 
 /// Longer than any replica that is still alive takes between a file's analysis and its link.
 const ABANDONED_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
+const SWEEP_PERIOD: Duration = Duration::from_secs(60);
 
 impl Store {
     /// A file goes with the last upload that uses it.
@@ -21,8 +22,18 @@ impl Store {
         Ok(())
     }
 
-    /// Replicas may sweep at the same time.
-    pub async fn sweep(&self) -> Result<()> {
+    /// Never returns. Replicas may sweep at the same time.
+    pub async fn keep_sweeping(&self) {
+        let period = self.options.retention.map_or(SWEEP_PERIOD, |retention| retention.min(SWEEP_PERIOD));
+        loop {
+            if let Err(error) = self.sweep().await {
+                tracing::warn!(%error, "the sweep failed, and will run again");
+            }
+            tokio::time::sleep(period).await;
+        }
+    }
+
+    async fn sweep(&self) -> Result<()> {
         if let Some(retention) = self.options.retention {
             self.expire(ago(retention)).await?;
         }

@@ -4,7 +4,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Secret, Summary};
+use super::Secret;
+use crate::render::PeakSummary;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -37,7 +38,7 @@ pub struct Upload {
     pub members: u64,
     /// For a run, that of its worst rank.
     #[serde(skip)]
-    pub summary: Summary,
+    pub summary: PeakSummary,
     #[serde(skip)]
     pub(super) hash: String,
     #[serde(skip)]
@@ -52,6 +53,10 @@ impl Upload {
     /// What people call it: its title, or else its file's name.
     pub fn label(&self) -> &str {
         if self.title.is_empty() { &self.name } else { &self.title }
+    }
+
+    pub fn is_run(&self) -> bool {
+        self.kind == Kind::Run
     }
 
     pub fn is_owned_by(&self, owner: &Owner) -> bool {
@@ -70,11 +75,4 @@ pub struct Owner {
     pub token: Option<Secret>,
     pub browser: Option<Secret>,
     pub user: Option<String>,
-}
-
-/// A file of a run that could not be read.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-pub struct Rejected {
-    pub name: String,
-    pub message: String,
 }

@@ -1,16 +1,21 @@
 //! `vramscope serve`
 
+mod access;
+mod signals;
 mod storage;
 
-use std::io::{self, IsTerminal};
-use std::net::SocketAddr;
+use std::io::{self, IsTerminal, Write};
+use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::net::TcpListener;
 use tracing_subscriber::EnvFilter;
 
+pub use access::token;
+
 use super::Failure;
 use super::input::AnalysisOptions;
-use crate::server::{self, AppState, PublicUrl};
+use crate::server::{self, PublicUrl, Settings};
 use crate::store::Store;
 
 /// Run the web app (the default)
@@ -19,16 +24,23 @@ use crate::store::Store;
 pub struct Args {
     /// The address and port; 0.0.0.0:7878 serves a whole network
     #[arg(long, env = "VRAMSCOPE_LISTEN", value_name = "ADDRESS", default_value = "127.0.0.1:7878")]
-    listen: String,
+    pub listen: String,
     /// The origin and path prefix of links, behind a proxy
     #[arg(long, env = "VRAMSCOPE_PUBLIC_URL", value_name = "URL")]
     public_url: Option<PublicUrl>,
-    /// What to log: error, warn, info, debug or off
+    /// Give up on an upload that sends nothing for this long
+    #[arg(long, env = "VRAMSCOPE_STALL_TIMEOUT", value_name = "TIME", default_value = "60s")]
+    #[arg(value_parser = storage::duration)]
+    stall_timeout: Duration,
+    /// What to log; debug adds every request
     #[arg(long, env = "VRAMSCOPE_LOG", value_name = "LEVEL", default_value = "info")]
+    #[arg(value_parser = ["off", "error", "warn", "info", "debug"])]
     log: String,
     /// The form of log lines
     #[arg(long, env = "VRAMSCOPE_LOG_FORMAT", value_name = "FORMAT", value_enum, default_value_t)]
     log_format: LogFormat,
+    #[command(flatten)]
+    access: access::Options,
     #[command(flatten)]
     storage: storage::Options,
     #[command(flatten)]
@@ -43,24 +55,27 @@ enum LogFormat {
 }
 
 pub fn run(args: Args) -> Result<(), Failure> {
-    runtime()?.block_on(async {
-        let listener = args.bind().await.map_err(|error| args.cannot_listen(&error))?;
-        args.serve(listener).await
+    block_on(async {
+        let listener = TcpListener::bind(&args.listen).await.map_err(|error| args.cannot_listen(&error))?;
+        let store = args.open_store().await?;
+        let address = listener.local_addr()?;
+        let public = args.public_url.as_ref().map(|url| format!(" and {url}")).unwrap_or_default();
+        args.serve(listener, store, &format!("vramscope is at http://{address}{public}")).await
     })
 }
 
 /// Also readies TLS, for S3 and for uploads.
-pub fn runtime() -> io::Result<tokio::runtime::Runtime> {
+pub fn block_on(command: impl Future<Output = Result<(), Failure>>) -> Result<(), Failure> {
     #[expect(deprecated, reason = "ring has no post-quantum ciphers, but it builds with a C compiler alone")]
     rustls::crypto::ring::default_provider().install_default().ok();
-    tokio::runtime::Runtime::new()
+    let runtime = tokio::runtime::Runtime::new()?;
+    let outcome = runtime.block_on(command);
+    // An analysis that nobody waits for any more must not hold up the exit.
+    runtime.shutdown_background();
+    outcome
 }
 
 impl Args {
-    pub async fn bind(&self) -> io::Result<TcpListener> {
-        TcpListener::bind(&self.listen).await
-    }
-
     pub fn cannot_listen(&self, error: &io::Error) -> Failure {
         Failure::Failed(format!(
             "cannot listen on {}: {error}. Choose another address with --listen.",
@@ -68,22 +83,53 @@ impl Args {
         ))
     }
 
-    pub async fn serve(&self, listener: TcpListener) -> Result<(), Failure> {
-        self.start_logging();
+    /// The start of every link.
+    pub fn base_url(&self, listener: &TcpListener) -> io::Result<String> {
         let address = listener.local_addr()?;
-        let options = self.storage.store_options(&self.analysis)?;
-        let folder = options.data_dir.clone();
-        let store = Store::open(options).await.map_err(|error| Failure::about(folder.display(), error))?;
-        let router = server::router(AppState { store, public_url: self.public_url.clone() }.into());
-        println!("vramscope is at http://{address}");
-        Ok(axum::serve(listener, router.into_make_service_with_connect_info::<SocketAddr>()).await?)
+        Ok(match &self.public_url {
+            Some(url) => url.to_string(),
+            None if address.ip().is_unspecified() => format!("http://localhost:{}", address.port()),
+            None => format!("http://{address}"),
+        })
     }
 
+    pub async fn open_store(&self) -> Result<Arc<Store>, Failure> {
+        self.start_logging();
+        let options = self.storage.store_options(&self.analysis)?;
+        let place = format!("cannot start with the data folder {}", options.data_dir.display());
+        Store::open(options).await.map_err(|error| Failure::about(place, error))
+    }
+
+    /// Prints `announcement` once a signal would end the server gracefully.
+    pub async fn serve(
+        &self,
+        listener: TcpListener,
+        store: Arc<Store>,
+        announcement: &str,
+    ) -> Result<(), Failure> {
+        let access = self.access.access(listener.local_addr()?);
+        if !access.is_on_loopback && !access.is_controlled() {
+            eprintln!(
+                "Warning: anyone who can reach this address can upload files and see the library. \
+                 Set --token to require a login."
+            );
+        }
+        let stop = signals::stop_on_signal()?;
+        writeln!(io::stdout(), "{announcement}").ok();
+        let settings =
+            Settings { public_url: self.public_url.clone(), access, stall_timeout: self.stall_timeout };
+        Ok(server::serve(listener, store, settings, stop).await?)
+    }
+
+    /// Only our own lines: libraries log addresses and statements, which may hold secrets.
     fn start_logging(&self) {
+        let filter = EnvFilter::new(format!("vramscope={}", self.log));
         let log =
-            tracing_subscriber::fmt().with_env_filter(EnvFilter::new(&self.log)).with_writer(io::stderr);
+            tracing_subscriber::fmt().with_env_filter(filter).with_writer(io::stderr).with_target(false);
+        // A log on a full disk must not take requests down with it.
+        let log = log.log_internal_errors(false);
         match self.log_format {
-            LogFormat::Text => log.with_target(false).with_ansi(io::stderr().is_terminal()).init(),
+            LogFormat::Text => log.with_ansi(io::stderr().is_terminal()).init(),
             LogFormat::Json => log.json().flatten_event(true).init(),
         }
     }

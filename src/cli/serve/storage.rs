@@ -44,11 +44,8 @@ pub struct Options {
     #[arg(long, env = "VRAMSCOPE_QUOTA", value_name = "SIZE")]
     quota: Option<ByteSize>,
     /// The largest file that can be uploaded
-    #[arg(long, env = "VRAMSCOPE_MAX_UPLOAD", value_name = "SIZE", default_value = "16GiB")]
-    max_upload: ByteSize,
-    /// Give up on an upload that sends nothing for this long
-    #[arg(long, env = "VRAMSCOPE_STALL_TIMEOUT", value_name = "TIME", default_value = "60s", value_parser = duration)]
-    stall_timeout: Duration,
+    #[arg(long, env = "VRAMSCOPE_MAX_UPLOAD_SIZE", value_name = "SIZE", default_value = "16GiB")]
+    max_upload_size: ByteSize,
     /// The memory for analyses that are kept ready
     #[arg(long, env = "VRAMSCOPE_CACHE", value_name = "SIZE", default_value = "2GiB")]
     cache: ByteSize,
@@ -72,8 +69,7 @@ impl Options {
             cache_bytes: self.cache.as_u64(),
             workers: self.workers.map_or(cores, |workers| workers.get().into()),
             queue_length: self.queue.into(),
-            max_upload_bytes: self.max_upload.as_u64(),
-            stall_timeout: self.stall_timeout,
+            max_upload_bytes: self.max_upload_size.as_u64(),
             retention: self.retention,
             quota_bytes: self.quota.map(|quota| quota.as_u64()),
             limits: analysis.limits(),
@@ -110,7 +106,7 @@ fn usage(message: &str) -> Failure {
     Failure::Usage(message.to_owned())
 }
 
-fn duration(text: &str) -> Result<Duration, &'static str> {
+pub fn duration(text: &str) -> Result<Duration, &'static str> {
     let span = text.parse::<Span>().and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
     let positive = span.ok().filter(|span| span.is_positive());
     positive.map(|span| span.unsigned_abs()).ok_or("expected a time such as 30s, 12h, 90d or 4w")

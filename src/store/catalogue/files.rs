@@ -7,7 +7,8 @@ use sqlx::AnyConnection;
 
 use super::rows::signed;
 use super::{Catalogue, Pending};
-use crate::store::{Result, StoreError, Summary};
+use crate::render::PeakSummary;
+use crate::store::{Result, StoreError};
 
 impl Catalogue {
     pub async fn unused_files(&self) -> Result<Vec<String>> {
@@ -28,9 +29,9 @@ impl Catalogue {
         Ok(transaction.commit().await?)
     }
 
-    pub async fn replace_summary(&self, hash: &str, summary: &Summary, stamp: &str) -> Result<()> {
+    pub async fn replace_summary(&self, hash: &str, summary: &PeakSummary, stamp: &str) -> Result<()> {
         let update = sqlx::query("UPDATE files SET summary = $2, summary_stamp = $3 WHERE hash = $1");
-        update.bind(hash).bind(summary.to_json()).bind(stamp).execute(&self.pool).await?;
+        update.bind(hash).bind(to_json(summary)).bind(stamp).execute(&self.pool).await?;
         let update = sqlx::query("UPDATE uploads SET peak_bytes = $2, ooms = $3 WHERE hash = $1");
         update
             .bind(hash)
@@ -57,7 +58,7 @@ pub async fn claim(
     )
     .bind(&pending.spool.hash)
     .bind(signed(pending.spool.stored_bytes))
-    .bind(pending.summary.to_json())
+    .bind(to_json(pending.summary))
     .bind(pending.summary_stamp)
     .execute(&mut *connection)
     .await?;
@@ -65,6 +66,10 @@ pub async fn claim(
         Some(quota) if stored_bytes(connection).await? > quota => Err(StoreError::OverQuota(quota)),
         _ => Ok(()),
     }
+}
+
+fn to_json(summary: &PeakSummary) -> String {
+    serde_json::to_string(summary).expect("a summary is plain data")
 }
 
 async fn stored_bytes(connection: &mut AnyConnection) -> Result<u64> {

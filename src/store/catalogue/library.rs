@@ -14,8 +14,11 @@ use crate::store::{Result, Upload};
 const RARE_MATCHES: i64 = 200;
 const MAX_TERMS: usize = 12;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::IntoStaticStr,
+)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Order {
     #[default]
     Newest,
@@ -28,6 +31,10 @@ pub enum Order {
 }
 
 impl Order {
+    pub fn key(self) -> &'static str {
+        self.into()
+    }
+
     fn sql(self) -> &'static str {
         match self {
             Self::Newest => "created_at DESC, id DESC",

@@ -4,8 +4,9 @@ use sqlx::{AnyConnection, AssertSqlSafe};
 
 use super::rows::{SELECT_UPLOADS, UploadRow, live_upload, now};
 use super::{Catalogue, uploads};
+use crate::render::Rejected;
 use crate::store::secret::random_id;
-use crate::store::{Labels, Owner, Rejected, Result, Secret, Upload};
+use crate::store::{Labels, Owner, Result, Secret, Upload};
 
 /// Those that ran out of memory come first, then the highest peaks.
 const WORST_FIRST: &str = "ORDER BY CASE WHEN ooms > 0 THEN 0 ELSE 1 END, peak_bytes DESC, name, id";
@@ -40,9 +41,8 @@ impl Catalogue {
         Ok(run)
     }
 
-    /// The worst first.
     pub async fn members(&self, run_id: &str) -> Result<Vec<Upload>> {
-        let query = format!("{SELECT_UPLOADS} WHERE run_id = $1 AND state = 'live' {WORST_FIRST}");
+        let query = format!("{SELECT_UPLOADS} WHERE run_id = $1 AND state = 'live'");
         let rows: Vec<UploadRow> =
             sqlx::query_as(AssertSqlSafe(query)).bind(run_id).fetch_all(&self.pool).await?;
         Ok(rows.into_iter().map(Upload::from).collect())

@@ -4,15 +4,16 @@ use sqlx::AnyConnection;
 
 use super::rows::{live_upload, lock_upload, now, signed};
 use super::{Catalogue, files, words};
+use crate::render::PeakSummary;
 use crate::store::spool::Spool;
-use crate::store::{Labels, Owner, Result, Secret, StoreError, Summary, Upload};
+use crate::store::{Labels, Owner, Result, Secret, StoreError, Upload};
 
 /// A snapshot that has been read, and whose file is about to be written.
 pub struct Pending<'a> {
     pub id: &'a str,
     pub name: &'a str,
     pub spool: &'a Spool,
-    pub summary: &'a Summary,
+    pub summary: &'a PeakSummary,
     pub summary_stamp: &'a str,
     pub owner: &'a Owner,
 }

@@ -1,24 +1,26 @@
-//! The few figures of a snapshot that lists show without its analysis.
+//! The few figures of a snapshot that a list or a run shows without its analysis.
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
+use super::DeviceReport;
 use crate::analysis::Analysis;
-use crate::render::DeviceReport;
 
-/// Of the default device.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+/// The default device's peak. The catalogue stores it, so a missing key reads as its default.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(default)]
-pub struct Summary {
+pub struct PeakSummary {
     pub device: i32,
     pub headline: String,
     pub peak_bytes: u64,
     pub peak_reserved_bytes: u64,
+    #[schema(value_type = std::collections::BTreeMap<String, u64>)]
     pub peak_categories: IndexMap<String, u64>,
     pub ooms: u64,
 }
 
-impl Summary {
+impl PeakSummary {
     pub fn new(analysis: &Analysis) -> Self {
         let report = DeviceReport::new(analysis.default_device());
         Self {
@@ -29,9 +31,5 @@ impl Summary {
             peak_categories: report.peak_categories,
             ooms: report.ooms as u64,
         }
-    }
-
-    pub(super) fn to_json(&self) -> String {
-        serde_json::to_string(self).expect("a summary is plain data")
     }
 }

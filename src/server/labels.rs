@@ -1,0 +1,102 @@
+//! Changing what is written about an upload, and deleting it.
+//!
+//! The library is the team's, so anyone with access may label and pin. Hiding and deleting are the
+//! uploader's or an admin's.
+
+use axum::Json;
+use axum::extract::{Path, State};
+use axum::http::StatusCode;
+use utoipa_axum::routes;
+
+use super::{App, AppError, Opened, Result, Routes, Site};
+use crate::model::DeviceId;
+use crate::store::{Labels, NewPin, Pin, Upload};
+
+pub fn routes() -> Routes {
+    Routes::new().routes(routes!(relabel, delete)).routes(routes!(pins, add_pin)).routes(routes!(remove_pin))
+}
+
+fn check_owner(site: &Site, upload: &Upload) -> Result<()> {
+    let message =
+        "Only its uploader or an admin can do that. Use the browser that sent it, or give its delete token.";
+    if site.may_manage(upload) { Ok(()) } else { Err(AppError::forbidden("not_owner", message)) }
+}
+
+/// Sets the title, tags, note or listing of a snapshot or a run.
+#[utoipa::path(
+    patch,
+    path = "/api/v1/snapshots/{id}",
+    params(("id" = String, Path), ("Vramscope-Delete-Token" = Option<String>, Header, description = "Needed to change `unlisted`")),
+    request_body = Labels,
+    responses((status = OK, body = Upload)),
+)]
+async fn relabel(
+    State(app): State<App>,
+    site: Site,
+    upload: Upload,
+    Json(labels): Json<Labels>,
+) -> Result<Json<Upload>> {
+    if labels.unlisted.is_some_and(|unlisted| unlisted != upload.unlisted) {
+        check_owner(&site, &upload)?;
+    }
+    Ok(Json(app.store.catalogue().relabel(&upload.id, &labels.checked()?).await?))
+}
+
+/// Deletes a snapshot, or a run with all of its snapshots.
+#[utoipa::path(
+    delete,
+    path = "/api/v1/snapshots/{id}",
+    params(("id" = String, Path), ("Vramscope-Delete-Token" = Option<String>, Header)),
+    responses((status = NO_CONTENT, description = "Deleted")),
+)]
+async fn delete(State(app): State<App>, site: Site, upload: Upload) -> Result<StatusCode> {
+    check_owner(&site, &upload)?;
+    tracing::info!(id = upload.id, user = site.viewer.owner.user, admin = site.viewer.is_admin, "deleting");
+    // In a task of its own, so that the file goes too if the client hangs up.
+    tokio::spawn(async move { app.store.delete(&upload).await }).await.map_err(AppError::internal)??;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// The notes pinned to instants of a snapshot's chart.
+#[utoipa::path(get, path = "/api/v1/snapshots/{id}/pins", params(("id" = String, Path)), responses((status = OK, body = Vec<Pin>)))]
+async fn pins(State(app): State<App>, upload: Upload) -> Result<Json<Vec<Pin>>> {
+    Ok(Json(app.store.catalogue().pins(&app.store.snapshot(upload).await?.id).await?))
+}
+
+/// Pins a note to the instant after an event.
+#[utoipa::path(
+    post,
+    path = "/api/v1/snapshots/{id}/pins",
+    params(("id" = String, Path)),
+    request_body = NewPin,
+    responses((status = CREATED, body = Pin)),
+)]
+async fn add_pin(
+    State(app): State<App>,
+    site: Site,
+    opened: Opened,
+    Json(pin): Json<NewPin>,
+) -> Result<(StatusCode, Json<Pin>)> {
+    let events = opened.analysis.device(DeviceId(pin.device)).map(|view| view.device.events.len());
+    if !events.is_some_and(|events| pin.event.is_none_or(|event| (event as usize) < events)) {
+        return Err(AppError::bad_request("The snapshot has no such device or event."));
+    }
+    let author = site.viewer.owner.user.as_deref();
+    Ok((StatusCode::CREATED, Json(app.store.catalogue().add_pin(&opened.upload.id, &pin, author).await?)))
+}
+
+/// Removes a pinned note.
+#[utoipa::path(
+    delete,
+    path = "/api/v1/snapshots/{id}/pins/{pin}",
+    params(("id" = String, Path), ("pin" = String, Path)),
+    responses((status = NO_CONTENT, description = "Removed")),
+)]
+async fn remove_pin(
+    State(app): State<App>,
+    upload: Upload,
+    Path((_id, pin)): Path<(String, String)>,
+) -> Result<StatusCode> {
+    app.store.catalogue().remove_pin(&app.store.snapshot(upload).await?.id, &pin).await?;
+    Ok(StatusCode::NO_CONTENT)
+}

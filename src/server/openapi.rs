@@ -1,0 +1,53 @@
+//! The API's OpenAPI document, generated from the routes.
+
+use std::sync::Arc;
+
+use axum::{Extension, Json};
+use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
+use utoipa::openapi::{Content, Info, OpenApi, Ref, ResponseBuilder, Server};
+use utoipa::{OpenApi as _, ToSchema};
+use utoipa_axum::routes;
+
+use super::error::ErrorBody;
+use super::{Routes, Site};
+use crate::store::Order;
+
+const TOKEN_SCHEME: &str = "token";
+
+pub fn routes() -> Routes {
+    Routes::new().routes(routes!(document))
+}
+
+/// Types that no route names as a body.
+#[derive(utoipa::OpenApi)]
+#[openapi(components(schemas(ErrorBody, Order)))]
+struct Shared;
+
+/// Adds what holds for every route: the token, and the shape of errors.
+pub fn complete(document: OpenApi) -> OpenApi {
+    let mut document = document.merge_from(Shared::openapi());
+    document.info = Info::new("vramscope", env!("CARGO_PKG_VERSION"));
+    let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
+    document.components.get_or_insert_default().add_security_scheme(TOKEN_SCHEME, bearer);
+    let with_token = SecurityRequirement::new(TOKEN_SCHEME, Vec::<String>::new());
+    document.security = Some(vec![with_token, SecurityRequirement::default()]);
+
+    let body = Content::new(Some(Ref::from_schema_name(ErrorBody::name())));
+    let error = ResponseBuilder::new().description("A failure").content("application/json", body).build();
+    for path in document.paths.paths.values_mut() {
+        for operation in
+            [&mut path.get, &mut path.post, &mut path.patch, &mut path.delete].into_iter().flatten()
+        {
+            operation.responses.responses.insert("default".to_owned(), error.clone().into());
+        }
+    }
+    document
+}
+
+/// This document.
+#[utoipa::path(get, path = "/api/v1/openapi.json", responses((status = OK, body = Object)))]
+async fn document(site: Site, Extension(document): Extension<Arc<OpenApi>>) -> Json<OpenApi> {
+    let mut document = OpenApi::clone(&document);
+    document.servers = Some(vec![Server::new(site.url(""))]);
+    Json(document)
+}
