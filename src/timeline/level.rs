@@ -46,6 +46,10 @@ impl Level {
             }
         }
         let (mut moments, mut levels, mut changes) = (vec![Moment::START], vec![level], Vec::new());
+        let most_changes = 2 * allocations.len();
+        moments.reserve_exact(most_changes);
+        levels.reserve_exact(most_changes);
+        changes.reserve_exact(most_changes);
         let mut unborn = allocations.partition_point(Allocation::is_older_than_trace);
         for (moment, &ended) in (0..).map(Moment).zip(&ending) {
             let mut change = |id, level| {

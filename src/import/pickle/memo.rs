@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use memchr::memmem::Finder;
 
 use super::opcode::{APPENDS, BINGET, LONG_BINGET, SETITEMS};
-use crate::import::tree::{Node, Tree};
+use crate::import::tree::{Node, Tree, Value};
 use crate::model::{FrameId, StackId};
 
 /// Python appends at most 1000 items at a time, and a fetch takes up to five bytes.
@@ -36,6 +36,17 @@ impl Memo {
     #[inline]
     pub fn get(&self, slot: usize) -> Option<Node> {
         self.slots.get(slot).copied().flatten()
+    }
+
+    /// The value of the fetch that `bytes` begin with, and the bytes after it.
+    #[inline(always)]
+    pub fn fetch<'a>(&self, bytes: &'a [u8]) -> Option<(Value, &'a [u8])> {
+        let (slot, rest) = match *bytes {
+            [LONG_BINGET, a, b, c, d, ref rest @ ..] => (u32::from_le_bytes([a, b, c, d]), rest),
+            [BINGET, slot, ref rest @ ..] => (u32::from(slot), rest),
+            _ => return None,
+        };
+        Some((self.get(slot as usize)?.into(), rest))
     }
 
     #[inline]
@@ -76,17 +87,11 @@ impl Memo {
     fn decode_run(&mut self, bytes: &[u8]) -> Option<usize> {
         self.scratch.clear();
         let mut rest = bytes;
-        loop {
-            let slot;
-            (slot, rest) = match *rest {
-                [LONG_BINGET, a, b, c, d, ref rest @ ..] => (u32::from_le_bytes([a, b, c, d]), rest),
-                [BINGET, slot, ref rest @ ..] => (u32::from(slot), rest),
-                [APPENDS, ..] => return Some(bytes.len() - rest.len()),
-                _ => return None,
-            };
-            let Node::Frame(frame) = self.get(slot as usize)? else { return None };
+        while let Some((Value::Node(Node::Frame(frame)), after)) = self.fetch(rest) {
             self.scratch.push(frame);
+            rest = after;
         }
+        rest.starts_with(&[APPENDS]).then(|| bytes.len() - rest.len())
     }
 
     fn remember_run(&mut self, run: &[u8], stack: StackId) {

@@ -13,7 +13,11 @@ impl Tree {
     #[inline]
     pub(super) fn record(&mut self, items: &[Value]) -> Result<Option<Node>, ImportError> {
         let bit = |word: Word| 1u64 << word as u32;
-        let keys = entries(items).filter_map(|(key, _)| key.word()).fold(0, |keys, key| keys | bit(key));
+        // PyTorch writes the action first, which saves a look at the other keys.
+        let is_plain_event =
+            matches!(items, [key, value, ..] if key.word() == Some(Word::Action) && value.word().is_some());
+        let telling = if is_plain_event { &items[..2] } else { items };
+        let keys = entries(telling).filter_map(|(key, _)| key.word()).fold(0, |keys, key| keys | bit(key));
         let frame_keys = bit(Word::Name) | bit(Word::Filename) | bit(Word::Line);
         let record = if keys & (bit(Word::Segments) | bit(Word::DeviceTraces) | bit(Word::State)) != 0 {
             return Ok(None);
