@@ -70,7 +70,10 @@ impl Timeline {
             has_reserved = !segments.is_empty();
             if has_history && (!entries_match || segments::lacks_reservations(&segments, &allocations)) {
                 (reserved, has_reserved) = (Level::from_steps([(end, reserved.at(end))]), false);
-                warnings.push(faults::unknown_reserved(device));
+                // In a file that contradicts itself, `skip_actions` is not the likely cause.
+                if warnings.is_empty() && snapshot.warnings.is_empty() {
+                    warnings.push(faults::unknown_reserved(device));
+                }
             }
         }
         let (allocated, _) = Level::of_allocations(&allocations, end, |a| (a.released, a.block_bytes));

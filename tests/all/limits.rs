@@ -5,7 +5,9 @@
 use std::io::Write;
 use std::process::{Command, Stdio};
 
-use crate::samples::{clean, gzip, sample, tar, zip, zstd};
+use serde_json::json;
+
+use crate::samples::{clean, editable, gzip, pickled, sample, tar, zip, zstd};
 
 const CAPS: &str = "ulimit -d 262144 && ulimit -t 20 && exec \"$@\"";
 /// A lower limit than the default shows the same in an unoptimised build's time.
@@ -80,6 +82,18 @@ fn a_file_at_the_limits_opens() {
 }
 
 #[test]
+fn events_pay_for_long_tracebacks_and_metadata() {
+    let mut snapshot = editable();
+    let entry = |number: usize| {
+        let lines: Vec<_> =
+            (0..100).map(|line| format!("  File \"model.py\", line {line}, in forward\n")).collect();
+        json!({"action": "annotate", "user_metadata": format!("{number:2000}"), "forward_frames": lines})
+    };
+    snapshot["device_traces"][0].as_array_mut().unwrap().extend((0..200).map(entry));
+    assert_eq!(feed("--max-extra-values=0", &pickled(&snapshot), b""), (Some(0), String::new()));
+}
+
+#[test]
 fn nesting() {
     let (option, words) = ("--max-nesting=64", "64 levels of nesting");
     assert_refused(option, b"\x80\x04", b"](", words);
@@ -113,6 +127,18 @@ fn work_multiplied_through_shared_references() {
 }
 
 #[test]
+fn one_long_name_shared_by_many_frames() {
+    let name = [&b"\x80\x04X\0\0\x10\0"[..], &vec![b'a'; 1 << 20], b"q\0]("].concat();
+    let frame = |line: u8| [&b"}(\x8c\x04nameh\0\x8c\x04lineK"[..], &[line], b"u"].concat();
+    assert_refused(
+        FEW_VALUES,
+        &[name, (0..=255).flat_map(frame).collect()].concat(),
+        b"",
+        "shared references",
+    );
+}
+
+#[test]
 fn a_cycle_is_never_followed() {
     assert_refused(FEW_VALUES, b"\x80\x04}q\0\x8c\x08segments]h\0as.", b"", "malformed");
     assert_refused(FEW_VALUES, b"\x80\x04]q\0K\x01ah\0a.", b"", "other than segments");
@@ -128,7 +154,7 @@ fn a_length_field_reserves_nothing() {
     {
         assert_refused(
             FEW_VALUES,
-            &[b"\x80\x04", opcode, b"\xff\xff\xff\x7f\x94"].concat(),
+            &[b"\x80\x04", opcode, b"\xff\xff\xff\x7fN"].concat(),
             b"",
             "truncated",
         );

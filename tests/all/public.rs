@@ -71,3 +71,33 @@ fn recordings_end_at_the_totals_of_their_segments() {
     paths.extend(std::env::var_os("VRAMSCOPE_TEST_SNAPSHOTS").map(files).unwrap_or_default());
     check_folder(&paths);
 }
+
+#[test]
+fn levels_equal_pytorchs_own_memory_stats() {
+    let mut paths = files("fixtures/cuda");
+    paths.retain(|path| path.to_string_lossy().ends_with(".pickle.gz"));
+    assert!(paths.len() > 50);
+    for path in paths {
+        let name = path.file_name().unwrap().to_string_lossy();
+        let (workload, form) = name.split_once('.').unwrap();
+        let stats = std::fs::read(path.with_file_name(format!("{workload}.stats.json"))).unwrap();
+        let stats = &serde_json::from_slice::<Value>(&stats).unwrap()["memory_stats"];
+        let report = try_report(&std::fs::read(&path).unwrap()).unwrap();
+        let device = &report["devices"][0];
+        assert_eq!(report["warnings"], serde_json::json!([]), "{name}");
+        for (level, peak_key) in [
+            ("requested", "peak_bytes"),
+            ("allocated", "peak_allocated_bytes"),
+            ("reserved", "peak_reserved_bytes"),
+        ] {
+            assert_eq!(
+                device[format!("final_{level}_bytes")],
+                stats[format!("{level}_bytes.all.current")],
+                "{name}"
+            );
+            if form.contains("-whole") {
+                assert_eq!(device[peak_key], stats[format!("{level}_bytes.all.peak")], "{name}: {peak_key}");
+            }
+        }
+    }
+}

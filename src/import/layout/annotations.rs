@@ -33,6 +33,7 @@ pub fn read(tree: &mut Tree, list: Value, devices: &mut Devices) -> Result<(), I
             && let Some(time_us) = dict.get(Word::TimeUs).signed()
         {
             edges.entry(id).or_default().extend(Edge::new(name, stage, time_us));
+            tree.budget.copy_text(&tree.stacks.strings[name])?;
         }
     }
     for (id, device) in devices {

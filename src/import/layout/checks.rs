@@ -7,12 +7,17 @@ use crate::model::{Action, Device, DeviceId, Snapshot};
 const MAX_TOTAL_BYTES: u64 = 1 << 61;
 /// Likewise for times. In microseconds this is 36,000 years.
 const MAX_TIME_US: i64 = 1 << 60;
+/// PyTorch numbers its devices with one byte.
+const MAX_DEVICES: usize = 256;
 
 /// Puts devices and segments in order, leaves out devices that hold nothing, and refuses absurd numbers.
 pub fn finish(mut snapshot: Snapshot) -> Result<Snapshot, ImportError> {
     snapshot.devices.retain(holds_something);
     if snapshot.devices.is_empty() {
         return Err(ImportError::EmptySnapshot);
+    }
+    if snapshot.devices.len() > MAX_DEVICES {
+        return Err(ImportError::Malformed(format!("it has more than {MAX_DEVICES} devices")));
     }
     snapshot.devices.sort_by_key(|device| (device.id == DeviceId::HOST, device.id));
     for device in &mut snapshot.devices {

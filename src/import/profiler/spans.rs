@@ -58,7 +58,7 @@ pub fn stacks(
         around.retain(|span| event.time_us <= span.time_us.end);
         frames.clear();
         frames.extend(around.iter().rev().map(|span| span.frame));
-        tree.budget.copy(frames.len() / 16)?;
+        tree.budget.copy_frames(frames.len())?;
         stacks.push(tree.intern_stack(&frames));
     }
     Ok(stacks)

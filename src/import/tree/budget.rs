@@ -7,6 +7,10 @@ use crate::import::{ImportError, Limits};
 
 /// Above the memo slots, keys and values that any event, frame, block or annotation brings.
 const VALUES_PER_RECORD: u64 = 48;
+/// Text is held against the budget at this rate, so an event can bring some kilobytes of metadata.
+const TEXT_BYTES_PER_VALUE: usize = 64;
+/// Likewise for the frame ids of a stack, which are small and quick to copy.
+const FRAMES_PER_VALUE: usize = 16;
 /// Every table is indexed by 32 bits, with room for what a parser adds between two checks.
 const MAX_VALUES: u64 = 4_000_000_000;
 
@@ -37,6 +41,23 @@ impl Budget {
         self.copied += count as u64;
         // A reference to a record takes at least two bytes of the file, and a record of its own many more.
         self.allow(self.copied, self.read_bytes / 2)
+    }
+
+    /// For text that is copied, or that later stages will search.
+    pub fn copy_text(&mut self, text: &str) -> Result<(), ImportError> {
+        self.copy(text.len() / TEXT_BYTES_PER_VALUE)
+    }
+
+    pub fn copy_frames(&mut self, count: usize) -> Result<(), ImportError> {
+        self.copy(count / FRAMES_PER_VALUE)
+    }
+
+    pub fn hold_text(&mut self, text: &str) {
+        self.held += 1 + (text.len() / TEXT_BYTES_PER_VALUE) as u64;
+    }
+
+    pub fn hold_frames(&mut self, count: usize) {
+        self.held += (count / FRAMES_PER_VALUE) as u64;
     }
 
     pub fn check_events(&self, count: usize) -> Result<(), ImportError> {

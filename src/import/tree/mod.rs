@@ -17,7 +17,9 @@ pub use value::{Node, Value};
 pub use word::Word;
 
 use super::{ImportError, Limits};
-use crate::model::{Details, DetailsId, Events, FrameId, Interner, PoolId, StackId, StackTable, StringId};
+use crate::model::{
+    Details, DetailsId, Events, Frame, FrameId, Interner, PoolId, StackId, StackTable, StringId,
+};
 
 /// No field of a snapshot comes near this, so parsers need not keep longer text.
 pub const MAX_TEXT_BYTES: usize = 16 << 20;
@@ -74,17 +76,27 @@ impl Tree {
         let known = self.stacks.strings.len();
         let id = self.stacks.strings.intern_borrowed(text);
         if self.stacks.strings.len() > known {
-            self.budget.held += 1 + (text.len() / size_of::<Value>()) as u64;
+            self.budget.hold_text(text);
         }
         id
+    }
+
+    /// Each distinct frame is searched later, however many of them share one long name.
+    pub fn intern_frame(&mut self, frame: Frame) -> Result<FrameId, ImportError> {
+        let known = self.stacks.frames.len();
+        let id = self.stacks.frames.intern(frame);
+        if self.stacks.frames.len() > known {
+            self.budget.copy_text(&self.stacks.strings[frame.name])?;
+            self.budget.copy_text(&self.stacks.strings[frame.file])?;
+        }
+        Ok(id)
     }
 
     pub fn intern_stack(&mut self, frames: &[FrameId]) -> StackId {
         let known = self.stacks.stacks.len();
         let id = self.stacks.stacks.intern_borrowed(frames);
         if self.stacks.stacks.len() > known {
-            // A stack of real frames pays for itself up to a depth of some thousands.
-            self.budget.held += frames.len() as u64 / 64;
+            self.budget.hold_frames(frames.len());
         }
         id
     }
@@ -227,7 +239,7 @@ impl Tree {
         let mut frames = std::mem::take(&mut self.scratch);
         frames.clear();
         frames.extend_from_slice(&self.stacks.stacks[stack]);
-        self.budget.copy(frames.len() / 16)?;
+        self.budget.copy_frames(frames.len())?;
         frames.extend(items.iter().filter_map(|item| match item {
             Value::Node(Node::Frame(id)) => Some(*id),
             _ => None,

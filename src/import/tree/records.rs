@@ -7,6 +7,7 @@ use crate::model::{Action, Category, Details, Event, EventId, Frame, FrameId, St
 /// Stands for a size or address that is no valid number. Whether that matters shows only once the
 /// dict turns out to be part of a trace.
 const INVALID: u64 = u64::MAX;
+const LINES_PER_RECORD: u64 = 8;
 
 impl Tree {
     /// Folds the first items of a dict into an event or a frame, if that is what they are.
@@ -26,7 +27,7 @@ impl Tree {
             let event = self.event(blank, Details::default(), items)?;
             self.rows.push(event);
             Node::Event(self.rows.len() as u32 - 1)
-        } else if keys & frame_keys == frame_keys {
+        } else if (keys & frame_keys).count_ones() >= 2 {
             Node::Frame(self.frame(Frame::default(), items)?)
         } else {
             return Ok(None);
@@ -109,7 +110,7 @@ impl Tree {
         // `profile_plot` packs a Python frame's place into its name.
         if Word::of(frame.file) == Some(Word::NoFile) {
             let label = self.stacks.strings[frame.name].clone();
-            self.budget.copy(label.len() / 64)?;
+            self.budget.copy_text(&label)?;
             frame = profiler::python_frame(&label, self).unwrap_or(frame);
         }
         if !fx_lines.is_empty() {
@@ -117,7 +118,7 @@ impl Tree {
             let lines = fx_lines.into_iter().map(|(_, text)| text);
             frame.fx_source = self.join(std::iter::once(frame.fx_source).chain(lines))?;
         }
-        Ok(self.stacks.frames.intern(frame))
+        self.intern_frame(frame)
     }
 
     /// The stack in a `frames` field. What is not a frame is left out.
@@ -130,7 +131,7 @@ impl Tree {
         }
     }
 
-    /// A stack in which some frame lacks a key.
+    /// A stack in which some frame has one key alone, or was filled key by key.
     #[cold]
     fn irregular_stack(&mut self, list: Value) -> Result<StackId, ImportError> {
         let mut frames = Vec::new();
@@ -148,6 +149,8 @@ impl Tree {
     #[cold]
     fn joined(&mut self, list: Value) -> Result<StringId, ImportError> {
         let lines = self.list(list)?.unwrap_or_else(|| vec![list]);
+        // Each line stands for a frame, and a traceback has many more of them than an event pays for.
+        self.budget.records += lines.len() as u64 / LINES_PER_RECORD;
         self.join(lines.into_iter().filter_map(Value::text))
     }
 
@@ -155,7 +158,7 @@ impl Tree {
         let mut text = String::new();
         for line in lines.filter(|&line| line != StringId::default()) {
             let line = self.stacks.strings[line].trim_end();
-            self.budget.copy(line.len() / 64)?;
+            self.budget.copy_text(line)?;
             text.extend([line, "\n"]);
         }
         Ok(self.intern(text.trim_end()))
