@@ -14,7 +14,7 @@ pub struct Memo {
 }
 
 impl Memo {
-    pub const CAPACITY: usize = 10;
+    pub const CAPACITY: usize = 16;
 
     /// The value of this type and key. It is built once, however many threads ask.
     pub fn get<T: Send + Sync + 'static>(&self, key: &str, build: impl FnOnce() -> T) -> Arc<T> {

@@ -1,5 +1,6 @@
 //! Answers drawn from a classified timeline.
 
+pub mod explore;
 pub mod findings;
 mod inferred;
 mod memory_map;

@@ -8,6 +8,7 @@ pub mod export;
 mod findings;
 mod headline;
 pub mod palette;
+pub mod panels;
 mod peak_summary;
 pub mod picture;
 mod report;

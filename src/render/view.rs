@@ -1,6 +1,6 @@
 //! What a link's query string says about how to look at a snapshot.
 //!
-//! The keys are a released interface, listed in `docs/tour.md`. `static/snapshot/view.js` is this
+//! The keys are a released interface, listed in `docs/tour.md`. `static/js/snapshot/view.js` is this
 //! module's twin in the browser. Links count events, with -1 for the state before the first one.
 
 use std::ops::RangeInclusive;
@@ -8,6 +8,7 @@ use std::ops::RangeInclusive;
 use serde::{Deserialize, Serialize};
 
 use crate::analysis::{Analysis, DeviceView};
+use crate::insight::explore::Filter;
 use crate::model::{DeviceId, Moment};
 
 /// What the bands of the chart stand for.
@@ -44,6 +45,22 @@ pub struct View {
     pub x: Option<Axis>,
     /// The levels drawn as lines, separated by commas.
     pub levels: Option<String>,
+    /// The zoom of the y axis, in bytes.
+    pub bottom: Option<u64>,
+    pub top: Option<u64>,
+    /// The only categories shown, separated by commas.
+    pub category: Option<String>,
+    /// The search, and with the next three its filters.
+    pub q: Option<String>,
+    pub min_size: Option<u64>,
+    pub max_size: Option<u64>,
+    pub stream: Option<u64>,
+    /// The selected line of code, layer type and allocation.
+    pub line: Option<String>,
+    pub layer: Option<String>,
+    pub block: Option<u32>,
+    /// The instant that the Range tab compares the cursor with.
+    pub mark: Option<i64>,
 }
 
 impl View {
@@ -52,18 +69,36 @@ impl View {
         self.device.map_or_else(|| Some(analysis.default_device()), |id| analysis.device(DeviceId(id)))
     }
 
-    /// By default the first OOM, else the peak; in a file without a history, its one state.
+    /// By default the last OOM, else the peak.
     pub fn cursor(&self, device: DeviceView) -> Moment {
-        match (self.cursor, device.ooms.first()) {
-            (Some(event), _) => moment_of(device, event),
-            (None, Some(&oom)) => Moment::after(oom),
-            (None, None) => device.timeline.peak().moment,
-        }
+        self.cursor.map_or_else(|| device.focus(), |event| moment_of(device, event))
     }
 
     /// The moments that the zoom shows.
     pub fn window(&self, device: DeviceView) -> RangeInclusive<Moment> {
         super::chart::Scale::new(device, self).moments()
+    }
+
+    /// The categories alone. The chart hides what this leaves out.
+    pub fn isolation(&self) -> Filter {
+        Filter { categories: self.category.clone(), ..Filter::default() }
+    }
+
+    /// The categories and the search, which narrow every table.
+    pub fn search(&self) -> Filter {
+        let text = self.q.clone().filter(|text| !text.trim().is_empty());
+        Filter {
+            text,
+            min_bytes: self.min_size,
+            max_bytes: self.max_size,
+            stream: self.stream,
+            ..self.isolation()
+        }
+    }
+
+    /// The search within the selected line and layer. The chart highlights these blocks.
+    pub fn selection(&self) -> Filter {
+        Filter { line: self.line.clone(), layer: self.layer.clone(), ..self.search() }
     }
 
     pub fn shows_level(&self, key: &str) -> bool {

@@ -21,6 +21,7 @@ mod multipart;
 mod openapi;
 mod opened;
 mod page;
+mod panels;
 mod progress;
 mod run;
 mod site;
@@ -49,6 +50,7 @@ fn routes() -> Routes {
         .merge(upload::routes())
         .merge(snapshots::routes())
         .merge(page::routes())
+        .merge(panels::routes())
         .merge(exports::routes())
         .merge(run::routes())
         .merge(library::routes())

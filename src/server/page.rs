@@ -1,25 +1,105 @@
-//! The snapshot page.
+//! The snapshot page. Its headline, chart and breakdown are in the HTML, and scripts take over from there.
 
 use askama::Template;
+use axum::extract::Query;
 use axum::response::Html;
 use axum::routing::get;
 
-use super::{Opened, Result, Routes, Site, compute, html};
-use crate::render::Report;
+use super::{AppError, Opened, Result, Routes, Site, compute, html};
+use crate::analysis::{Analysis, DeviceView};
+use crate::model::{Bytes, DeviceId, Percent};
+use crate::render::chart::Chart;
+use crate::render::panels::{Facts, Row, State};
+use crate::render::view::{View, event_of};
+use crate::render::{DeviceReport, picture};
 use crate::store::Upload;
 
+/// Of the chart that shows until the canvas is painted.
+const FIRST_PAINT_COLUMNS: usize = 600;
+
 pub fn routes() -> Routes {
-    Routes::new().route("/s/{id}", get(page)).route("/s/{id}/peak", get(page))
+    Routes::new()
+        .route("/s/{id}", get(|site, opened, view| page(site, opened, view, false)))
+        .route("/s/{id}/peak", get(|site, opened, view| page(site, opened, view, true)))
 }
 
 #[derive(Template)]
 #[template(path = "snapshot.html")]
-struct SnapshotPage {
+struct SnapshotPage<'a> {
     site: Site,
     upload: Upload,
-    report: Report,
+    view: View,
+    device: DeviceView<'a>,
+    report: DeviceReport,
+    facts: Facts,
+    state: State,
+    chart: Chart,
 }
 
-async fn page(site: Site, Opened { upload, analysis }: Opened) -> Result<Html<String>> {
-    compute(move || html(&SnapshotPage { site, upload, report: Report::new(&analysis) })).await
+async fn page(
+    site: Site,
+    opened: Opened,
+    Query(mut view): Query<View>,
+    is_at_peak: bool,
+) -> Result<Html<String>> {
+    let Opened { upload, analysis } = opened;
+    compute(move || {
+        let device = device_of(&analysis, &view)?;
+        if is_at_peak {
+            view.cursor.get_or_insert(event_of(device.timeline.peak().moment));
+        }
+        html(&SnapshotPage {
+            report: DeviceReport::new(device),
+            facts: Facts::new(&upload.id, device),
+            state: State::new(device, &view),
+            chart: Chart::new(device, &view, FIRST_PAINT_COLUMNS),
+            site,
+            upload,
+            view,
+            device,
+        })
+    })
+    .await
+}
+
+/// The device that the view names.
+pub fn device_of<'a>(analysis: &'a Analysis, view: &View) -> Result<DeviceView<'a>> {
+    view.device(analysis).ok_or_else(|| {
+        let devices: Vec<_> = analysis.devices().map(|device| device.device.id.to_string()).collect();
+        let wanted = DeviceId(view.device.unwrap_or_default());
+        AppError::not_found(format!(
+            "This snapshot holds nothing for {wanted}. It has {}.",
+            devices.join(", ")
+        ))
+    })
+}
+
+impl SnapshotPage<'_> {
+    /// A route below this page, with the view's query string.
+    fn with_view(&self, route: &str) -> String {
+        let (route, query) = (format!("/s/{}{route}", self.upload.id), self.view.query());
+        if query.is_empty() { route } else { format!("{route}?{query}") }
+    }
+
+    fn plot(&self) -> String {
+        picture::plot_svg(&self.chart)
+    }
+
+    /// For the bar of a single state: each row's left edge and width, in percent of what is reserved.
+    fn bar(&self) -> impl Iterator<Item = (f64, f64, &Row)> {
+        let whole = self.state.reserved_bytes.max(self.state.cursor.bytes).max(1) as f64;
+        self.state.rows.iter().scan(0.0, move |right, row| {
+            let width = 100.0 * row.bytes as f64 / whole;
+            *right += width;
+            Some((*right - width, width, row))
+        })
+    }
+
+    fn size(&self, bytes: &u64) -> Bytes {
+        Bytes(*bytes)
+    }
+
+    fn share(&self, bytes: &u64) -> Percent {
+        Percent { part: *bytes, whole: self.state.cursor.bytes }
+    }
 }

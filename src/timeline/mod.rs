@@ -124,7 +124,14 @@ impl Timeline {
     pub fn alive_during(&self, moments: RangeInclusive<Moment>) -> Vec<AllocationId> {
         let mut found = Vec::new();
         let born = self.born_by(*moments.end());
-        self.deaths.visit_above(born, *moments.start(), &mut |index| found.push(AllocationId::new(index)));
+        self.deaths.visit_above(0..born, *moments.start(), &mut |index| found.push(AllocationId::new(index)));
+        found
+    }
+
+    /// Those that are born after `start` and alive at `end`, oldest first.
+    pub fn survivors(&self, start: Moment, end: Moment) -> Vec<AllocationId> {
+        let (mut found, born) = (Vec::new(), self.born_by(start)..self.born_by(end));
+        self.deaths.visit_above(born, end, &mut |index| found.push(AllocationId::new(index)));
         found
     }
 

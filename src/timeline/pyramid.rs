@@ -40,17 +40,25 @@ impl<T: Copy + Ord> Pyramid<T> {
         before.chain(best..best + FAN_OUT).chain(after).reduce(better)
     }
 
-    /// Visits, in order, the indices below `count` whose value is above `floor`.
-    pub fn visit_above(&self, count: usize, floor: T, visit: &mut impl FnMut(usize)) {
-        self.descend(self.layers.len() - 1, 0, count, floor, visit);
+    /// Visits, in order, the indices in the range whose value is above `floor`.
+    pub fn visit_above(&self, range: Range<usize>, floor: T, visit: &mut impl FnMut(usize)) {
+        self.descend(self.layers.len() - 1, 0, &range, floor, visit);
     }
 
-    fn descend(&self, depth: usize, first: usize, count: usize, floor: T, visit: &mut impl FnMut(usize)) {
-        let end = count.div_ceil(FAN_OUT.pow(depth as u32)).min(first + FAN_OUT);
-        for index in (first..end).filter(|&index| self.layers[depth][index] > floor) {
+    fn descend(
+        &self,
+        depth: usize,
+        first: usize,
+        range: &Range<usize>,
+        floor: T,
+        visit: &mut impl FnMut(usize),
+    ) {
+        let covered = FAN_OUT.pow(depth as u32);
+        let indices = (range.start / covered).max(first)..range.end.div_ceil(covered).min(first + FAN_OUT);
+        for index in indices.filter(|&index| self.layers[depth][index] > floor) {
             match depth {
                 0 => visit(index),
-                _ => self.descend(depth - 1, index * FAN_OUT, count, floor, visit),
+                _ => self.descend(depth - 1, index * FAN_OUT, range, floor, visit),
             }
         }
     }

@@ -152,12 +152,7 @@ fn a_length_field_reserves_nothing() {
     for opcode in
         [&b"X"[..], b"B", b"\x8b", b"\x8d\xff\xff\xff\xff", b"\x96\xff\xff\xff\xff", b"\x95\xff\xff\xff\xff"]
     {
-        assert_refused(
-            FEW_VALUES,
-            &[b"\x80\x04", opcode, b"\xff\xff\xff\x7fN"].concat(),
-            b"",
-            "truncated",
-        );
+        assert_refused(FEW_VALUES, &[b"\x80\x04", opcode, b"\xff\xff\xff\x7fN"].concat(), b"", "truncated");
     }
     assert_refused(FEW_VALUES, b"\x80\x04]r\xff\xff\xff\xff.", b"", "extra values");
 }

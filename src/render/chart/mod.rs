@@ -3,19 +3,27 @@
 //! Each column shows the instant in it at which the total is highest, so no spike is lost and every
 //! column is a state that really occurred. The work depends on the width and not on the trace's length.
 
+mod bands;
+mod blocks;
 mod scale;
 mod spans;
 
-use serde::{Serialize, Serializer};
+use std::ops::RangeInclusive;
 
-pub use scale::Scale;
+use serde::Serialize;
+
+use bands::Stack;
+pub use bands::{Band, Series, Split};
+pub use scale::{Scale, Times};
 pub use spans::Span;
 
-use super::palette::{self, Colour};
+use super::palette::Colour;
 use super::view::{Axis, Mode, View, event_of};
 use crate::analysis::DeviceView;
-use crate::model::{Id, Moment};
+use crate::insight::explore::PrivatePools;
+use crate::model::Moment;
 
+const HELD: Colour = Colour(0x9f, 0xb8, 0xb4);
 pub const MAX_COLUMNS: usize = 4096;
 /// Room above the highest level, for the peak's label.
 const HEADROOM: f64 = 1.08;
@@ -38,6 +46,8 @@ pub struct Chart {
     /// The ends of the y axis.
     pub bottom_bytes: u64,
     pub top_bytes: u64,
+    /// The top that would show everything in the window.
+    pub fitted_bytes: u64,
     /// From the bottom up, without those that are empty in this window.
     pub bands: Vec<Band>,
     /// The levels that the view shows.
@@ -47,22 +57,12 @@ pub struct Chart {
     pub cursor: Marker,
     /// At most one a column; `bytes` is the level then.
     pub ooms: Vec<Marker>,
-    /// What the process could have had when it first ran out: its reserved bytes and the device's free ones.
+    /// How much the allocator could reserve, where an OOM tells.
     pub capacity_bytes: Option<u64>,
     pub steps: Vec<Span>,
     pub phases: Vec<Span>,
     /// A lane for each depth of nesting.
     pub annotations: Vec<Vec<Span>>,
-}
-
-#[derive(Clone, Debug, Serialize)]
-pub struct Band {
-    pub key: String,
-    pub name: String,
-    #[serde(serialize_with = "as_css")]
-    pub colour: Colour,
-    /// Its own height in each column.
-    pub bytes: Vec<u64>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -84,52 +84,44 @@ pub struct Marker {
 impl Chart {
     /// `width` is that of the plot, in pixels.
     pub fn new(device: DeviceView, view: &View, width: usize) -> Self {
-        let (timeline, scale, width) =
-            (device.timeline, Scale::new(device, view), width.clamp(1, MAX_COLUMNS));
+        let (timeline, scale) = (device.timeline, Scale::new(device, view));
+        let width = width.clamp(1, MAX_COLUMNS);
         let edges = scale.edges(width);
         let columns: Vec<_> = edges.windows(2).map(|edge| scale.moments_in(edge[0], edge[1])).collect();
+        let stack = Stack::of(device, view);
         let shown: Vec<_> =
-            columns.iter().map(|column| timeline.requested.peak_in(column.clone()).moment).collect();
-        let levels = [
-            ("requested", "Requested", &timeline.requested),
-            ("allocated", "Allocated", &timeline.allocated),
-            ("reserved", "Reserved", &timeline.reserved),
-        ];
-        let lines =
-            levels.into_iter().filter(|(key, ..)| view.shows_level(key)).map(|(key, name, level)| Line {
-                key,
-                name,
-                bytes: columns.iter().map(|column| level.peak_in(column.clone()).bytes).collect(),
-            });
-        let lines: Vec<_> = lines.filter(|line| line.bytes.iter().any(|&bytes| bytes > 0)).collect();
-        let marker = |moment| Marker {
-            event: event_of(moment),
-            x: scale.marker(moment),
-            bytes: timeline.requested.at(moment),
-        };
-        let first_oom = |column: &std::ops::RangeInclusive<Moment>| {
-            let index = device.ooms.partition_point(|&oom| Moment::after(oom) < *column.start());
-            device.ooms.get(index).map(|&oom| Moment::after(oom)).filter(|oom| column.contains(oom))
-        };
-        let capacity_bytes = capacity_bytes(device);
-        let highest = lines.iter().flat_map(|line| line.bytes.iter().copied());
-        let highest =
-            highest.chain([timeline.requested.peak_in(scale.moments()).bytes]).chain(capacity_bytes).max();
+            columns.iter().map(|column| stack.total(device).peak_in(column.clone()).moment).collect();
+        let mut bands = stack.bands(device, &shown);
+        // Beside a few categories, the levels of the whole would only take up room.
+        let is_whole = view.category.is_none();
+        bands.extend(held(device, &shown).filter(|_| is_whole && view.shows_level("held")));
+        let lines = if is_whole { lines(device, view, &columns) } else { Vec::new() };
+        let capacity_bytes = device.capacity_bytes().filter(|_| is_whole);
+        let totals = (0..shown.len()).map(|column| bands.iter().map(|band| band.bytes[column]).sum());
+        let levels = lines.iter().flat_map(|line| line.bytes.iter().copied()).chain(capacity_bytes);
+        let fitted_bytes = ((totals.chain(levels).max().unwrap_or(0) as f64 * HEADROOM) as u64).max(1);
+        let top_bytes = view.top.unwrap_or(fitted_bytes).max(1);
+        let bottom_bytes = view.bottom.unwrap_or(0).min(top_bytes - 1);
+        let mode = view.mode.unwrap_or_default();
+        if mode == Mode::Allocation {
+            blocks::fill_in(device, view, &shown, bottom_bytes..top_bytes, &mut bands);
+        }
         Self {
-            mode: view.mode.unwrap_or_default(),
+            mode,
             axis: scale.axis(),
             whole: scale.whole(),
             from: event_of(*scale.moments().start()),
             to: event_of(*scale.moments().end()),
             edges,
             events: shown.iter().copied().map(event_of).collect(),
-            bottom_bytes: 0,
-            top_bytes: ((highest.unwrap_or(0) as f64 * HEADROOM) as u64).max(1),
-            bands: bands(device, &shown),
+            bottom_bytes,
+            top_bytes,
+            fitted_bytes,
+            bands,
             lines,
-            peak: marker(timeline.peak().moment),
-            cursor: marker(view.cursor(device)),
-            ooms: columns.iter().filter_map(first_oom).map(marker).collect(),
+            peak: Marker::new(device, &scale, timeline.peak().moment),
+            cursor: Marker::new(device, &scale, view.cursor(device)),
+            ooms: ooms(device, &columns).map(|oom| Marker::new(device, &scale, oom)).collect(),
             capacity_bytes,
             steps: spans::steps(device, &scale, width),
             phases: spans::phases(device, &scale, width),
@@ -138,24 +130,36 @@ impl Chart {
     }
 }
 
-fn bands(device: DeviceView, shown: &[Moment]) -> Vec<Band> {
-    let columns: Vec<_> = shown.iter().map(|&moment| device.label_bytes_at(moment)).collect();
-    let bands = device.analysis.labels.iter().map(|(id, label)| Band {
-        key: label.key().to_owned(),
-        name: label.title().to_owned(),
-        colour: palette::of_label(id),
-        bytes: columns.iter().map(|column| column[id.index()]).collect(),
+impl Marker {
+    pub fn new(device: DeviceView, scale: &Scale, moment: Moment) -> Self {
+        Self { event: event_of(moment), x: scale.marker(moment), bytes: device.timeline.requested.at(moment) }
+    }
+}
+
+fn lines(device: DeviceView, view: &View, columns: &[RangeInclusive<Moment>]) -> Vec<Line> {
+    let levels = [
+        ("requested", "Requested", &device.timeline.requested),
+        ("allocated", "Allocated", &device.timeline.allocated),
+        ("reserved", "Reserved", &device.timeline.reserved),
+    ];
+    let lines = levels.into_iter().filter(|(key, ..)| view.shows_level(key)).map(|(key, name, level)| Line {
+        key,
+        name,
+        bytes: columns.iter().map(|column| level.peak_in(column.clone()).bytes).collect(),
     });
-    bands.filter(|band| band.bytes.iter().any(|&bytes| bytes > 0)).collect()
+    lines.filter(|line| line.bytes.iter().any(|&bytes| bytes > 0)).collect()
 }
 
-fn capacity_bytes(device: DeviceView) -> Option<u64> {
-    let oom = *device.ooms.first()?;
-    let free_bytes =
-        device.analysis.snapshot.details[device.device.events.get(oom).details].device_free_bytes?;
-    Some(device.timeline.reserved.at(Moment::after(oom)).saturating_add(free_bytes))
+fn held(device: DeviceView, shown: &[Moment]) -> Option<Band> {
+    let pools = PrivatePools::of(device);
+    let pools = pools.as_ref().as_ref()?;
+    let series = Series { key: "held".to_owned(), name: "Held by private pools".to_owned(), colour: HELD };
+    Band::new(&series, shown.iter().map(|&moment| pools.held_bytes(moment)).collect(), None)
 }
 
-fn as_css<S: Serializer>(colour: &Colour, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_str(colour)
+fn ooms(device: DeviceView, columns: &[RangeInclusive<Moment>]) -> impl Iterator<Item = Moment> {
+    columns.iter().filter_map(|column| {
+        let index = device.ooms.partition_point(|&oom| Moment::after(oom) < *column.start());
+        device.ooms.get(index).map(|&oom| Moment::after(oom)).filter(|oom| column.contains(oom))
+    })
 }

@@ -1,0 +1,104 @@
+//! The single blocks inside each band, for the chart by allocation.
+//!
+//! Within its band a block lies above all older ones. Those that are thinner or shorter than a pixel
+//! are not listed but keep their room, so they show as the band itself until a zoom parts them.
+
+use std::ops::Range;
+
+use serde::Serialize;
+
+use super::Band;
+use crate::analysis::DeviceView;
+use crate::model::{AllocationId, Id, Moment};
+use crate::render::view::View;
+
+/// The pixels of a tall plot, counted generously.
+const ROWS: u64 = 400;
+
+/// A stretch of columns in which one block keeps its place.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub struct Piece {
+    pub id: AllocationId,
+    pub first: usize,
+    pub last: usize,
+    /// From the bottom of its band.
+    pub offset: u64,
+    pub bytes: u64,
+    /// Whether it passes the search and the selection.
+    pub is_match: bool,
+}
+
+/// A block of the column in hand.
+struct Live {
+    id: AllocationId,
+    band: usize,
+    bytes: u64,
+    died: Moment,
+    /// Its latest piece.
+    piece: Option<usize>,
+}
+
+pub(super) fn fill_in(
+    device: DeviceView,
+    view: &View,
+    shown: &[Moment],
+    y_axis: Range<u64>,
+    bands: &mut [Band],
+) {
+    let (timeline, matcher) = (device.timeline, view.selection().matcher(device));
+    let labels = device.analysis.labels.iter();
+    let band_of: Vec<_> =
+        labels.map(|(_, label)| bands.iter().position(|band| band.key == label.key())).collect();
+    let thinnest = (y_axis.end - y_axis.start) / ROWS;
+    let mut live: Vec<Live> = Vec::new();
+    for (column, &moment) in shown.iter().enumerate() {
+        live.retain(|block| block.died > moment);
+        let born = match column {
+            0 => timeline.alive_at(moment),
+            _ => timeline.survivors(shown[column - 1], moment),
+        };
+        live.extend(born.into_iter().filter_map(|id| {
+            let band = band_of[device.classification[id].label.index()]?;
+            Some(Live { id, band, bytes: timeline[id].size_bytes, died: timeline[id].died, piece: None })
+        }));
+        let floors = floors(bands, column);
+        let mut offsets = vec![0; bands.len()];
+        // Where a column stands for many moments, a block that only it shows is shorter than a pixel.
+        let next = shown.get(column + 1).copied().filter(|&next| next > moment.next().next());
+        for block in &mut live {
+            let offset = offsets[block.band];
+            offsets[block.band] += block.bytes;
+            let bottom = floors[block.band] + offset;
+            let is_long = block.piece.is_some() || next.is_none_or(|next| block.died > next);
+            if block.bytes > thinnest && is_long && bottom < y_axis.end && bottom + block.bytes > y_axis.start
+            {
+                block.extend(&mut bands[block.band].blocks, column, offset, |id| matcher.passes(device, id));
+            }
+        }
+    }
+}
+
+impl Live {
+    fn extend(
+        &mut self,
+        pieces: &mut Vec<Piece>,
+        column: usize,
+        offset: u64,
+        matches: impl Fn(AllocationId) -> bool,
+    ) {
+        match self.piece.map(|index| &mut pieces[index]) {
+            Some(piece) if piece.offset == offset && piece.last + 1 == column => piece.last = column,
+            _ => {
+                self.piece = Some(pieces.len());
+                let (id, bytes) = (self.id, self.bytes);
+                pieces.push(Piece { id, first: column, last: column, offset, bytes, is_match: matches(id) });
+            }
+        }
+    }
+}
+
+/// Where each band begins in a column.
+fn floors(bands: &[Band], column: usize) -> Vec<u64> {
+    let floor = |top: &mut u64, band: &Band| Some(std::mem::replace(top, *top + band.bytes[column]));
+    bands.iter().scan(0, floor).collect()
+}

@@ -1,0 +1,44 @@
+//! What the page's scripts know of a device from the start.
+
+use serde::Serialize;
+
+use crate::analysis::DeviceView;
+use crate::render::chart::{Series, Split};
+use crate::render::view::{Mode, View, event_of};
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Facts {
+    pub id: String,
+    pub device: i32,
+    pub events: usize,
+    pub peak_event: i64,
+    /// Where the cursor stands if the link does not say.
+    pub default_cursor: i64,
+    pub has_history: bool,
+    pub has_times: bool,
+    pub has_segments: bool,
+    pub has_addresses: bool,
+    pub has_stacks: bool,
+    pub labels: Vec<Series>,
+}
+
+impl Facts {
+    pub fn new(id: &str, device: DeviceView) -> Self {
+        let snapshot = &device.analysis.snapshot;
+        Self {
+            id: id.to_owned(),
+            device: device.device.id.0,
+            events: device.device.events.len(),
+            peak_event: event_of(device.timeline.peak().moment),
+            default_cursor: event_of(View::default().cursor(device)),
+            has_history: device.timeline.has_history(),
+            has_times: device.device.events.has_times(),
+            has_segments: snapshot.source.has_segments(),
+            has_addresses: snapshot.source.has_addresses(),
+            // The empty stack is always there.
+            has_stacks: snapshot.stacks.stacks.len() > 1,
+            labels: Split::of(device, Mode::Category).series.clone(),
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! The breakdown at the cursor, which is also the chart's legend.
+
+use std::cmp::Reverse;
+
+use serde::Serialize;
+
+use super::{Amount, when};
+use crate::analysis::DeviceView;
+use crate::insight::explore::PrivatePools;
+use crate::insight::{Inferred, Tally};
+use crate::model::{Bytes, Moment, Percent};
+use crate::render::chart::{Marker, Scale, Series, Split, Times};
+use crate::render::view::{View, event_of, moment_of};
+
+#[derive(Clone, Debug, Serialize)]
+pub struct State {
+    pub cursor: Marker,
+    pub mark: Option<Marker>,
+    /// Such as `At the peak`.
+    pub title: &'static str,
+    /// Such as `backward, step 2`.
+    pub when: Option<String>,
+    /// Since the first event.
+    pub time_us: Option<i64>,
+    /// The bands of the view's mode, the largest first.
+    pub rows: Vec<Row>,
+    pub allocated_bytes: u64,
+    pub reserved_bytes: u64,
+    pub held_bytes: u64,
+    /// How much was classified without a stack, and what would settle it.
+    pub inferred: Option<String>,
+    pub recording_advice: Option<&'static str>,
+    /// What the search and the selection match here, if there are any.
+    pub matches: Option<Amount>,
+    /// The first OOM after the cursor, or else the first of all.
+    pub next_oom: Option<i64>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Row {
+    #[serde(flatten)]
+    pub series: Series,
+    pub bytes: u64,
+}
+
+impl State {
+    pub fn new(device: DeviceView, view: &View) -> Self {
+        let (timeline, moment, scale) = (device.timeline, view.cursor(device), Scale::new(device, view));
+        let alive = timeline.alive_at(moment);
+        let split = Split::of(device, view.mode.unwrap_or_default());
+        let mut rows: Vec<_> =
+            split.series.iter().map(|series| Row { series: series.clone(), bytes: 0 }).collect();
+        alive.iter().for_each(|&id| rows[split.band_of(device, id)].bytes += timeline[id].size_bytes);
+        let mut is_used = split.is_used.iter();
+        rows.retain(|_| is_used.next() == Some(&true));
+        rows.sort_by_key(|row| (row.series.key.is_empty(), Reverse(row.bytes)));
+        let (cursor, inferred) = (Marker::new(device, &scale, moment), Inferred::among(device, &alive));
+        let share = Percent { part: inferred.bytes, whole: cursor.bytes };
+        let selection = view.selection();
+        let matches = || Tally::of(device, selection.matcher(device).keep(device, alive)).into();
+        let later_ooms = &device.ooms[device.ooms.partition_point(|&oom| Moment::after(oom) <= moment)..];
+        Self {
+            cursor,
+            mark: view.mark.map(|event| Marker::new(device, &scale, moment_of(device, event))),
+            title: title(device, moment),
+            when: when(device, moment),
+            time_us: Times::of(device).map(|times| times.at(moment).max(0)),
+            rows,
+            allocated_bytes: timeline.allocated.at(moment),
+            reserved_bytes: timeline.reserved.at(moment),
+            held_bytes: PrivatePools::of(device)
+                .as_ref()
+                .as_ref()
+                .map_or(0, |pools| pools.held_bytes(moment)),
+            inferred: inferred
+                .advice
+                .map(|_| format!("{share} ({}) inferred without a stack", Bytes(inferred.bytes))),
+            recording_advice: inferred.advice,
+            matches: (selection != view.isolation()).then(matches),
+            next_oom: later_ooms.first().or(device.ooms.first()).map(|&oom| event_of(Moment::after(oom))),
+        }
+    }
+}
+
+fn title(device: DeviceView, moment: Moment) -> &'static str {
+    if moment.event().is_some_and(|event| device.ooms.binary_search(&event).is_ok()) {
+        "At the OOM"
+    } else if !device.timeline.has_history() {
+        "In use"
+    } else if moment == device.timeline.peak().moment {
+        "At the peak"
+    } else {
+        "At the cursor"
+    }
+}

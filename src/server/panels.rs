@@ -1,0 +1,70 @@
+//! The routes that feed the snapshot page. Each takes the page's query string.
+
+use axum::extract::Query;
+use axum::http::header;
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::page::device_of;
+use super::{AppError, Opened, Result, Routes, compute};
+use crate::analysis::DeviceView;
+use crate::render::chart::{Chart, Marker, Scale};
+use crate::render::panels::{
+    Allocations, Detail, FlameGraph, ForwardOrder, Layers, Lines, Pointer, Range, State, Steps,
+};
+use crate::render::view::View;
+
+const DEFAULT_WIDTH: usize = 1000;
+
+#[derive(Deserialize)]
+struct Nothing {}
+
+#[derive(Deserialize)]
+struct Width {
+    width: Option<usize>,
+}
+
+#[derive(Deserialize)]
+struct Page {
+    page: Option<usize>,
+}
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .merge(panel("chart", |device, view, Width { width }| {
+            Chart::new(device, view, width.unwrap_or(DEFAULT_WIDTH))
+        }))
+        .merge(panel("marker", |device, view, Nothing {}| {
+            Marker::new(device, &Scale::new(device, view), view.cursor(device))
+        }))
+        .merge(panel("state", |device, view, Nothing {}| State::new(device, view)))
+        .merge(panel("detail", |device, view, Nothing {}| Detail::new(device, view)))
+        .merge(panel("block", |device, view, pointer: Pointer| pointer.block(device, view.cursor(device))))
+        .merge(panel("lines", |device, view, Nothing {}| Lines::new(device, view)))
+        .merge(panel("layers", |device, view, Nothing {}| Layers::new(device, view)))
+        .merge(panel("forward", |device, view, Page { page }| {
+            ForwardOrder::new(device, view, page.unwrap_or(1))
+        }))
+        .merge(panel("flame", |device, view, options| FlameGraph::new(device, view, &options)))
+        .merge(panel("range", |device, view, Nothing {}| Range::new(device, view)))
+        .merge(panel("allocations", Allocations::new))
+        .merge(panel("steps", |device, view, Page { page }| Steps::new(device, view, page)))
+}
+
+/// A route that answers with JSON, from the view and from options of its own in the same query string.
+fn panel<Options, Answer>(name: &str, answer: fn(DeviceView, &View, Options) -> Answer) -> Routes
+where
+    Options: DeserializeOwned + Send + 'static,
+    Answer: Serialize + 'static,
+{
+    let handler = move |opened: Opened, Query(view): Query<View>, Query(options): Query<Options>| {
+        compute(move || {
+            let answer = answer(device_of(&opened.analysis, &view)?, &view, options);
+            let json = serde_json::to_vec(&answer).map_err(AppError::internal)?;
+            Result::<Response>::Ok(([(header::CONTENT_TYPE, "application/json")], json).into_response())
+        })
+    };
+    Routes::new().route(&format!("/api/v1/snapshots/{{id}}/{name}"), get(handler))
+}

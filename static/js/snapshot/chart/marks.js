@@ -1,0 +1,203 @@
+// Paints what lies on top of the bands: the peak, OOMs, the cursor, the range and the selected block.
+
+import { clamp } from "../../chart/scale.js";
+import { drawLabel, fillBetween, floorsOf } from "../../chart/series.js";
+import { clipped, snap } from "../../chart/surface.js";
+import { formatBytes } from "../../lib/format.js";
+
+/** @import {Interval} from "../../chart/scale.js" */
+/** @import {Context, Theme} from "../../chart/surface.js" */
+/** @import {Frame} from "./frame.js" */
+
+/**
+ * Positions on the x axis, each if there is one.
+ * @typedef {object} Marks
+ * @property {number} [cursor]
+ * @property {number} [mark] The other end of the range.
+ * @property {number} [hover]
+ * @property {Interval} [brush] What a drag has covered so far.
+ * @property {{id: number, extent: Interval}} [block]
+ * @property {number} [hoveredBlock]
+ * @property {{number: number, x: number}[]} [pins]
+ * @property {boolean} [hidesPeak]
+ */
+
+const POINTER = 4;
+const SHADE_OPACITY = 0.16;
+/** Room that a level's name or the capacity needs at either end of the plot. */
+const EDGE_ROOM = 150;
+
+/**
+ * @param {Context} context
+ * @param {Frame} frame
+ * @param {Marks} marks
+ * @param {Theme} theme
+ */
+export function paintMarks(
+  context,
+  frame,
+  { cursor, mark, hover, brush, block, hoveredBlock, pins, hidesPeak },
+  theme,
+) {
+  clipped(context, frame.plot, () => {
+    if (hoveredBlock !== undefined) fillBlock(context, frame, hoveredBlock, theme.text, 2 * SHADE_OPACITY);
+    if (block) fillBlock(context, frame, block.id, theme.text, 0.7);
+  });
+  if (block)
+    shade(context, frame, block.extent, theme.text, {
+      top: frame.plot.bottom - 1,
+      bottom: frame.plot.bottom + 2,
+      opacity: 1,
+    });
+  if (brush) shade(context, frame, brush, theme.accent);
+  if (mark !== undefined && cursor !== undefined) shade(context, frame, [mark, cursor], theme.accent);
+  if (mark !== undefined) rule(context, frame, mark, theme.accent);
+  if (hover !== undefined) rule(context, frame, hover, theme.muted);
+  if (cursor !== undefined) paintCursor(context, frame, cursor, theme);
+  context.font = theme.boldFont;
+  for (const { number, x } of pins ?? []) paintPin(context, frame, number, x, theme);
+  paintOoms(context, frame, theme);
+  if (!hidesPeak) paintPeak(context, frame, theme);
+}
+
+/**
+ * @param {Context} context
+ * @param {Frame} frame
+ * @param {number} id
+ * @param {string} colour
+ * @param {number} opacity
+ */
+function fillBlock(context, frame, id, colour, opacity) {
+  const { edges, bands } = frame.chart;
+  const floors = floorsOf(edges, bands);
+  Object.assign(context, { fillStyle: colour, globalAlpha: opacity });
+  bands.forEach(({ blocks }, band) => {
+    for (const piece of blocks.filter((piece) => piece.id === id)) {
+      const low = (/** @type {number} */ column) => floors[band][column] + piece.offset;
+      fillBetween(context, frame, edges, low, (column) => low(column) + piece.bytes, piece);
+    }
+  });
+}
+
+/**
+ * @param {Context} context
+ * @param {Frame} frame
+ * @param {Interval} interval
+ * @param {string} colour
+ */
+function shade(
+  context,
+  { plot, x },
+  interval,
+  colour,
+  { top = plot.top, bottom = plot.bottom, opacity = SHADE_OPACITY } = {},
+) {
+  const [left, right] = interval.map((position) => clamp(snap(x(position)), plot.left, plot.right));
+  Object.assign(context, { fillStyle: colour, globalAlpha: opacity });
+  context.fillRect(left, top, right - left, bottom - top);
+  context.globalAlpha = 1;
+}
+
+/**
+ * A vertical line, if the position is in view.
+ * @param {Context} context
+ * @param {Frame} frame
+ * @param {number} position
+ * @param {string} colour
+ * @returns {number | undefined} Its pixel.
+ */
+function rule(context, { plot, x }, position, colour) {
+  if (position < x.domain[0] || position > x.domain[1]) return undefined;
+  const pixel = snap(x(position) - 0.5);
+  context.fillStyle = colour;
+  context.fillRect(pixel, plot.top, 1, plot.bottom - plot.top);
+  return pixel + 0.5;
+}
+
+/**
+ * @param {Context} context
+ * @param {number} x
+ * @param {number} y Of its tip, which points down.
+ */
+function pointer(context, x, y) {
+  context.beginPath();
+  context.moveTo(x, y);
+  context.lineTo(x - POINTER, y - 1.5 * POINTER);
+  context.lineTo(x + POINTER, y - 1.5 * POINTER);
+  context.fill();
+}
+
+/**
+ * @param {Context} context
+ * @param {Frame} frame
+ * @param {number} position
+ * @param {Theme} theme
+ */
+function paintCursor(context, frame, position, theme) {
+  const pixel = rule(context, frame, position, theme.text);
+  if (pixel === undefined) return;
+  context.beginPath();
+  context.arc(pixel, frame.plot.top - 2, POINTER - 1, 0, 2 * Math.PI);
+  context.fill();
+}
+
+/**
+ * @param {Context} context
+ * @param {Frame} frame
+ * @param {Theme} theme
+ */
+function paintOoms(context, frame, theme) {
+  const { plot } = frame;
+  const width = context.measureText("OOM").width + 2 * POINTER;
+  let labelled = -Infinity;
+  for (const oom of frame.chart.ooms) {
+    const pixel = rule(context, frame, oom.x, theme.danger);
+    if (pixel === undefined || pixel - labelled < width) continue;
+    const left = Math.min(pixel - width / 2, plot.right - width);
+    context.fillRect(left, plot.bottom - 4 * POINTER, width, 4 * POINTER);
+    Object.assign(context, { fillStyle: theme.surface, textAlign: "center" });
+    context.fillText("OOM", left + width / 2, plot.bottom - 2 * POINTER + 0.5);
+    labelled = pixel;
+  }
+}
+
+/**
+ * @param {Context} context
+ * @param {Frame} frame
+ * @param {Theme} theme
+ */
+function paintPeak(context, { chart: { peak }, plot, x, y }, theme) {
+  const [across, up] = [x(peak.x), y(peak.bytes)];
+  if (across < plot.left || across > plot.right || up < plot.top || up > plot.bottom) return;
+  context.fillStyle = theme.text;
+  pointer(context, across, up - 1);
+  const side = across > plot.right - EDGE_ROOM ? -1 : 1;
+  const style = {
+    colour: theme.text,
+    rim: theme.surface,
+    align: /** @type {CanvasTextAlign} */ (side < 0 ? "right" : "left"),
+  };
+  drawLabel(
+    context,
+    `Peak ${formatBytes(peak.bytes)}`,
+    [across + side * 2 * POINTER, up - 2 * POINTER],
+    style,
+  );
+}
+
+/**
+ * @param {Context} context
+ * @param {Frame} frame
+ * @param {number} number
+ * @param {number} position
+ * @param {Theme} theme
+ */
+function paintPin(context, frame, number, position, theme) {
+  const pixel = rule(context, frame, position, theme.accent);
+  if (pixel === undefined) return;
+  context.beginPath();
+  context.arc(pixel, frame.plot.top, 2 * POINTER, 0, 2 * Math.PI);
+  context.fill();
+  Object.assign(context, { fillStyle: theme.surface, textAlign: "center" });
+  context.fillText(String(number), pixel, frame.plot.top + 0.5);
+}

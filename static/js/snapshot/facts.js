@@ -1,0 +1,32 @@
+// What the page knows of its device from the start, and how it asks for the rest.
+
+import { getJson } from "../lib/api.js";
+import { find } from "../lib/dom.js";
+
+/**
+ * @typedef {object} Facts
+ * @property {string} id
+ * @property {number} device
+ * @property {number} events
+ * @property {number} peakEvent
+ * @property {number} defaultCursor
+ * @property {boolean} hasHistory
+ * @property {boolean} hasTimes
+ * @property {boolean} hasSegments
+ * @property {boolean} hasAddresses
+ * @property {boolean} hasStacks
+ * @property {import("./types.js").Series[]} labels
+ */
+
+/** @type {Facts} */
+export const facts = JSON.parse(find("#facts", HTMLScriptElement).text);
+
+/**
+ * A route below this snapshot's, for this device.
+ * @param {string} name
+ * @param {Record<string, string | number | boolean | null | undefined>} [params]
+ * @param {AbortSignal} [signal]
+ */
+export function query(name, params, signal) {
+  return getJson(`/api/v1/snapshots/${facts.id}/${name}`, { ...params, device: facts.device }, signal);
+}

@@ -1,0 +1,97 @@
+// A flame graph of what is alive at the cursor, callers on top. A click zooms; the search marks frames.
+
+import { h } from "../../lib/dom.js";
+import { formatBytes, formatPercent } from "../../lib/format.js";
+import { facts, query } from "../facts.js";
+import { choice, nothingHere, plural, refill, summary, toolbar } from "../parts.js";
+import { SEARCH_KEYS, setView, view } from "../view.js";
+import { needsStacks } from "./needs.js";
+
+/**
+ * @typedef {object} FlameNode
+ * @property {string} key
+ * @property {number} depth
+ * @property {number} offset
+ * @property {number} bytes
+ * @property {number} count
+ * @property {number | null} label
+ * @property {string} name
+ * @property {string | null} function
+ * @property {boolean} is_own
+ * @property {boolean} is_match
+ */
+
+const ROW_PIXELS = 20;
+/** A node that is narrower than this share is only drawn. A zoom on its caller makes it a button. */
+const NARROWEST_BUTTON = 0.025;
+
+/**
+ * @param {FlameNode} node
+ * @param {FlameNode} root
+ * @param {FlameNode} focus
+ */
+function nodeView(node, root, focus) {
+  const share = Math.min(1, node.bytes / focus.bytes);
+  const label = node.label === null || node === root ? undefined : facts.labels[node.label];
+  const size = `${formatBytes(node.bytes)} (${formatPercent(node.bytes, root.bytes)}) in ${plural(node.count, "block")}`;
+  const title = [
+    [node.name, node.function].filter(Boolean).join(" in "),
+    size,
+    label && `mostly ${label.name}`,
+  ];
+  const classes = { own: node.is_own, caller: node.depth < focus.depth, match: node.is_match };
+  const attributes = {
+    class: [
+      "flame-node",
+      ...Object.entries(classes).flatMap(([name, applies]) => (applies ? name : [])),
+    ].join(" "),
+    title: title.filter(Boolean).join("\n"),
+    "data-bytes": node.bytes,
+    onclick: () => setView({ focus: node.key }),
+    style: {
+      top: `${node.depth * ROW_PIXELS}px`,
+      left: `${(100 * node.offset) / focus.bytes}%`,
+      width: `${100 * share}%`,
+      "--color": label?.colour ?? "var(--border-strong)",
+    },
+  };
+  if (share < NARROWEST_BUTTON) return h("div", attributes);
+  const aside = h("span", {}, ` ${node.function ?? ""} ${formatBytes(node.bytes)}`);
+  return h("button", { ...attributes, type: "button" }, h("b", {}, node.name), aside);
+}
+
+/** @param {{nodes: FlameNode[], focus_depth: number}} graph */
+function flameView({ nodes, focus_depth }) {
+  const [root, focus] = [nodes[0], nodes[focus_depth]];
+  const head = toolbar(
+    choice("Frames", "unfold", { "": "Model code", true: "All frames" }),
+    summary("Alive at the cursor, by caller. Colour shows the main category; a click zooms."),
+    focus !== root &&
+      h("button", { class: "button compact", onclick: () => setView({ focus: null }) }, "Zoom out"),
+  );
+  if (root.bytes === 0) return [head, nothingHere()];
+  const rows = nodes.reduce((deepest, { depth }) => Math.max(deepest, depth), 0) + 1;
+  const isSearching = "q" in view() && nodes.some(({ is_match }) => is_match);
+  const attributes = {
+    class: isSearching ? "flame searching" : "flame",
+    style: { height: `${rows * ROW_PIXELS}px` },
+  };
+  return [
+    head,
+    h(
+      "div",
+      attributes,
+      nodes.map((node) => nodeView(node, root, focus)),
+    ),
+  ];
+}
+
+/** @type {import("./index.js").Tab} */
+export const tab = {
+  key: "flame",
+  title: "Flame graph",
+  isWide: true,
+  keys: ["cursor", "focus", "unfold", ...SEARCH_KEYS],
+  unavailable: needsStacks,
+  mount: (panel) => async (view, signal) => refill(panel, ...flameView(await query("flame", view, signal))),
+};

@@ -1,0 +1,84 @@
+// The row of tabs, and the panel of the chosen one.
+
+import { find, h } from "../../lib/dom.js";
+import { facts } from "../facts.js";
+import { follow } from "../follow.js";
+import { empty } from "../parts.js";
+import { SELECTION_KEYS, onViewChange, setView, view } from "../view.js";
+import { TABS } from "./index.js";
+
+/** @import {Update} from "../follow.js" */
+/** @import {Tab} from "./index.js" */
+
+const list = find("#tabs", HTMLElement);
+const panels = find("#panels", HTMLElement);
+/** @type {Map<Tab, Update>} */
+const updates = new Map();
+
+/** By default the first that the file has something for. */
+function currentTab() {
+  return (
+    TABS.find(({ key }) => key === view().tab) ?? TABS.find((tab) => !tab.unavailable?.(facts)) ?? TABS[0]
+  );
+}
+
+export function hasDetailPane() {
+  return !currentTab().isWide;
+}
+
+/** @param {number} index */
+export function showTab(index) {
+  if (TABS[index] && TABS[index] !== currentTab()) setView({ tab: TABS[index].key, page: null });
+}
+
+/** @param {Tab} tab */
+function mount(tab) {
+  const panel = find(`#panel-${tab.key}`, HTMLElement);
+  const reason = tab.unavailable?.(facts);
+  if (reason) return async () => panel.replaceChildren(empty(reason));
+  return tab.mount(panel);
+}
+
+function showChoice() {
+  const current = currentTab();
+  for (const tab of TABS) {
+    const button = find(`#tab-${tab.key}`, HTMLElement);
+    button.ariaSelected = String(tab === current);
+    button.tabIndex = tab === current ? 0 : -1;
+    find(`#panel-${tab.key}`, HTMLElement).hidden = tab !== current;
+  }
+  find("#detail", HTMLElement).hidden = !hasDetailPane() && !SELECTION_KEYS.some((key) => key in view());
+}
+
+/** @param {KeyboardEvent} event */
+function moveBetweenTabs(event) {
+  const index = TABS.indexOf(currentTab());
+  const target = { ArrowLeft: index - 1, ArrowRight: index + 1, Home: 0, End: -1 }[event.key];
+  if (target === undefined) return;
+  event.preventDefault();
+  showTab((target + TABS.length) % TABS.length);
+  find(`#tab-${currentTab().key}`, HTMLElement).focus();
+}
+
+export function startTabs() {
+  TABS.forEach(({ key, title }, index) => {
+    const [id, panel] = [`tab-${key}`, `panel-${key}`];
+    list.append(
+      h("button", { id, role: "tab", "aria-controls": panel, onclick: () => showTab(index) }, title),
+    );
+    panels.append(
+      h("div", { id: panel, class: "tab-panel", role: "tabpanel", tabindex: 0, "aria-labelledby": id }),
+    );
+  });
+  list.addEventListener("keydown", moveBetweenTabs);
+  onViewChange(showChoice);
+  showChoice();
+  /** @type {Update} */
+  const updateCurrent = (view, signal) => {
+    const tab = currentTab();
+    const update = updates.get(tab) ?? mount(tab);
+    updates.set(tab, update);
+    return update(view, signal);
+  };
+  follow(() => ["tab", ...currentTab().keys], updateCurrent, panels);
+}

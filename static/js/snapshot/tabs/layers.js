@@ -1,0 +1,118 @@
+// Memory by type of layer and call site at the cursor, or one forward pass call by call.
+
+import { h } from "../../lib/dom.js";
+import { formatBytes, formatPercent } from "../../lib/format.js";
+import { facts, query } from "../facts.js";
+import {
+  bar,
+  bytesCell,
+  choice,
+  empty,
+  nothingHere,
+  pager,
+  placeName,
+  refill,
+  selectableRow,
+  summary,
+  swatch,
+  table,
+  toolbar,
+} from "../parts.js";
+import { SEARCH_KEYS } from "../view.js";
+import { AMOUNT_COLUMNS, amountCells } from "./code.js";
+import { needsStacks } from "./needs.js";
+
+/** @import {Amount, Lines, Paging, Place} from "../types.js" */
+/** @typedef {{total: Amount, rows: {place: Place, sites: Lines}[]}} Layers */
+/** @typedef {{layer: Place, line: Place, event: number, allocated_bytes: number, kept_bytes: number}} Call */
+/** @typedef {{when: string, allocated_bytes: number, kept_bytes: number, paging: Paging, calls: Call[]}} Forward */
+
+const KEPT = "var(--category-activations)";
+const FREED = "color-mix(in srgb, var(--category-activations) 30%, transparent)";
+
+function arrangement() {
+  return facts.hasHistory && choice("Arrangement", "by", { "": "By type", forward: "In forward order" });
+}
+
+/**
+ * @param {Layers} layers
+ * @param {string | undefined} open The type whose call sites show.
+ */
+function byType({ total, rows }, open) {
+  const head = toolbar(
+    arrangement(),
+    summary("Alive at the cursor. Select a type to see where it is called."),
+  );
+  if (rows.length === 0) return [head, nothingHere()];
+  const cells = (/** @type {Amount} */ amount) => amountCells(amount, rows[0].sites.total, total);
+  const body = rows.flatMap(({ place: layer, sites }) => {
+    const isOpen = layer.key === open;
+    const name = [
+      h("span", { class: isOpen ? "caret open" : "caret" }),
+      h("span", { class: "truncate" }, layer.name),
+    ];
+    const siteRows = (isOpen ? sites.rows : []).map(({ place, amount }) =>
+      selectableRow(
+        { layer: layer.key, line: place.key, block: null },
+        [h("span", { class: "indent" }), ...placeName(place)],
+        ...cells(amount),
+      ),
+    );
+    return [
+      selectableRow({ layer: layer.key, line: null, block: null }, name, ...cells(sites.total)),
+      ...siteRows,
+    ];
+  });
+  return [head, table("Memory at the cursor by type of layer", ["Layer", ...AMOUNT_COLUMNS], body)];
+}
+
+/** @param {Forward | null} forward */
+function inForwardOrder(forward) {
+  if (!forward) return [toolbar(arrangement()), empty("The trace holds no forward pass.")];
+  const { when, allocated_bytes, kept_bytes, paging, calls } = forward;
+  const largest = Math.max(...calls.map((call) => call.allocated_bytes));
+  const rows = calls.map(({ layer, line, event, allocated_bytes: added, kept_bytes: kept }) => {
+    const parts = [
+      { colour: KEPT, bytes: kept },
+      { colour: FREED, bytes: added - kept },
+    ];
+    return selectableRow(
+      { cursor: String(event), layer: layer.key, line: line.key, block: null },
+      [h("span", { class: "layer-name truncate" }, layer.name), ...placeName(line)],
+      h(
+        "td",
+        { class: "bar-cell" },
+        bar(parts, largest, `${formatBytes(kept)} of ${formatBytes(added)} kept`),
+      ),
+      bytesCell(added),
+      bytesCell(kept),
+      h("td", { class: "number muted" }, kept > 0 && formatPercent(kept, kept_bytes)),
+    );
+  });
+  const totals = summary(
+    `In ${when}: ${formatBytes(allocated_bytes)} added, ${formatBytes(kept_bytes)} of it kept for backward.`,
+  );
+  const legend = h(
+    "th",
+    { scope: "col" },
+    h("span", { class: "row" }, swatch(KEPT), "Kept", swatch(FREED), "Freed in forward"),
+  );
+  return [
+    toolbar(arrangement(), totals, pager(paging)),
+    rows.length > 0
+      ? table("The calls of one forward pass", ["Call", legend, ">Added", ">Kept", ">Share"], rows)
+      : empty("No call of this pass matches the search."),
+  ];
+}
+
+/** @type {import("./index.js").Tab} */
+export const tab = {
+  key: "layers",
+  title: "Layers",
+  keys: ["cursor", "by", "layer", "page", ...SEARCH_KEYS],
+  unavailable: needsStacks,
+  mount: (panel) => async (view, signal) => {
+    if (view.by === "forward") refill(panel, ...inForwardOrder(await query("forward", view, signal)));
+    else refill(panel, ...byType(await query("layers", view, signal), view.layer));
+  },
+};

@@ -1,0 +1,85 @@
+// What each line allocated, freed and left behind between two instants: the mark and the cursor.
+
+import { h } from "../../lib/dom.js";
+import { formatBytes, formatCount } from "../../lib/format.js";
+import { query } from "../facts.js";
+import {
+  bytesCell,
+  empty,
+  eventName,
+  placeName,
+  plural,
+  refill,
+  selectableRow,
+  summary,
+  table,
+  toolbar,
+} from "../parts.js";
+import { SEARCH_KEYS, cursor, setView, view } from "../view.js";
+import { needsHistory } from "./needs.js";
+
+/** @import {Place} from "../types.js" */
+/** @typedef {{allocated_bytes: number, freed_bytes: number, left_bytes: number, left_count: number}} Flow */
+/** @typedef {{start: number, end: number, total: Flow, rows: (Flow & {place: Place})[], left_out: number}} Range */
+
+const COLUMNS = ["Line", ">Allocated", ">Freed", ">Left behind", ">Blocks left", ">Net change"];
+
+/** @param {Flow} flow */
+function flowCells({ allocated_bytes, freed_bytes, left_bytes, left_count }) {
+  const net = allocated_bytes - freed_bytes;
+  const change = net === 0 ? "–" : `${net > 0 ? "+" : ""}${formatBytes(net)}`;
+  return [
+    bytesCell(allocated_bytes),
+    bytesCell(freed_bytes),
+    bytesCell(left_bytes),
+    h("td", { class: "number muted" }, left_count === 0 ? "–" : formatCount(left_count)),
+    h("td", { class: net === 0 ? "number muted" : "number", "data-bytes": net }, change),
+  ];
+}
+
+/** @param {Range} range */
+function rangeView({ start, end, total, rows, left_out }) {
+  const hint = "mark" in view() ? "" : " Shift-drag in the chart to choose another range.";
+  const head = toolbar(
+    summary(`From ${eventName(start)} to ${eventName(end)}.${hint}`),
+    h(
+      "button",
+      { class: "button compact", onclick: () => setView({ mark: cursor() }) },
+      "Start at the cursor",
+    ),
+  );
+  if (rows.length === 0) {
+    return [
+      head,
+      empty(
+        start === end
+          ? "Now move the cursor to the range's other end."
+          : "Nothing was allocated or freed in this range.",
+      ),
+    ];
+  }
+  const body = [
+    h("tr", { class: "total" }, h("th", { scope: "row" }, "All lines"), flowCells(total)),
+    ...rows.map((row) =>
+      selectableRow(
+        { line: row.place.key, layer: null, block: null },
+        placeName(row.place),
+        ...flowCells(row),
+      ),
+    ),
+  ];
+  return [
+    head,
+    table("Changes in the range by line", COLUMNS, body),
+    left_out > 0 && empty(`And ${plural(left_out, "smaller line")}.`),
+  ];
+}
+
+/** @type {import("./index.js").Tab} */
+export const tab = {
+  key: "range",
+  title: "Range",
+  keys: ["cursor", "mark", ...SEARCH_KEYS],
+  unavailable: needsHistory,
+  mount: (panel) => async (view, signal) => refill(panel, ...rangeView(await query("range", view, signal))),
+};

@@ -1,0 +1,90 @@
+// Allocated and reserved memory for each step and phase. A click puts the cursor on that row's peak.
+
+import { h } from "../../lib/dom.js";
+import { formatCount } from "../../lib/format.js";
+import { query } from "../facts.js";
+import { bar, bytesCell, empty, pager, refill, summary, table, toolbar } from "../parts.js";
+import { cursor, setView } from "../view.js";
+import { needsHistory } from "./needs.js";
+
+/**
+ * @typedef {object} Levels
+ * @property {number} from
+ * @property {number} to
+ * @property {number} peak_event
+ * @property {number} peak_bytes
+ * @property {number} end_allocated_bytes
+ * @property {number} max_allocated_bytes
+ * @property {number} end_reserved_bytes
+ * @property {number} max_reserved_bytes
+ */
+/** @typedef {{number: number | null, levels: Levels, phases: {phase: string, levels: Levels}[]}} Step */
+
+const COLUMNS = [
+  "Step and phase",
+  ">Events",
+  "Allocated",
+  ">Allocated at end",
+  ">Most allocated",
+  ">Reserved at end",
+  ">Most reserved",
+];
+/** @type {Record<string, string>} */
+const PHASE_NAMES = { setup: "set-up", user: "your code" };
+
+/**
+ * @param {string} name
+ * @param {Levels} levels
+ * @param {number} fullBytes
+ * @param {boolean} isStep
+ */
+function row(name, levels, fullBytes, isStep) {
+  const { from, to, end_allocated_bytes: atEnd, max_allocated_bytes: most } = levels;
+  const parts = [
+    { colour: "var(--muted)", bytes: atEnd },
+    { colour: "var(--border-strong)", bytes: most - atEnd },
+  ];
+  const attributes = {
+    class: isStep && "total",
+    "aria-current": !isStep && from <= cursor() && cursor() <= to && "true",
+    onclick: () => setView({ cursor: levels.peak_event }),
+  };
+  const button = h(
+    "button",
+    { class: "row-name", "aria-label": `${name}, from event ${from}` },
+    !isStep && h("span", { class: "indent" }),
+    name,
+  );
+  return h(
+    "tr",
+    attributes,
+    h("th", { scope: "row" }, button),
+    h("td", { class: "number muted" }, `${formatCount(from)} – ${formatCount(to)}`),
+    h("td", { class: "bar-cell" }, bar(parts, fullBytes, "Allocated at the end, and the most on the way")),
+    [atEnd, most, levels.end_reserved_bytes, levels.max_reserved_bytes].map((bytes) => bytesCell(bytes)),
+  );
+}
+
+/** @param {{paging: import("../types.js").Paging, steps: Step[]}} table */
+function stepsView({ paging, steps }) {
+  if (steps.length === 0) return [empty("The trace shows no steps or phases.")];
+  const fullBytes = Math.max(...steps.map(({ levels }) => levels.max_allocated_bytes));
+  const rows = steps.flatMap(({ number, levels, phases }) => [
+    row(number === null ? "Outside the steps" : `Step ${number}`, levels, fullBytes, true),
+    ...phases.map(({ phase, levels }) => row(PHASE_NAMES[phase] ?? phase, levels, fullBytes, false)),
+  ]);
+  const note = summary(
+    "As torch.cuda.memory_allocated() and memory_reserved() count them. A click goes to the row's peak.",
+  );
+  return [toolbar(note, pager(paging)), table("Memory by step and phase", COLUMNS, rows)];
+}
+
+/** @type {import("./index.js").Tab} */
+export const tab = {
+  key: "steps",
+  title: "Steps",
+  isWide: true,
+  keys: ["cursor", "page"],
+  unavailable: needsHistory,
+  mount: (panel) => async (view, signal) => refill(panel, ...stepsView(await query("steps", view, signal))),
+};

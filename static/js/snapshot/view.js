@@ -1,0 +1,112 @@
+// The view is the URL's query string, and nothing else holds any of it. `render::view::View` is its twin.
+
+import { clamp } from "../chart/scale.js";
+import { on } from "../lib/dom.js";
+import { path } from "../lib/site.js";
+import { facts } from "./facts.js";
+
+/** @typedef {Readonly<Record<string, string | undefined>>} View */
+/** @typedef {Record<string, string | number | null | undefined>} Changes No value takes the key away. */
+
+export const ZOOM_KEYS = ["from", "to", "from_us", "to_us", "bottom", "top"];
+export const SEARCH_KEYS = ["category", "q", "min_size", "max_size", "stream"];
+export const SELECTION_KEYS = ["line", "layer", "block"];
+
+/** Changes of one gesture that follow each other within this time are one step for Back. */
+const GESTURE_MS = 800;
+/** Browsers limit how often a page may rewrite its address. */
+const REWRITE_MS = 150;
+
+const changes = new EventTarget();
+let current = read();
+let lastGesture = { name: "", time: 0 };
+let rewrite = 0;
+let isCursorAlone = false;
+
+/** @returns {View} */
+function read() {
+  const keys = Object.fromEntries(new URLSearchParams(location.search));
+  return location.pathname.endsWith("/peak") ? { cursor: String(facts.peakEvent), ...keys } : keys;
+}
+
+export function view() {
+  return current;
+}
+
+/** The event at the cursor; -1 before the first. */
+export function cursor() {
+  return clamp(Number(current.cursor ?? facts.defaultCursor), -1, facts.events - 1);
+}
+
+/** False if the cursor last came with a window of its own, as it does after Back. */
+export function wasCursorMovedAlone() {
+  return isCursorAlone;
+}
+
+/** This view as a link that spells out the defaults, so that it outlives any change to them. */
+export function link() {
+  return path(`/s/${facts.id}`, { device: facts.device, ...current, cursor: cursor() });
+}
+
+/**
+ * @param {string[]} keys
+ * @returns {Changes}
+ */
+export function without(keys) {
+  return Object.fromEntries(keys.map((key) => [key, null]));
+}
+
+/**
+ * @param {Changes} changed
+ * @param {{replace?: boolean, gesture?: string}} [options] `replace` adds no step for Back, nor does
+ *   a change that goes on with the same `gesture`, such as typing.
+ */
+export function setView(changed, { replace = false, gesture = "" } = {}) {
+  const entries = Object.entries({ ...current, ...changed }).map(([key, value]) => [
+    key,
+    String(value ?? ""),
+  ]);
+  const next = Object.fromEntries(entries.filter(([, value]) => value !== ""));
+  if (Object.keys(changed).every((key) => next[key] === current[key])) return;
+  if ("cursor" in changed) isCursorAlone = !ZOOM_KEYS.some((key) => key in changed);
+  const goesOn = gesture !== "" && gesture === lastGesture.name && Date.now() - lastGesture.time < GESTURE_MS;
+  lastGesture = { name: gesture, time: Date.now() };
+  if (replace || goesOn) {
+    current = next;
+    rewrite ||= setTimeout(rewriteAddress, REWRITE_MS);
+  } else {
+    if (rewrite) rewriteAddress();
+    current = next;
+    history.pushState(null, "", path(`/s/${facts.id}`, current));
+  }
+  changes.dispatchEvent(new Event("change"));
+}
+
+function rewriteAddress() {
+  clearTimeout(rewrite);
+  rewrite = 0;
+  history.replaceState(null, "", path(`/s/${facts.id}`, current));
+}
+
+/** @param {(view: View) => void} listener */
+export function onViewChange(listener) {
+  changes.addEventListener("change", () => listener(current));
+}
+
+addEventListener("popstate", () => {
+  clearTimeout(rewrite);
+  rewrite = 0;
+  lastGesture.name = "";
+  isCursorAlone = false;
+  current = read();
+  changes.dispatchEvent(new Event("change"));
+});
+
+// `<a data-view href="?cursor=7">` changes those keys and keeps the others. An empty value takes its key away.
+on("click", "a[data-view]", (anchor, event) => {
+  if (!(anchor instanceof HTMLAnchorElement) || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  const { device = String(facts.device), ...keys } = Object.fromEntries(new URLSearchParams(anchor.search));
+  if (device !== String(facts.device)) return;
+  event.preventDefault();
+  setView(keys);
+});
