@@ -23,6 +23,7 @@ use std::ops::ControlFlow;
 pub use error::ImportError;
 use input::Tagged;
 pub use limits::Limits;
+pub use pickle::opcode;
 use unpack::Unpacker;
 
 use crate::model::Snapshot;

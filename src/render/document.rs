@@ -1,4 +1,4 @@
-//! Headings, paragraphs and tables, written for a terminal or as Markdown.
+//! Headings, paragraphs and tables, written for a terminal, as Markdown or as HTML.
 //!
 //! All text is escaped here, so nothing from a file can move a cursor or become markup.
 
@@ -6,6 +6,7 @@
 pub enum Markup {
     Text,
     Markdown,
+    Html,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,29 +49,39 @@ impl Document {
         self.blocks.push(match self.markup {
             Markup::Text => format!("{text}\n{}", "=".repeat(text.chars().count())),
             Markup::Markdown => format!("### {text}"),
+            Markup::Html => format!("<h2>{text}</h2>"),
         });
     }
 
     pub fn paragraph(&mut self, text: &str) {
-        self.blocks.push(self.escape(text));
+        self.blocks.push(self.tagged("p", self.escape(text)));
     }
 
     /// Writes nothing for no items.
     pub fn list(&mut self, items: impl IntoIterator<Item = String>) {
-        self.push_lines(items.into_iter().map(|item| format!("- {}", self.escape(&item))).collect());
+        let line = |item: String| match self.markup {
+            Markup::Html => self.tagged("li", self.escape(&item)),
+            Markup::Text | Markup::Markdown => format!("- {}", self.escape(&item)),
+        };
+        self.push_lines("ul", items.into_iter().map(line).collect());
     }
 
     /// A title with a few short paragraphs under it. `advice` is our own text, with code in backticks.
     pub fn item(&mut self, title: &str, paragraphs: &[&str], advice: &str) {
         let pieces = advice.split('`').zip([false, true].into_iter().cycle());
-        let pieces =
-            pieces.map(|(piece, is_code)| if is_code { format!("`{piece}`") } else { self.escape(piece) });
+        let pieces = pieces.map(|(piece, is_code)| match (is_code, self.markup) {
+            (true, Markup::Html) => self.tagged("code", self.escape(piece)),
+            (true, _) => format!("`{piece}`"),
+            (false, _) => self.escape(piece),
+        });
         let body = paragraphs.iter().map(|text| self.escape(text)).chain([pieces.collect()]);
         let (title, separator) = match self.markup {
             Markup::Text => (self.escape(title), "\n  "),
             Markup::Markdown => (format!("- **{}**", self.escape(title)), "  \n  "),
+            Markup::Html => (self.tagged("h2", self.escape(title)), "\n"),
         };
-        self.blocks.push(std::iter::once(title).chain(body).collect::<Vec<_>>().join(separator));
+        let parts: Vec<_> = std::iter::once(title).chain(body.map(|text| self.tagged("p", text))).collect();
+        self.blocks.push(self.tagged("section", parts.join(separator)));
     }
 
     /// Writes nothing for a table without rows.
@@ -80,6 +91,11 @@ impl Document {
         }
         let escape_row = |row: &Vec<String>| row.iter().map(|cell| self.escape(cell)).collect();
         let mut rows: Vec<Vec<String>> = table.rows.iter().map(escape_row).collect();
+        if self.markup == Markup::Html {
+            let tags = std::iter::once("th").chain(std::iter::repeat("td"));
+            let lines = rows.iter().zip(tags).map(|(row, tag)| html_row(row, &table.aligns, tag));
+            return self.push_lines("table", lines.collect());
+        }
         if self.markup == Markup::Markdown {
             let rule = |align: &Align| if *align == Align::Left { "---" } else { "--:" }.to_owned();
             rows.insert(1, table.aligns.iter().map(rule).collect());
@@ -87,7 +103,7 @@ impl Document {
         let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
         let columns: Vec<_> =
             table.aligns.iter().enumerate().map(|(column, &align)| (align, width(column))).collect();
-        self.push_lines(rows.iter().map(|row| self.table_line(row, &columns)).collect());
+        self.push_lines("table", rows.iter().map(|row| self.table_line(row, &columns)).collect());
     }
 
     pub fn finish(self) -> String {
@@ -101,18 +117,27 @@ impl Document {
         };
         let cells: Vec<_> = row.iter().zip(columns).map(pad).collect();
         match self.markup {
-            Markup::Text => format!("  {}", cells.join("  ").trim_end()),
             Markup::Markdown => format!("| {} |", cells.join(" | ")),
+            _ => format!("  {}", cells.join("  ").trim_end()),
         }
     }
 
-    fn push_lines(&mut self, lines: Vec<String>) {
+    fn push_lines(&mut self, tag: &str, lines: Vec<String>) {
         if !lines.is_empty() {
-            self.blocks.push(lines.join("\n"));
+            self.blocks.push(self.tagged(tag, lines.join("\n")));
         }
+    }
+
+    /// Only HTML has tags.
+    fn tagged(&self, tag: &str, content: String) -> String {
+        if self.markup == Markup::Html { format!("<{tag}>{content}</{tag}>") } else { content }
     }
 
     fn escape(&self, text: &str) -> String {
+        if self.markup == Markup::Html {
+            let Ok(escaped) = askama::filters::escape(printable(text), askama::filters::Html);
+            return escaped.to_string();
+        }
         let mut escaped = String::new();
         for letter in printable(text).chars() {
             if self.markup == Markup::Markdown && r"\`*_[]<>|&~#@$".contains(letter) {
@@ -122,6 +147,14 @@ impl Document {
         }
         escaped
     }
+}
+
+fn html_row(row: &[String], aligns: &[Align], tag: &str) -> String {
+    let cell = |(text, align): (&String, &Align)| {
+        let class = if *align == Align::Right { " class=\"number\"" } else { "" };
+        format!("<{tag}{class}>{text}</{tag}>")
+    };
+    format!("<tr>{}</tr>", row.iter().zip(aligns).map(cell).collect::<String>())
 }
 
 /// Replaces control characters, line breaks among them, and the marks that reverse text.

@@ -30,6 +30,11 @@ impl DeviceReport {
     fn write(&self, document: &mut Document) {
         document.heading(&DeviceId(self.device).to_string());
         document.paragraph(&self.headline);
+        self.write_body(document);
+    }
+
+    /// All that follows the headline.
+    pub(super) fn write_body(&self, document: &mut Document) {
         self.findings.iter().for_each(|finding| finding.write(document));
         document.table(&self.categories());
         document.table(&self.lines());

@@ -26,12 +26,16 @@ pub fn snapshot(mut tree: Tree, root: Value) -> Result<Snapshot, ImportError> {
     if let Some(top) = top_level(&mut tree, root)? {
         segment_lists =
             vec![(top.get(Word::Segments), None), (top.get(Word::HostSegments), Some(DeviceId::HOST))];
-        if is_profile_plot(&mut tree, &top)? {
+        // Our own exports say whether they are cut. A cut has lost the evidence for the categories that it states.
+        let cut = top.get(Word::VramscopeCut);
+        if cut == Value::NONE && is_profile_plot(&mut tree, &top)? {
             snapshot.source = Source::ProfilePlot;
             let count = list(&mut tree, top.get(Word::DeviceTraces), "device_traces")?.len();
             cpu = Some(DeviceId(count as i32 - 1));
         }
-        if snapshot.source == Source::Allocator {
+        if cut == true.into() {
+            tree.has_categories = true;
+        } else if snapshot.source == Source::Allocator {
             tree.forget_categories();
         }
         bind_traces(&mut tree, &top, &mut devices)?;

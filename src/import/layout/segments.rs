@@ -3,7 +3,7 @@
 use super::{Devices, device_id, list};
 use crate::import::ImportError;
 use crate::import::tree::{Dict, Tree, Value, Word};
-use crate::model::{Block, BlockState, DetailsId, DeviceId, MIB, Segment, SizeClass, Snapshot};
+use crate::model::{Block, BlockState, DeviceId, MIB, Segment, SizeClass, Snapshot};
 
 const SMALL_SEGMENT_BYTES: u64 = 2 * MIB;
 
@@ -100,7 +100,7 @@ fn block(
             .unwrap_or(size_bytes),
         state,
         stack: tree.stack(frames)?,
-        details: DetailsId::default(),
+        details: tree.block_details(dict.get(Word::Category)),
     }))
 }
 

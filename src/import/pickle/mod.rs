@@ -5,7 +5,7 @@
 
 mod machine;
 mod memo;
-mod opcode;
+pub mod opcode;
 mod rare;
 
 use machine::Machine;

@@ -24,6 +24,7 @@ const CATEGORIES: [(&str, Category); 8] = [
     ("unknown", Category::Other),
 ];
 
+/// By PyTorch's name, or by ours as our exports have it.
 pub fn category_named(name: &str) -> Option<Category> {
-    CATEGORIES.iter().find(|row| row.0 == name).map(|row| row.1)
+    CATEGORIES.iter().find(|row| row.0 == name).map(|row| row.1).or_else(|| name.parse().ok())
 }

@@ -2,7 +2,7 @@
 
 use super::{Node, Tree, Value, Word, entries};
 use crate::import::{ImportError, profiler};
-use crate::model::{Action, Category, Details, Event, EventId, Frame, FrameId, StackId, StringId};
+use crate::model::{Action, Category, Details, DetailsId, Event, EventId, Frame, FrameId, StackId, StringId};
 
 /// Stands for a size or address that is no valid number. Whether that matters shows only once the
 /// dict turns out to be part of a trace.
@@ -166,12 +166,18 @@ impl Tree {
 
     /// For a real snapshot to which another tool has added its guesses.
     pub fn forget_categories(&mut self) {
-        if self.has_categories {
+        if std::mem::take(&mut self.has_categories) {
             let stated = std::mem::take(&mut self.details);
             for id in &mut self.rows.details {
                 *id = self.details.intern(Details { category: None, ..stated[*id] });
             }
         }
+    }
+
+    /// A block's category counts where those of the trace do.
+    pub fn block_details(&mut self, category: Value) -> DetailsId {
+        let category = if self.has_categories { self.category(category) } else { None };
+        self.details.intern(Details { category, ..Details::default() })
     }
 
     #[cold]

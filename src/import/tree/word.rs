@@ -41,6 +41,7 @@ pub enum Word {
     HostTraces,
     AllocatorSettings,
     ExternalAnnotations,
+    VramscopeCut,
     #[strum(serialize = "traceEvents")]
     TraceEvents,
     #[strum(serialize = "baseTimeNanoseconds")]
