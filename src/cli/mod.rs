@@ -1,11 +1,13 @@
 //! The command line: parses arguments, calls the library and prints the answer.
 
+mod estimate;
 mod export;
 mod failure;
 mod files;
 mod input;
 mod open;
 mod output;
+mod predict;
 mod report;
 mod serve;
 mod upload;
@@ -32,6 +34,8 @@ enum Command {
     Upload(upload::Args),
     Report(report::Args),
     Export(export::Args),
+    Predict(predict::Args),
+    Estimate(Box<estimate::Args>),
 }
 
 /// Runs the program on the process's arguments.
@@ -43,6 +47,8 @@ pub fn main() -> ExitCode {
         Command::Upload(args) => upload::run(args),
         Command::Report(args) => report::run(args),
         Command::Export(args) => export::run(args),
+        Command::Predict(args) => predict::run(args),
+        Command::Estimate(args) => estimate::run(*args),
     };
     outcome.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
 }

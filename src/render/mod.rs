@@ -11,6 +11,7 @@ pub mod palette;
 pub mod panels;
 mod peak_summary;
 pub mod picture;
+pub mod prediction;
 mod report;
 mod run;
 mod summary;

@@ -1,0 +1,37 @@
+//! `vramscope predict`
+
+use std::path::PathBuf;
+
+use super::Failure;
+use super::input::{AnalysisOptions, DeviceChoice};
+use super::output::Format;
+use crate::insight::predict::Scenario;
+use crate::insight::{CapacityChoice, FieldError};
+use crate::render::prediction::PredictionReport;
+
+/// Predict the peak after a change, and what fits on a GPU
+#[derive(clap::Args)]
+pub struct Args {
+    /// The snapshot, or - for standard input
+    file: PathBuf,
+    /// The form of the answer
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+    #[command(flatten)]
+    device: DeviceChoice,
+    #[command(flatten)]
+    scenario: Scenario,
+    #[command(flatten)]
+    capacity: CapacityChoice,
+    #[command(flatten)]
+    analysis: AnalysisOptions,
+}
+
+pub fn run(args: Args) -> Result<(), Failure> {
+    let usage = |error: FieldError| Failure::Usage(error.for_flag());
+    args.scenario.check().map_err(usage)?;
+    let capacity = args.capacity.resolve().map_err(usage)?;
+    let analysis = args.analysis.analyse(&args.file)?;
+    let report = PredictionReport::new(args.device.pick(&analysis)?, &args.scenario, capacity);
+    Ok(args.format.print(&report, PredictionReport::summary)?)
+}

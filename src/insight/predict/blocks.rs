@@ -1,0 +1,140 @@
+//! Finds a model's repeated blocks in a forward, from the module calls on its stacks.
+
+use std::ops::Range;
+
+use foldhash::HashSet;
+
+use super::passes::Pass;
+use super::recording::{Recording, total_bytes};
+use super::run::{INSTANT, Time};
+use super::sources::ModuleCall;
+use crate::analysis::DeviceView;
+use crate::model::Category;
+
+/// The deepest loop is taken that still holds this part of what the best one does: blocks and not their
+/// stages, nor their attention heads.
+const DEEPER_LOOP_SHARE: f64 = 0.75;
+/// A longer period than this is not looked for in a forward without stacks.
+const LONGEST_PERIOD: usize = 256;
+
+/// One call of a module, at the depth of the blocks.
+#[derive(Clone, Debug)]
+pub struct Unit {
+    /// From just before its first allocation to just before the next one after it.
+    pub times: Range<Time>,
+    pub is_block: bool,
+    first: Option<ModuleCall>,
+    line_count: usize,
+    bytes: u64,
+}
+
+/// The module calls of a forward at the depth where blocks repeat. Empty if none do.
+pub fn units(view: DeviceView, recording: &Recording, pass: &Pass) -> Vec<Unit> {
+    let by_depth = (0..).map(|depth| calls_at(view, recording, pass, depth));
+    let mut depths: Vec<_> = by_depth.take_while(|units| !units.is_empty()).collect();
+    depths.iter_mut().for_each(|units| mark_blocks(units, true));
+    let best = depths.iter().map(|units| block_bytes(units)).max().unwrap_or(0);
+    let forward = &recording.run.tensors[recording.run.born_in(&pass.forward)];
+    let is_enough = |bytes: u64| bytes > total_bytes(forward) / 4;
+    if is_enough(best) {
+        let is_near_best = |units: &Vec<Unit>| block_bytes(units) as f64 >= best as f64 * DEEPER_LOOP_SHARE;
+        return depths.into_iter().rfind(is_near_best).unwrap_or_default();
+    }
+    // Without a loop, as in a U-Net, the blocks are the outermost modules that are called more than once.
+    depths.iter_mut().for_each(|units| mark_blocks(units, false));
+    depths.into_iter().find(|units| is_enough(block_bytes(units))).unwrap_or_else(|| periods(recording, pass))
+}
+
+/// What `checkpoint_sequential` would be given: the blocks of one loop, else all layers in a row.
+pub fn sequence(units: Vec<Unit>) -> Vec<Unit> {
+    let callers = |unit: &Unit| unit.first.map(|call| call.callers);
+    let loops: HashSet<_> = units.iter().filter(|unit| unit.is_block).map(callers).collect();
+    units.into_iter().filter(|unit| loops.len() > 1 || loops.contains(&callers(unit))).collect()
+}
+
+fn block_bytes(units: &[Unit]) -> u64 {
+    units.iter().filter(|unit| unit.is_block).map(|unit| unit.bytes).sum()
+}
+
+fn mark_blocks(units: &mut [Unit], needs_loop: bool) {
+    let composite: Vec<_> =
+        units.iter().filter(|unit| unit.line_count > 1).filter_map(|unit| unit.first).collect();
+    let mut seen = HashSet::default();
+    let repeats = |call: &&ModuleCall| !seen.insert((needs_loop.then_some(call.callers), call.frame));
+    let openings: HashSet<_> = composite.iter().filter(repeats).map(|call| call.frame).collect();
+    for unit in units {
+        unit.is_block = unit.line_count > 1 && unit.first.is_some_and(|call| openings.contains(&call.frame));
+    }
+}
+
+/// Frames name no instance. A module is called anew when its `forward` goes back to a line that it has run.
+fn calls_at(view: DeviceView, recording: &Recording, pass: &Pass, depth: usize) -> Vec<Unit> {
+    let frames = &view.analysis.snapshot.stacks.frames;
+    let (mut units, mut lines) = (Vec::<Unit>::new(), HashSet::default());
+    let mut previous: Option<ModuleCall> = None;
+    for tensor in &recording.run.tensors[recording.run.born_in(&pass.forward)] {
+        let source = recording.source(tensor);
+        let module = source.modules.get(depth).copied();
+        let goes_on = previous.zip(module).is_some_and(|(before, now)| {
+            let (was, is) = (frames[before.frame], frames[now.frame]);
+            before.callers == now.callers
+                && was.file == is.file
+                && !(is.line < was.line && lines.contains(&source.line))
+        });
+        if !goes_on {
+            if let Some(last) = units.last_mut().filter(|_| previous.is_some()) {
+                last.times.end = tensor.born - 4.0 * INSTANT;
+            }
+            lines.clear();
+            let times = tensor.born - 4.0 * INSTANT..pass.forward.end;
+            units.extend(module.map(|_| Unit {
+                times,
+                is_block: false,
+                first: module,
+                line_count: 0,
+                bytes: 0,
+            }));
+        }
+        if let Some(unit) = units.last_mut().filter(|_| module.is_some()) {
+            unit.line_count += usize::from(lines.insert(source.line));
+            unit.bytes += tensor.bytes;
+        }
+        previous = module;
+    }
+    units
+}
+
+/// Without module frames, as in compiled code, equal blocks still save the same sizes in the same order.
+fn periods(recording: &Recording, pass: &Pass) -> Vec<Unit> {
+    let forward = &recording.run.tensors[recording.run.born_in(&pass.forward)];
+    let saved: Vec<_> = forward
+        .iter()
+        .filter(|tensor| pass.saves(tensor) && tensor.category == Category::Activations)
+        .collect();
+    let longest_stretch = |period: usize| {
+        let positions: Vec<_> = (period..saved.len()).collect();
+        let repeats = |&position: &usize| saved[position].bytes == saved[position - period].bytes;
+        let stretches =
+            positions.chunk_by(|a, b| repeats(a) == repeats(b)).filter(|stretch| repeats(&stretch[0]));
+        let longest =
+            stretches.max_by_key(|stretch| stretch.len()).filter(|stretch| stretch.len() >= period)?;
+        Some((period, longest[0] - period, longest.len() / period + 1))
+    };
+    let mut found = (2..=LONGEST_PERIOD).filter_map(longest_stretch);
+    let Some((period, start, count)) = found.find(|(period, _, count)| period * count > saved.len() / 2)
+    else {
+        return Vec::new();
+    };
+    let edge = |block: usize| {
+        saved.get(start + block * period).map_or(pass.forward.end, |tensor| tensor.born - 4.0 * INSTANT)
+    };
+    (0..count)
+        .map(|block| Unit {
+            times: edge(block)..edge(block + 1),
+            is_block: true,
+            first: None,
+            line_count: 0,
+            bytes: 0,
+        })
+        .collect()
+}

@@ -1,0 +1,52 @@
+//! What became of each change of a scenario.
+
+use std::borrow::Cow;
+
+use serde::Serialize;
+use utoipa::ToSchema;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+#[schema(as = ChangeStatus)]
+pub enum Status {
+    Applied,
+    /// The run has it, so it changes nothing.
+    Already,
+    /// The trace lacks what it takes to predict it, so it is left out.
+    Unsupported,
+}
+
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub struct Effect {
+    pub status: Status,
+    /// What is assumed or, if it was not applied, why not.
+    pub note: Cow<'static, str>,
+}
+
+impl Effect {
+    pub const NO_BACKWARD: Self = Self {
+        status: Status::Unsupported,
+        note: Cow::Borrowed("The trace shows no backward that leaves gradients."),
+    };
+
+    pub fn applied(note: impl Into<Cow<'static, str>>) -> Self {
+        Self { status: Status::Applied, note: note.into() }
+    }
+
+    pub fn already(note: impl Into<Cow<'static, str>>) -> Self {
+        Self { status: Status::Already, note: note.into() }
+    }
+
+    pub fn unsupported(note: impl Into<Cow<'static, str>>) -> Self {
+        Self { status: Status::Unsupported, note: note.into() }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub struct ChangeReport {
+    /// The scenario's key that asked for it.
+    pub key: &'static str,
+    pub title: String,
+    #[serde(flatten)]
+    pub effect: Effect,
+}

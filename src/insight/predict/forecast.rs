@@ -1,0 +1,144 @@
+//! Applies a scenario's changes to the recorded run, in the order in which they build on each other.
+
+use std::sync::Arc;
+
+use super::effect::{ChangeReport, Effect, Status};
+use super::recording::Recording;
+use super::run::{Change, Run, Time};
+use super::{Scenario, batch, checkpoint, inference, optimizers, precision, sharding};
+use crate::analysis::DeviceView;
+
+const DEFAULT_ZERO_STAGE: u32 = 3;
+/// Any change can bring other kernels and other scratch: the range is this part wider on each side.
+const MARGIN: f64 = 0.01;
+
+/// The run as it would be.
+pub struct Forecast<'a> {
+    pub view: DeviceView<'a>,
+    pub recording: Arc<Recording>,
+    pub run: Run,
+    /// The births and deaths of `run`.
+    pub order: Vec<Change>,
+    pub changes: Vec<ChangeReport>,
+    /// Whether optimizer state was moved to before the trace's only step.
+    pub is_later_step: bool,
+}
+
+impl<'a> Forecast<'a> {
+    pub fn new(view: DeviceView<'a>, scenario: &Scenario) -> Self {
+        let recording = Recording::of(view);
+        let run = recording.run.clone();
+        let mut forecast =
+            Self { view, recording, run, order: Vec::new(), changes: Vec::new(), is_later_step: false };
+        forecast.apply_all(scenario);
+        if forecast.is_changed() {
+            forecast.is_later_step = optimizers::reach_steady_state(&forecast.recording, &mut forecast.run);
+        }
+        forecast.order = forecast.run.changes();
+        forecast
+    }
+
+    /// As every step after the first would be, also where nothing is changed.
+    pub fn steady(view: DeviceView<'a>, scenario: &Scenario) -> Self {
+        let mut forecast = Self::new(view, scenario);
+        if optimizers::reach_steady_state(&forecast.recording, &mut forecast.run) {
+            forecast.order = forecast.run.changes();
+        }
+        forecast
+    }
+
+    pub fn is_changed(&self) -> bool {
+        self.changes.iter().any(|change| change.effect.status == Status::Applied)
+    }
+
+    pub fn peak(&self) -> (u64, Time) {
+        self.run.peak(&self.order, |tensor| tensor.bytes)
+    }
+
+    /// The peak with every doubtful tensor at its smallest, and at its largest.
+    pub fn range(&self) -> [u64; 2] {
+        let margin = if self.is_changed() { MARGIN } else { 0.0 };
+        let (low, _) = self.run.peak(&self.order, |tensor| tensor.low_bytes());
+        let (high, _) = self.run.peak(&self.order, |tensor| tensor.high_bytes());
+        [low - (low as f64 * margin) as u64, high.saturating_add((high as f64 * margin) as u64)]
+    }
+
+    /// Autocast goes first and the batch last, because sizes tell what a tensor is only as they were recorded.
+    fn apply_all(&mut self, scenario: &Scenario) {
+        let view = self.view;
+        if scenario.amp {
+            self.apply("amp", "Mixed precision".into(), precision::autocast);
+        }
+        if scenario.inference {
+            self.apply("inference", "Inference only".into(), inference::only_forward);
+        }
+        if scenario.checkpoint || scenario.checkpoint_segments.is_some() {
+            let segments = scenario.checkpoint_segments;
+            let (key, title) = match segments {
+                Some(count) => ("checkpoint_segments", format!("Checkpointing in {count} segments")),
+                None => ("checkpoint", "Checkpointing of each block".into()),
+            };
+            self.train(scenario, key, title, |recording, run| {
+                checkpoint::checkpoint(view, recording, run, segments)
+            });
+        }
+        if let Some(optimizer) = scenario.optimizer {
+            self.train(scenario, "optimizer", optimizer.title().into(), |recording, run| {
+                optimizers::replace(view, recording, run, optimizer)
+            });
+        }
+        if scenario.fused {
+            self.train(scenario, "fused", "Fused optimizer".into(), optimizers::fuse);
+        }
+        if let Some(count) = scenario.accumulate {
+            let title =
+                format!("Accumulation over {count} micro-batch{}", if count == 1 { "" } else { "es" });
+            self.train(scenario, "accumulate", title, |recording, run| {
+                batch::accumulate(recording, run, count)
+            });
+        }
+        if let Some(ranks) = scenario.ranks {
+            let stage = scenario.zero_stage.unwrap_or(DEFAULT_ZERO_STAGE);
+            let title = format!("ZeRO stage {stage} over {ranks} ranks");
+            self.apply("ranks", title, |recording, run| sharding::shard(view, recording, run, ranks, stage));
+        }
+        if let Some(factor) = scenario.batch_scale.filter(|&factor| factor != 1.0) {
+            self.apply("batch_scale", format!("Batch × {}", factor as f32), |_, run| {
+                batch::resize(run, factor)
+            });
+        }
+    }
+
+    /// A change that only training can have.
+    fn train(
+        &mut self,
+        scenario: &Scenario,
+        key: &'static str,
+        title: String,
+        change: impl FnOnce(&Recording, &mut Run) -> Effect,
+    ) {
+        self.apply(key, title, |recording, run| {
+            if scenario.inference {
+                Effect::unsupported("Inference has no backward and no optimizer.")
+            } else {
+                change(recording, run)
+            }
+        });
+    }
+
+    fn apply(
+        &mut self,
+        key: &'static str,
+        title: String,
+        change: impl FnOnce(&Recording, &mut Run) -> Effect,
+    ) {
+        let effect = if self.view.timeline.has_history() {
+            change(&self.recording, &mut self.run)
+        } else {
+            Effect::unsupported(
+                "The file holds one state and no trace. Call _record_memory_history() before a few steps.",
+            )
+        };
+        self.changes.push(ChangeReport { key, title, effect });
+    }
+}

@@ -1,0 +1,193 @@
+//! What every prediction for a device starts from: its tensors, its passes and its weights.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::passes::{self, Pass};
+use super::run::{INSTANT, Run, Shape, Tensor, Time, time};
+use super::sources::{Operation, Source, Sources};
+use super::{batch, precision};
+use crate::analysis::DeviceView;
+use crate::model::{AllocationId, Category, Id, Moment, Phase, StackId};
+
+/// A size that lies this far below another is a statistic or a mask of it, and no activation in its own right.
+pub const NEGLIGIBLE_RATIO: u64 = 256;
+
+#[derive(Debug)]
+pub struct Recording {
+    pub run: Run,
+    pub passes: Vec<Pass>,
+    /// The parameters and buffers.
+    pub weights: Vec<Tensor>,
+    /// One gradient for each trained parameter.
+    pub gradients: Vec<Tensor>,
+    pub uses_autocast: bool,
+    /// 2 where the model itself is in 16 bits, else 4.
+    pub element_bytes: u64,
+    /// Whether the trace ends in an OOM, so that the rest of the step is unknown.
+    pub is_cut_short: bool,
+    sources: Sources,
+    stacks: Vec<StackId>,
+}
+
+/// Consecutive activations from one line of Python, as indices into a run.
+#[derive(Clone, Debug)]
+pub struct Call {
+    pub tensors: Vec<usize>,
+    /// The last of them that is large and outlives the call.
+    pub output: usize,
+    pub operation: Operation,
+    pub times: Range<Time>,
+}
+
+impl Recording {
+    pub fn of(view: DeviceView) -> Arc<Self> {
+        view.memo.get("", || Self::new(view))
+    }
+
+    fn new(view: DeviceView) -> Self {
+        let timeline = view.timeline;
+        let failed = failed_request(view);
+        let mut run = Run { tensors: timeline.ids().map(|id| recorded(view, id)).collect() };
+        run.add(failed.into_iter().collect());
+        let mut recording = Self {
+            run,
+            passes: passes::find(view.classification),
+            weights: Vec::new(),
+            gradients: Vec::new(),
+            uses_autocast: false,
+            element_bytes: 4,
+            is_cut_short: failed.is_some(),
+            sources: Sources::new(view.analysis),
+            stacks: timeline.allocations.iter().map(|allocation| allocation.stack).collect(),
+        };
+        let start = recording.typical_pass().map_or(time(timeline.end), |pass| pass.forward.start);
+        recording.weights = recording.alive_at(Category::Parameters, start).collect();
+        recording.gradients = recording.find_gradients();
+        recording.uses_autocast = precision::uses_autocast(&recording);
+        if !recording.uses_autocast && precision::is_half_already(&recording) {
+            recording.element_bytes = 2;
+        }
+        for (index, shape) in batch::weight_shaped(&recording) {
+            recording.run.tensors[index].shape = shape;
+        }
+        recording
+    }
+
+    /// The last pass that has a backward and was not cut short, else the last of all.
+    pub fn typical_pass(&self) -> Option<&Pass> {
+        let finished = self.passes.iter().rev().skip(self.is_cut_short.into());
+        finished.chain(self.passes.last()).find(|pass| pass.is_whole()).or(self.passes.last())
+    }
+
+    pub fn has_backward(&self) -> bool {
+        self.passes.iter().any(|pass| pass.backward.is_some())
+    }
+
+    pub fn source(&self, tensor: &Tensor) -> &Source {
+        self.sources.of(self.stacks.get(tensor.origin.index()).copied().unwrap_or_default())
+    }
+
+    pub fn alive_at(&self, category: Category, time: Time) -> impl Iterator<Item = Tensor> {
+        self.run.of(category).filter(move |tensor| tensor.is_alive_at(time)).copied()
+    }
+
+    /// How many weights have each size.
+    pub fn weight_counts(&self) -> HashMap<u64, usize> {
+        count_sizes(&self.weights)
+    }
+
+    /// The activations that are born in a stretch of time, line by line.
+    pub fn calls(&self, run: &Run, times: &Range<Time>) -> Vec<Call> {
+        let is_activation =
+            |&index: &usize| matches!(run.tensors[index].category, Category::Activations | Category::KvCache);
+        let indices: Vec<_> = run.born_in(times).filter(is_activation).collect();
+        let line = |&index: &usize| self.source(&run.tensors[index]).line;
+        let groups: Vec<_> = indices.chunk_by(|a, b| line(a) == line(b)).collect();
+        let starts = groups.iter().map(|group| run.tensors[group[0]].born);
+        let ends = starts.clone().skip(1).chain([times.end + INSTANT]);
+        let call = |(group, (start, end)): (&&[usize], (Time, Time))| {
+            let outliving = || group.iter().copied().filter(|&index| run.tensors[index].died >= end);
+            let largest = outliving().map(|index| run.tensors[index].bytes).max().unwrap_or(0);
+            let output = outliving().rfind(|&index| run.tensors[index].bytes > largest / OUTPUT_RATIO);
+            let output = output.unwrap_or(group[group.len() - 1]);
+            Call {
+                tensors: group.to_vec(),
+                output,
+                operation: self.source(&run.tensors[output]).operation,
+                times: start..end,
+            }
+        };
+        groups.iter().zip(starts.zip(ends)).map(call).collect()
+    }
+
+    fn find_gradients(&self) -> Vec<Tensor> {
+        let last_backward = || self.passes.iter().rfind(|pass| pass.backward.is_some());
+        let Some(pass) = self.typical_pass().filter(|pass| pass.is_whole()).or_else(last_backward) else {
+            return Vec::new();
+        };
+        if !pass.steps_in_backward {
+            return self.alive_at(Category::Gradients, pass.end()).collect();
+        }
+        let born = &self.run.tensors[self.run.born_in(&(pass.forward.start..pass.end()))];
+        born.iter().filter(|tensor| tensor.category == Category::Gradients).copied().collect()
+    }
+}
+
+/// A call's output is taken to be at most this much smaller than the largest tensor that it leaves.
+const OUTPUT_RATIO: u64 = 24;
+
+pub fn total_bytes<'a>(tensors: impl IntoIterator<Item = &'a Tensor>) -> u64 {
+    tensors.into_iter().fold(0, |total, tensor| total.saturating_add(tensor.bytes))
+}
+
+pub fn count_sizes<'a>(tensors: impl IntoIterator<Item = &'a Tensor>) -> HashMap<u64, usize> {
+    let mut counts = HashMap::default();
+    tensors.into_iter().for_each(|tensor| *counts.entry(tensor.bytes).or_default() += 1);
+    counts
+}
+
+fn recorded(view: DeviceView, origin: AllocationId) -> Tensor {
+    let (allocation, verdict) = (&view.timeline[origin], view.classification[origin]);
+    let category = verdict.category();
+    let shape = match category {
+        Category::Inputs | Category::Activations | Category::BackwardTemporaries | Category::KvCache => {
+            Shape::Batch
+        }
+        // cuDNN's scratch, where cuBLAS keeps its own for good.
+        Category::Workspace if !allocation.survives() => Shape::Batch,
+        _ => Shape::Fixed,
+    };
+    let (born, died, bytes) = (time(allocation.born), time(allocation.died), allocation.size_bytes);
+    Tensor { born, died, bytes, doubt: 0.0, shape, category, label: verdict.label, origin }
+}
+
+/// The request of the OOM that ended the run. One that the program caught and trained on after is left out.
+fn failed_request(view: DeviceView) -> Option<Tensor> {
+    let oom = *view.ooms.last()?;
+    let (moment, phases) = (Moment::after(oom), &view.classification.phases);
+    if phases.of(Phase::Backward).any(|span| span.start >= moment) {
+        return None;
+    }
+    let (category, shape) = match phases.at(moment).map(|span| span.phase) {
+        Some(Phase::Forward) => (Category::Activations, Shape::Batch),
+        Some(Phase::Backward) => (Category::BackwardTemporaries, Shape::Batch),
+        Some(Phase::Optimizer) => (Category::OptimizerTemporaries, Shape::Fixed),
+        _ => (Category::Other, Shape::Fixed),
+    };
+    let (born, bytes) = (time(moment), view.device.events.get(oom).size_bytes);
+    // The replay lists the failed requests after the allocations.
+    let origin = AllocationId::new(view.timeline.allocations.len() + view.ooms.len() - 1);
+    Some(Tensor {
+        born,
+        died: born + INSTANT,
+        bytes,
+        doubt: 0.0,
+        shape,
+        category,
+        label: category.into(),
+        origin,
+    })
+}
