@@ -8,7 +8,7 @@ use std::ops::RangeInclusive;
 use serde::{Deserialize, Serialize};
 
 use crate::analysis::{Analysis, DeviceView};
-use crate::insight::explore::Filter;
+use crate::insight::explore::{Depth, Filter};
 use crate::model::{DeviceId, Moment};
 
 /// What the bands of the chart stand for.
@@ -59,6 +59,8 @@ pub struct View {
     pub line: Option<String>,
     pub layer: Option<String>,
     pub block: Option<u32>,
+    /// Whose lines `line`, the chart by line and the tables go by.
+    pub depth: Option<Depth>,
     /// The instant that the Range tab compares the cursor with.
     pub mark: Option<i64>,
 }
@@ -98,7 +100,21 @@ impl View {
 
     /// The search within the selected line and layer. The chart highlights these blocks.
     pub fn selection(&self) -> Filter {
-        Filter { line: self.line.clone(), layer: self.layer.clone(), ..self.search() }
+        let line_depth = self.selected_depth();
+        Filter {
+            line: self.line.clone().map(|line| (line, line_depth)),
+            layer: self.layer.clone(),
+            ..self.search()
+        }
+    }
+
+    /// Within a layer type, a line is the place where that layer is called.
+    pub fn selected_depth(&self) -> Depth {
+        if self.layer.is_some() { Depth::Library } else { self.depth() }
+    }
+
+    pub fn depth(&self) -> Depth {
+        self.depth.unwrap_or_default()
     }
 
     pub fn shows_level(&self, key: &str) -> bool {

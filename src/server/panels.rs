@@ -41,7 +41,7 @@ pub fn routes() -> Routes {
         }))
         .merge(panel("state", |device, view, Nothing {}| State::new(device, view)))
         .merge(panel("detail", |device, view, Nothing {}| Detail::new(device, view)))
-        .merge(panel("block", |device, view, pointer: Pointer| pointer.block(device, view.cursor(device))))
+        .merge(panel("block", |device, view, pointer: Pointer| pointer.block(device, view)))
         .merge(panel("lines", |device, view, Nothing {}| Lines::new(device, view)))
         .merge(panel("layers", |device, view, Nothing {}| Layers::new(device, view)))
         .merge(panel("forward", |device, view, Page { page }| {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Grouping, Placement};
+use super::{Depth, Grouping, Placement};
 use crate::analysis::DeviceView;
 use crate::model::{AllocationId, FrameId, Id};
 
@@ -16,8 +16,8 @@ pub struct Filter {
     pub min_bytes: Option<u64>,
     pub max_bytes: Option<u64>,
     pub stream: Option<u64>,
-    /// The key of a group of [`Grouping::by_line`].
-    pub line: Option<String>,
+    /// The key of a group of [`Grouping::by_line`], at a depth.
+    pub line: Option<(String, Depth)>,
     /// The key of a group of [`Grouping::by_layer`].
     pub layer: Option<String>,
 }
@@ -58,7 +58,7 @@ impl Matcher {
     fn new(filter: &Filter, device: DeviceView) -> Self {
         let listed = filter.categories.as_ref().map(|keys| format!(",{keys},"));
         let is_listed = |key: &str| listed.as_ref().is_none_or(|keys| keys.contains(&format!(",{key},")));
-        let line = filter.line.as_ref().map(|key| Grouping::by_line(device).stacks_in(key));
+        let line = filter.line.as_ref().map(|(key, depth)| Grouping::by_line(device, *depth).stacks_in(key));
         let layer = filter.layer.as_ref().map(|key| Grouping::by_layer(device).stacks_in(key));
         Self {
             labels: device.analysis.labels.iter().map(|(_, label)| is_listed(label.key())).collect(),

@@ -1,6 +1,6 @@
 //! One forward pass, call by call: what each allocated, and how much of that it left for backward.
 
-use super::Grouping;
+use super::{Depth, Grouping};
 use crate::analysis::DeviceView;
 use crate::model::{AllocationId, Moment, Phase, PhaseSpan, StackId};
 
@@ -27,7 +27,7 @@ impl Forward {
         let spans = &device.classification.phases.spans;
         let (before, after) = spans.split_at(spans.partition_point(|span| span.start < moment));
         let span = *before.iter().rev().chain(after).find(|span| span.phase == Phase::Forward)?;
-        let (lines, layers) = (Grouping::by_line(device), Grouping::by_layer(device));
+        let (lines, layers) = (Grouping::by_line(device, Depth::Library), Grouping::by_layer(device));
         let place = |stack| (lines.index_of(stack), layers.index_of(stack));
         let mut calls: Vec<Call> = Vec::new();
         for id in device.timeline.born_between(span.start, span.end).filter(|&id| includes(id)) {

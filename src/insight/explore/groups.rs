@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
+use serde::{Deserialize, Serialize};
 
 use crate::analysis::{Analysis, DeviceView};
 use crate::classify::Origin;
@@ -14,6 +15,31 @@ use crate::model::{AllocationId, FrameId, Id, StackId};
 
 /// The key of the blocks without a stack.
 const NO_STACK: &str = "none";
+/// The key of the layer type of what no layer allocates: weights, optimizer state, inputs.
+const OUTSIDE: &str = "outside";
+
+/// How far into other people's code to look for the line that stands for a stack.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Depth {
+    #[default]
+    Own,
+    /// Into packages such as transformers, where a model calls its layers.
+    Library,
+    Torch,
+}
+
+impl Depth {
+    fn line(self, analysis: &Analysis, stack: StackId) -> Option<FrameId> {
+        let deepest = match self {
+            Self::Own => Origin::Own,
+            Self::Library => Origin::Library,
+            Self::Torch => Origin::Torch,
+        };
+        let mut frames = analysis.snapshot.stacks.stacks[stack].iter().copied();
+        frames.find(|&frame| analysis.code.origin(frame) <= deepest).or(analysis.code.site(stack))
+    }
+}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Group {
@@ -24,8 +50,13 @@ pub struct Group {
 }
 
 impl Group {
-    pub fn is_known(&self) -> bool {
+    pub fn has_stack(&self) -> bool {
         self.key != NO_STACK
+    }
+
+    /// Whether it is a real line or layer, and not what is left over.
+    pub fn is_known(&self) -> bool {
+        self.has_stack() && self.key != OUTSIDE
     }
 
     fn named(key: &str, name: &str) -> Self {
@@ -41,24 +72,18 @@ pub struct Grouping {
 
 impl Grouping {
     /// The key is `model.py:39`, or the whole path where two files share a name.
-    pub fn by_line(device: DeviceView) -> Arc<Self> {
-        let analysis = device.analysis;
-        let table = &analysis.snapshot.stacks;
-        device.memo.get("line", || {
+    pub fn by_line(device: DeviceView, depth: Depth) -> Arc<Self> {
+        let (analysis, table) = (device.analysis, &device.analysis.snapshot.stacks);
+        device.memo.get(&format!("{depth:?}"), || {
+            let lines: Vec<_> = table.stacks.ids().map(|stack| depth.line(analysis, stack)).collect();
             let mut paths: HashMap<&str, HashSet<&str>> = HashMap::default();
-            for text in
-                table.stacks.ids().filter_map(|stack| analysis.code.site(stack)).map(|site| table.text(site))
-            {
+            for text in lines.iter().flatten().map(|&frame| table.text(frame)) {
                 paths.entry(text.file_name()).or_default().insert(text.file);
             }
             Self::new(analysis, |stack| {
-                let Some(frame) = analysis.code.site(stack) else {
-                    return Group::named(NO_STACK, "No stack");
-                };
+                let Some(frame) = lines[stack.index()] else { return Group::named(NO_STACK, "No stack") };
                 let (text, name) = (table.text(frame), analysis.location(frame));
-                let goes_by_name =
-                    matches!(analysis.code.origin(frame), Origin::AutogradNode | Origin::Operator);
-                let is_ambiguous = !goes_by_name && paths[text.file_name()].len() > 1;
+                let is_ambiguous = text.is_python() && paths[text.file_name()].len() > 1;
                 let key = if is_ambiguous { format!("{}:{}", text.file, text.line) } else { name.clone() };
                 Group { key, name, frame: Some(frame) }
             })
@@ -71,7 +96,7 @@ impl Grouping {
             Self::new(analysis, |stack| match analysis.layer(stack) {
                 Some(layer) => Group::named(layer.key(), layer.title()),
                 None if stack == StackId::EMPTY => Group::named(NO_STACK, "No stack"),
-                None => Group::named("outside", "Outside the model"),
+                None => Group::named(OUTSIDE, "Outside the model"),
             })
         })
     }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Grouping, Placement};
+use super::{Depth, Grouping, Placement};
 use crate::analysis::DeviceView;
 use crate::model::{AllocationId, Id};
 
@@ -21,13 +21,13 @@ pub enum SortKey {
 }
 
 /// Equal ones stay in order of birth.
-pub fn sort(device: DeviceView, ids: &mut [AllocationId], key: SortKey, is_descending: bool) {
+pub fn sort(device: DeviceView, ids: &mut [AllocationId], key: SortKey, depth: Depth, is_descending: bool) {
     let timeline = device.timeline;
     let rank: Box<dyn Fn(AllocationId) -> u64> = match key {
         SortKey::Size => Box::new(|id| timeline[id].size_bytes),
         SortKey::Category => Box::new(|id| device.classification[id].label.index() as u64),
         SortKey::Line => {
-            let lines = Grouping::by_line(device);
+            let lines = Grouping::by_line(device, depth);
             Box::new(move |id| lines.index_of(timeline[id].stack) as u64)
         }
         SortKey::Allocated => Box::new(|id| id.index() as u64),

@@ -13,7 +13,7 @@ mod placement;
 pub use filter::{Filter, Matcher};
 pub use flame::{Flame, FlameNode};
 pub use forward::{Call, Forward};
-pub use groups::{Group, Grouping};
+pub use groups::{Depth, Group, Grouping};
 pub use listing::{SortKey, sort};
 pub use placement::{Placement, PrivatePools};
 

@@ -15,6 +15,8 @@ use crate::timeline::{Bands, Level};
 
 /// As many as there are colours to tell apart. The rest share one band.
 const NAMED_BANDS: usize = 10;
+const HELD: Colour = Colour(0xa9, 0xc4, 0xbf);
+const OUTSIDE_THE_MODEL: Colour = Colour(0x85, 0x92, 0xa4);
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Band {
@@ -55,6 +57,13 @@ pub struct Series {
     pub colour: Colour,
 }
 
+impl Series {
+    /// What private pools have reserved beyond their live blocks. It lies on top, and is no part of the total.
+    pub fn held() -> Self {
+        Self { key: "held".to_owned(), name: "Held by private pools".to_owned(), colour: HELD }
+    }
+}
+
 /// The bands of a mode. They are the same in every window, so colours stay put during a zoom.
 pub struct Split {
     /// From the bottom up.
@@ -66,15 +75,19 @@ pub struct Split {
 }
 
 impl Split {
-    pub fn of(device: DeviceView, mode: Mode) -> Arc<Self> {
-        match mode {
-            Mode::Category | Mode::Allocation => device.memo.get("label", || Self::by_label(device)),
-            Mode::Line => {
-                device.memo.get("line", || Self::by_group(device, Grouping::by_line(device), "Other lines"))
-            }
-            Mode::Layer => device
-                .memo
-                .get("layer", || Self::by_group(device, Grouping::by_layer(device), "Other layers")),
+    pub fn of(device: DeviceView, view: &View) -> Arc<Self> {
+        device.memo.get(&Self::key(view), || match view.mode.unwrap_or_default() {
+            Mode::Category | Mode::Allocation => Self::by_label(device),
+            Mode::Line => Self::by_group(device, Grouping::by_line(device, view.depth()), "Other lines"),
+            Mode::Layer => Self::by_group(device, Grouping::by_layer(device), "Other layers"),
+        })
+    }
+
+    fn key(view: &View) -> String {
+        match view.mode.unwrap_or_default() {
+            Mode::Category | Mode::Allocation => "label".to_owned(),
+            Mode::Line => format!("{:?}", view.depth()),
+            Mode::Layer => "layer".to_owned(),
         }
     }
 
@@ -114,10 +127,10 @@ impl Split {
         named.truncate(NAMED_BANDS);
         let series_of = |(rank, &index): (usize, &usize)| {
             let group = &grouping.groups[index];
-            let colour = if group.is_known() {
-                palette::of_series(rank)
-            } else {
-                palette::of_category(Category::Workspace)
+            let colour = match (group.is_known(), group.has_stack()) {
+                (true, _) => palette::of_series(rank),
+                (false, true) => OUTSIDE_THE_MODEL,
+                (false, false) => palette::of_category(Category::Workspace),
             };
             (index, Series { key: group.key.clone(), name: group.name.clone(), colour })
         };
@@ -179,10 +192,9 @@ pub(super) struct Stack {
 impl Stack {
     pub fn of(device: DeviceView, view: &View) -> Arc<Self> {
         let (isolation, selection) = (view.isolation(), view.selection());
-        let mode = view.mode.filter(|&mode| mode != Mode::Allocation).unwrap_or_default();
-        device.memo.get(&format!("{mode:?} {}", selection.key()), || {
+        device.memo.get(&format!("{} {}", Split::key(view), selection.key()), || {
             let (split, shown, matched) =
-                (Split::of(device, mode), isolation.matcher(device), selection.matcher(device));
+                (Split::of(device, view), isolation.matcher(device), selection.matcher(device));
             let (hidden, has_matches) = (2 * split.series.len(), selection != isolation);
             let slot_of = |id| match shown.passes(device, id) {
                 true => {

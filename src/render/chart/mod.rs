@@ -17,13 +17,11 @@ pub use bands::{Band, Series, Split};
 pub use scale::{Scale, Times};
 pub use spans::Span;
 
-use super::palette::Colour;
 use super::view::{Axis, Mode, View, event_of};
 use crate::analysis::DeviceView;
 use crate::insight::explore::PrivatePools;
 use crate::model::Moment;
 
-const HELD: Colour = Colour(0x9f, 0xb8, 0xb4);
 pub const MAX_COLUMNS: usize = 4096;
 /// Room above the highest level, for the peak's label.
 const HEADROOM: f64 = 1.08;
@@ -153,8 +151,7 @@ fn lines(device: DeviceView, view: &View, columns: &[RangeInclusive<Moment>]) ->
 fn held(device: DeviceView, shown: &[Moment]) -> Option<Band> {
     let pools = PrivatePools::of(device);
     let pools = pools.as_ref().as_ref()?;
-    let series = Series { key: "held".to_owned(), name: "Held by private pools".to_owned(), colour: HELD };
-    Band::new(&series, shown.iter().map(|&moment| pools.held_bytes(moment)).collect(), None)
+    Band::new(&Series::held(), shown.iter().map(|&moment| pools.held_bytes(moment)).collect(), None)
 }
 
 fn ooms(device: DeviceView, columns: &[RangeInclusive<Moment>]) -> impl Iterator<Item = Moment> {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{Amount, Paging, Place};
 use crate::analysis::DeviceView;
 use crate::insight::Tally;
-use crate::insight::explore::{self, Grouping, Placement, SortKey};
+use crate::insight::explore::{self, Depth, Grouping, Placement, SortKey};
 use crate::model::{AllocationId, EventId, LabelId};
 use crate::render::view::View;
 
@@ -77,24 +77,26 @@ impl Allocations {
             Scope::Zoom => view.window(device),
             Scope::All => View::default().window(device),
         };
-        let filter = view.selection();
+        let (filter, depth) = (view.selection(), view.depth());
         let build = || {
             let mut ids = filter.matcher(device).keep(device, device.timeline.alive_during(moments.clone()));
-            explore::sort(device, &mut ids, sort, order == Order::Descending);
+            explore::sort(device, &mut ids, sort, depth, order == Order::Descending);
             Sorted { total: Tally::of(device, ids.iter().copied()), ids }
         };
         let sorted = match scope {
             Scope::Cursor => Arc::new(build()),
-            _ => device.memo.get(&format!("{moments:?} {sort:?} {order:?} {}", filter.key()), build),
+            _ => {
+                device.memo.get(&format!("{moments:?} {sort:?} {depth:?} {order:?} {}", filter.key()), build)
+            }
         };
         let (paging, ids) = Paging::cut(&sorted.ids, page, PAGE_SIZE);
-        let rows = ids.iter().map(|&id| AllocationRow::new(device, id)).collect();
+        let rows = ids.iter().map(|&id| AllocationRow::new(device, id, depth)).collect();
         Self { total: sorted.total.clone().into(), order, paging, rows }
     }
 }
 
 impl AllocationRow {
-    pub(super) fn new(device: DeviceView, id: AllocationId) -> Self {
+    pub(super) fn new(device: DeviceView, id: AllocationId, depth: Depth) -> Self {
         let (allocation, verdict) = (&device.timeline[id], device.classification[id]);
         let stream = Placement::of(device).stream(device, id);
         Self {
@@ -103,7 +105,7 @@ impl AllocationRow {
             label: verdict.label,
             reason: verdict.explanation(),
             is_inferred: verdict.is_inferred,
-            line: Place::new(device, Grouping::by_line(device).group_of(allocation.stack)),
+            line: Place::new(device, Grouping::by_line(device, depth).group_of(allocation.stack)),
             alloc_event: allocation.born.event(),
             free_event: allocation.died.event(),
             address: device

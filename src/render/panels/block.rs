@@ -10,16 +10,17 @@ use super::{Amount, when};
 use crate::analysis::DeviceView;
 use crate::insight::Tally;
 use crate::insight::explore::{Grouping, Placement};
-use crate::model::{AllocationId, Id, Moment};
+use crate::model::{AllocationId, Id, StackId};
 use crate::render::chart::{Scale, Times};
 use crate::render::view::View;
+use crate::timeline::Allocation;
 
 const MAX_STACKS: usize = 20;
 
 #[derive(Clone, Debug, Serialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Detail {
-    /// The selected block or, without any selection, the largest at the cursor.
+    /// The selected block or, without any selection, the largest at the cursor that has a stack.
     Block(Box<Block>),
     /// What the selected line or layer holds at the cursor, by stack.
     Group {
@@ -75,7 +76,8 @@ impl Detail {
             grouping.groups.iter().find(|group| group.key == *key).map_or(key, |group| &group.name).clone()
         };
         let layer = view.layer.as_ref().map(|key| named(&Grouping::by_layer(device), key));
-        let line = view.line.as_ref().map(|key| named(&Grouping::by_line(device), key));
+        let line =
+            view.line.as_ref().map(|key| named(&Grouping::by_line(device, view.selected_depth()), key));
         match Vec::from_iter(layer.into_iter().chain(line)).join(" at ") {
             name if name.is_empty() => largest(device, ids).map_or(Self::Nothing, block),
             name => Self::group(device, name, &ids),
@@ -106,8 +108,10 @@ impl Detail {
     }
 }
 
+/// One with a stack, if there is any.
 fn largest(device: DeviceView, ids: impl IntoIterator<Item = AllocationId>) -> Option<AllocationId> {
-    ids.into_iter().min_by_key(|&id| Reverse(device.timeline[id].size_bytes))
+    let interest = |allocation: &Allocation| (allocation.stack != StackId::EMPTY, allocation.size_bytes);
+    ids.into_iter().min_by_key(|&id| Reverse(interest(&device.timeline[id])))
 }
 
 impl Block {
@@ -120,7 +124,7 @@ impl Block {
         let is_delayed = allocation.died > allocation.released.next();
         let times = Times::of(device).filter(|_| is_whole_life);
         Self {
-            row: AllocationRow::new(device, id),
+            row: AllocationRow::new(device, id, view.depth()),
             block_bytes: allocation.block_bytes,
             extent: [allocation.born, allocation.died.min(device.timeline.end.next())]
                 .map(|end| scale.position(end)),
@@ -149,18 +153,18 @@ pub struct Pointer {
 
 impl Pointer {
     /// The block that lies there, however thin it is.
-    pub fn block(&self, device: DeviceView, moment: Moment) -> Option<AllocationRow> {
+    pub fn block(&self, device: DeviceView, view: &View) -> Option<AllocationRow> {
         let label = device.analysis.labels.find(&self.band)?;
         let mut top = 0;
         let mut band = device
             .timeline
-            .alive_at(moment)
+            .alive_at(view.cursor(device))
             .into_iter()
             .filter(|&id| device.classification[id].label == label);
         let reaches = |&id: &AllocationId| {
             top += device.timeline[id].size_bytes;
             top > self.offset
         };
-        band.find(reaches).map(|id| AllocationRow::new(device, id))
+        band.find(reaches).map(|id| AllocationRow::new(device, id, view.depth()))
     }
 }

@@ -1,10 +1,12 @@
 //! What the page's scripts know of a device from the start.
 
+use std::collections::BTreeSet;
+
 use serde::Serialize;
 
 use crate::analysis::DeviceView;
 use crate::render::chart::{Series, Split};
-use crate::render::view::{Mode, View, event_of};
+use crate::render::view::{View, event_of};
 
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -21,11 +23,15 @@ pub struct Facts {
     pub has_addresses: bool,
     pub has_stacks: bool,
     pub labels: Vec<Series>,
+    pub held: Series,
+    /// As text, because they may be pointers.
+    pub streams: Vec<String>,
 }
 
 impl Facts {
     pub fn new(id: &str, device: DeviceView) -> Self {
         let snapshot = &device.analysis.snapshot;
+        let streams: BTreeSet<_> = device.timeline.segments.iter().map(|segment| segment.stream).collect();
         Self {
             id: id.to_owned(),
             device: device.device.id.0,
@@ -38,7 +44,9 @@ impl Facts {
             has_addresses: snapshot.source.has_addresses(),
             // The empty stack is always there.
             has_stacks: snapshot.stacks.stacks.len() > 1,
-            labels: Split::of(device, Mode::Category).series.clone(),
+            labels: Split::of(device, &View::default()).series.clone(),
+            held: Series::held(),
+            streams: streams.iter().map(u64::to_string).collect(),
         }
     }
 }

@@ -26,7 +26,7 @@ use crate::analysis::DeviceView;
 use crate::classify::Origin;
 use crate::insight::Tally;
 use crate::insight::explore::Group;
-use crate::model::{AllocationId, Moment};
+use crate::model::{AllocationId, Moment, Phase};
 
 /// The rows of a table that is not paged. The rest are added up in one.
 const MAX_ROWS: usize = 300;
@@ -102,7 +102,10 @@ fn found_at_cursor(device: DeviceView, view: &View) -> Vec<AllocationId> {
 
 /// Such as `backward, step 2`.
 fn when(device: DeviceView, moment: Moment) -> Option<String> {
-    let phase = device.classification.phases.at(moment)?.phase.title();
+    let phase = match device.classification.phases.at(moment)?.phase {
+        Phase::Optimizer => "optimizer",
+        phase => phase.title(),
+    };
     let step = device.classification.step_at(moment).map(|step| format!(", step {}", step.number));
-    Some(format!("{}{}", phase.trim_start_matches("the "), step.unwrap_or_default()))
+    Some(format!("{phase}{}", step.unwrap_or_default()))
 }

@@ -57,7 +57,7 @@ impl Range {
         let step_start = device.classification.step_at(cursor).map_or(Moment::START, |step| step.start);
         let mark = view.mark.map_or(step_start, |event| moment_of(device, event));
         let (start, end) = (mark.min(cursor), mark.max(cursor));
-        let lines = Grouping::by_line(device);
+        let lines = Grouping::by_line(device, view.depth());
         let (mut total, mut flows) = (Flow::default(), vec![Flow::default(); lines.groups.len()]);
         for id in view.search().matcher(device).keep(device, device.timeline.alive_during(start..=end)) {
             let allocation = &device.timeline[id];

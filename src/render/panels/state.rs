@@ -6,9 +6,9 @@ use serde::Serialize;
 
 use super::{Amount, when};
 use crate::analysis::DeviceView;
-use crate::insight::explore::PrivatePools;
+use crate::insight::explore::{Filter, PrivatePools};
 use crate::insight::{Inferred, Tally};
-use crate::model::{Bytes, Moment, Percent};
+use crate::model::{AllocationId, Bytes, Moment, Percent};
 use crate::render::chart::{Marker, Scale, Series, Split, Times};
 use crate::render::view::{View, event_of, moment_of};
 
@@ -30,8 +30,8 @@ pub struct State {
     /// How much was classified without a stack, and what would settle it.
     pub inferred: Option<String>,
     pub recording_advice: Option<&'static str>,
-    /// What the search and the selection match here, if there are any.
-    pub matches: Option<Amount>,
+    /// What the search and the selection match, if there are any.
+    pub matches: Option<Matches>,
     /// The first OOM after the cursor, or else the first of all.
     pub next_oom: Option<i64>,
 }
@@ -43,11 +43,26 @@ pub struct Row {
     pub bytes: u64,
 }
 
+#[derive(Clone, Debug, Serialize)]
+pub struct Matches {
+    here: Amount,
+    count_in_trace: usize,
+}
+
+impl Matches {
+    fn new(device: DeviceView, filter: &Filter, alive: Vec<AllocationId>) -> Self {
+        let matcher = filter.matcher(device);
+        let count = || device.timeline.ids().filter(|&id| matcher.passes(device, id)).count();
+        let count_in_trace = *device.memo.get(&format!("matches {}", filter.key()), count);
+        Self { here: Tally::of(device, matcher.keep(device, alive)).into(), count_in_trace }
+    }
+}
+
 impl State {
     pub fn new(device: DeviceView, view: &View) -> Self {
         let (timeline, moment, scale) = (device.timeline, view.cursor(device), Scale::new(device, view));
         let alive = timeline.alive_at(moment);
-        let split = Split::of(device, view.mode.unwrap_or_default());
+        let split = Split::of(device, view);
         let mut rows: Vec<_> =
             split.series.iter().map(|series| Row { series: series.clone(), bytes: 0 }).collect();
         alive.iter().for_each(|&id| rows[split.band_of(device, id)].bytes += timeline[id].size_bytes);
@@ -57,7 +72,6 @@ impl State {
         let (cursor, inferred) = (Marker::new(device, &scale, moment), Inferred::among(device, &alive));
         let share = Percent { part: inferred.bytes, whole: cursor.bytes };
         let selection = view.selection();
-        let matches = || Tally::of(device, selection.matcher(device).keep(device, alive)).into();
         let later_ooms = &device.ooms[device.ooms.partition_point(|&oom| Moment::after(oom) <= moment)..];
         Self {
             cursor,
@@ -76,7 +90,7 @@ impl State {
                 .advice
                 .map(|_| format!("{share} ({}) inferred without a stack", Bytes(inferred.bytes))),
             recording_advice: inferred.advice,
-            matches: (selection != view.isolation()).then(matches),
+            matches: (selection != view.isolation()).then(|| Matches::new(device, &selection, alive)),
             next_oom: later_ooms.first().or(device.ooms.first()).map(|&oom| event_of(Moment::after(oom))),
         }
     }

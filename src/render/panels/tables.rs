@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::{Amount, MAX_ROWS, Paging, Place, found_at_cursor, when};
 use crate::analysis::DeviceView;
 use crate::insight::Tally;
-use crate::insight::explore::{Forward, Grouping};
+use crate::insight::explore::{Depth, Forward, Grouping};
 use crate::model::AllocationId;
 use crate::render::view::{View, event_of};
 
@@ -14,7 +14,7 @@ const CALLS_PER_PAGE: usize = 500;
 #[derive(Clone, Debug, Serialize)]
 pub struct Lines {
     total: Amount,
-    /// The largest first. `total` also counts those that are left out.
+    /// The largest first, and the blocks without a stack last. `total` also counts those that are left out.
     rows: Vec<Line>,
     left_out: usize,
 }
@@ -27,12 +27,13 @@ struct Line {
 
 impl Lines {
     pub fn new(device: DeviceView, view: &View) -> Self {
-        Self::among(device, &found_at_cursor(device, view))
+        Self::among(device, &found_at_cursor(device, view), view.depth())
     }
 
-    fn among(device: DeviceView, ids: &[AllocationId]) -> Self {
-        let lines = Grouping::by_line(device);
-        let tallies = lines.tally(device, ids.iter().copied());
+    fn among(device: DeviceView, ids: &[AllocationId], depth: Depth) -> Self {
+        let lines = Grouping::by_line(device, depth);
+        let mut tallies = lines.tally(device, ids.iter().copied());
+        tallies.sort_by_key(|(group, _)| !group.has_stack());
         let left_out = tallies.len().saturating_sub(MAX_ROWS);
         let rows = tallies.into_iter().take(MAX_ROWS);
         let rows = rows.map(|(group, tally)| Line { place: Place::new(device, group), amount: tally.into() });
@@ -59,7 +60,10 @@ impl Layers {
         let rows = layers.tally(device, ids.iter().copied()).into_iter().map(|(group, _)| {
             let is_member = |&id: &AllocationId| layers.group_of(device.timeline[id].stack).key == group.key;
             let members: Vec<_> = ids.iter().copied().filter(is_member).collect();
-            LayerRow { place: Place::new(device, group), sites: Lines::among(device, &members) }
+            LayerRow {
+                place: Place::new(device, group),
+                sites: Lines::among(device, &members, Depth::Library),
+            }
         });
         Self { rows: rows.collect(), total: Tally::of(device, ids.iter().copied()).into() }
     }
@@ -89,7 +93,7 @@ impl ForwardOrder {
     pub fn new(device: DeviceView, view: &View, page: usize) -> Option<Self> {
         let matcher = view.search().matcher(device);
         let forward = Forward::near(device, view.cursor(device), |id| matcher.passes(device, id))?;
-        let (lines, layers) = (Grouping::by_line(device), Grouping::by_layer(device));
+        let (lines, layers) = (Grouping::by_line(device, Depth::Library), Grouping::by_layer(device));
         let (paging, calls) = Paging::cut(&forward.calls, page, CALLS_PER_PAGE);
         let calls = calls.iter().map(|call| CallRow {
             layer: Place::new(device, layers.group_of(call.stack)),

@@ -6,7 +6,7 @@ import { snap } from "./surface.js";
 /** @import {Scale} from "./scale.js" */
 /** @import {Box, Context, Theme} from "./surface.js" */
 
-const BYTE_TICK_PIXELS = 36;
+const BYTE_TICK_PIXELS = 30;
 const ACROSS_TICK_PIXELS = 90;
 const LABEL_GAP = 6;
 const TICK_LENGTH = 3;
@@ -31,7 +31,7 @@ function roundStep(least) {
  */
 function ticks({ domain, range }, pixels, base, units) {
   const least = Math.max(1, ((domain[1] - domain[0]) * pixels) / Math.max(1, Math.abs(range[1] - range[0])));
-  const power = Math.min(Math.floor(Math.log(Math.max(1, domain[1] / 2)) / Math.log(base)), units.length - 1);
+  const power = Math.min(Math.floor(Math.log(Math.max(1, domain[1])) / Math.log(base)), units.length - 1);
   const [unit, step] = [base ** power, roundStep(least / base ** power)];
   const decimals = Math.max(0, -Math.floor(Math.log10(step)));
   const found = [];

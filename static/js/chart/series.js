@@ -12,6 +12,7 @@ import { snap } from "./surface.js";
 export const FADED = 0.22;
 /** Far off the canvas, but not so far that it draws wrongly. */
 const FARTHEST = 1e5;
+const PATCH = { height: 12, margin: 3 };
 
 /** @param {number} position */
 function onScreen(position) {
@@ -110,20 +111,25 @@ export function drawLine(context, { x, y }, edges, bytes, { colour, dash = [], w
 }
 
 /**
- * Text with a rim in the panel's colour, so that it can be read on top of anything.
+ * Text on a patch of the panel's colour, so that it can be read on top of anything.
  * @param {Context} context
  * @param {string} text
  * @param {[number, number]} position
- * @param {{colour: string, rim: string, align?: CanvasTextAlign}} style
+ * @param {{colour: string, rim: string, align?: CanvasTextAlign}} style `rim` is the patch's colour.
  */
 export function drawLabel(context, text, [x, y], { colour, rim, align = "left" }) {
-  Object.assign(context, {
-    textAlign: align,
-    strokeStyle: rim,
-    lineWidth: 3,
-    lineJoin: "round",
-    fillStyle: colour,
-  });
-  context.strokeText(text, x, y);
+  context.textAlign = align;
+  const { actualBoundingBoxLeft: before, actualBoundingBoxRight: after } = context.measureText(text);
+  context.fillStyle = rim;
+  context.beginPath();
+  context.roundRect(
+    x - before - PATCH.margin,
+    y - PATCH.height / 2,
+    before + after + 2 * PATCH.margin,
+    PATCH.height,
+    PATCH.margin,
+  );
+  context.fill();
+  context.fillStyle = colour;
   context.fillText(text, x, y);
 }

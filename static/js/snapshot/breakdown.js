@@ -1,9 +1,9 @@
 // The breakdown at the cursor. It is also the legend: a click shows a category alone, or selects a line.
 
 import { find, h } from "../lib/dom.js";
-import { formatPercent } from "../lib/format.js";
+import { formatBytes, formatPercent } from "../lib/format.js";
 import { facts } from "./facts.js";
-import { bytesCell, eventName, formatDuration, refill, selectableRow, swatch } from "./parts.js";
+import { bytesCell, eventName, formatDuration, plural, refill, selectableRow, swatch } from "./parts.js";
 import { setView, view } from "./view.js";
 
 /** @import {State} from "./types.js" */
@@ -18,13 +18,13 @@ export function showBreakdown(state) {
     : [];
   find("#breakdown-title", HTMLElement).textContent = state.title;
   find("#breakdown-when", HTMLElement).textContent = when.filter(Boolean).join(" · ");
-  refill(find("tbody", HTMLElement, root), ...state.rows.map((row) => legendRow(row, state.cursor.bytes)));
+  const rows = state.rows.map((row) => legendRow(row, state.cursor.bytes));
+  refill(find("tbody", HTMLElement, root), ...rows, state.held_bytes > 0 && heldRow(state.held_bytes));
   refill(
-    find("tfoot", HTMLElement, root),
-    levelRow("Requested", state.cursor.bytes, "total"),
-    levelRow("Allocated", state.allocated_bytes),
-    state.reserved_bytes > 0 && levelRow("Reserved", state.reserved_bytes),
-    state.held_bytes > 0 && levelRow("Held by private pools", state.held_bytes),
+    find("#levels", HTMLElement),
+    level("Requested", state.cursor.bytes),
+    level("Allocated", state.allocated_bytes),
+    state.reserved_bytes > 0 && level("Reserved", state.reserved_bytes),
   );
   find("#inferred", HTMLElement).hidden = state.inferred === null;
   find("#inferred summary", HTMLElement).textContent = state.inferred;
@@ -67,6 +67,15 @@ function legendRow({ key, name, colour, bytes }, totalBytes) {
  * @param {string} name
  * @param {number} bytes
  */
-function levelRow(name, bytes, rowClass = "muted") {
-  return h("tr", { class: rowClass }, h("th", { scope: "row" }, name), bytesCell(bytes), h("td"));
+function level(name, bytes) {
+  const figure = h("dd", { title: plural(bytes, "byte"), "data-bytes": bytes }, formatBytes(bytes));
+  return h("div", {}, h("dt", {}, name), figure);
+}
+
+/** @param {number} bytes */
+function heldRow(bytes) {
+  const title =
+    "Reserved by CUDA graphs and other private pools beyond their live blocks. Nothing else can use it.";
+  const name = h("span", { class: "row-name", title }, swatch(facts.held.colour), facts.held.name);
+  return h("tr", { class: "muted" }, h("th", { scope: "row" }, name), bytesCell(bytes), h("td"));
 }

@@ -45,7 +45,7 @@ function forwardFrames(text) {
 
 /** @param {Allocation & BlockDetail} block */
 function blockView(block) {
-  const name = "block" in view() ? "Block" : `Largest block${facts.hasHistory ? " at the cursor" : ""}`;
+  const name = "block" in view() ? "Block" : `Largest block${block.stack.length > 0 ? " with a stack" : ""}`;
   const terms = Object.entries(properties(block)).filter(([, value]) => value);
   const noStack = h("p", { class: "muted" }, "The file has no stack for this block.");
   return [

@@ -16,6 +16,8 @@ import { find } from "../lib/dom.js";
  * @property {boolean} hasAddresses
  * @property {boolean} hasStacks
  * @property {import("./types.js").Series[]} labels
+ * @property {import("./types.js").Series} held The band of what private pools hold.
+ * @property {string[]} streams
  */
 
 /** @type {Facts} */

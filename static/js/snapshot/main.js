@@ -17,7 +17,7 @@ import { SEARCH_KEYS, SELECTION_KEYS } from "./view.js";
 const timeline = facts.hasHistory ? new Timeline() : undefined;
 
 follow(
-  ["cursor", "mark", "mode", "x", "line", "layer", ...SEARCH_KEYS],
+  ["cursor", "mark", "mode", "x", "depth", "line", "layer", ...SEARCH_KEYS],
   async (view, signal) => {
     const state = /** @type {State} */ (await query("state", view, signal));
     showBreakdown(state);
@@ -28,7 +28,7 @@ follow(
 );
 
 follow(
-  ["cursor", "x", ...SELECTION_KEYS, ...SEARCH_KEYS],
+  ["cursor", "x", "depth", ...SELECTION_KEYS, ...SEARCH_KEYS],
   async (view, signal) => {
     const detail = /** @type {Detail} */ (await query("detail", view, signal));
     showDetail(detail);

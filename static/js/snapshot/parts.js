@@ -9,6 +9,9 @@ import { SEARCH_KEYS, onViewChange, setView, view, without } from "./view.js";
 /** @import {Amount, Paging, Place} from "./types.js" */
 /** @typedef {Record<string, string | null>} Selection Keys of the view. */
 
+/** @type {Record<string, string | undefined>} */
+const COLUMN_CLASSES = { ">": "number", "~": "bar-cell" };
+
 /**
  * @param {number} count
  * @param {string} noun
@@ -134,13 +137,13 @@ onViewChange(() => {
 
 /**
  * @param {string} caption For screen readers.
- * @param {(string | HTMLElement | false)[]} columns A name that starts with `>` heads a column of numbers.
+ * @param {(string | HTMLElement | false)[]} columns A name that starts with `>` heads numbers, and one with `~` bars.
  * @param {HTMLElement[]} rows
  */
 export function table(caption, columns, rows) {
   const head = (/** @type {string | HTMLElement | false} */ column) =>
     typeof column === "string"
-      ? h("th", { scope: "col", class: column.startsWith(">") && "number" }, column.replace(/^>/, ""))
+      ? h("th", { scope: "col", class: COLUMN_CLASSES[column[0]] }, column.replace(/^[>~]/, ""))
       : column;
   const thead = h("thead", {}, h("tr", {}, columns.map(head)));
   return h("table", { class: "table", "aria-label": caption }, thead, h("tbody", {}, rows));
@@ -151,10 +154,11 @@ export function table(caption, columns, rows) {
  * @param {string} label
  * @param {string} key
  * @param {Record<string, string>} names By value; the empty one is the default.
+ * @param {string[]} [outdated] Keys that a new choice takes away.
  */
-export function choice(label, key, names) {
+export function choice(label, key, names, outdated = ["page"]) {
   const buttons = Object.entries(names).map(([value, name]) => {
-    const onclick = () => setView({ [key]: value, page: null });
+    const onclick = () => setView({ ...without(outdated), [key]: value });
     return h(
       "button",
       { type: "button", onclick, "aria-pressed": String((view()[key] ?? "") === value) },

@@ -1,7 +1,7 @@
 // The search field, its filters, and the chips that show what narrows the page just now.
 
 import { find, h } from "../lib/dom.js";
-import { formatBytes, formatPercent } from "../lib/format.js";
+import { formatBytes, formatCount, formatPercent } from "../lib/format.js";
 import { facts } from "./facts.js";
 import { plural, refill } from "./parts.js";
 import { SEARCH_KEYS, onViewChange, setView, view } from "./view.js";
@@ -19,7 +19,6 @@ const CHIPS = {
       .split(",")
       .map((key) => facts.labels.find((label) => label.key === key)?.name ?? key)
       .join(", "),
-  q: (text) => `“${text}”`,
   min_size: (bytes) => `≥ ${formatBytes(Number(bytes))}`,
   max_size: (bytes) => `≤ ${formatBytes(Number(bytes))}`,
   stream: (stream) => `Stream ${stream}`,
@@ -61,9 +60,13 @@ function showView() {
 
 /** @param {State} state */
 export function showMatches({ matches, cursor }) {
-  const share = matches && `${formatBytes(matches.bytes)} (${formatPercent(matches.bytes, cursor.bytes)})`;
-  find("#matches", HTMLElement).textContent =
-    matches && `${share} in ${plural(matches.count, "block")} at the cursor`;
+  const element = find("#matches", HTMLElement);
+  if (!matches) return element.replaceChildren();
+  const { here, count_in_trace } = matches;
+  const size = `${formatBytes(here.bytes)} (${formatPercent(here.bytes, cursor.bytes)})`;
+  const inTrace = facts.hasHistory ? ` here, ${formatCount(count_in_trace)} in all` : "";
+  element.textContent =
+    count_in_trace === 0 ? "No match" : `${size} in ${plural(here.count, "block")}${inTrace}`;
 }
 
 export function focusSearch() {
@@ -72,6 +75,7 @@ export function focusSearch() {
 
 export function startSearch() {
   field("category").append(...facts.labels.map(({ key, name }) => h("option", { value: key }, name)));
+  field("stream").append(...facts.streams.map((stream) => h("option", {}, stream)));
   for (const key of SEARCH_KEYS) {
     const input = field(key);
     let timer = 0;

@@ -47,7 +47,7 @@
  * @property {number} held_bytes
  * @property {string | null} inferred
  * @property {string | null} recording_advice
- * @property {Amount | null} matches
+ * @property {{here: Amount, count_in_trace: number} | null} matches
  * @property {number | null} next_oom
  */
 

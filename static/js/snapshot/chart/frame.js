@@ -20,7 +20,7 @@ import { columnAt, linear } from "../../chart/scale.js";
 /** `.first-paint` and `.strip` in snapshot.css have the same margins. */
 export const MARGIN = { left: 62, right: 12, top: 10 };
 const AXIS_HEIGHT = 21;
-const LANE_HEIGHT = 17;
+const LANE_HEIGHT = 16;
 const LANE_GAP = 1;
 
 /**

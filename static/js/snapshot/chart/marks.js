@@ -24,6 +24,7 @@ import { formatBytes } from "../../lib/format.js";
 
 const POINTER = 4;
 const SHADE_OPACITY = 0.16;
+const VEIL_OPACITY = 0.55;
 /** Room that a level's name or the capacity needs at either end of the plot. */
 const EDGE_ROOM = 150;
 
@@ -50,7 +51,7 @@ export function paintMarks(
       opacity: 1,
     });
   if (brush) shade(context, frame, brush, theme.accent);
-  if (mark !== undefined && cursor !== undefined) shade(context, frame, [mark, cursor], theme.accent);
+  if (mark !== undefined && cursor !== undefined && !brush) paintRange(context, frame, [mark, cursor], theme);
   if (mark !== undefined) rule(context, frame, mark, theme.accent);
   if (hover !== undefined) rule(context, frame, hover, theme.muted);
   if (cursor !== undefined) paintCursor(context, frame, cursor, theme);
@@ -96,6 +97,20 @@ function shade(
   Object.assign(context, { fillStyle: colour, globalAlpha: opacity });
   context.fillRect(left, top, right - left, bottom - top);
   context.globalAlpha = 1;
+}
+
+/**
+ * Veils what lies outside it, so that the colours inside stay true.
+ * @param {Context} context
+ * @param {Frame} frame
+ * @param {Interval} ends
+ * @param {Theme} theme
+ */
+function paintRange(context, frame, ends, theme) {
+  const [start, end] = [Math.min(...ends), Math.max(...ends)];
+  shade(context, frame, [frame.x.domain[0], start], theme.surface, { opacity: VEIL_OPACITY });
+  shade(context, frame, [end, frame.x.domain[1]], theme.surface, { opacity: VEIL_OPACITY });
+  shade(context, frame, [start, end], theme.accent, { bottom: frame.plot.top + 2, opacity: 1 });
 }
 
 /**

@@ -23,7 +23,7 @@ import { blockAt } from "./tooltip.js";
 /** @import {Frame, Hit} from "./frame.js" */
 /** @import {Marks} from "./marks.js" */
 
-const CONTENT_KEYS = ["mode", "x", "levels", "line", "layer", ...SEARCH_KEYS];
+const CONTENT_KEYS = ["mode", "x", "levels", "depth", "line", "layer", ...SEARCH_KEYS];
 const PAUSE_MS = 70;
 /** How long after a zoom the wheel still belongs to the chart and not to the page. */
 const MOMENTUM_MS = 500;

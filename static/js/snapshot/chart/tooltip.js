@@ -5,6 +5,7 @@ import { find, h } from "../../lib/dom.js";
 import { formatBytes, formatCount, formatPercent } from "../../lib/format.js";
 import { query } from "../facts.js";
 import { eventName, formatDuration, swatch } from "../parts.js";
+import { view } from "../view.js";
 import { spanOver, totalAt } from "./frame.js";
 
 /** @import {Child} from "../../lib/dom.js" */
@@ -63,7 +64,9 @@ function row(name, value, rowClass = "") {
  */
 export function blockAt({ event, band, offset }, signal) {
   // It only adds to what is shown, so a failure is not worth a message.
-  return query("block", { cursor: event, band: band?.key, offset }, signal).catch(() => null);
+  return query("block", { cursor: event, depth: view().depth, band: band?.key, offset }, signal).catch(
+    () => null,
+  );
 }
 
 /**

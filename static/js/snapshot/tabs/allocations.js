@@ -62,7 +62,7 @@ const ALL_COLUMNS = [
     key: "stream",
     name: "Stream",
     isNumber: true,
-    isShown: facts.hasSegments,
+    isShown: facts.streams.length > 1,
     cell: ({ stream }) => h("td", { class: "number muted" }, stream),
   },
 ];
@@ -103,7 +103,7 @@ export const tab = {
     const scope = { zoom: ["x", "from", "to", "from_us", "to_us"], all: [] }[view().scope ?? ""] ?? [
       "cursor",
     ];
-    return ["scope", "sort", "order", "page", "line", "layer", ...SEARCH_KEYS, ...scope];
+    return ["scope", "sort", "order", "page", "depth", "line", "layer", ...SEARCH_KEYS, ...scope];
   },
   mount: (panel) => async (view, signal) =>
     refill(panel, ...allocationsView(await query("allocations", view, signal))),

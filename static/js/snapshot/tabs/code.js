@@ -1,11 +1,14 @@
 // What is alive at the cursor, by the innermost line of the user's own code.
 
 import { h } from "../../lib/dom.js";
-import { formatCount, formatPercent } from "../../lib/format.js";
+import { formatBytes, formatCount, formatPercent } from "../../lib/format.js";
 import { query } from "../facts.js";
 import {
   barCell,
   bytesCell,
+  choice,
+  summary,
+  toolbar,
   empty,
   nothingHere,
   placeName,
@@ -19,7 +22,9 @@ import { needsStacks } from "./needs.js";
 
 /** @import {Amount, Lines} from "../types.js" */
 
-export const AMOUNT_COLUMNS = ["By category", ">Size", ">Share", ">Blocks"];
+const DEPTHS = { "": "Your code", library: "Libraries", torch: "PyTorch" };
+
+export const AMOUNT_COLUMNS = ["~By category", ">Size", ">Share", ">Blocks"];
 
 /**
  * @param {Amount} amount
@@ -28,7 +33,7 @@ export const AMOUNT_COLUMNS = ["By category", ">Size", ">Share", ">Blocks"];
  */
 export function amountCells(amount, largest, total) {
   return [
-    barCell(amount, largest.bytes),
+    barCell(amount, Math.max(largest.bytes, amount.bytes)),
     bytesCell(amount.bytes),
     h("td", { class: "number muted" }, formatPercent(amount.bytes, total.bytes)),
     h("td", { class: "number muted" }, formatCount(amount.count)),
@@ -37,7 +42,12 @@ export function amountCells(amount, largest, total) {
 
 /** @param {Lines} lines */
 function linesView({ total, rows, left_out }) {
-  if (rows.length === 0) return [nothingHere()];
+  const depths = choice("Whose lines", "depth", DEPTHS, ["line", "layer"]);
+  if (rows.length === 0) return [toolbar(depths), nothingHere()];
+  const unknown = rows.find(({ place }) => place.key === "none")?.amount.bytes;
+  const note = unknown
+    ? `${formatBytes(unknown)} (${formatPercent(unknown, total.bytes)}) has no stack and comes last.`
+    : "";
   const body = rows.map(({ place, amount }) =>
     selectableRow(
       { line: place.key, layer: null, block: null },
@@ -46,6 +56,7 @@ function linesView({ total, rows, left_out }) {
     ),
   );
   return [
+    toolbar(depths, summary(`Alive at the cursor, by innermost line. ${note}`)),
     table("Memory at the cursor by line", ["Line", ...AMOUNT_COLUMNS], body),
     left_out > 0 && empty(`And ${plural(left_out, "smaller line")}. A search finds them.`),
   ];
@@ -55,7 +66,7 @@ function linesView({ total, rows, left_out }) {
 export const tab = {
   key: "code",
   title: "Code",
-  keys: ["cursor", ...SEARCH_KEYS],
+  keys: ["cursor", "depth", ...SEARCH_KEYS],
   unavailable: needsStacks,
   mount: (panel) => async (view, signal) => refill(panel, ...linesView(await query("lines", view, signal))),
 };

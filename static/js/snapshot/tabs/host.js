@@ -47,6 +47,8 @@ function showChoice() {
     button.tabIndex = tab === current ? 0 : -1;
     find(`#panel-${tab.key}`, HTMLElement).hidden = tab !== current;
   }
+  const { offsetLeft, offsetWidth } = find(`#tab-${current.key}`, HTMLElement);
+  list.scrollLeft = offsetLeft - (list.clientWidth - offsetWidth) / 2;
   find("#detail", HTMLElement).hidden = !hasDetailPane() && !SELECTION_KEYS.some((key) => key in view());
 }
 

@@ -94,7 +94,7 @@ function inForwardOrder(forward) {
   );
   const legend = h(
     "th",
-    { scope: "col" },
+    { scope: "col", class: "bar-cell" },
     h("span", { class: "row" }, swatch(KEPT), "Kept", swatch(FREED), "Freed in forward"),
   );
   return [

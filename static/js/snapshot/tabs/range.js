@@ -79,7 +79,7 @@ function rangeView({ start, end, total, rows, left_out }) {
 export const tab = {
   key: "range",
   title: "Range",
-  keys: ["cursor", "mark", ...SEARCH_KEYS],
+  keys: ["cursor", "mark", "depth", ...SEARCH_KEYS],
   unavailable: needsHistory,
   mount: (panel) => async (view, signal) => refill(panel, ...rangeView(await query("range", view, signal))),
 };

@@ -23,7 +23,7 @@ import { needsHistory } from "./needs.js";
 const COLUMNS = [
   "Step and phase",
   ">Events",
-  "Allocated",
+  "~Level",
   ">Allocated at end",
   ">Most allocated",
   ">Reserved at end",
@@ -70,7 +70,7 @@ function stepsView({ paging, steps }) {
   if (steps.length === 0) return [empty("The trace shows no steps or phases.")];
   const fullBytes = Math.max(...steps.map(({ levels }) => levels.max_allocated_bytes));
   const rows = steps.flatMap(({ number, levels, phases }) => [
-    row(number === null ? "Outside the steps" : `Step ${number}`, levels, fullBytes, true),
+    ...(number === null ? [] : [row(`Step ${number}`, levels, fullBytes, true)]),
     ...phases.map(({ phase, levels }) => row(PHASE_NAMES[phase] ?? phase, levels, fullBytes, false)),
   ]);
   const note = summary(
