@@ -73,7 +73,7 @@ impl Events {
         self.time_us.last().is_some_and(|&time| time != 0)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, event: Event) {
         self.action.push(event.action);
         self.address.push(event.address);

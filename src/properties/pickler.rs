@@ -12,10 +12,10 @@ pub enum Manner {
     Cpp,
 }
 
-struct Pickler<'a> {
+struct Pickler {
     manner: Manner,
     bytes: Vec<u8>,
-    memo: HashMap<&'a Value, u32>,
+    memo: HashMap<Value, u32>,
 }
 
 /// Equal strings, lists and dicts are written once.
@@ -26,8 +26,8 @@ pub fn pickle(value: &Value, manner: Manner) -> Vec<u8> {
     pickler.bytes
 }
 
-impl<'a> Pickler<'a> {
-    fn write(&mut self, value: &'a Value) {
+impl Pickler {
+    fn write(&mut self, value: &Value) {
         match (value, self.memo.get(value)) {
             (_, Some(&slot @ ..256)) => self.bytes.extend([b'h', slot as u8]),
             (_, Some(slot)) => self.emit(b"j", &slot.to_le_bytes()),
@@ -42,7 +42,7 @@ impl<'a> Pickler<'a> {
             (Value::Object(entries), _) => {
                 let mut entries: Vec<_> =
                     entries.iter().map(|(key, item)| (Some(key.as_str()), item)).collect();
-                entries.sort_by_key(|&(key, _)| key == Some("frames"));
+                entries.sort_by_key(|&(key, _)| (key != Some("action"), key == Some("frames")));
                 self.container(value, *b"}su", entries);
             }
             _ => unreachable!("the simulation writes no other values"),
@@ -51,9 +51,9 @@ impl<'a> Pickler<'a> {
 
     fn container(
         &mut self,
-        value: &'a Value,
+        value: &Value,
         [open, add_one, add_many]: [u8; 3],
-        items: Vec<(Option<&str>, &'a Value)>,
+        items: Vec<(Option<&str>, &Value)>,
     ) {
         self.bytes.push(open);
         if let Manner::Python { batch } = self.manner {
@@ -71,16 +71,16 @@ impl<'a> Pickler<'a> {
         }
     }
 
-    fn items(&mut self, items: &[(Option<&str>, &'a Value)]) {
+    fn items(&mut self, items: &[(Option<&str>, &Value)]) {
         for &(key, item) in items {
-            key.into_iter().for_each(|key| self.text(key));
+            key.into_iter().for_each(|key| self.write(&key.into()));
             self.write(item);
         }
     }
 
-    fn memoize(&mut self, value: &'a Value) {
+    fn memoize(&mut self, value: &Value) {
         let slot = self.memo.len() as u32;
-        self.memo.insert(value, slot);
+        self.memo.insert(value.clone(), slot);
         match self.manner {
             Manner::Python { .. } => self.bytes.push(0x94),
             Manner::Cpp => self.emit(b"r", &slot.to_le_bytes()),

@@ -4,7 +4,7 @@
 use foldhash::{HashMap, HashSet};
 
 use super::faults::Faults;
-use crate::model::{Action, Block, BlockState, DetailsId, Device, Event, Moment, StackId};
+use crate::model::{Action, Block, BlockState, DetailsId, Device, Event, Id, Moment, StackId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Allocation {
@@ -64,10 +64,19 @@ pub(super) fn rebuild(device: &Device) -> (Vec<Allocation>, Faults) {
         records_releases: events.len() == 1 || events.action.contains(&Action::FreeRequested),
         ..Pairing::default()
     };
-    for id in events.ids() {
-        let (event, moment) = (events.get(id), Moment::after(id));
+    pairing.traced.reserve(events.action.iter().filter(|&&action| action == Action::Alloc).count());
+    let mut rows = events.ids().map(|id| (events.get(id), Moment::after(id)));
+    while let Some((event, moment)) = rows.next() {
+        // Nearly every release is completed by the next event, and then one look-up serves both.
+        let next = moment.index();
+        let is_completed = || {
+            events.action.get(next) == Some(&Action::FreeCompleted) && events.address[next] == event.address
+        };
         match event.action {
             Action::Alloc => pairing.allocate(event, moment),
+            Action::FreeRequested if is_completed() && pairing.free_at_once(event.address, moment) => {
+                drop(rows.next())
+            }
             Action::FreeRequested => pairing.release(event, moment),
             Action::FreeCompleted => pairing.free(event, moment),
             _ => {}
@@ -122,6 +131,19 @@ impl Pairing {
             evicted.died = evicted.released;
             self.faults.unfreed_reuses += usize::from(!was_released);
         }
+    }
+
+    /// Ends a block that this trace allocated and has not yet released. Says whether there was one.
+    fn free_at_once(&mut self, address: u64, released: Moment) -> bool {
+        if let Some(tenant) = self.tenants.get_mut(&address)
+            && let Tenant::Traced(index) = *tenant
+            && self.traced[index].released == Moment::NEVER
+        {
+            (self.traced[index].released, self.traced[index].died) = (released, released.next());
+            *tenant = Tenant::Gone;
+            return true;
+        }
+        false
     }
 
     fn release(&mut self, event: Event, moment: Moment) {

@@ -4,15 +4,12 @@ use std::io::BufRead;
 
 use super::memo::{MAX_RUN_BYTES, Memo};
 use super::opcode::*;
+use super::shortcut::{self, MAX_ENTRY_BYTES, sign_extended};
 use crate::import::input::Input;
 use crate::import::tree::{MAX_TEXT_BYTES, Node, Tree, Value};
 use crate::import::{ImportError, Limits};
 
-const STEPS_BETWEEN_CHECKS: usize = 4096;
-/// Bounds what one step can add to the stack.
-const MAX_PLAIN_BYTES: usize = 256;
-/// `LONG_BINPUT`, its slot, and `MARK`.
-const MAX_OPENING_BYTES: usize = 6;
+const STEPS_BETWEEN_CHECKS: usize = 1024;
 
 /// A container that was created on the stack and is still there.
 struct Open {
@@ -73,8 +70,8 @@ impl Machine {
             }
             SHORT_BINUNICODE => self.text(u8::from_le_bytes(input.take_array()?).into(), input)?,
             BINUNICODE => self.text(u32::from_le_bytes(input.take_array()?).into(), input)?,
-            EMPTY_DICT => self.begin(Node::EmptyDict, input)?,
-            EMPTY_LIST => self.begin(Node::EmptyList, input)?,
+            EMPTY_DICT => self.dict(input)?,
+            EMPTY_LIST => self.create(Node::EmptyList),
             MARK => self.mark(input)?,
             SETITEMS => {
                 let start = self.pop_mark()?;
@@ -142,43 +139,27 @@ impl Machine {
         self.stack.push(container.into());
     }
 
-    /// A new list or dict, together with the `MEMOIZE` and `MARK` that nearly always follow.
     #[inline(always)]
-    fn begin(&mut self, empty: Node, input: &mut Input) -> Result<(), ImportError> {
-        let (slot, length) = match *input.peek(MAX_OPENING_BYTES + MAX_RUN_BYTES)? {
-            [MEMOIZE, MARK, ..] => (Some(self.memo.len()), 2),
-            [LONG_BINPUT, a, b, c, d, MARK, ..]
-                if u32::from_le_bytes([a, b, c, d]) as usize == self.memo.len() =>
-            {
-                (Some(self.memo.len()), MAX_OPENING_BYTES)
+    fn dict(&mut self, input: &mut Input) -> Result<(), ImportError> {
+        match shortcut::event(input.peek(MAX_ENTRY_BYTES)?, &mut self.memo, &mut self.tree) {
+            Some((event, length)) => {
+                input.consume(length);
+                self.stack.push(event.into());
             }
-            [MARK, ..] => (None, 1),
-            _ => {
-                self.create(empty);
-                return Ok(());
-            }
-        };
-        input.consume(length);
-        let run =
-            if empty == Node::EmptyList { self.memo.stack_run(input.peek(0)?, &mut self.tree) } else { None };
-        let node = run.map_or(empty, |(stack, _)| Node::Stack(stack));
-        if let Some(slot) = slot {
-            self.memo.set(slot, node);
-        }
-        self.open.push(Open { position: self.stack.len() as u32, slot: slot.map(|slot| slot as u32) });
-        self.stack.push(node.into());
-        match run {
-            Some((_, length)) => input.consume(length),
-            None => self.mark(input)?,
+            None => self.create(Node::EmptyDict),
         }
         Ok(())
     }
 
     #[inline(always)]
     fn mark(&mut self, input: &mut Input) -> Result<(), ImportError> {
+        if let Some(Value::Node(Node::EmptyList)) = self.stack.last()
+            && let Some((stack, length)) = self.memo.stack_run(input.peek(MAX_RUN_BYTES)?, &mut self.tree)
+        {
+            input.consume(length);
+            return self.replace_top(Node::Stack(stack));
+        }
         self.marks.push(self.stack.len());
-        let length = push_plain_values(input.peek(0)?, &self.memo, &mut self.stack);
-        input.consume(length);
         self.tree.budget.check_nesting(self.marks.len())
     }
 
@@ -239,39 +220,6 @@ impl Machine {
     }
 }
 
-/// The keys and values of an event are fetches and integers, which need no more than this loop.
-/// It stops at anything else, and gives the bytes that it took.
-#[inline(never)]
-fn push_plain_values(bytes: &[u8], memo: &Memo, stack: &mut Vec<Value>) -> usize {
-    let bytes = &bytes[..bytes.len().min(MAX_PLAIN_BYTES)];
-    let mut rest = bytes;
-    while let Some((key, after_key)) = memo.fetch(rest) {
-        let Some((value, after_value)) = integer(after_key).or_else(|| memo.fetch(after_key)) else {
-            stack.push(key);
-            rest = after_key;
-            break;
-        };
-        stack.extend([key, value]);
-        rest = after_value;
-    }
-    bytes.len() - rest.len()
-}
-
-/// The integer that `bytes` begin with, and the bytes after it.
-#[inline(always)]
-fn integer(bytes: &[u8]) -> Option<(Value, &[u8])> {
-    let (number, length) = match *bytes.first_chunk::<10>()? {
-        [BININT1, number, ..] => (number.into(), 2),
-        [BININT2, a, b, ..] => (u16::from_le_bytes([a, b]).into(), 3),
-        [BININT, a, b, c, d, ..] => (i32::from_le_bytes([a, b, c, d]).into(), 5),
-        [LONG1, width @ 1..=8, digits @ ..] => {
-            (sign_extended(u64::from_le_bytes(digits), width.into()), 2 + usize::from(width))
-        }
-        _ => return None,
-    };
-    Some((Value::Int(number), &bytes[length..]))
-}
-
 /// A little-endian integer in two's complement.
 #[inline(always)]
 fn long(bytes: &[u8]) -> Value {
@@ -282,13 +230,6 @@ fn long(bytes: &[u8]) -> Value {
         [low @ .., 0] if low.len() == 8 => unsigned(low).into(),
         _ => Node::Opaque.into(),
     }
-}
-
-/// The number in the lowest `width` bytes.
-#[inline(always)]
-fn sign_extended(bits: u64, width: usize) -> i64 {
-    let unused_bits = 64 - 8 * width;
-    (bits << unused_bits) as i64 >> unused_bits
 }
 
 #[cold]

@@ -49,7 +49,7 @@ impl Memo {
         Some((self.get(slot as usize)?.into(), rest))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn set(&mut self, slot: usize, node: Node) {
         if slot == self.slots.len() {
             return self.slots.push(Some(node));
@@ -60,6 +60,11 @@ impl Memo {
         if let Some(Node::Frame(_)) = self.slots[slot].replace(node) {
             self.forget_runs();
         }
+    }
+
+    /// Takes back the latest slots, none of which may hold a frame.
+    pub fn truncate(&mut self, length: usize) {
+        self.slots.truncate(length);
     }
 
     /// If `bytes` begin with fetches of frames and then `APPENDS`, gives that stack and the bytes it takes.

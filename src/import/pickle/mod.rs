@@ -7,6 +7,7 @@ mod machine;
 mod memo;
 pub mod opcode;
 mod rare;
+mod shortcut;
 
 use machine::Machine;
 

@@ -12,6 +12,7 @@ mod word;
 use std::ops::Range;
 
 pub use budget::Budget;
+pub use records::EventDraft;
 use strum::VariantArray;
 pub use value::{Node, Value};
 pub use word::Word;

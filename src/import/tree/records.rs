@@ -9,31 +9,40 @@ use crate::model::{Action, Category, Details, DetailsId, Event, EventId, Frame, 
 const INVALID: u64 = u64::MAX;
 const LINES_PER_RECORD: u64 = 8;
 
+/// An event whose fields are still coming.
+pub struct EventDraft {
+    event: Event,
+    details: Details,
+}
+
+impl EventDraft {
+    #[inline]
+    pub fn new(action: Action) -> Self {
+        let event = Event { action, address: INVALID, size_bytes: INVALID, ..Event::default() };
+        Self { event, details: Details::default() }
+    }
+}
+
 impl Tree {
     /// Folds the first items of a dict into an event or a frame, if that is what they are.
     #[inline]
     pub(super) fn record(&mut self, items: &[Value]) -> Result<Option<Node>, ImportError> {
         let bit = |word: Word| 1u64 << word as u32;
-        // PyTorch writes the action first, which saves a look at the other keys.
-        let is_plain_event =
-            matches!(items, [key, value, ..] if key.word() == Some(Word::Action) && value.word().is_some());
-        let telling = if is_plain_event { &items[..2] } else { items };
-        let keys = entries(telling).filter_map(|(key, _)| key.word()).fold(0, |keys, key| keys | bit(key));
+        let keys = entries(items).filter_map(|(key, _)| key.word()).fold(0, |keys, key| keys | bit(key));
         let frame_keys = bit(Word::Name) | bit(Word::Filename) | bit(Word::Line);
-        let record = if keys & (bit(Word::Segments) | bit(Word::DeviceTraces) | bit(Word::State)) != 0 {
-            return Ok(None);
+        if keys & (bit(Word::Segments) | bit(Word::DeviceTraces) | bit(Word::TotalSize) | bit(Word::State))
+            != 0
+        {
+            Ok(None)
         } else if keys & bit(Word::Action) != 0 {
-            let blank = Event { address: INVALID, size_bytes: INVALID, ..Event::default() };
-            let event = self.event(blank, Details::default(), items)?;
-            self.rows.push(event);
-            Node::Event(self.rows.len() as u32 - 1)
+            let draft = self.with_fields(EventDraft::new(Action::Unknown), items)?;
+            Ok(Some(self.add_event(draft)))
         } else if (keys & frame_keys).count_ones() >= 2 {
-            Node::Frame(self.frame(Frame::default(), items)?)
+            self.budget.records += 1;
+            Ok(Some(Node::Frame(self.frame(Frame::default(), items)?)))
         } else {
-            return Ok(None);
-        };
-        self.budget.records += 1;
-        Ok(Some(record))
+            Ok(None)
+        }
     }
 
     /// As [`Self::record`], for a dict that was filled key by key.
@@ -47,7 +56,9 @@ impl Tree {
 
     pub(super) fn reopen_event(&mut self, row: u32, items: &[Value]) -> Result<(), ImportError> {
         let before = self.rows.get(EventId(row));
-        let event = self.event(before, self.details[before.details], items)?;
+        let draft =
+            self.with_fields(EventDraft { event: before, details: self.details[before.details] }, items)?;
+        let event = self.finished(draft);
         let (rows, row) = (&mut self.rows, row as usize);
         rows.action[row] = event.action;
         rows.address[row] = event.address;
@@ -58,36 +69,55 @@ impl Tree {
         Ok(())
     }
 
-    #[inline]
-    fn event(
+    #[inline(always)]
+    pub fn add_event(&mut self, draft: EventDraft) -> Node {
+        let event = self.finished(draft);
+        self.rows.push(event);
+        self.budget.records += 1;
+        Node::Event(self.rows.len() as u32 - 1)
+    }
+
+    #[inline(always)]
+    pub fn set_field(
         &mut self,
-        mut event: Event,
-        mut details: Details,
-        items: &[Value],
-    ) -> Result<Event, ImportError> {
-        for (key, value) in entries(items) {
-            match key.word() {
-                Some(Word::Action) => event.action = value.word().map_or(Action::Unknown, Word::action),
-                Some(Word::Addr) => event.address = value.pointer().unwrap_or(INVALID),
-                Some(Word::Size) => event.size_bytes = value.unsigned().unwrap_or(INVALID),
-                Some(Word::TimeUs) => event.time_us = value.signed().unwrap_or(0),
-                Some(Word::Frames) => event.stack = self.stack(value)?,
-                Some(Word::Stream) => details.stream = value.pointer().unwrap_or(0),
-                Some(Word::PoolId) => details.pool = self.pool(value),
-                Some(Word::UserMetadata) => details.user_metadata = value.text().unwrap_or_default(),
-                Some(Word::CompileContext) if value.word() != Some(Word::NotApplicable) => {
-                    details.compile_context = value.text().unwrap_or_default();
-                }
-                Some(Word::ForwardFrames) => details.forward_frames = self.joined(value)?,
-                Some(Word::DeviceFree) => details.device_free_bytes = value.unsigned(),
-                Some(Word::Category) => details.category = self.category(value),
-                _ => {}
+        draft: &mut EventDraft,
+        key: Option<Word>,
+        value: Value,
+    ) -> Result<(), ImportError> {
+        let EventDraft { event, details } = draft;
+        match key {
+            Some(Word::Action) => event.action = value.word().map_or(Action::Unknown, Word::action),
+            Some(Word::Addr) => event.address = value.pointer().unwrap_or(INVALID),
+            Some(Word::Size) => event.size_bytes = value.unsigned().unwrap_or(INVALID),
+            Some(Word::TimeUs) => event.time_us = value.signed().unwrap_or(0),
+            Some(Word::Frames) => event.stack = self.stack(value)?,
+            Some(Word::Stream) => details.stream = value.pointer().unwrap_or(0),
+            Some(Word::PoolId) => details.pool = self.pool(value),
+            Some(Word::UserMetadata) => details.user_metadata = value.text().unwrap_or_default(),
+            Some(Word::CompileContext) if value.word() != Some(Word::NotApplicable) => {
+                details.compile_context = value.text().unwrap_or_default();
             }
+            Some(Word::ForwardFrames) => details.forward_frames = self.joined(value)?,
+            Some(Word::DeviceFree) => details.device_free_bytes = value.unsigned(),
+            Some(Word::Category) => details.category = self.category(value),
+            _ => {}
         }
+        Ok(())
+    }
+
+    fn with_fields(&mut self, mut draft: EventDraft, items: &[Value]) -> Result<EventDraft, ImportError> {
+        for (key, value) in entries(items) {
+            self.set_field(&mut draft, key.word(), value)?;
+        }
+        Ok(draft)
+    }
+
+    #[inline(always)]
+    fn finished(&mut self, EventDraft { event, details }: EventDraft) -> Event {
         if details != self.last_details.0 {
             self.last_details = (details, self.details.intern(details));
         }
-        Ok(Event { details: self.last_details.1, ..event })
+        Event { details: self.last_details.1, ..event }
     }
 
     pub(super) fn frame(&mut self, mut frame: Frame, items: &[Value]) -> Result<FrameId, ImportError> {
