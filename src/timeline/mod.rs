@@ -76,8 +76,13 @@ impl Timeline {
                 }
             }
         }
-        let (allocated, _) = Level::of_allocations(&allocations, end, |a| (a.released, a.block_bytes));
-        let (requested, changes) = Level::of_allocations(&allocations, end, |a| (a.died, a.size_bytes));
+        // Much of this is the system's time for fresh pages, which a second core shares well.
+        let (allocated, (requested, changes)) = std::thread::scope(|scope| {
+            let allocated =
+                scope.spawn(|| Level::of_allocations(&allocations, end, |a| (a.released, a.block_bytes)).0);
+            let requested = Level::of_allocations(&allocations, end, |a| (a.died, a.size_bytes));
+            (allocated.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), requested)
+        });
         let deaths = Pyramid::new(allocations.iter().map(|allocation| allocation.died).collect());
         Self {
             allocations,
