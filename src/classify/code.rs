@@ -1,5 +1,7 @@
 //! Whose code each frame is, and the one line that stands for each stack.
 
+mod blanking;
+
 use super::Rules;
 use super::frameworks::{GENERATED, INSTALLED, INTERPRETER, PLUMBING, TENSOR_LIBRARIES};
 use crate::model::{FrameId, FrameText, Id, StackId, StackTable};

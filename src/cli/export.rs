@@ -1,8 +1,8 @@
 //! `vramscope export`
 
 use std::fs::File;
-use std::io::{self, BufWriter, Write};
-use std::path::PathBuf;
+use std::io::{self, BufWriter, IsTerminal, Write};
+use std::path::{Path, PathBuf};
 
 use super::Failure;
 use super::input::{AnalysisOptions, DeviceChoice};
@@ -10,7 +10,7 @@ use crate::render::export::{Export, Format};
 use crate::render::picture::Look;
 use crate::render::view::{Axis, Mode, View};
 
-/// Write one device's allocations or chart to a file
+/// Write one device's allocations, chart or summary, or a cut of its trace
 #[derive(clap::Args)]
 pub struct Args {
     /// The snapshot, or - for standard input
@@ -26,6 +26,9 @@ pub struct Args {
     /// The heading of a picture or summary [default: the file's name]
     #[arg(long)]
     title: Option<String>,
+    /// In a pickle, leave out the folders of paths, and free text that could hold one
+    #[arg(long)]
+    blank_paths: bool,
     #[command(flatten)]
     view: ViewOptions,
     #[command(flatten)]
@@ -58,6 +61,12 @@ struct ViewOptions {
     /// The lines to draw [default: reserved,held]
     #[arg(long, value_delimiter = ',', value_parser = ["requested", "allocated", "reserved", "held", "none"])]
     levels: Option<Vec<String>>,
+    /// Only these categories, separated by commas
+    #[arg(long, value_name = "KEYS")]
+    category: Option<String>,
+    /// Only allocations with this text in a frame, or that hold this 0x address
+    #[arg(long, value_name = "TEXT")]
+    search: Option<String>,
 }
 
 fn view_of_link(link: &str) -> Result<View, serde_urlencoded::de::Error> {
@@ -77,21 +86,55 @@ impl ViewOptions {
             mode: self.mode.or(link.mode),
             x: self.x.or(link.x),
             levels: self.levels.map(|levels| levels.join(",")).or(link.levels),
+            category: self.category.or(link.category),
+            q: self.search.or(link.q),
             ..link
         }
     }
 }
 
+impl Args {
+    /// Before the file is read, which can take a while.
+    fn check(&self) -> Result<(), Failure> {
+        let fault = if self.blank_paths && self.format != Format::Pickle {
+            "--blank-paths goes with --format pickle"
+        } else if self.format.is_binary() && self.output.is_none() && io::stdout().is_terminal() {
+            "this format is binary: name a file with -o, or redirect the output"
+        } else if self.output.as_ref().is_some_and(|output| is_same_file(output, &self.file)) {
+            "-o names the snapshot itself; choose another name"
+        } else {
+            return Ok(());
+        };
+        Err(Failure::Usage(fault.to_owned()))
+    }
+}
+
+fn is_same_file(one: &Path, other: &Path) -> bool {
+    matches!((one.canonicalize(), other.canonicalize()), (Ok(one), Ok(other)) if one == other)
+}
+
 pub fn run(args: Args) -> Result<(), Failure> {
+    args.check()?;
     let analysis = args.analysis.analyse(&args.file)?;
     let view = args.view.view();
     let device = args.device.or(view.device).pick(&analysis)?;
+    let mut categories = view.category.iter().flat_map(|keys| keys.split(','));
+    if let Some(unknown) = categories.find(|key| analysis.labels.find(key).is_none()) {
+        let known: Vec<_> = analysis.labels.iter().map(|(_, label)| label.key()).collect();
+        return Err(Failure::Usage(format!(
+            "there is no category {unknown}; choose from {}",
+            known.join(", ")
+        )));
+    }
     let name = args.file.file_name().unwrap_or_default().to_string_lossy();
+    let title = args.title.as_deref().unwrap_or(&name);
     let export =
-        Export { device, view: &view, title: args.title.as_deref().unwrap_or(&name), look: args.look };
+        Export { device, view: &view, title, link: None, look: args.look, blanks_paths: args.blank_paths };
     let mut out = BufWriter::<Box<dyn Write>>::new(match &args.output {
-        Some(path) => Box::new(File::create(path).map_err(|error| Failure::about(path.display(), error))?),
-        None => Box::new(io::stdout().lock()),
+        Some(path) if path != Path::new("-") => {
+            Box::new(File::create(path).map_err(|error| Failure::about(path.display(), error))?)
+        }
+        _ => Box::new(io::stdout().lock()),
     });
     export.write(args.format, &mut out)?;
     Ok(out.flush()?)

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use serde::Serialize;
+
 use crate::model::{AllocationId, Moment, PoolId, SizeClass, StackId};
 use crate::timeline::{SegmentLife, Timeline};
 
@@ -32,7 +34,7 @@ pub struct MappedBlock {
 }
 
 /// Where reserved bytes are. The first five add up to `reserved_bytes`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Usage {
     /// Requested by blocks that their owners hold.
     pub in_use_bytes: u64,

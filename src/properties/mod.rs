@@ -44,7 +44,7 @@ fn analyse_value(snapshot: &Value) -> Analysis {
 fn outputs(input: impl Read) -> String {
     let analysis = analyse(input);
     let mut text = serde_json::to_vec(&Report::new(&analysis)).unwrap();
-    csv::write(analysis.default_device(), &mut text).unwrap();
+    csv::write(analysis.default_device(), analysis.default_device().timeline.ids(), &mut text).unwrap();
     String::from_utf8(text).unwrap()
 }
 

@@ -47,7 +47,9 @@ pub fn accumulate(recording: &Recording, run: &mut Run, micro_batches: u32) -> E
             return Effect::already(format!("The run already accumulates over {recorded} micro-batches."));
         }
         (_, 1) => {
-            return Effect::unsupported("A trace that accumulates does not show a step without accumulation.");
+            return Effect::unsupported(
+                "A trace that accumulates does not show a step without accumulation.",
+            );
         }
         _ if typical.steps_in_backward => {
             return Effect::unsupported(

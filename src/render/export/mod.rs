@@ -1,23 +1,64 @@
-//! A view of a snapshot as a file for other programs. Each format has a module, and all write as they go.
+//! A view of a snapshot as a file for other programs. Those that grow with the trace write as they go.
+
+pub(super) mod columns;
+mod pandas;
+mod perfetto;
+mod snapshot;
+mod summary;
+#[cfg(test)]
+mod tests;
 
 use std::io::{self, Write};
 
 use serde::Deserialize;
+use url::Url;
 
 use super::csv;
 use super::picture::{Look, Picture};
 use super::view::View;
 use crate::analysis::DeviceView;
+use crate::model::{AllocationId, Moment};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, clap::ValueEnum, utoipa::ToSchema)]
 #[serde(rename_all = "snake_case")]
+#[schema(as = ExportFormat)]
 pub enum Format {
     /// A row per allocation
     Csv,
-    /// The chart
+    /// The chart, to scale freely
     Svg,
-    /// The chart
+    /// The chart, for chat and slides
     Png,
+    /// The summary, for a bug report
+    Markdown,
+    /// The chart and the peak's tables, in one file that needs no server
+    Html,
+    /// A snapshot of the zoomed range, with categories, that PyTorch's own tools read
+    Pickle,
+    /// Allocations, stacks and frames as a pickle of plain columns
+    Pandas,
+    /// A trace with a counter per category, for ui.perfetto.dev
+    Perfetto,
+}
+
+impl Format {
+    /// How a file's name ends, and its media type.
+    pub fn file_type(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Csv => ("csv", "text/csv; charset=utf-8"),
+            Self::Svg => ("svg", "image/svg+xml"),
+            Self::Png => ("png", "image/png"),
+            Self::Markdown => ("md", "text/markdown; charset=utf-8"),
+            Self::Html => ("html", "text/html; charset=utf-8"),
+            Self::Pickle => ("pickle", "application/octet-stream"),
+            Self::Pandas => ("pandas.pickle", "application/octet-stream"),
+            Self::Perfetto => ("perfetto.json", "application/json"),
+        }
+    }
+
+    pub fn is_binary(self) -> bool {
+        matches!(self, Self::Png | Self::Pickle | Self::Pandas)
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -26,16 +67,37 @@ pub struct Export<'a> {
     pub view: &'a View,
     /// Names the snapshot.
     pub title: &'a str,
+    /// The page that shows this view.
+    pub link: Option<&'a Url>,
     pub look: Look,
+    /// Only a pickle holds whole paths that this can blank.
+    pub blanks_paths: bool,
 }
 
 impl Export<'_> {
     pub fn write(self, format: Format, out: &mut impl Write) -> io::Result<()> {
-        let picture = || Picture::new(self.device, self.view, Some(self.title), self.look);
+        let (device, window) = (self.device, self.view.window(self.device));
+        let picture = || Picture::new(device, self.view, Some(self.title), self.look);
         match format {
-            Format::Csv => csv::write(self.device, out),
+            Format::Csv => csv::write(device, self.allocations(), out),
             Format::Svg => out.write_all(picture().svg()?.as_bytes()),
             Format::Png => out.write_all(&picture().png()?),
+            Format::Markdown => out.write_all(summary::markdown(self).as_bytes()),
+            Format::Html => out.write_all(summary::html(self)?.as_bytes()),
+            Format::Pickle => snapshot::write(device, window, self.blanks_paths, out),
+            Format::Pandas => pandas::write(device, &self.allocations(), out),
+            Format::Perfetto => perfetto::write(device, window, out),
+        }
+    }
+
+    /// Those that are alive within the zoom and pass the search.
+    fn allocations(self) -> Vec<AllocationId> {
+        let (timeline, window) = (self.device.timeline, self.view.window(self.device));
+        let matcher = self.view.search().matcher(self.device);
+        if window == (Moment::START..=timeline.end) {
+            matcher.keep(self.device, timeline.ids())
+        } else {
+            matcher.keep(self.device, timeline.alive_during(window))
         }
     }
 }

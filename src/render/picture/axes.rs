@@ -78,7 +78,8 @@ fn phase_colour(kind: &str) -> Option<Colour> {
     let category = match kind {
         "forward" => Category::Activations,
         "backward" => Category::BackwardTemporaries,
-        "optimizer" => Category::OptimizerState,
+        "optimizer" => Category::OptimizerTemporaries,
+        "zero_grad" => Category::Gradients,
         _ => return None,
     };
     Some(palette::of_category(category))

@@ -45,7 +45,13 @@ impl Ink {
     /// A pale form of a colour, on which text stays readable.
     pub fn tint(self, colour: Colour) -> Colour {
         const SHARE: f64 = 0.28;
-        let mix = |over: u8, under: u8| (SHARE * f64::from(over) + (1.0 - SHARE) * f64::from(under)) as u8;
-        Colour(mix(colour.0, self.surface.0), mix(colour.1, self.surface.1), mix(colour.2, self.surface.2))
+        mix(colour, self.surface, SHARE)
     }
+}
+
+/// `share` is the opacity of `over`.
+pub fn mix(over: Colour, under: Colour, share: f64) -> Colour {
+    let blend =
+        |over: u8, under: u8| (share * f64::from(over) + (1.0 - share) * f64::from(under)).round() as u8;
+    Colour(blend(over.0, under.0), blend(over.1, under.1), blend(over.2, under.2))
 }

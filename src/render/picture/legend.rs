@@ -4,17 +4,19 @@ use super::plot::line_colour;
 use super::scene::{Anchor, Rect, Scene, Type};
 use crate::analysis::DeviceView;
 use crate::model::{Bytes, Percent};
-use crate::render::chart::Chart;
+use crate::render::chart::{Band, Chart};
 use crate::render::palette::Colour;
-use crate::render::view::{View, event_of};
+use crate::render::view::{View, event_of, moment_of};
 
-pub const WIDTH: i32 = 300;
+pub const WIDTH: i32 = 304;
+/// The band of private pools, which is no part of the total.
+const HELD: &str = "held";
 const TEXT_SIZE: i32 = 13;
 const TALLEST_ROW: i32 = 27;
 const SHORTEST_ROW: i32 = 16;
 const SWATCH: i32 = 12;
 const NAME_INDENT: i32 = 20;
-const SHARE_WIDTH: i32 = 46;
+const SHARE_WIDTH: i32 = 48;
 const SIZE_WIDTH: i32 = 70;
 
 enum Key {
@@ -30,16 +32,17 @@ struct Row<'a> {
 }
 
 /// Bands are listed as they are stacked, the top one first.
-pub fn draw(scene: &mut Scene, area: Rect, device: DeviceView, view: &View, chart: &Chart) {
+pub fn draw<'a>(scene: &mut Scene, area: Rect, device: DeviceView, view: &View, chart: &'a Chart) {
     let (name, event) = instant(device, chart);
     let one_event = View { from: Some(event), to: Some(event), x: None, ..view.clone() };
     let state = Chart::new(device, &one_event, 1);
-    let whole: u64 = state.bands.iter().map(|band| band.bytes[0]).sum();
-    let bands = chart.bands.iter().rev().map(|band| Row {
+    let whole = device.timeline.requested.at(moment_of(device, event));
+    let (held, bands): (Vec<_>, Vec<_>) = chart.bands.iter().rev().partition(|band| band.key == HELD);
+    let band_row = |band: &'a Band| Row {
         key: Key::Swatch(band.colour),
         name: &band.name,
         bytes: state.bands.iter().find(|other| other.key == band.key).map_or(0, |band| band.bytes[0]),
-    });
+    };
     let ink = scene.ink;
     let lines = chart.lines.iter().map(|line| Row {
         key: Key::Line(line_colour(line.key, ink)),
@@ -47,8 +50,9 @@ pub fn draw(scene: &mut Scene, area: Rect, device: DeviceView, view: &View, char
         bytes: state.lines.iter().find(|other| other.key == line.key).map_or(0, |line| line.bytes[0]),
     });
     let capacity =
-        chart.capacity_bytes.map(|bytes| Row { key: Key::Dashes(ink.danger), name: "Available", bytes });
-    let (mut bands, levels): (Vec<_>, Vec<_>) = (bands.collect(), lines.chain(capacity).collect());
+        chart.capacity_bytes.map(|bytes| Row { key: Key::Dashes(ink.danger), name: "Capacity", bytes });
+    let levels: Vec<_> = held.into_iter().map(band_row).chain(lines).chain(capacity).collect();
+    let mut bands: Vec<_> = bands.into_iter().map(band_row).collect();
 
     let height = area.bottom - area.top;
     keep_largest(&mut bands, ((height / SHORTEST_ROW) as usize).saturating_sub(levels.len() + 2));
@@ -56,12 +60,13 @@ pub fn draw(scene: &mut Scene, area: Rect, device: DeviceView, view: &View, char
     let (mut y, strong) = (area.top, Type::new(TEXT_SIZE, ink.text).bold());
     scene.text(&name, (area.left, y), Anchor::Start, strong);
     scene.text(&Bytes(whole).to_string(), (area.right - SHARE_WIDTH, y), Anchor::End, strong);
-    for group in [bands, levels].iter().filter(|group| !group.is_empty()) {
+    for (group, whole) in [(bands, Some(whole)), (levels, None)].iter().filter(|(group, _)| !group.is_empty())
+    {
         scene.horizontal([area.left, area.right], y + pitch / 2 + pitch / 6, ink.grid);
         y += pitch / 3;
         for row in group {
             y += pitch;
-            row.draw(scene, area, y, whole);
+            row.draw(scene, area, y, *whole);
         }
     }
 }
@@ -77,7 +82,7 @@ fn instant(device: DeviceView, chart: &Chart) -> (String, i64) {
         return ("In use".to_owned(), event_of(device.timeline.peak().moment));
     }
     let name = match event {
-        _ if device.ooms.iter().any(|oom| i64::from(oom.0) == event) => "Out of memory".to_owned(),
+        _ if device.ooms.iter().any(|oom| i64::from(oom.0) == event) => "At the OOM".to_owned(),
         _ if event == chart.peak.event => "At the peak".to_owned(),
         -1 => "At the start".to_owned(),
         _ => format!("At event {event}"),
@@ -94,7 +99,7 @@ fn keep_largest(rows: &mut Vec<Row>, count: usize) {
 }
 
 impl Row<'_> {
-    fn draw(&self, scene: &mut Scene, area: Rect, y: i32, whole: u64) {
+    fn draw(&self, scene: &mut Scene, area: Rect, y: i32, whole: Option<u64>) {
         let (left, right) = (area.left, area.left + SWATCH);
         match self.key {
             Key::Swatch(colour) => {
@@ -109,7 +114,7 @@ impl Row<'_> {
         scene.text(&name, (left + NAME_INDENT, y), Anchor::Start, style);
         let size = if self.bytes == 0 { "–".to_owned() } else { Bytes(self.bytes).to_string() };
         scene.text(&size, (area.right - SHARE_WIDTH, y), Anchor::End, style);
-        if matches!(self.key, Key::Swatch(_)) && self.bytes > 0 {
+        if let Some(whole) = whole.filter(|_| self.bytes > 0) {
             scene.text(&Percent { part: self.bytes, whole }.to_string(), (area.right, y), Anchor::End, muted);
         }
     }

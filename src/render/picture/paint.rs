@@ -32,7 +32,7 @@ fn vector(backend: &mut SVGBackend, shape: &Shape) -> io::Result<()> {
         Shape::Rect(rect, colour) => {
             backend.draw_rect((rect.left, rect.top), (rect.right, rect.bottom), &rgb(*colour), true)
         }
-        Shape::Skyline(rects, colour) => backend.fill_polygon(outline(rects), &rgb(*colour)),
+        Shape::Ribbon(rects, colour) => backend.fill_polygon(outline(rects), &rgb(*colour)),
         Shape::Path(points, colour) => backend.draw_path(points.iter().copied(), &rgb(*colour)),
         Shape::Polygon(points, colour) => backend.fill_polygon(points.iter().copied(), &rgb(*colour)),
         Shape::Text(text, at, anchor, style) => {
@@ -50,9 +50,15 @@ fn vector(backend: &mut SVGBackend, shape: &Shape) -> io::Result<()> {
 }
 
 fn outline(rects: &[Rect]) -> Vec<Point> {
-    let roof = rects.iter().flat_map(|rect| [(rect.left, rect.top), (rect.right, rect.top)]);
-    let last = rects.last().map(|rect| (rect.right, rect.bottom));
-    roof.chain(last).chain(rects.first().map(|rect| (rect.left, rect.bottom))).collect()
+    let roof = rects.chunk_by(|one, next| one.top == next.top).flat_map(|run| {
+        let (first, last) = (run[0], run[run.len() - 1]);
+        [(first.left, first.top), (last.right, last.top)]
+    });
+    let floor = rects.chunk_by(|one, next| one.bottom == next.bottom).rev().flat_map(|run| {
+        let (first, last) = (run[0], run[run.len() - 1]);
+        [(last.right, last.bottom), (first.left, first.bottom)]
+    });
+    roof.chain(floor).collect()
 }
 
 pub fn png(scene: &Scene) -> io::Result<Vec<u8>> {
@@ -79,7 +85,7 @@ impl Raster<'_> {
     fn shape(&mut self, shape: &Shape) -> io::Result<()> {
         match shape {
             Shape::Rect(rect, colour) => self.rect(*rect, *colour),
-            Shape::Skyline(rects, colour) => rects.iter().try_for_each(|&rect| self.rect(rect, *colour)),
+            Shape::Ribbon(rects, colour) => rects.iter().try_for_each(|&rect| self.rect(rect, *colour)),
             Shape::Path(points, colour) => {
                 points.windows(2).try_for_each(|ends| self.stroke(dense(ends[0]), dense(ends[1]), *colour))
             }

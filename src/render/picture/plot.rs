@@ -1,13 +1,19 @@
 //! The inside of the chart: bands, levels and markers.
 
-use super::ink::Ink;
+use std::ops::Range;
+
+use super::ink::{Ink, mix};
 use super::scene::{Anchor, Point, Rect, Scene, Shape, Type};
-use crate::model::Bytes;
-use crate::render::chart::{Chart, Marker};
+use crate::model::{Bytes, Id};
+use crate::render::chart::{Band, Chart, Marker};
 use crate::render::palette::Colour;
+use crate::render::view::Mode;
 
 /// The units of `plot_svg`, finer than any screen's pixels.
 const STRETCHED_AREA: Rect = Rect { left: 0, top: 0, right: 4000, bottom: 1000 };
+/// How much lighter than its band each block is, by turns.
+const BLOCK_SHADES: [f64; 5] = [0.14, 0.38, 0.22, 0.46, 0.3];
+const WHITE: Colour = Colour(0xff, 0xff, 0xff);
 const LABEL_SIZE: i32 = 13;
 const LABEL_PADDING: i32 = 4;
 const POINTER_HALF_WIDTH: i32 = 5;
@@ -20,7 +26,7 @@ pub struct Plot<'a> {
     pub area: Rect,
 }
 
-impl Plot<'_> {
+impl<'a> Plot<'a> {
     pub fn window(self) -> [i64; 2] {
         [self.chart.edges[0], self.chart.edges[self.chart.edges.len() - 1]]
     }
@@ -39,7 +45,7 @@ impl Plot<'_> {
     }
 
     pub fn draw(self, scene: &mut Scene) {
-        scene.shapes.extend(self.bands().map(|(rects, colour)| Shape::Skyline(rects, colour)));
+        self.bands().for_each(|(band, floors)| self.draw_band(scene, band, &floors));
         for line in &self.chart.lines {
             scene.shapes.push(Shape::Path(self.steps(&line.bytes), line_colour(line.key, scene.ink)));
         }
@@ -90,25 +96,58 @@ impl Plot<'_> {
         scene.text(text, (x, y), Anchor::Middle, style);
     }
 
-    /// From the top band down, each reaching to the floor: laid over each other they leave no seams.
-    fn bands(self) -> impl Iterator<Item = (Vec<Rect>, Colour)> {
+    /// Each band with the level at which it begins in each column, from the top band down.
+    /// Drawn to the floor and laid over each other in this order, they leave no seams.
+    fn bands(self) -> impl Iterator<Item = (&'a Band, Vec<u64>)> {
         let mut tops = vec![0; self.chart.events.len()];
-        let mut skylines = Vec::new();
+        let mut bands = Vec::new();
         for band in &self.chart.bands {
-            tops.iter_mut().zip(&band.bytes).for_each(|(top, bytes)| *top += bytes);
-            skylines.push((self.skyline(&tops), band.colour));
+            let next = sum(&tops, &band.bytes);
+            bands.push((band, std::mem::replace(&mut tops, next)));
         }
-        skylines.into_iter().rev()
+        bands.into_iter().rev()
     }
 
-    /// Columns of the same height are one rectangle.
+    /// What a search does not match is pale.
+    fn draw_band(self, scene: &mut Scene, band: &Band, floors: &[u64]) {
+        let colour = if band.matched.is_some() { scene.ink.tint(band.colour) } else { band.colour };
+        scene.shapes.push(Shape::Ribbon(self.skyline(&sum(floors, &band.bytes)), colour));
+        match &band.matched {
+            Some(matched) if self.chart.mode != Mode::Allocation => {
+                scene.shapes.push(Shape::Ribbon(self.skyline(&sum(floors, matched)), band.colour));
+            }
+            _ => self.draw_blocks(scene, band, floors),
+        }
+    }
+
+    fn draw_blocks(self, scene: &mut Scene, band: &Band, floors: &[u64]) {
+        for piece in band.blocks.iter().filter(|piece| piece.is_match) {
+            let shade = if band.matched.is_some() {
+                0.0
+            } else {
+                BLOCK_SHADES[piece.id.index() % BLOCK_SHADES.len()]
+            };
+            let low = |column: usize| floors[column] + piece.offset;
+            let rects =
+                self.ribbon(piece.first..piece.last + 1, |column| low(column)..low(column) + piece.bytes);
+            scene.shapes.push(Shape::Ribbon(rects, mix(WHITE, band.colour, shade)));
+        }
+    }
+
     fn skyline(self, levels: &[u64]) -> Vec<Rect> {
+        self.ribbon(0..levels.len(), |column| 0..levels[column])
+    }
+
+    /// Neighbouring columns of the same extent are one rectangle.
+    fn ribbon(self, columns: Range<usize>, extent: impl Fn(usize) -> Range<u64>) -> Vec<Rect> {
         let mut rects: Vec<Rect> = Vec::new();
-        for (edges, &bytes) in self.chart.edges.windows(2).zip(levels) {
-            let (left, right, top) = (self.x(edges[0] as f64), self.x(edges[1] as f64), self.y(bytes));
+        for column in columns {
+            let [left, right] = [column, column + 1].map(|edge| self.x(self.chart.edges[edge] as f64));
+            let Range { start, end } = extent(column);
+            let (top, bottom) = (self.y(end), self.y(start));
             match rects.last_mut() {
-                Some(last) if last.top == top => last.right = right,
-                _ => rects.push(Rect { left, top, right, bottom: self.area.bottom }),
+                Some(last) if (last.top, last.bottom) == (top, bottom) => last.right = right,
+                _ => rects.push(Rect { left, top, right, bottom }),
             }
         }
         rects
@@ -119,11 +158,14 @@ impl Plot<'_> {
     }
 }
 
+fn sum(floors: &[u64], heights: &[u64]) -> Vec<u64> {
+    floors.iter().zip(heights).map(|(floor, height)| floor + height).collect()
+}
+
 pub fn line_colour(key: &str, ink: Ink) -> Colour {
     match key {
         "requested" => ink.text,
         "allocated" => ink.accent,
-        "held" => ink.border,
         _ => ink.muted,
     }
 }
@@ -136,8 +178,9 @@ pub fn plot_svg(chart: &Chart) -> String {
     let roof = |rects: &[Rect]| -> String {
         rects.iter().map(|rect| format!("V{}H{}", rect.top, rect.right)).collect()
     };
-    let bands = plot.bands().map(|(rects, colour)| {
-        format!(r#"<path fill="{colour}" d="M0 {bottom}{}V{bottom}z"/>"#, roof(&rects))
+    let bands = plot.bands().map(|(band, floors)| {
+        let roof = roof(&plot.skyline(&sum(&floors, &band.bytes)));
+        format!(r#"<path fill="{}" d="M0 {bottom}{roof}V{bottom}z"/>"#, band.colour)
     });
     let lines = chart.lines.iter().map(|line| {
         format!(

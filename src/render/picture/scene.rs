@@ -57,8 +57,8 @@ impl Type {
 #[derive(Clone, Debug)]
 pub enum Shape {
     Rect(Rect, Colour),
-    /// Touching rectangles on one floor, from left to right.
-    Skyline(Vec<Rect>, Colour),
+    /// Touching rectangles, from left to right.
+    Ribbon(Vec<Rect>, Colour),
     /// Joined by horizontal and vertical strokes.
     Path(Vec<Point>, Colour),
     Polygon(Vec<Point>, Colour),

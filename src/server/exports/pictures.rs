@@ -5,9 +5,9 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use axum::routing::get;
 
-use super::device;
 use crate::render::picture::{Look, Picture};
 use crate::render::view::View;
+use crate::server::page::device_of;
 use crate::server::{AppError, Opened, Result, Routes, compute};
 
 pub fn routes() -> Routes {
@@ -33,5 +33,5 @@ async fn png(
 }
 
 fn picture(Opened { upload, analysis }: &Opened, view: &View, look: Look) -> Result<Picture> {
-    Ok(Picture::new(device(view, analysis)?, view, Some(upload.label()), look))
+    Ok(Picture::new(device_of(analysis, view)?, view, Some(upload.label()), look))
 }
