@@ -11,6 +11,8 @@ use super::sniff::HEAD_BYTES;
 use crate::model::Snapshot;
 
 const KEY: &[u8] = b"\"base64\":";
+/// PyTorch's own page has a few hundred bytes around the data.
+const MAX_MARKUP_BYTES: u64 = 16 << 20;
 
 pub fn read(
     input: &mut Input,
@@ -19,12 +21,12 @@ pub fn read(
     let head = input.peek(HEAD_BYTES)?;
     let is_picture =
         memchr::memmem::find(&head[..head.len().min(HEAD_BYTES)], b"data:image/png;base64").is_some();
-    if !(input.skip_past(KEY)? && input.skip_past(b"\"")?) {
+    if !(input.skip_past(KEY, MAX_MARKUP_BYTES)? && input.skip_past(b"\"", MAX_MARKUP_BYTES)?) {
         let page = "a web page with no snapshot in it, as a saved sign-in page or a file's preview is";
         return Err(if is_picture { ImportError::PictureOnly } else { ImportError::Foreign(page.into()) });
     }
     let snapshot = read_embedded(&mut DecoderReader::new(UntilQuote(input), &STANDARD))?;
-    if input.skip_past(KEY)? {
+    if input.skip_past(KEY, MAX_MARKUP_BYTES)? {
         return Err(ImportError::Foreign("a web page with more than one embedded file".into()));
     }
     Ok(snapshot)

@@ -99,9 +99,10 @@ impl<'a> Input<'a> {
         Ok(())
     }
 
-    /// Consumes up to the end of the next `needle`, and says whether there was one.
-    pub fn skip_past(&mut self, needle: &[u8]) -> io::Result<bool> {
-        loop {
+    /// Consumes up to the end of the next `needle`, and says whether there was one within about `reach` bytes.
+    pub fn skip_past(&mut self, needle: &[u8], reach: u64) -> io::Result<bool> {
+        let end = self.position() + reach;
+        while self.position() < end {
             let bytes = self.peek(needle.len())?;
             let Some(searched) = (bytes.len() + 1).checked_sub(needle.len()).filter(|&count| count > 0)
             else {
@@ -113,6 +114,7 @@ impl<'a> Input<'a> {
             }
             self.consume(searched);
         }
+        Ok(false)
     }
 
     /// The buffer grows only when it is full, so a length field reserves nothing that the file does not back.

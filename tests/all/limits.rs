@@ -94,6 +94,14 @@ fn events_pay_for_long_tracebacks_and_metadata() {
 }
 
 #[test]
+fn a_stack_may_be_deeper_than_a_batch() {
+    let batch = [b"(", &b"h\0".repeat(1000)[..], b"e"].concat();
+    let event = [b"}(\x8c\x06action\x8c\x03oom\x8c\x06frames]", &batch.repeat(5)[..], b"u"].concat();
+    let file = [b"\x80\x04", FRAME, b"0", &TRACES[2..], b"](", &event.repeat(100), b"eas."].concat();
+    assert_eq!(feed("--max-extra-values=2000", &file, b""), (Some(0), String::new()));
+}
+
+#[test]
 fn nesting() {
     let (option, words) = ("--max-nesting=64", "64 levels of nesting");
     assert_refused(option, b"\x80\x04", b"](", words);
@@ -105,10 +113,14 @@ fn nesting() {
 
 #[test]
 fn values_that_are_no_snapshot() {
-    for again in [&b"]"[..], b"\x94", b"K\x01", b"K\x01a", b"]K\x01a0"] {
+    for again in [&b"]"[..], b"\x94", b"K\x01", b"K\x01a", b"]K\x01a0", b"N0"] {
         assert_refused(FEW_VALUES, b"\x80\x04]", again, "100000 extra values");
     }
-    assert_refused(FEW_VALUES, b"[", b"0,", "100000 extra values");
+    for again in [&b"0,"[..], br#"{"name": "f", "line": 1},"#] {
+        assert_refused(FEW_VALUES, b"[", again, "100000 extra values");
+    }
+    assert_refused("--max-extra-values=1000", br#"{"traceEvents": ["#, b"{},", "extra values");
+    assert_refused(FEW_VALUES, b"<html>", b"text", "a web page");
 }
 
 #[test]

@@ -17,8 +17,8 @@ const DEVICE_TYPE_CPU: i64 = 0;
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct TraceEvent {
-    name: Text,
-    cat: Text,
+    name: Option<Text>,
+    cat: Option<Text>,
     ts: Field,
     dur: Field,
     pid: Field,
@@ -49,8 +49,8 @@ pub fn events<'a>(
     guard: &'a Guard,
 ) -> Each<'a, TraceEvent, impl FnMut(TraceEvent) -> Result<(), ImportError>> {
     guard.each(move |event: TraceEvent| {
-        tree.budget.records += 1;
-        event.add_to(trace, tree);
+        tree.budget.records += u64::from(event.add_to(trace, tree).is_some());
+        tree.budget.count_steps(1);
         tree.budget.check_events(trace.len())?;
         tree.check(guard.progress(), 0)
     })
@@ -61,8 +61,9 @@ impl TraceEvent {
     fn add_to(self, trace: &mut ChromeTrace, tree: &mut Tree) -> Option<()> {
         let time_us = self.ts.float()?;
         let thread = foldhash::quality::FixedState::default().hash_one((self.pid.whole(), self.tid.whole()));
-        let is_oom = self.name.0 == "[OutOfMemory]";
-        if is_oom || self.name.0 == "[memory]" {
+        let name = self.name?.0;
+        let is_oom = name == "[OutOfMemory]";
+        if is_oom || name == "[memory]" {
             let args = self.args?;
             let is_host = args.device_type.whole()? == DEVICE_TYPE_CPU;
             let index = args.device.whole().and_then(|index| i32::try_from(index).ok()).unwrap_or(0);
@@ -77,13 +78,13 @@ impl TraceEvent {
             });
             return Some(());
         }
-        let kind = match self.cat.0.as_str() {
+        let kind = match self.cat?.0.as_str() {
             "user_annotation" => SpanKind::Annotation,
             "python_function" => SpanKind::Python,
             "cpu_op" | "Operator" => SpanKind::Operator,
             _ => return None,
         };
-        trace.add_span(kind, &self.name.0, thread, time_us..time_us + self.dur.float()?, tree);
+        trace.add_span(kind, &name, thread, time_us..time_us + self.dur.float()?, tree);
         Some(())
     }
 }
@@ -163,7 +164,7 @@ impl<'de> Visitor<'de> for Field {
     }
 
     fn visit_str<E>(self, text: &str) -> Result<Self, E> {
-        Ok(text.parse().map_or(Self::Other, Self::Whole))
+        Ok(text.parse().map(Self::Whole).or_else(|_| text.parse().map(Self::Float)).unwrap_or_default())
     }
 
     fn visit_bool<E>(self, _: bool) -> Result<Self, E> {

@@ -49,6 +49,7 @@ impl Machine {
                 }
                 self.step(opcode, input)?;
             }
+            self.tree.budget.count_steps(STEPS_BETWEEN_CHECKS);
             self.check(input, 0)?;
         }
     }

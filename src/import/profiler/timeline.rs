@@ -22,7 +22,7 @@ pub struct Change {
 }
 
 /// A constant 0, then the bytes of each category.
-pub type LevelRow = [i64; 1 + CATEGORIES.len()];
+pub type LevelRow = [f64; 1 + CATEGORIES.len()];
 
 struct Builder {
     snapshot: Snapshot,
@@ -129,7 +129,7 @@ fn slabs(category: usize, rows: &[LevelRow]) -> Vec<Slab> {
     let (mut piled, mut gone) = (Vec::new(), Vec::new());
     let mut level = 0;
     for (row, levels) in rows.iter().enumerate() {
-        let target = levels[1 + category].max(0) as u64;
+        let target = levels[1 + category] as u64;
         if target > level {
             piled.push(Slab { size_bytes: target - level, born: row, died: None });
             level = target;

@@ -11,13 +11,21 @@ const VALUES_PER_RECORD: u64 = 48;
 const TEXT_BYTES_PER_VALUE: usize = 64;
 /// Likewise for the frame ids of a stack, which are small and quick to copy.
 const FRAMES_PER_VALUE: usize = 16;
+/// A parser's step that keeps nothing costs only a little time.
+const STEPS_PER_VALUE: u64 = 16;
+/// Beyond these proportions, frames and the other dicts of a snapshot no longer pay for themselves.
+const FRAMES_PER_RECORD: u64 = 4096;
+const EVENTS_PER_DICT: u64 = 10;
 /// Every table is indexed by 32 bits, with room for what a parser adds between two checks.
 const MAX_VALUES: u64 = 4_000_000_000;
 
 pub struct Budget {
     pub limits: Limits,
-    /// Events, frames and other dicts of a snapshot seen so far.
+    /// Events and the other dicts of a snapshot seen so far, frames aside.
     pub records: u64,
+    frames: u64,
+    dicts: u64,
+    steps: u64,
     /// Values that the tree keeps, text counted by its size.
     pub held: u64,
     copied: u64,
@@ -26,14 +34,47 @@ pub struct Budget {
 
 impl Budget {
     pub fn new(limits: &Limits) -> Self {
-        Self { limits: limits.clone(), records: 0, held: 0, copied: 0, read_bytes: 0 }
+        Self {
+            limits: limits.clone(),
+            records: 0,
+            frames: 0,
+            dicts: 0,
+            steps: 0,
+            held: 0,
+            copied: 0,
+            read_bytes: 0,
+        }
     }
 
     /// Parsers call this every so often, with the number of values that they hold themselves.
     pub fn check(&mut self, read_bytes: u64, held_by_parser: usize) -> Result<(), ImportError> {
         self.read_bytes = read_bytes;
-        let earned = self.records.saturating_mul(VALUES_PER_RECORD);
-        self.allow(self.held + held_by_parser as u64, earned)
+        let used = (self.held + held_by_parser as u64).max(self.steps / STEPS_PER_VALUE);
+        self.allow(used, (self.records + self.frames).saturating_mul(VALUES_PER_RECORD))
+    }
+
+    pub fn count_steps(&mut self, count: usize) {
+        self.steps += count as u64;
+    }
+
+    /// A stack that is deeper than one batch of a pickle takes a step for each frame.
+    pub fn refund_steps(&mut self, count: usize) {
+        self.steps = self.steps.saturating_sub(count as u64);
+    }
+
+    /// Frames come before the first event or block that they belong to.
+    pub fn count_frame(&mut self) {
+        self.frames += u64::from(self.frames < (self.records + 1) * FRAMES_PER_RECORD);
+    }
+
+    /// A segment, block or annotation.
+    pub fn count_dict(&mut self) {
+        self.dicts += 1;
+        self.records += u64::from(self.dicts <= self.most_events() / EVENTS_PER_DICT);
+    }
+
+    fn most_events(&self) -> u64 {
+        MAX_VALUES.min(self.limits.max_events.into())
     }
 
     /// Accounts for going over `count` values once more.
@@ -61,7 +102,7 @@ impl Budget {
     }
 
     pub fn check_events(&self, count: usize) -> Result<(), ImportError> {
-        let limit = self.limits.max_events.min(MAX_VALUES as u32);
+        let limit = self.most_events() as u32;
         if count > limit as usize { Err(ImportError::TooManyEvents(limit)) } else { Ok(()) }
     }
 

@@ -212,7 +212,9 @@ impl Tree {
     }
 
     fn new_dict(&mut self, items: &[Value]) -> Result<Node, ImportError> {
-        self.budget.records += u64::from(items.iter().step_by(2).any(|key| key.word().is_some()));
+        if entries(items).any(|(key, _)| key.word().is_some()) {
+            self.budget.count_dict();
+        }
         self.new_container(items).map(Node::Dict)
     }
 
@@ -241,6 +243,7 @@ impl Tree {
         frames.clear();
         frames.extend_from_slice(&self.stacks.stacks[stack]);
         self.budget.copy_frames(frames.len())?;
+        self.budget.refund_steps(items.len());
         frames.extend(items.iter().filter_map(|item| match item {
             Value::Node(Node::Frame(id)) => Some(*id),
             _ => None,

@@ -38,7 +38,7 @@ impl Tree {
             let draft = self.with_fields(EventDraft::new(Action::Unknown), items)?;
             Ok(Some(self.add_event(draft)))
         } else if (keys & frame_keys).count_ones() >= 2 {
-            self.budget.records += 1;
+            self.budget.count_frame();
             Ok(Some(Node::Frame(self.frame(Frame::default(), items)?)))
         } else {
             Ok(None)
