@@ -52,6 +52,25 @@ impl<'a> Draft<'a> {
         self.timeline.born_between(span.start, span.end)
     }
 
+    /// What the longest span of a phase allocates.
+    pub fn sizes_in_longest(&self, phase: Phase) -> Option<Sizes> {
+        let span = self.phases.of(phase).max_by_key(|span| span.end.0 - span.start.0)?;
+        Some(self.sizes(self.born_in(span)))
+    }
+
+    /// Whether a model ran, in the trace or before it, and so must have weights.
+    pub fn has_forward(&self) -> bool {
+        let is_from_forward = |id| self.evidence.birth(&self.timeline[id]).phase == Some(Phase::Forward);
+        self.phases.has(Phase::Forward) || self.old().into_iter().any(is_from_forward)
+    }
+
+    /// Those of a category that are alive at the dump.
+    pub fn survivors(&self, category: Category) -> Vec<AllocationId> {
+        let mut ids = self.timeline.alive_at(self.timeline.end);
+        ids.retain(|&id| self.category(id) == category);
+        ids
+    }
+
     /// None for a block that is never released.
     pub fn release_phase(&self, id: AllocationId) -> Option<Phase> {
         self.phases.at(self.timeline[id].released).map(|span| span.phase)

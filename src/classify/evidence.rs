@@ -61,23 +61,19 @@ impl<'a> Evidence<'a> {
         self.code.site(allocation.stack)
     }
 
-    /// Whether a block of the final state was made by a model, which must then have weights.
-    pub fn has_seen_forward(&self) -> bool {
-        let mut blocks = self.device.segments.iter().flat_map(|segment| &segment.blocks);
-        blocks.any(|block| self.readings.of(block.stack).phase == Some(Phase::Forward))
-    }
-
     /// A fused optimizer allocates nothing, and shows only as an annotation.
     pub fn has_optimizer(&self, phases: &Phases) -> bool {
         phases.has(Phase::Optimizer) || self.annotated_optimizer().is_some()
     }
 
-    /// The most tensors that the optimizer is taken to keep per parameter.
-    pub fn states_per_parameter(&self) -> usize {
-        let has_one = |name: &str| {
-            frameworks::ONE_STATE_OPTIMIZERS.iter().any(|known| name.to_lowercase().starts_with(known))
-        };
-        if self.annotated_optimizer().map_or(self.readings.has_one_state_optimizer, has_one) { 1 } else { 2 }
+    /// How many tensors the optimizer keeps per parameter at most, if its name says.
+    pub fn named_states(&self) -> Option<usize> {
+        self.annotated_optimizer().and_then(frameworks::states_of_optimizer).or(self.readings.named_states)
+    }
+
+    /// An optimizer that we do not know is taken for a relative of Adam.
+    pub fn most_states(&self) -> usize {
+        self.named_states().unwrap_or(2)
     }
 
     fn annotated_optimizer(&self) -> Option<&str> {

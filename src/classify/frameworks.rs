@@ -189,7 +189,12 @@ pub const CUBLAS_WORKSPACE_BYTES: [u64; 2] = [8_519_680, 33_554_432];
 pub const DDP_FILE: &str = "/torch/nn/parallel/distributed.py";
 pub const MODULE_CALL_FUNCTION: &str = "_call_impl";
 pub const CONVOLUTION_FUNCTION: &str = "_conv_forward";
-/// Optimizers that keep at most one tensor per parameter. Adam and its kin keep two.
-pub const ONE_STATE_OPTIMIZERS: &[&str] = &["sgd", "adagrad", "lion"];
 /// PyTorch puts a `record_function` range around every step, named with this and the optimizer's class.
 pub const OPTIMIZER_ANNOTATION: &str = "Optimizer.step#";
+
+/// The most tensors per parameter that an optimizer keeps, by the name of its class or file.
+pub fn states_of_optimizer(name: &str) -> Option<usize> {
+    const STATES: &[(&str, usize)] = &[("adam", 2), ("sgd", 1), ("adagrad", 1), ("rmsprop", 1)];
+    let name = name.to_lowercase();
+    STATES.iter().find(|(known, _)| name.contains(known)).map(|&(_, states)| states)
+}

@@ -3,10 +3,15 @@
 
 use foldhash::HashSet;
 
-use super::Phases;
 use super::evidence::Evidence;
+use super::{LARGEST_SCALAR_BYTES, Phases};
 use crate::model::{AllocationId, Moment, Phase, PhaseSpan};
-use crate::timeline::Timeline;
+use crate::timeline::{Allocation, Timeline};
+
+/// Samples and their labels.
+const BATCH_BLOCKS: usize = 2;
+/// Loading a batch and logging a loss take fewer allocations than this.
+const MOST_USER_ALLOCATIONS: usize = 16;
 
 pub(super) fn fill(evidence: &Evidence, phases: &Phases) -> Phases {
     let timeline = evidence.timeline;
@@ -30,6 +35,22 @@ pub(super) fn fill(evidence: &Evidence, phases: &Phases) -> Phases {
             _ => {}
         }
     }
+    let phases = Phases::from_starts(starts, timeline.end);
+    if evidence.has_stacks { phases } else { with_lone_forwards(timeline, &phases) }
+}
+
+/// Without stacks, a long run of allocations that no backward follows is still a forward: validation,
+/// or the step that ran out of memory.
+fn with_lone_forwards(timeline: &Timeline, phases: &Phases) -> Phases {
+    let starts = phases.spans.iter().flat_map(|span| {
+        let mut born = timeline.born_between(span.start, span.end);
+        let is_forward = span.phase == Phase::User && born.clone().nth(MOST_USER_ALLOCATIONS).is_some();
+        let forward = born
+            .nth(BATCH_BLOCKS)
+            .filter(|_| is_forward)
+            .map(|id| (timeline[id].born.previous(), Phase::Forward));
+        std::iter::once((span.start, span.phase)).chain(forward)
+    });
     Phases::from_starts(starts, timeline.end)
 }
 
@@ -57,16 +78,19 @@ fn with_unnamed_forwards(timeline: &Timeline, phases: &Phases) -> Phases {
     Phases::from_starts(starts, timeline.end)
 }
 
-/// The sizes that backward allocates and that long-lived blocks have too.
+/// The sizes of what backward leaves behind, and of what it allocates while a long-lived block has that size.
 fn parameter_sizes(timeline: &Timeline, phases: &Phases) -> HashSet<u64> {
-    let mut sizes = HashSet::default();
     let first_forward = phases.of(Phase::Forward).next().map_or(Moment::START, |span| span.start);
+    let last_backward = phases.of(Phase::Backward).next_back().map_or(timeline.end, |span| span.end);
+    let lasting =
+        timeline.alive_at(last_backward).into_iter().filter(|&id| timeline[id].born <= first_forward);
+    let lasting: HashSet<_> = lasting.map(|id| timeline[id].size_bytes).collect();
+    let mut sizes = HashSet::default();
     for backward in phases.of(Phase::Backward).take(super::PASSES_EXAMINED) {
-        let lasting =
-            timeline.alive_at(backward.end).into_iter().filter(|&id| timeline[id].born <= first_forward);
-        let lasting: HashSet<_> = lasting.map(|id| timeline[id].size_bytes).collect();
-        let computed = timeline.born_between(backward.start, backward.end).map(|id| timeline[id].size_bytes);
-        sizes.extend(computed.filter(|size| lasting.contains(size)));
+        let computed = timeline.born_between(backward.start, backward.end).map(|id| &timeline[id]);
+        let alike =
+            computed.filter(|block| block.released > backward.end || lasting.contains(&block.size_bytes));
+        sizes.extend(alike.map(|block| block.size_bytes));
     }
     sizes
 }
@@ -82,12 +106,14 @@ impl Gaps<'_> {
     fn updates(&self, gap: PhaseSpan) -> Vec<(Moment, Phase)> {
         let timeline = self.timeline;
         let changes: Vec<_> = self.parameter_sized_changes(gap.start, gap.end).collect();
+        let batch = self.before_batch(gap);
         let mut starts = Vec::new();
         let mut done = gap.start;
         let is_scratch = |&&(moment, id): &&(Moment, AllocationId)| {
             timeline[id].born > gap.start || (timeline[id].died == moment && !self.is_gradient(id))
         };
-        let scratch: Vec<_> = changes.iter().filter(is_scratch).collect();
+        let scratch: Vec<_> =
+            changes.iter().take_while(|&&(moment, _)| moment <= batch).filter(is_scratch).collect();
         let follows_backward = gap.start != Moment::START;
         if follows_backward
             && self.covers_model(scratch.iter().map(|&&(_, id)| id))
@@ -101,6 +127,17 @@ impl Gaps<'_> {
             .filter(|&&(moment, id)| moment > done && timeline[id].died == moment && self.is_gradient(id));
         starts.extend(self.zero_grad(&freed.copied().collect::<Vec<_>>()));
         starts
+    }
+
+    /// The moment before the next batch is made: the first tensor that stays and is unlike any parameter.
+    fn before_batch(&self, gap: PhaseSpan) -> Moment {
+        let mut born = self.timeline.born_between(gap.start, gap.end).map(|id| &self.timeline[id]);
+        let is_batch = |block: &&Allocation| {
+            block.released > gap.end
+                && block.size_bytes > LARGEST_SCALAR_BYTES
+                && !self.parameter_sizes.contains(&block.size_bytes)
+        };
+        born.find(is_batch).map_or(gap.end, |block| block.born.previous())
     }
 
     /// Where frees have no stack of their own, those of `zero_grad` seem to be the last of backward.

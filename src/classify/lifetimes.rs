@@ -53,6 +53,9 @@ impl Place {
             Phase::Backward if draft.evidence.death(allocation).phase == Some(Phase::ZeroGrad) => {
                 Reason::FreedByZeroGrad
             }
+            Phase::Backward if draft.evidence.death(allocation).holds == Some(Reason::Collective) => {
+                Reason::ReducedAcrossRanks
+            }
             Phase::Backward => Reason::WithinBackward,
             Phase::Optimizer if outlives(self.span.end) => Reason::OutlivesOptimizer,
             Phase::Optimizer => Reason::WithinOptimizer,

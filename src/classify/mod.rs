@@ -8,6 +8,7 @@ mod draft;
 mod evidence;
 mod frameworks;
 mod gaps;
+mod gradients;
 mod labels;
 mod layers;
 mod lifetimes;
@@ -42,6 +43,8 @@ use crate::timeline::Timeline;
 
 /// The model's shape shows in the first few passes, so those are all that is searched for it.
 const PASSES_EXAMINED: usize = 16;
+/// A loss, a norm or a step count: one number.
+const LARGEST_SCALAR_BYTES: u64 = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Verdict {
@@ -113,14 +116,14 @@ impl<'a> Classifier<'a> {
 
         let mut draft = Draft::new(&evidence, &phases);
         lifetimes::classify(&mut draft);
-        workspaces::classify(&mut draft);
+        structure::find_recomputation(&mut draft);
+        workspaces::in_trace(&mut draft);
         old_blocks::classify(&mut draft);
+        workspaces::before_trace(&mut draft);
         succession::find_growing_caches(&mut draft);
         residents::classify(&mut draft);
         succession::pass_on_parameters(&mut draft);
-        let steps = steps::find(&phases, |span| {
-            draft.born_in(span).any(|id| draft.category(id) == Category::Gradients)
-        });
+        let steps = steps::find(&draft);
 
         let verdicts = timeline.allocations.iter().zip(draft.reasons).map(|(allocation, reason)| {
             let stated = self.snapshot.details[allocation.details].category.map(Reason::Stated);

@@ -20,6 +20,7 @@ pub(super) fn classify(draft: &mut Draft) {
         }
     }
     adopt_twins(draft, &freed);
+    adopt_living_twins(draft, &freed);
 }
 
 fn by_birth(draft: &Draft, id: AllocationId) -> Option<Reason> {
@@ -78,6 +79,22 @@ fn adopt_twins(draft: &mut Draft, freed: &[AllocationId]) {
                 };
                 draft.set(id, reason);
             }
+        }
+    }
+}
+
+/// The twins of a batch, and of what the loop keeps of a forward, may still be alive at the dump.
+fn adopt_living_twins(draft: &mut Draft, freed: &[AllocationId]) {
+    let mut categories = HashMap::default();
+    for category in [Category::Activations, Category::Inputs] {
+        categories.extend(draft.survivors(category).into_iter().map(|id| (draft.size(id), category)));
+    }
+    for &id in freed {
+        if draft.reason(id) == Reason::Unknown
+            && draft.release_phase(id) == Some(Phase::User)
+            && let Some(&category) = categories.get(&draft.size(id))
+        {
+            draft.set(id, Reason::Twin(category));
         }
     }
 }

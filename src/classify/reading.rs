@@ -20,7 +20,10 @@ pub struct Reading {
 pub struct Readings {
     by_stack: Vec<Reading>,
     pub uses_ddp: bool,
-    pub has_one_state_optimizer: bool,
+    pub has_convolutions: bool,
+    pub has_operators: bool,
+    /// The most tensors per parameter that any optimizer on a stack keeps.
+    pub named_states: Option<usize>,
 }
 
 impl Readings {
@@ -28,14 +31,15 @@ impl Readings {
         let cues: Vec<_> = table.frames.ids().map(|frame| cue(table.text(frame))).collect();
         let is_python: Vec<_> = table.frames.ids().map(|frame| table.text(frame).is_python()).collect();
         let reader = Reader { table, code, cues, is_python };
-        let files: Vec<_> =
-            table.frames.values().map(|frame| normal_path(&table.strings[frame.file])).collect();
-        let mentions = |part: &str| files.iter().any(|file| file.contains(part));
-        let uses = |optimizer: &&str| mentions(&format!("/{optimizer}"));
+        let frames = || table.frames.ids().map(|frame| table.text(frame)).filter(|frame| frame.is_python());
+        let steps = frames().filter(|frame| frame.name == "step");
+        let by_stack: Vec<_> = table.stacks.values().map(|frames| reader.read(frames)).collect();
         Self {
-            by_stack: table.stacks.values().map(|frames| reader.read(frames)).collect(),
-            uses_ddp: mentions(frameworks::DDP_FILE),
-            has_one_state_optimizer: frameworks::ONE_STATE_OPTIMIZERS.iter().any(uses) && !uses(&"adam"),
+            uses_ddp: frames().any(|frame| normal_path(frame.file).ends_with(frameworks::DDP_FILE)),
+            has_convolutions: by_stack.iter().any(|reading| reading.is_convolution),
+            has_operators: by_stack.iter().any(|reading| reading.has_operator),
+            named_states: steps.filter_map(|frame| frameworks::states_of_optimizer(frame.file_name())).max(),
+            by_stack,
         }
     }
 

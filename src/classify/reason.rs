@@ -43,12 +43,13 @@ reasons! {
     OptimizerState {
         OptimizerSetup: "allocated while the optimizer was built or loaded, and kept",
         OutlivesOptimizer: "allocated in the optimizer step and alive when it ended",
+        SizeOfUpdate: "long-lived, not a parameter, and as large as a block that the optimizer computes",
         CopyOfParameters: "long-lived, and part of a further full set of the parameters' sizes",
     }
     Workspace {
         LibraryWorkspace: "allocated inside cuBLAS, cuBLASLt or cuDNN",
         SizeOfWorkspace: "never freed, and exactly as large as a cuBLAS workspace",
-        ConvolutionScratch: "allocated last in a convolution and freed at once",
+        ConvolutionScratch: "freed at once, in a model with convolutions, and of a size that no lasting tensor has",
     }
     Communication {
         Buckets: "allocated by a data-parallel wrapper for its buckets or replicas",
@@ -70,6 +71,8 @@ reasons! {
         OutlivesBackward: "allocated in backward and alive when it ended",
         MatchesParameter: "allocated in backward and alive when it ended; a parameter has the same size",
         FreedByZeroGrad: "freed by zero_grad",
+        ReducedAcrossRanks: "allocated in backward and freed once it was reduced across ranks",
+        BucketView: "a DDP bucket while there are no other gradients, as with gradient_as_bucket_view",
         GradientBuffer: "allocated by a framework as a buffer for gradients",
         FusedLossGradient: "allocated by a fused loss, which computes gradients during forward, and kept",
         NeverReset: "long-lived with a parameter's size, while backward leaves no new gradients",
@@ -82,6 +85,7 @@ reasons! {
         InForward: "allocated in forward",
         InLoss: "allocated between forward and backward, where the loss is computed",
         Recomputed: "allocated by a forward that checkpointing ran again during backward",
+        PiledUpInBackward: "one of many blocks that backward piles up and frees in reverse, as recomputation does",
         InGeneration: "allocated by the generation loop",
         FreedByModel: "older than the trace, and freed by forward or backward",
     }
@@ -94,7 +98,7 @@ reasons! {
     _ {
         Successor: "replaces a block of this category and the same size",
         Twin: "older than the trace; a later step has a block of this category and size at the same point",
-        Stated: "given this category by PyTorch's profiler",
+        Stated: "given this category by the file itself",
         Rule: "matched by one of the team's rules",
     }
 }

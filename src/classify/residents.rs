@@ -8,9 +8,10 @@ use foldhash::HashSet;
 use super::Reason;
 use super::draft::Draft;
 use super::frameworks::CUBLAS_WORKSPACE_BYTES;
+use super::gradients;
 use super::sizes::Sizes;
 use super::trained::{self, Trained};
-use crate::model::{AllocationId, Category, MIB, Phase};
+use crate::model::{AllocationId, Category, MIB, Phase, StackId};
 
 /// A set counts as present with this share of its bytes: unused parameters get no state.
 const WHOLE_SET: f64 = 0.9;
@@ -19,13 +20,14 @@ const WHOLE_SET: f64 = 0.9;
 const STATE_WIDTHS: [(u64, u64); 4] = [(1, 1), (2, 1), (1, 2), (1, 4)];
 /// Two moments and master weights.
 const MOST_WIDER_STATES: usize = 3;
-/// One for the main thread, and one for autograd's.
-const CUBLAS_WORKSPACES: usize = 2;
+/// One each for the main thread and autograd's, on up to two streams.
+const MOST_WORKSPACES: usize = 4;
 /// Up to this size, a block that occurs once is taken for a buffer.
 const LARGEST_BUFFER_BYTES: u64 = 4 * MIB;
 
 pub(super) fn classify(draft: &mut Draft) {
     let mut pool = Pool::gather(draft);
+    pool.take_workspaces(draft);
     let known = pool.known(draft, Category::Parameters);
     let lasting = draft
         .sizes(pool.open.iter().chain(&pool.settled).copied().filter(|&id| pool.may_be_parameter(draft, id)));
@@ -42,7 +44,8 @@ pub(super) fn classify(draft: &mut Draft) {
         pool.take_state(draft, &trained);
     }
     pool.take_remainder(draft, &trained);
-    confirm_gradients(draft, &lasting);
+    gradients::confirm(draft, &lasting);
+    gradients::find_bucket_views(draft);
 }
 
 /// The blocks that are alive while the model first runs, and stay.
@@ -53,7 +56,7 @@ struct Pool {
 }
 
 impl Pool {
-    fn gather(draft: &Draft) -> Self {
+    fn gather(draft: &mut Draft) -> Self {
         let timeline = draft.timeline;
         let first_work = draft.phases.of(Phase::Backward).chain(draft.phases.of(Phase::Forward)).next();
         let alive = timeline.alive_at(first_work.map_or(timeline.end, |span| span.start));
@@ -69,6 +72,17 @@ impl Pool {
             );
             is_weak && stays(id)
         });
+        // Without stacks, set-up is a guess that says no more than that a block is long-lived.
+        if !draft.evidence.has_stacks {
+            let built: Vec<_> = open
+                .iter()
+                .copied()
+                .filter(|&id| {
+                    draft.reason(id) == Reason::BuiltInSetup && timeline[id].stack == StackId::EMPTY
+                })
+                .collect();
+            draft.set_all(built, Reason::Unknown);
+        }
         // An optimizer that replaces tensors replaces a parameter after its state.
         open.sort_by_key(|&id| (timeline[id].born, Reverse(timeline[id].released)));
         Self { open, settled }
@@ -92,6 +106,22 @@ impl Pool {
         taken
     }
 
+    /// A few blocks of a workspace's size are workspaces, unless `zero_grad` frees gradients as large.
+    fn take_workspaces(&mut self, draft: &mut Draft) {
+        let residents = draft.sizes(self.residents(draft));
+        for size in CUBLAS_WORKSPACE_BYTES {
+            let is_gradient = |id| {
+                draft.size(id) == size
+                    && !draft.timeline[id].survives()
+                    && draft.category(id) == Category::Gradients
+            };
+            let count = residents.count_of(size);
+            if (1..=MOST_WORKSPACES).contains(&count) && !draft.timeline.ids().any(is_gradient) {
+                self.take(draft, std::iter::repeat_n(size, count).collect(), Reason::SizeOfWorkspace);
+            }
+        }
+    }
+
     /// A line that makes parameters makes no state: its other blocks are frozen layers or a second model.
     fn take_parameters(&mut self, draft: &mut Draft, sizes: Sizes, reason: Reason) {
         let site = |id: AllocationId| draft.evidence.site(&draft.timeline[id]);
@@ -110,40 +140,40 @@ impl Pool {
     }
 
     fn take_state(&mut self, draft: &mut Draft, trained: &Trained) {
-        let at_end = draft.timeline.alive_at(draft.timeline.end).into_iter();
-        let is_new_state = |&id: &AllocationId| draft.category(id) == Category::OptimizerState;
-        let replaces = self.open.iter().any(|&id| draft.release_phase(id) == Some(Phase::Optimizer));
+        let replaced =
+            self.open.iter().copied().filter(|&id| draft.release_phase(id) == Some(Phase::Optimizer));
+        let new_state =
+            draft.sizes(draft.survivors(Category::OptimizerState)).without(&draft.sizes(replaced));
         // State that has a stack leaves none to look for, unless it only replaces older state.
-        if !replaces && draft.sizes(at_end.filter(is_new_state)).bytes() > trained.sizes.bytes() / 4 {
+        if new_state.bytes() > trained.sizes.bytes() / 4 {
             return;
         }
+        let before = self.open.len();
         for (times, divisor) in STATE_WIDTHS {
             let set = trained.sizes.map(|size, count| (size * times / divisor, count));
-            let most = if times > 1 { MOST_WIDER_STATES } else { draft.evidence.states_per_parameter() };
+            let most = if times > 1 { MOST_WIDER_STATES } else { draft.evidence.most_states() };
             for _ in 0..most {
                 if set.share_in(&draft.sizes(self.open.iter().copied())) > WHOLE_SET {
                     self.take(draft, set.clone(), Reason::CopyOfParameters);
                 }
             }
         }
+        // cuDNN's recurrent layers keep their weights in one block, and their state in several.
+        if self.open.len() == before
+            && let Some(updates) = draft.sizes_in_longest(Phase::Optimizer)
+        {
+            let residents = draft.sizes(self.residents(draft));
+            self.take(draft, residents.common_with(&updates), Reason::SizeOfUpdate);
+        }
     }
 
     fn take_remainder(mut self, draft: &mut Draft, trained: &Trained) {
         self.open = self.residents(draft);
-        for size in CUBLAS_WORKSPACE_BYTES {
-            let count = draft.sizes(self.open.iter().copied()).count_of(size);
-            if count <= 2 * CUBLAS_WORKSPACES {
-                self.take(draft, std::iter::repeat_n(size, count).collect(), Reason::SizeOfWorkspace);
-            }
-        }
         self.take_leaked(draft);
         if draft.evidence.readings.uses_ddp {
             self.take_buckets(draft, &trained.sizes);
         }
-        if !draft.evidence.has_seen_forward()
-            && !draft.phases.has(Phase::Forward)
-            && trained.sizes.count() == 0
-        {
+        if !draft.has_forward() && trained.sizes.count() == 0 {
             return;
         }
         let left = draft.sizes(self.open.iter().copied());
@@ -172,7 +202,8 @@ impl Pool {
             .collect();
         self.open.retain(|&id| {
             let found = leaked.binary_search_by_key(&draft.size(id), |&(size, _)| size);
-            found.inspect(|&index| draft.set(id, Reason::Twin(leaked[index].1))).is_err()
+            let found = found.ok().filter(|_| draft.timeline[id].is_older_than_trace());
+            found.inspect(|&index| draft.set(id, Reason::Twin(leaked[index].1))).is_none()
         });
     }
 
@@ -186,25 +217,6 @@ impl Pool {
             largest_first.into_iter().map(|id| draft.size(id)).filter(|&size| fits(size)).collect();
         if buckets.bytes() as f64 > WHOLE_SET * trained.bytes() as f64 {
             self.take(draft, buckets, Reason::SizeOfBuckets);
-        }
-    }
-}
-
-/// What outlives a backward is a gradient for sure if a parameter has its size. Where the trace ends
-/// inside backward, or stacks do not mark its end, nothing else is.
-fn confirm_gradients(draft: &mut Draft, lasting: &Sizes) {
-    for span in draft.phases.of(Phase::Backward) {
-        let needs_match =
-            lasting.count() > 0 && (span.end == draft.timeline.end || !draft.evidence.has_stacks);
-        for id in draft.born_in(span) {
-            if draft.reason(id) != Reason::OutlivesBackward {
-                continue;
-            }
-            if lasting.contains(draft.size(id)) {
-                draft.set(id, Reason::MatchesParameter);
-            } else if needs_match && draft.evidence.birth(&draft.timeline[id]).holds.is_none() {
-                draft.set(id, Reason::WithinBackward);
-            }
         }
     }
 }

@@ -42,6 +42,10 @@ impl Sizes {
         sizes
     }
 
+    pub fn divided_by(&self, copies: usize) -> Self {
+        self.map(|size, count| (size, count / copies))
+    }
+
     pub fn common_with(&self, other: &Self) -> Self {
         self.map(|size, count| (size, count.min(other.count_of(size))))
     }

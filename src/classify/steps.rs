@@ -1,13 +1,20 @@
 //! Joins spans into steps: one per update of the weights or, without backward, one per forward.
 
 use super::Phases;
-use crate::model::{Phase, PhaseSpan, Step};
+use super::draft::Draft;
+use crate::model::{Category, Phase, PhaseSpan, Step};
 
-/// `makes_gradients` tells a backward that begins a step from one that adds to an earlier one.
-pub(super) fn find(phases: &Phases, makes_gradients: impl Fn(PhaseSpan) -> bool) -> Vec<Step> {
+pub(super) fn find(draft: &Draft) -> Vec<Step> {
+    let phases = draft.phases;
     let spans = &phases.spans;
     let mut firsts = if phases.has(Phase::Backward) {
-        training_forwards(phases, makes_gradients)
+        let gradient_bytes = |span| {
+            let gradients = draft.born_in(span).filter(|&id| draft.category(id) == Category::Gradients);
+            gradients.map(|id| draft.size(id)).sum::<u64>()
+        };
+        let most =
+            phases.of(Phase::Backward).take(super::PASSES_EXAMINED).map(gradient_bytes).max().unwrap_or(0);
+        training_forwards(phases, |span| gradient_bytes(span) > most / 2)
     } else {
         (0..spans.len()).filter(|&index| spans[index].phase == Phase::Forward).collect()
     };
@@ -29,15 +36,17 @@ pub(super) fn find(phases: &Phases, makes_gradients: impl Fn(PhaseSpan) -> bool)
 }
 
 /// The index of the forward that begins each step. Forwards without a backward, as in validation,
-/// stay with the step before them.
+/// stay with the step before them. `makes_gradients` tells a backward that begins a step from one that
+/// adds to an earlier one.
 fn training_forwards(phases: &Phases, makes_gradients: impl Fn(PhaseSpan) -> bool) -> Vec<usize> {
     let is_update = |span: &PhaseSpan| matches!(span.phase, Phase::Optimizer | Phase::ZeroGrad);
     let first_backward = phases.spans.iter().position(|span| span.phase == Phase::Backward).unwrap_or(0);
     let never_updates = !phases.spans[first_backward..].iter().any(is_update);
     let (mut firsts, mut forward, mut updated) = (Vec::new(), None, true);
+    let mut validates = false;
     for (index, span) in phases.spans.iter().enumerate() {
         match span.phase {
-            Phase::Forward => forward = Some(index),
+            Phase::Forward => validates |= forward.replace(index).is_some(),
             Phase::Backward => {
                 let begins = |_: &usize| updated || never_updates || makes_gradients(*span);
                 firsts.extend(forward.take().filter(begins));
@@ -47,7 +56,7 @@ fn training_forwards(phases: &Phases, makes_gradients: impl Fn(PhaseSpan) -> boo
         }
     }
     // A run that ran out of memory, or was dumped early, ends in the forward of a new step.
-    let is_cut_short = |&index: &usize| updated && index + 1 == phases.spans.len();
+    let is_cut_short = |&index: &usize| updated && !validates && index + 1 == phases.spans.len();
     firsts.extend(forward.filter(is_cut_short));
     firsts
 }

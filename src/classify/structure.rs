@@ -4,47 +4,84 @@ use std::collections::BTreeMap;
 
 use foldhash::HashSet;
 
-use super::Phases;
+use super::draft::Draft;
 use super::nests::{self, Nest};
+use super::{LARGEST_SCALAR_BYTES, Phases, Reason};
 use crate::model::{AllocationId, Id, Moment, Phase};
 use crate::timeline::Timeline;
 
 /// The shallowest nest that a small model's backward leaves.
 const FEWEST_LAYERS: u32 = 3;
+/// Deeper than the nests that calls within calls leave in a forward alone.
+const DEEP_LAYERS: usize = 10;
 /// Nests this many times shallower than the deepest are the inner workings of one operator.
 const DEPTH_RANGE: usize = 4;
 /// The innermost blocks of a nest may be the loss's scratch, from forward or backward.
 const UNSURE_DEPTH: usize = 2;
-/// The loss is one number.
-const LARGEST_SCALAR_BYTES: u64 = 8;
+
 /// Backward's last operators free the gradients handed to them within this many allocations.
 const TAIL_ALLOCATIONS: usize = 8;
+
+/// A block that outlasts this many allocations in backward is being kept for later.
+const PILED_ALLOCATIONS: usize = 12;
+/// Backward recomputes if more than this share of its blocks are kept so.
+const PILED_SHARE: f64 = 0.15;
 
 pub(super) fn phases(timeline: &Timeline) -> Phases {
     if !timeline.has_history() {
         return Phases::default();
     }
-    let setup_end = setup_end(timeline);
-    let weights = timeline.alive_at(setup_end).into_iter().map(|id| timeline[id].size_bytes);
-    let shape = Shape { timeline, weight_sizes: weights.collect() };
-    let passes = shape.passes();
+    let nests = nests::find(timeline, FEWEST_LAYERS);
+    let deepest = nests.first().map_or(0, Vec::len);
+    let nests = &nests[..nests.partition_point(|nest| nest.len() * DEPTH_RANGE >= deepest)];
+    let passes = Shape { timeline, weight_sizes: weight_sizes(timeline, nests) }.passes(nests);
     let mut starts = vec![(Moment::START, Phase::Setup)];
-    if passes.is_empty() {
-        starts.push((setup_end, Phase::Forward));
-    } else {
-        starts.push((
-            setup_end.min(passes.values().map(|pass| pass.start).min().unwrap_or(setup_end)),
-            Phase::User,
-        ));
-    }
+    let mut in_order = passes.values();
+    starts.push(match (in_order.next(), in_order.next()) {
+        (Some(first), Some(second)) => {
+            let built =
+                timeline.born_between(Moment::START, first.start).rfind(|&id| timeline[id].died > second.end);
+            (built.map_or(Moment::START, |id| timeline[id].born), Phase::User)
+        }
+        (Some(only), None) => (end_of_first_survivors(timeline).min(only.start), Phase::User),
+        (None, _) => (end_of_first_survivors(timeline), Phase::Forward),
+    });
     for pass in passes.values() {
         starts.extend([(pass.start, Phase::Forward), (pass.turn, Phase::Backward), (pass.end, Phase::User)]);
     }
     Phases::from_starts(starts, timeline.end)
 }
 
+/// Weights are alive before the first nest begins, and after it ends.
+fn weight_sizes(timeline: &Timeline, nests: &[Nest]) -> HashSet<u64> {
+    let outermost = nests.iter().filter_map(|nest| nest.last()).map(|&id| &timeline[id]);
+    let Some(first) = outermost.min_by_key(|block| block.born) else { return HashSet::default() };
+    let lasting = timeline.alive_at(first.born).into_iter().filter(|&id| timeline[id].died > first.died);
+    lasting.map(|id| timeline[id].size_bytes).filter(|&size| size > LARGEST_SCALAR_BYTES).collect()
+}
+
+/// Checkpointing makes backward pile up blocks as forward does. Ordinary gradients of activations
+/// are handed on and freed within a few operators, but for the odd one of a residual connection.
+pub(super) fn find_recomputation(draft: &mut Draft) {
+    if draft.evidence.has_stacks {
+        return;
+    }
+    let timeline = draft.timeline;
+    for span in draft.phases.of(Phase::Backward) {
+        let temporaries = draft.born_in(span).filter(|&id| draft.reason(id) == Reason::WithinBackward);
+        let is_piled = |&id: &AllocationId| {
+            let later = timeline.allocations.get(id.index() + PILED_ALLOCATIONS);
+            later.is_some_and(|later| later.born < timeline[id].died)
+        };
+        let piled: Vec<_> = temporaries.clone().filter(is_piled).collect();
+        if piled.len() as f64 > PILED_SHARE * temporaries.count() as f64 {
+            draft.set_all(piled, Reason::PiledUpInBackward);
+        }
+    }
+}
+
 /// A model is built by a run of allocations that mostly stay for good.
-fn setup_end(timeline: &Timeline) -> Moment {
+fn end_of_first_survivors(timeline: &Timeline) -> Moment {
     let (mut balance, mut best) = (0, (0, Moment::START));
     for id in timeline.born_between(Moment::START, timeline.end) {
         balance += if timeline[id].survives() { 1 } else { -1 };
@@ -72,11 +109,9 @@ struct Shape<'a> {
 
 impl Shape<'_> {
     /// By their turn.
-    fn passes(&self) -> BTreeMap<Moment, Pass> {
-        let nests = nests::find(self.timeline, FEWEST_LAYERS);
-        let deepest = nests.first().map_or(0, Vec::len);
+    fn passes(&self, nests: &[Nest]) -> BTreeMap<Moment, Pass> {
         let mut passes: BTreeMap<Moment, Pass> = BTreeMap::new();
-        for nest in nests.iter().take_while(|nest| nest.len() * DEPTH_RANGE >= deepest) {
+        for nest in nests {
             let core = self.timeline[nest[0]].born;
             let before = passes.range(..core).next_back().map_or(Moment::START, |(_, pass)| pass.end);
             let after = passes.range(core..).next().map_or(self.timeline.end, |(_, pass)| pass.start);
@@ -95,7 +130,7 @@ impl Shape<'_> {
         let within = nest.partition_point(|&id| timeline[id].born > before && timeline[id].died <= after);
         let saved = self.without_outer_loop(&nest[..within]);
         let (&inner, &outer) = (saved.get(UNSURE_DEPTH)?, saved.last()?);
-        let seeded = self.seed(inner, saved[saved.len() / 2], after);
+        let seeded = self.seed(inner, saved[saved.len() * 3 / 4], before, after);
         let (turn, end) = seeded.unwrap_or_else(|| {
             let turn = self.turn_within(inner);
             (turn, self.end_after(turn, timeline[outer].died).min(after))
@@ -106,7 +141,9 @@ impl Shape<'_> {
         let start = timeline[timeline.born_between(before, turn).find(is_saved)?].born.previous();
         let gradients = timeline.born_between(turn, end).filter(|&id| self.is_weight_sized(id));
         let gradient_sizes: HashSet<_> = gradients.map(|id| timeline[id].size_bytes).collect();
-        (gradient_sizes.len() > 1).then_some(Pass { start, turn, end })
+        // Sharded weights do not show the sizes of their gradients.
+        let is_deep = seeded.is_some() && saved.len() >= DEEP_LAYERS;
+        (gradient_sizes.len() > 1 || is_deep).then_some(Pass { start, turn, end })
     }
 
     /// A batch encloses its whole step. Such blocks die after an update, which touches many weights at once.
@@ -125,13 +162,17 @@ impl Shape<'_> {
     }
 
     /// On a GPU, `backward()` holds the scalar gradient of the loss from its first event to its last.
-    fn seed(&self, inner: AllocationId, middle: AllocationId, after: Moment) -> Option<(Moment, Moment)> {
+    fn seed(
+        &self,
+        inner: AllocationId,
+        outer: AllocationId,
+        before: Moment,
+        after: Moment,
+    ) -> Option<(Moment, Moment)> {
         let timeline = self.timeline;
-        let scalars =
-            timeline.born_between(timeline[inner].born, timeline[inner].died).map(|id| &timeline[id]);
-        let seed = scalars
+        let seed = (timeline.born_between(before, timeline[inner].died).map(|id| &timeline[id]))
             .filter(|block| block.size_bytes <= LARGEST_SCALAR_BYTES)
-            .rfind(|block| block.died > timeline[middle].died && block.died <= after)?;
+            .rfind(|block| block.died > timeline[outer].died && block.died <= after)?;
         Some((seed.born.previous(), seed.died))
     }
 

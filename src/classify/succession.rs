@@ -5,7 +5,7 @@ use foldhash::HashMap;
 
 use super::Reason;
 use super::draft::Draft;
-use crate::model::{AllocationId, Category, Moment, Phase};
+use crate::model::{AllocationId, Category, Moment, Phase, StackId};
 
 /// Keys and values.
 const FEWEST_CACHE_BLOCKS: usize = 2;
@@ -45,6 +45,7 @@ pub(super) fn find_growing_caches(draft: &mut Draft) {
     if draft.phases.has(Phase::Backward) {
         return;
     }
+    grown_block_by_block(draft);
     let timeline = draft.timeline;
     let mut previous = equal_sets(draft, draft.old(), Moment::START);
     for span in draft.phases.of(Phase::Forward) {
@@ -69,6 +70,27 @@ pub(super) fn find_growing_caches(draft: &mut Draft) {
             }
         }
         previous = current;
+    }
+}
+
+/// Needs no phases: each block is freed right after a larger one is allocated, twice by the same amount.
+fn grown_block_by_block(draft: &mut Draft) {
+    let timeline = draft.timeline;
+    let successor = |id: AllocationId| {
+        let released = Some(timeline[id].released).filter(|_| !timeline[id].survives())?;
+        let next = timeline.born_between(timeline[id].born, released).next_back()?;
+        let growth = timeline[next].size_bytes.checked_sub(timeline[id].size_bytes)?;
+        (growth > 0 && growth < timeline[id].size_bytes).then_some((next, growth))
+    };
+    for first in timeline.ids() {
+        if let Some((second, growth)) = successor(first)
+            && let Some((third, _)) = successor(second).filter(|&(_, next_growth)| next_growth == growth)
+        {
+            // Stacks, where there are any, tell a cache from the generated tokens, which grow alike.
+            let unnamed =
+                [first, second, third].into_iter().filter(|&id| timeline[id].stack == StackId::EMPTY);
+            draft.set_all(unnamed, Reason::GrowsEveryStep);
+        }
     }
 }
 

@@ -2,10 +2,8 @@
 
 use super::draft::Draft;
 use super::sizes::Sizes;
-use crate::model::{Category, Phase, PhaseSpan};
+use crate::model::{Category, Phase};
 
-/// Parameters, gradients and up to three tensors of state.
-const MOST_COPIES: usize = 5;
 /// Equal sets must account for this share of the bytes; buffers and workspaces make up the rest.
 const COPIED_BYTES: f64 = 0.9;
 /// And for this share of the distinct sizes, since a few large sizes can recur by chance.
@@ -24,18 +22,17 @@ pub(super) struct Trained {
 
 /// `lasting` has every long-lived block that is or may be a parameter; `residents`, those without a stack.
 pub(super) fn find(draft: &Draft, lasting: &Sizes, residents: &Sizes) -> Trained {
-    let witnessed = |sizes: Sizes| {
-        (sizes.share_in(lasting) > 0.5).then_some(Trained {
-            sizes,
-            is_witnessed: true,
-            has_resident_gradients: false,
-        })
-    };
-    let backward = draft.phases.of(Phase::Backward).max_by_key(|span| span.end.0 - span.start.0);
-    witnessed(gradients(draft))
-        .or_else(|| from_state(draft, lasting, backward))
-        .or_else(|| from_repetition(draft, residents, backward))
-        .unwrap_or_default()
+    let gradients = gradients(draft);
+    let matched = gradients.common_with(lasting);
+    // By number, since the gradient of an input can outweigh all those of LoRA's adapters.
+    if 2 * matched.count() > gradients.count() {
+        return Trained { sizes: matched, is_witnessed: true, has_resident_gradients: false };
+    }
+    let mut trained = from_state(draft, lasting)
+        .or_else(|| from_repetition(draft, residents, &gradients))
+        .unwrap_or_default();
+    trained.has_resident_gradients &= 2 * gradients.bytes() < trained.sizes.bytes();
+    trained
 }
 
 /// The fullest set of gradients that is alive at once: at the start, or after a backward.
@@ -52,15 +49,13 @@ fn gradients(draft: &Draft) -> Sizes {
     sets.into_iter().max_by_key(Sizes::bytes).unwrap_or_default()
 }
 
-fn from_state(draft: &Draft, lasting: &Sizes, backward: Option<PhaseSpan>) -> Option<Trained> {
-    let at_end = draft.timeline.alive_at(draft.timeline.end).into_iter();
-    let state = draft.sizes(at_end.filter(|&id| draft.category(id) == Category::OptimizerState));
-    let most = draft.evidence.states_per_parameter();
+fn from_state(draft: &Draft, lasting: &Sizes) -> Option<Trained> {
+    let state = draft.sizes(draft.survivors(Category::OptimizerState));
+    let most = draft.evidence.most_states();
     let copies = (1..=most).rev().find(|&copies| repeats(&state, copies))?;
-    let sizes = state.map(|size, count| (size, count / copies)).common_with(lasting);
-    // Without a backward, a second set beside state that has stacks can only be gradients.
-    let has_resident_gradients =
-        backward.is_some() || sizes.share_in(&lasting.without(&sizes)) > COPIED_BYTES;
+    let sizes = state.divided_by(copies).common_with(lasting);
+    // A second set beside state that has stacks can only be gradients.
+    let has_resident_gradients = sizes.share_in(&lasting.without(&sizes)) > COPIED_BYTES;
     (sizes.bytes() * copies as u64 > state.bytes() / 2).then_some(Trained {
         sizes,
         is_witnessed: true,
@@ -68,29 +63,39 @@ fn from_state(draft: &Draft, lasting: &Sizes, backward: Option<PhaseSpan>) -> Op
     })
 }
 
-/// Gradients that are never set to `None` show only as blocks that backward allocates and frees at once.
-fn from_repetition(draft: &Draft, residents: &Sizes, backward: Option<PhaseSpan>) -> Option<Trained> {
-    let copied = |sizes: &Sizes, copies: usize| sizes.map(|size, count| (size, count / copies));
-    let Some(backward) = backward else {
-        // Two sets may as well be two models, or a model whose layers come in pairs.
-        let copies = (3..=4).rev().find(|&copies| repeats(residents, copies))?;
-        let is_plausible = residents.distinct() >= FEWEST_SIZES && !draft.evidence.has_seen_forward();
-        let sizes = copied(residents, copies);
-        return is_plausible.then_some(Trained {
-            sizes,
-            is_witnessed: false,
-            has_resident_gradients: copies == 4,
-        });
+/// Gradients that are sharded, or never set to `None`, do not show the sizes. But the optimizer and
+/// backward still allocate blocks of those sizes, and the residents repeat them.
+fn from_repetition(draft: &Draft, residents: &Sizes, gradients: &Sizes) -> Option<Trained> {
+    let Some(in_backward) = draft.sizes_in_longest(Phase::Backward) else {
+        return from_repetition_alone(draft, residents);
     };
-    let computed = draft.sizes(draft.born_in(backward));
-    let candidates = residents.map(|size, count| (size, if computed.contains(size) { count } else { 0 }));
-    let mut counts = (2..=MOST_COPIES).filter(|&copies| repeats(&candidates, copies));
-    let copies = if draft.evidence.has_optimizer(draft.phases) {
-        counts.next_back()
+    let evidence = draft.evidence;
+    let among = |computed: &Sizes| {
+        residents.map(|size, count| (size, if computed.contains(size) { count } else { 0 }))
+    };
+    let in_optimizer = draft.sizes_in_longest(Phase::Optimizer).map(|computed| among(&computed));
+    let candidates =
+        in_optimizer.filter(|sizes| sizes.distinct() >= FEWEST_SIZES).unwrap_or_else(|| among(&in_backward));
+    let mut counts = (2..=2 + evidence.most_states()).filter(|&copies| repeats(&candidates, copies));
+    let has_own_gradients = |copies| 2 * gradients.bytes() * copies as u64 > candidates.bytes();
+    let copies = if evidence.has_optimizer(draft.phases) {
+        counts.rfind(|&copies| !has_own_gradients(copies) || copies <= 1 + evidence.most_states())
     } else {
-        counts.find(|&copies| copied(&candidates, copies).share_in(&computed) > COPIED_BYTES)
+        counts.find(|&copies| candidates.divided_by(copies).share_in(&in_backward) > COPIED_BYTES)
     }?;
-    Some(Trained { sizes: copied(&candidates, copies), is_witnessed: true, has_resident_gradients: true })
+    // Three sets under Adam leave none for gradients, which then live in buckets or for a moment only.
+    let has_resident_gradients = !(copies == 3 && evidence.named_states() == Some(2));
+    Some(Trained { sizes: candidates.divided_by(copies), is_witnessed: true, has_resident_gradients })
+}
+
+/// Three sets are parameters and Adam's state, and a fourth is gradients. Two may as well be a model
+/// whose layers come in pairs.
+fn from_repetition_alone(draft: &Draft, residents: &Sizes) -> Option<Trained> {
+    let layers = residents.map(|size, count| (size, if count > 2 { count } else { 0 }));
+    let copies = [4, 3].into_iter().find(|&copies| repeats(&layers, copies))?;
+    let is_plausible = layers.distinct() >= FEWEST_SIZES && !draft.has_forward();
+    let sizes = layers.divided_by(copies);
+    is_plausible.then_some(Trained { sizes, is_witnessed: false, has_resident_gradients: copies == 4 })
 }
 
 /// Whether the sizes are, but for a few, some number of equal sets.

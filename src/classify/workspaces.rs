@@ -1,11 +1,14 @@
 //! Finds library workspaces where there are no C++ frames to name them.
 
+use foldhash::HashSet;
+
 use super::Reason;
 use super::draft::Draft;
 use super::frameworks::CUBLAS_WORKSPACE_BYTES;
 use crate::model::{AllocationId, Category, Phase, PhaseSpan};
 
-pub(super) fn classify(draft: &mut Draft) {
+pub(super) fn in_trace(draft: &mut Draft) {
+    convolution_scratch(draft);
     for phase in [Phase::Forward, Phase::Backward] {
         let mut spans = draft.phases.of(phase);
         let Some(first) = spans.next() else { continue };
@@ -32,4 +35,42 @@ fn cublas(draft: &Draft, first: PhaseSpan, size: u64, is_repeated: bool) -> Opti
     let is_alone = candidates.len() == gradients + 1;
     let is_unnamed = !draft.evidence.birth(&timeline[workspace]).has_operator;
     (is_alone && is_unnamed && (is_repeated || (is_early && !was_running))).then_some(workspace)
+}
+
+/// After a wrap, a workspace still has the stack of its matrix product, and has outlived its whole pass.
+pub(super) fn before_trace(draft: &mut Draft) {
+    let timeline = draft.timeline;
+    for reason in [Reason::InForward, Reason::OutlivesBackward] {
+        for size in CUBLAS_WORKSPACE_BYTES {
+            let mut alike = draft.old();
+            alike.retain(|&id| {
+                draft.size(id) == size && draft.reason(id) == reason && timeline[id].survives()
+            });
+            if let [only] = alike[..]
+                && !draft.evidence.birth(&timeline[only]).has_operator
+            {
+                draft.set(only, Reason::SizeOfWorkspace);
+            }
+        }
+    }
+}
+
+/// cuDNN takes its workspace last and returns it first. Its size is its own, whereas a temporary
+/// tensor has the shape of some activation or weight.
+fn convolution_scratch(draft: &mut Draft) {
+    if !draft.evidence.readings.has_convolutions || draft.evidence.readings.has_operators {
+        return;
+    }
+    let timeline = draft.timeline;
+    let is_fleeting = |id: AllocationId| {
+        timeline[id].released == timeline[id].born.next() && !timeline[id].is_older_than_trace()
+    };
+    let tensor_sizes: HashSet<_> =
+        timeline.ids().filter(|&id| !is_fleeting(id)).map(|id| draft.size(id)).collect();
+    for id in timeline.ids().filter(|&id| is_fleeting(id) && !tensor_sizes.contains(&timeline[id].size_bytes))
+    {
+        if draft.evidence.birth(&timeline[id]).is_convolution || draft.reason(id) == Reason::WithinBackward {
+            draft.set(id, Reason::ConvolutionScratch);
+        }
+    }
 }

@@ -1,0 +1,42 @@
+//! Second thoughts on gradients, once the parameters are known.
+
+use super::Reason;
+use super::draft::Draft;
+use super::sizes::Sizes;
+use crate::model::{Category, Phase};
+
+/// What outlives a backward is a gradient for sure if a parameter has its size. Where the trace ends
+/// inside backward, or no stacks mark its end, nothing else is.
+pub(super) fn confirm(draft: &mut Draft, lasting: &Sizes) {
+    let has_stacks = draft.evidence.has_stacks;
+    for span in draft.phases.of(Phase::Backward) {
+        let needs_match = lasting.count() > 0 && (span.end == draft.timeline.end || !has_stacks);
+
+        let kept: Vec<_> =
+            draft.born_in(span).filter(|&id| draft.reason(id) == Reason::OutlivesBackward).collect();
+        let mut unmatched = draft.sizes(kept.iter().copied()).common_with(lasting);
+        for id in kept {
+            let allocation = &draft.timeline[id];
+            if unmatched.take(allocation.size_bytes) {
+                draft.set(id, Reason::MatchesParameter);
+            } else if !has_stacks && allocation.survives() && lasting.contains(allocation.size_bytes) {
+                draft.set(id, Reason::CopyOfParameters);
+            } else if needs_match && draft.evidence.birth(allocation).holds.is_none() {
+                draft.set(id, Reason::WithinBackward);
+            }
+        }
+    }
+}
+
+/// With `gradient_as_bucket_view`, `p.grad` points into DDP's buckets and backward leaves nothing else.
+pub(super) fn find_bucket_views(draft: &mut Draft) {
+    let mut finished = draft.phases.of(Phase::Backward).filter(|span| span.end < draft.timeline.end);
+    let Some(backward) = finished.next_back().filter(|_| draft.evidence.readings.uses_ddp) else { return };
+    let is_bucket = |id| matches!(draft.reason(id), Reason::Buckets | Reason::SizeOfBuckets);
+    let alive = draft.timeline.alive_at(backward.end).into_iter();
+    let gradients = draft.sizes(alive.clone().filter(|&id| draft.category(id) == Category::Gradients));
+    if 2 * gradients.bytes() < draft.sizes(alive.filter(|&id| is_bucket(id))).bytes() {
+        let buckets: Vec<_> = draft.timeline.ids().filter(|&id| is_bucket(id)).collect();
+        draft.set_all(buckets, Reason::BucketView);
+    }
+}
