@@ -12,7 +12,7 @@ mod placement;
 
 pub use filter::{Filter, Matcher};
 pub use flame::{Flame, FlameNode};
-pub use forward::{Call, Forward};
+pub use forward::Forward;
 pub use groups::{Depth, Group, Grouping};
 pub use listing::{SortKey, sort};
 pub use placement::{Placement, PrivatePools};

@@ -7,6 +7,8 @@ mod bands;
 mod blocks;
 mod scale;
 mod spans;
+#[cfg(test)]
+mod tests;
 
 use std::ops::RangeInclusive;
 

@@ -9,13 +9,15 @@ mod stack;
 mod state;
 mod steps;
 mod tables;
+#[cfg(test)]
+mod tests;
 
 use serde::Serialize;
 
-pub use allocations::{Allocations, AllocationsOptions};
+pub use allocations::Allocations;
 pub use block::{Detail, Pointer};
 pub use facts::Facts;
-pub use flame::{FlameGraph, FlameOptions};
+pub use flame::FlameGraph;
 pub use range::Range;
 pub use state::{Row, State};
 pub use steps::Steps;

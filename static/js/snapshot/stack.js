@@ -25,12 +25,10 @@ export function stackView(frames) {
 /** @param {Frame[]} frames */
 function fold(frames) {
   const kind = frames[0].is_python ? "library frame" : "C++ frame";
-  return h(
-    "details",
-    { class: "fold" },
-    h("summary", {}, plural(frames.length, kind)),
-    frames.map(frameView),
-  );
+  const details = h("details", { class: "fold" }, h("summary", {}, plural(frames.length, kind)));
+  // A line's stacks have thousands of frames between them, and few are ever unfolded.
+  details.addEventListener("toggle", () => details.append(...frames.map(frameView)), { once: true });
+  return details;
 }
 
 /** @param {Frame} frame */
