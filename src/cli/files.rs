@@ -80,13 +80,17 @@ pub fn progress_bar(verb: &'static str, files: &[NamedFile]) -> ProgressBar {
 }
 
 impl NamedFile {
-    pub fn chunks(&self, bar: &ProgressBar) -> io::Result<impl Stream<Item = io::Result<Bytes>> + use<>> {
-        let reader: Box<dyn Read + Send> = if self.path == Path::new("-") {
-            Box::new(io::stdin())
+    /// Reading moves the bar.
+    pub fn open(&self, bar: &ProgressBar) -> io::Result<Box<dyn Read + Send>> {
+        Ok(if self.path == Path::new("-") {
+            Box::new(bar.wrap_read(io::stdin()))
         } else {
-            Box::new(File::open(&self.path)?)
-        };
-        Ok(stream::try_unfold(bar.wrap_read(reader), |mut reader| async {
+            Box::new(bar.wrap_read(File::open(&self.path)?))
+        })
+    }
+
+    pub fn chunks(&self, bar: &ProgressBar) -> io::Result<impl Stream<Item = io::Result<Bytes>> + use<>> {
+        Ok(stream::try_unfold(self.open(bar)?, |mut reader| async {
             let read_chunk = move || {
                 let mut chunk = Vec::with_capacity(CHUNK_BYTES);
                 let count = reader.by_ref().take(CHUNK_BYTES as u64).read_to_end(&mut chunk)?;

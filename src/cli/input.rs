@@ -10,7 +10,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use super::Failure;
 use crate::analysis::{Analysis, DeviceView};
 use crate::classify::Rules;
-use crate::import::Limits;
+use crate::import::{ImportError, Limits};
 use crate::model::{DeviceId, MIB};
 
 /// Smaller files are read before a progress bar could be seen.
@@ -55,9 +55,14 @@ impl AnalysisOptions {
 
     /// `-` is standard input.
     pub fn analyse(&self, path: &Path) -> Result<Analysis, Failure> {
+        self.read(path)?.map_err(|error| Failure::about(path.display(), error))
+    }
+
+    /// The inner error is about the file's content.
+    pub fn read(&self, path: &Path) -> Result<Result<Analysis, ImportError>, Failure> {
         let rules = self.rules()?;
         let input = open(path).map_err(|error| Failure::about(path.display(), error))?;
-        Analysis::read(input, &self.limits(), &rules).map_err(|error| Failure::about(path.display(), error))
+        Ok(Analysis::read(input, &self.limits(), &rules))
     }
 }
 

@@ -34,7 +34,9 @@ pub fn run(args: Args) -> Result<(), Failure> {
             eprintln!("vramscope: {}", printable(&format!("{}: {}", file.name, file.message)));
         }
         eprintln!("Delete token: {}\nServing until Ctrl-C.", receipt.delete_token.reveal());
-        let link = args.server.base_url(&listener)? + &receipt.upload.first_view();
+        // Without `/peak`, a snapshot opens where it ran out of memory.
+        let view = if receipt.upload.is_run() || receipt.upload.summary.ooms > 0 { "" } else { "/peak" };
+        let link = args.server.base_url(&listener)? + &receipt.upload.route() + view;
         if !args.no_browser {
             // A machine without a browser still prints the link.
             ::open::that_detached(&link).ok();

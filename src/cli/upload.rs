@@ -152,6 +152,7 @@ async fn created(response: Response) -> Result<Created, String> {
         (StatusCode::UNAUTHORIZED, _) => {
             Err("the server needs its token: set --token or VRAMSCOPE_TOKEN.".to_owned())
         }
+        (StatusCode::NOT_FOUND, _) => Err(not_ours()),
         (_, Some(message)) => Err(message.to_owned()),
         _ => serde_json::from_value(body).map_err(|_| not_ours()),
     }

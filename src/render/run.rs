@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::Align::{Left, Right};
-use super::{Document, Markup, PeakSummary, Table};
+use super::{Document, Markup, PeakSummary, Report, Table};
 use crate::insight::ranks::{Spread, rank_in_name};
 use crate::model::{Bytes, Percent};
 
@@ -38,6 +38,9 @@ pub struct RankReport {
     pub stands_out: bool,
     #[serde(flatten)]
     pub peak: PeakSummary,
+    /// The file's whole report, at the command line.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub report: Option<Report>,
 }
 
 /// A file of a run that could not be read.
@@ -50,7 +53,7 @@ pub struct Rejected {
 impl RankReport {
     pub fn new(name: String, id: Option<String>, peak: PeakSummary) -> Self {
         let rank = rank_in_name(&name).map_or(peak.device.into(), i64::from);
-        Self { rank, label: name.clone(), name, id, stands_out: false, peak }
+        Self { rank, label: name.clone(), name, id, stands_out: false, peak, report: None }
     }
 
     /// `12% above the median`, if it stands out.
@@ -87,6 +90,7 @@ impl RunReport {
         &self.ranks[self.worst]
     }
 
+    /// The ranks, then the worst one in full.
     pub fn summary(&self, markup: Markup) -> String {
         let mut table =
             Table::new([("Rank", Right), ("File", Left), ("Peak", Right), ("Reserved", Right), ("", Left)]);
@@ -105,7 +109,9 @@ impl RunReport {
         document.paragraph(&self.headline);
         document.table(&table);
         document.list(self.rejected.iter().map(|file| format!("Not read: {}: {}", file.name, file.message)));
-        document.finish()
+        let Some(worst) = &self.worst_rank().report else { return document.finish() };
+        document.paragraph(&format!("The worst, {}, in full:", self.worst_rank().name));
+        format!("{}\n{}", document.finish(), worst.summary(markup))
     }
 }
 

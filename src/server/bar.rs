@@ -19,8 +19,8 @@ pub struct Part {
     pub class: String,
     pub title: String,
     pub size: Bytes,
-    start_percent: f64,
-    width_percent: f64,
+    pub start_percent: f64,
+    pub width_percent: f64,
 }
 
 impl Bar {

@@ -151,7 +151,7 @@ pub async fn present(site: Site, request: Request, next: Next) -> Response {
         return response;
     }
     let (mut head, body) = response.into_parts();
-    let error = match head.extensions.remove::<AppError>() {
+    let error = match head.extensions.get::<AppError>().cloned() {
         Some(error) => error,
         None => rejection(head.status, &to_bytes(body, MAX_REJECTION_BYTES).await.unwrap_or_default()),
     };

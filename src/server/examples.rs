@@ -60,5 +60,5 @@ async fn open(State(app): State<App>, site: Site, Path(key): Path<String>) -> Re
     let mut intake = app.store.intake(site.submission())?;
     intake.add(&format!("{key}.pickle.gz"), stream::iter([Ok(Bytes::from_static(example.file))])).await?;
     let labels = Labels { title: Some(example.title.to_owned()), unlisted: Some(true), ..Labels::default() };
-    Ok(site.redirect(intake.finish(labels).await?.upload.first_view()))
+    Ok(site.redirect(intake.finish(labels).await?.upload.route()))
 }

@@ -12,7 +12,7 @@ use super::examples::{EXAMPLES, Example};
 use super::library::LibraryQuery;
 use super::{App, Result, Routes, Site, html};
 use crate::model::Bytes;
-use crate::store::{Listing, Order, Upload};
+use crate::store::{Listing, Order};
 
 const RECORDER: &str = include_str!("../../templates/home/recorder.py");
 const RECORDER_SERVER: &str = r#""http://127.0.0.1:7878""#;
@@ -53,12 +53,6 @@ impl HomePage {
     /// JSON's quoting is also Python's.
     fn recorder(&self) -> String {
         RECORDER.replace(RECORDER_SERVER, &serde_json::json!(self.site.url("")).to_string())
-    }
-
-    /// The page's highest peak fills its bar.
-    fn bar(&self, upload: &Upload) -> Bar {
-        let peaks = self.listing.uploads.iter().map(|upload| upload.summary.peak_bytes);
-        Bar::new(&upload.summary, peaks.max().unwrap_or(0))
     }
 
     fn is_filtered(&self) -> bool {

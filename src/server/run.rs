@@ -5,16 +5,18 @@ use axum::Json;
 use axum::extract::State;
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::get;
-use indexmap::IndexMap;
 use serde::Serialize;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
-use super::bar::Bar;
+use super::bar::{Bar, Part};
 use super::{App, AppError, Result, Routes, Site, html};
 use crate::model::Bytes;
-use crate::render::{RankReport, RunReport};
+use crate::render::{PeakSummary, RankReport, RunReport};
 use crate::store::Upload;
+
+/// With more ranks than fit on a screen, the page also shows them side by side.
+const OVERVIEW_FROM_RANKS: usize = 17;
 
 pub fn routes() -> Routes {
     Routes::new()
@@ -29,17 +31,20 @@ struct RunPage {
     site: Site,
     upload: Upload,
     run: RunReport,
+    highest_bytes: u64,
 }
 
 async fn page(State(app): State<App>, site: Site, upload: Upload) -> Result<Response> {
     if !upload.is_run() {
         return Ok(site.redirect(upload.route()).into_response());
     }
-    Ok(html(&RunPage { run: app.store.run_report(&upload).await?, site, upload }).into_response())
+    let run = app.store.run_report(&upload).await?;
+    let highest_bytes = run.ranks.iter().map(|rank| rank.peak.peak_bytes).max().unwrap_or(0);
+    Ok(html(&RunPage { site, upload, run, highest_bytes }).into_response())
 }
 
 async fn worst_peak(State(app): State<App>, site: Site, upload: Upload) -> Result<Redirect> {
-    Ok(site.redirect(app.store.snapshot(upload).await?.first_view()))
+    Ok(site.redirect(app.store.snapshot(upload).await?.route() + "/peak"))
 }
 
 #[derive(Serialize, ToSchema)]
@@ -60,8 +65,8 @@ async fn run_report(State(app): State<App>, upload: Upload) -> Result<Json<Uploa
 }
 
 impl RunPage {
-    fn link(&self, rank: &RankReport, view: &str) -> String {
-        self.site.path(format_args!("/s/{}/{view}", id(rank)))
+    fn link(&self, rank: &RankReport) -> String {
+        self.site.path(format_args!("/s/{}", id(rank)))
     }
 
     fn typical(&self) -> Option<&RankReport> {
@@ -75,13 +80,25 @@ impl RunPage {
     }
 
     fn bar(&self, rank: &RankReport) -> Bar {
-        Bar::new(&rank.peak, self.run.ranks.iter().map(|rank| rank.peak.peak_bytes).max().unwrap_or(0))
+        Bar::new(&rank.peak, self.highest_bytes)
     }
 
-    /// The class and title of every category that some rank has.
-    fn legend(&self) -> IndexMap<String, String> {
-        let parts = self.run.ranks.iter().flat_map(|rank| Bar::new(&rank.peak, 0).parts);
-        parts.map(|part| (part.class, part.title)).collect()
+    /// Every category that some rank has, in the order of the stack.
+    fn legend(&self) -> Vec<Part> {
+        let mut largest = PeakSummary::default();
+        for (key, &bytes) in self.run.ranks.iter().flat_map(|rank| &rank.peak.peak_categories) {
+            let most = largest.peak_categories.entry(key.clone()).or_default();
+            *most = bytes.max(*most);
+        }
+        Bar::new(&largest, 0).parts
+    }
+
+    /// The class and the text of a rank's mark.
+    fn remark(&self, rank: &RankReport) -> Option<(&'static str, String)> {
+        if rank.peak.ooms > 0 {
+            return Some(("error", "Out of memory".to_owned()));
+        }
+        rank.deviation(self.run.median_peak_bytes).map(|deviation| ("warning", deviation))
     }
 }
 

@@ -123,11 +123,6 @@ impl Upload {
     pub fn route(&self) -> String {
         format!("/{}/{}", if self.is_run() { "r" } else { "s" }, self.id)
     }
-
-    /// Where a browser goes first: to a snapshot's peak, or to a run's ranks.
-    pub fn first_view(&self) -> String {
-        if self.is_run() { self.route() } else { format!("{}/peak", self.route()) }
-    }
 }
 
 pub fn html(page: &impl Template) -> Result<Html<String>> {

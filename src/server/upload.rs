@@ -128,7 +128,7 @@ async fn upload(
     );
 
     if is_form && wants_page(&headers) {
-        return Ok(site.redirect(receipt.upload.first_view()).into_response());
+        return Ok(site.redirect(receipt.upload.route()).into_response());
     }
     Ok(answer(&headers, Created::new(&site, receipt)))
 }

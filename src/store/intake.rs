@@ -126,8 +126,9 @@ impl Intake {
     }
 
     async fn publish_run(&self, staged: &[Staged], rejected: &[Rejected], labels: &Labels) -> Result<Upload> {
-        let name =
-            self.submission.run_name.as_deref().map_or_else(|| name_without_rank(&self.names[0]), file_name);
+        // An archive gives the run its own name. Otherwise, a file that could be read tells more than one that could not.
+        let model = staged.first().filter(|_| self.names.len() > 1).map_or(&self.names[0], |file| &file.name);
+        let name = self.submission.run_name.as_deref().map_or_else(|| name_without_rank(model), file_name);
         let run = NewRun { name: &name, owner: &self.job.owner, labels };
         let ids: Vec<&str> = staged.iter().map(|file| file.id.as_str()).collect();
         self.job.store.catalogue.publish_run(&run, &ids, rejected).await

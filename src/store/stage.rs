@@ -61,7 +61,12 @@ impl Job {
         let Parsed { analysis, summary, worker } = parsed;
         store.cache.insert(&spool.hash, analysis);
         drop(worker);
-        let staged = Staged { id: random_id(), hash: spool.hash.clone(), store: Some(store.clone()) };
+        let staged = Staged {
+            id: random_id(),
+            name: name.to_owned(),
+            hash: spool.hash.clone(),
+            store: Some(store.clone()),
+        };
         let pending = Pending {
             id: &staged.id,
             name,
@@ -79,6 +84,7 @@ impl Job {
 /// A pending snapshot. Dropping it takes it out of the store again.
 pub struct Staged {
     pub id: String,
+    pub name: String,
     hash: String,
     store: Option<Arc<Store>>,
 }

@@ -2,7 +2,7 @@
 
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command, ExitStatus, Stdio};
 
 use reqwest::redirect::Policy;
 use reqwest::{Client, Method, RequestBuilder, Response};
@@ -11,9 +11,17 @@ use tempfile::TempDir;
 
 /// The smallest labelled snapshot.
 pub const SMALL: &str = "linear-loop.python-whole";
+const LOG: &str = "test.log";
 
+/// Without the developer's own settings, which may name a real database.
 pub fn vramscope() -> Command {
-    Command::new(env!("CARGO_BIN_EXE_vramscope"))
+    let mut command = Command::new(env!("CARGO_BIN_EXE_vramscope"));
+    for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("VRAMSCOPE_"))
+    {
+        command.env_remove(name);
+    }
+    command.env("NO_PROXY", "*");
+    command
 }
 
 /// A labelled snapshot, such as `resnet18.python-whole`.
@@ -39,8 +47,7 @@ impl Server {
     }
 
     pub fn with(options: &[&str]) -> Self {
-        #[expect(deprecated, reason = "the provider that the product uses")]
-        rustls::crypto::ring::default_provider().install_default().ok();
+        install_tls();
         let client = Client::builder().no_proxy().redirect(Policy::none()).build().unwrap();
         let options: Vec<String> = options.iter().map(|&option| option.to_owned()).collect();
         let data_dir = TempDir::new().unwrap();
@@ -51,6 +58,21 @@ impl Server {
     pub fn kill(&mut self) {
         self.process.kill().unwrap();
         self.process.wait().unwrap();
+    }
+
+    /// Asks the server to stop, as a service manager does.
+    pub fn terminate(&self) {
+        let kill = format!("kill -TERM {}", self.process.id());
+        assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+    }
+
+    pub fn wait(&mut self) -> ExitStatus {
+        self.process.wait().unwrap()
+    }
+
+    /// All that it wrote to standard error since its last start.
+    pub fn log(&self) -> String {
+        std::fs::read_to_string(self.data_dir.path().join(LOG)).unwrap()
     }
 
     /// Kills the server and starts it on the same data. Its `url` changes.
@@ -94,16 +116,26 @@ impl Server {
 impl Drop for Server {
     fn drop(&mut self) {
         self.kill();
+        if std::thread::panicking() {
+            eprintln!("{}", self.log());
+        }
     }
+}
+
+pub fn install_tls() {
+    #[expect(deprecated, reason = "the provider that the product uses")]
+    rustls::crypto::ring::default_provider().install_default().ok();
 }
 
 fn spawn(data_dir: &Path, options: &[String]) -> (Child, String) {
     let mut command = vramscope();
-    command.args(["serve", "--listen", "127.0.0.1:0", "--data-dir"]).arg(data_dir).args(options);
-    let mut process = command.env("VRAMSCOPE_LOG", "off").stdout(Stdio::piped()).spawn().unwrap();
+    command.args(["serve", "--data-dir"]).arg(data_dir).args(options).env("VRAMSCOPE_LISTEN", "127.0.0.1:0");
+    command.stderr(std::fs::File::create(data_dir.join(LOG)).unwrap());
+    let mut process = command.stdout(Stdio::piped()).spawn().unwrap();
     let mut line = String::new();
     BufReader::new(process.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
-    let url = line.split_whitespace().find(|word| word.starts_with("http://")).expect("the server starts");
+    let url = line.split_whitespace().find(|word| word.starts_with("http://"));
+    let url = url.unwrap_or_else(|| panic!("{}", std::fs::read_to_string(data_dir.join(LOG)).unwrap()));
     (process, url.to_owned())
 }
 

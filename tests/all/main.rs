@@ -9,4 +9,4 @@ mod limits;
 mod public;
 mod refusals;
 mod samples;
-mod uploads;
+mod server;

@@ -23,7 +23,9 @@ export class Server {
 
   async start() {
     const options = ["serve", "--listen", this.address, "--data-dir", this.dataDir, ...this.options];
-    const env = { ...process.env, VRAMSCOPE_LOG: "warn" };
+    // The developer's own settings may name a real database.
+    const inherited = Object.entries(process.env).filter(([name]) => !name.startsWith("VRAMSCOPE_"));
+    const env = { ...Object.fromEntries(inherited), VRAMSCOPE_LOG: "warn" };
     this.process = spawn(BINARY, options, { env, stdio: ["ignore", "pipe", "inherit"] });
     for await (const line of createInterface(this.process.stdout)) {
       this.address = line.match(/http:\/\/([^\s/]+)/)[1];

@@ -59,7 +59,8 @@ async fn find_or_add(connection: &mut AnyConnection, run: &NewRun<'_>) -> Result
     let query = sqlx::query_scalar(
         "INSERT INTO uploads (id, kind, state, created_at, name, uploader, token_hash, browser_hash)
         VALUES ($1, 'run', 'live', $2, $3, $4, $5, $6)
-        ON CONFLICT (token_hash) WHERE kind = 'run' DO UPDATE SET state = uploads.state
+        ON CONFLICT (token_hash) WHERE kind = 'run'
+            DO UPDATE SET name = CASE WHEN uploads.members = 0 THEN $3 ELSE uploads.name END
         RETURNING id",
     )
     .bind(random_id())

@@ -83,6 +83,7 @@ function describe({ event }) {
  * @param {(text: string | undefined) => Promise<void>} save
  */
 function askForNote(instant, save) {
+  const dialog = h("dialog", { "aria-labelledby": "pin-title" });
   const form = h(
     "form",
     { class: "stack" },
@@ -100,7 +101,8 @@ function askForNote(instant, save) {
       h("button", { class: "button primary" }, "Pin"),
     ),
   );
-  const dialog = h("dialog", { "aria-labelledby": "pin-title", onclose: () => dialog.remove() }, form);
+  dialog.append(form);
+  dialog.onclose = () => dialog.remove();
   onSubmit(form, ({ text }) => save(text).then(() => dialog.close()));
   document.body.appendChild(dialog).showModal();
 }

@@ -1,0 +1,175 @@
+//! The ways in from a GPU machine: `upload`, `open`, the Python recorder, and `report` on a whole run.
+
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+use std::process::{Command, Output, Stdio};
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use super::{HalfSent, LARGER, distinct_file, eventually};
+use crate::harness::{SMALL, Server, fixture, fixture_path, vramscope};
+use crate::samples;
+
+fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).trim().to_owned()
+}
+
+/// Ranks 0 to 2 in folders of their own. Rank 1 has the highest peak.
+fn job() -> TempDir {
+    let job = TempDir::new().unwrap();
+    for (rank, file) in [distinct_file(0), fixture(LARGER), distinct_file(2)].into_iter().enumerate() {
+        let folder = job.path().join(format!("rank{rank}"));
+        std::fs::create_dir(&folder).unwrap();
+        std::fs::write(folder.join("snapshot.pickle"), file).unwrap();
+    }
+    std::fs::write(job.path().join(".hidden"), "").unwrap();
+    job
+}
+
+fn upload(server: &Server, path: &Path) -> Command {
+    let mut command = vramscope();
+    command.args(["upload", "--server", &server.url]).arg(path);
+    command
+}
+
+/// The API's answer for the peak link that a command printed.
+async fn linked(server: &Server, output: &Output) -> Value {
+    let printed = text(&output.stdout);
+    let route = printed.split_once(&server.url).unwrap_or_else(|| panic!("{output:?}")).1;
+    let route = route.strip_suffix("/peak").unwrap().replace("/s/", "/snapshots/").replace("/r/", "/runs/");
+    let request = server.request(reqwest::Method::GET, &format!("/api/v1{route}")).bearer_auth("secret");
+    request.send().await.unwrap().json().await.unwrap()
+}
+
+#[tokio::test]
+async fn upload_prints_the_peak_link() {
+    let server = Server::with(&["--token", "secret"]);
+    let refused = upload(&server, &fixture_path(SMALL)).output().unwrap();
+    assert_eq!(refused.status.code(), Some(1));
+    assert!(text(&refused.stderr).contains("--token"));
+
+    let mut from_input = upload(&server, Path::new("-"));
+    from_input
+        .args(["--token", "secret", "--title", "A & B"])
+        .stdin(std::fs::File::open(fixture_path(SMALL)).unwrap());
+    let output = from_input.output().unwrap();
+    assert!(output.status.success() && text(&output.stderr).starts_with("Delete token: "));
+    assert_eq!(linked(&server, &output).await["title"], "A & B");
+}
+
+#[tokio::test]
+async fn upload_makes_a_folder_one_run_and_names_what_it_could_not_send() {
+    let (server, job) = (Server::start(), job());
+    std::fs::write(job.path().join("rank3.pickle"), "").unwrap();
+    let output = upload(&server, job.path()).output().unwrap();
+    assert_eq!(output.status.code(), Some(1));
+    assert!(text(&output.stderr).contains("rank3.pickle: The file is empty"));
+    let run = linked(&server, &output).await;
+    assert_eq!(run["name"], job.path().file_name().unwrap().to_str().unwrap());
+    assert_eq!(
+        (run["ranks"].as_array().unwrap().len(), &run["ranks"][1]["rank"], &run["worst"]),
+        (3, &json!(1), &json!(1))
+    );
+}
+
+#[tokio::test]
+async fn upload_waits_for_a_busy_server() {
+    let server = Server::with(&["--workers", "1", "--queue", "0"]);
+    let slow = HalfSent::start(&server, &distinct_file(0)).await;
+    let waiting =
+        upload(&server, &fixture_path(SMALL)).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    eventually("it is refused", async || server.log().contains("busy")).await;
+    slow.finish().await;
+    assert!(waiting.wait_with_output().unwrap().status.success());
+}
+
+#[tokio::test]
+async fn open_serves_the_file_also_when_its_port_is_taken() {
+    let (other, data_dir) = (Server::start(), TempDir::new().unwrap());
+    let mut command = vramscope();
+    command.args(["open", "--no-browser", "--listen", other.url.trim_start_matches("http://"), "--data-dir"]);
+    command.arg(data_dir.path()).arg(fixture_path(SMALL)).stdout(Stdio::piped()).stderr(Stdio::null());
+    let mut process = command.spawn().unwrap();
+    let link = BufReader::new(process.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+    let page = reqwest::Client::builder().no_proxy().build().unwrap().get(&link).send().await;
+    let page = page.unwrap().text().await;
+    process.kill().unwrap();
+    process.wait().unwrap();
+    assert!(link.ends_with("/peak") && page.unwrap().contains(SMALL));
+    assert_eq!(other.json("/api/v1/snapshots").await["uploads"], json!([]));
+}
+
+/// PyTorch is a stand-in that dumps a fixture, and the training step runs out of memory.
+const RECORDER_TRIAL: &str = r#"
+import html, os, re, shutil, sys, urllib.request
+from unittest.mock import MagicMock
+
+server, snapshot, rank = sys.argv[1:]
+torch = sys.modules["torch"] = MagicMock()
+dist = sys.modules["torch.distributed"] = torch.distributed
+torch.cuda.memory._dump_snapshot = lambda name: shutil.copy(snapshot, name)
+dist.get_rank.return_value = rank
+dist.distributed_c10d._get_default_store().compare_set.return_value = b"the-key-that-the-first-rank-set"
+
+home = urllib.request.Request(server, headers={"Authorization": "Bearer secret"})
+page = urllib.request.urlopen(home).read().decode()
+exec(html.unescape(re.search('aria-label="the Python recorder">(.*?)</pre>', page, re.S)[1]))
+with vramscope():
+    raise MemoryError("CUDA out of memory")
+"#;
+
+#[tokio::test]
+async fn the_recorder_on_the_home_page_uploads_after_an_oom_and_keeps_what_it_cannot_send() {
+    let (server, folder) = (Server::with(&["--token", "secret"]), TempDir::new().unwrap());
+    let record = |rank: &str, token: &str| {
+        let mut python = Command::new("python3");
+        python
+            .args(["-c", RECORDER_TRIAL, &server.url])
+            .arg(fixture_path(SMALL))
+            .arg(rank)
+            .current_dir(folder.path());
+        let output = python.env("VRAMSCOPE_TOKEN", token).env("no_proxy", "*").output().unwrap();
+        assert!(text(&output.stderr).ends_with("MemoryError: CUDA out of memory"), "{output:?}");
+        output
+    };
+    record("4", "secret");
+    let run = linked(&server, &record("5", "secret")).await;
+    assert_eq!(json!([run["ranks"][0]["rank"], run["ranks"][1]["rank"]]), json!([4, 5]));
+    assert_eq!(folder.path().read_dir().unwrap().count(), 0);
+
+    assert!(text(&record("6", "wrong").stdout).contains("401"));
+    assert_eq!(folder.path().read_dir().unwrap().count(), 1);
+}
+
+#[test]
+fn report_takes_files_a_folder_or_an_archive_as_one_run() {
+    let (job, elsewhere) = (job(), TempDir::new().unwrap());
+    let names = ["rank0/snapshot.pickle", "rank1/snapshot.pickle", "rank2/snapshot.pickle"];
+    let paths = names.map(|name| job.path().join(name));
+    let contents = paths.each_ref().map(|path| std::fs::read(path).unwrap());
+    let archive = elsewhere.path().join("job.zip");
+    std::fs::write(&archive, samples::zip(&[0, 1, 2].map(|rank| (names[rank], &contents[rank][..]))))
+        .unwrap();
+    let report =
+        |paths: &[_], options: &[&str]| vramscope().arg("report").args(paths).args(options).output().unwrap();
+    let json =
+        |paths: &[_]| serde_json::from_slice::<Value>(&report(paths, &["--format", "json"]).stdout).unwrap();
+
+    let run = json(&paths);
+    assert_eq!((&run["worst"], &run["ranks"][1]["report"]), (&json!(1), &json(&paths[1..2])));
+    assert_eq!(json(&[job.path().to_owned()]), run);
+    assert_eq!(json(&[archive]), run);
+
+    let highest = run["ranks"][1]["peak_bytes"].as_u64().unwrap();
+    assert_eq!(report(&paths, &["--max-peak", &highest.to_string()]).status.code(), Some(0));
+    assert_eq!(report(&paths, &["--max-peak", &(highest - 1).to_string()]).status.code(), Some(3));
+
+    std::fs::write(&paths[0], "").unwrap();
+    let partial = report(&paths, &[]);
+    assert_eq!(partial.status.code(), Some(1));
+    assert!(
+        text(&partial.stdout).contains("Rank 1 has the highest peak")
+            && text(&partial.stdout).contains("Not read: rank0")
+    );
+}

@@ -1,0 +1,59 @@
+//! The database and the bucket going away and coming back.
+
+use std::sync::Arc;
+
+use reqwest::Method;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::watch;
+
+use super::back_ends::Shared;
+use super::{distinct_file, eventually, route, status};
+use crate::harness::{created, refusal};
+
+/// Passes connections on to the server in `url`, and points `url` at itself. Sending `false` cuts them.
+async fn relay(url: &mut String) -> watch::Sender<bool> {
+    let (start, port) = url.rsplit_once(':').unwrap();
+    let target = Arc::new(format!("127.0.0.1:{port}"));
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    *url = format!("{start}:{}", listener.local_addr().unwrap().port());
+    let (switch, is_up) = watch::channel(true);
+    tokio::spawn(async move {
+        while let Ok((mut client, _)) = listener.accept().await {
+            let (target, mut is_up) = (target.clone(), is_up.clone());
+            tokio::spawn(async move {
+                let mut server = TcpStream::connect(&*target).await.unwrap();
+                tokio::select! {
+                    biased;
+                    _ = is_up.wait_for(|is_up| !is_up) => {}
+                    _ = tokio::io::copy_bidirectional(&mut client, &mut server) => {}
+                }
+            });
+        }
+    });
+    switch
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs scripts/with-servers"]
+async fn an_outage_is_named_and_needs_no_restart_on_postgres_and_s3() {
+    let mut shared = Shared::new().await;
+    let (database, bucket) = (relay(&mut shared.postgres).await, relay(&mut shared.s3).await);
+    let mut server = shared.start(&[]);
+    let upload = created(server.post_file("", distinct_file(0))).await;
+
+    for (switch, expected) in [(&database, "503 database_unavailable"), (&bucket, "503 storage_unavailable")]
+    {
+        server.restart();
+        switch.send(false).unwrap();
+        assert_eq!(refusal(server.request(Method::GET, &route(&upload))).await, expected);
+        assert_eq!(refusal(server.post_file("", distinct_file(1))).await, expected);
+        assert_eq!(refusal(server.request(Method::GET, "/readyz")).await, expected);
+        server.text("/healthz").await;
+
+        switch.send(true).unwrap();
+        eventually("ready again", async || status(server.request(Method::GET, "/readyz")).await == 200).await;
+        server.json(&route(&upload)).await;
+        assert_eq!(server.json("/api/v1/snapshots").await["uploads"].as_array().unwrap().len(), 1);
+    }
+    created(server.post_file("", distinct_file(1))).await;
+}

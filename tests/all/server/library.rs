@@ -1,0 +1,126 @@
+//! Searching, labelling and pinning, on both back ends.
+
+use reqwest::Method;
+use serde_json::{Value, json};
+
+use super::back_ends::{BackEnd, on_both_back_ends};
+use super::{LARGER, as_owner, distinct_file, route, status};
+use crate::harness::{SMALL, Server, created, fixture, refusal};
+
+on_both_back_ends! {
+    search_finds_the_beginnings_of_words,
+    sorting_and_paging_reach_every_upload,
+    anyone_labels_but_only_the_owner_hides_and_deletes,
+    notes_are_pinned_to_instants_that_exist,
+}
+
+async fn names(server: &Server, query: &str) -> Vec<String> {
+    let page = server.json(&format!("/api/v1/snapshots?{query}")).await;
+    page["uploads"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|upload| upload["name"].as_str().unwrap().to_owned())
+        .collect()
+}
+
+async fn search_finds_the_beginnings_of_words(back_end: BackEnd) {
+    let server = back_end.start(&[]);
+    for query in [
+        "?name=resnet18_b32&tags=Baseline,h100",
+        "?name=qwen&title=Größe 显存&note=100%25 of O'Neil's GPU&tags=base",
+        "?name=resnet50&unlisted=true",
+    ] {
+        created(server.post_file(query, distinct_file(0))).await;
+    }
+    let cases: [(&str, &[&str]); 10] = [
+        ("q=", &["qwen", "resnet18_b32"]),
+        ("q=RESN", &["resnet18_b32"]),
+        ("q=b32 resnet18", &["resnet18_b32"]),
+        ("q=resnet50", &[]),
+        ("q=GRÖ", &["qwen"]),
+        ("q=存", &["qwen"]),
+        ("q=o'neil%00", &["qwen"]),
+        ("q=base", &["qwen", "resnet18_b32"]),
+        ("tag=base", &["qwen"]),
+        ("tag=baseline&q=qwen", &[]),
+    ];
+    for (query, expected) in cases {
+        assert_eq!(names(&server, query).await, expected, "{query}");
+    }
+}
+
+async fn sorting_and_paging_reach_every_upload(back_end: BackEnd) {
+    let server = back_end.start(&[]);
+    let mut all: Vec<String> = (10..37).map(|number| format!("file{number}")).collect();
+    for name in &all {
+        let file = if name == "file20" { fixture(LARGER) } else { distinct_file(0) };
+        created(server.post_file(&format!("?name={name}"), file)).await;
+    }
+    for order in ["name", "oldest", "newest"] {
+        if order == "newest" {
+            all.reverse();
+        }
+        let pages = [
+            names(&server, &format!("sort={order}")).await,
+            names(&server, &format!("sort={order}&page=2")).await,
+        ];
+        assert_eq!(pages.concat(), all, "{order}");
+    }
+    assert_eq!(names(&server, "sort=peak").await[0], "file20");
+    assert_eq!(server.json("/api/v1/snapshots").await["has_more"], true);
+    assert_eq!(server.json("/api/v1/snapshots?page=2").await["has_more"], false);
+}
+
+async fn anyone_labels_but_only_the_owner_hides_and_deletes(back_end: BackEnd) {
+    let server = back_end.start(&["--admin-token", "root"]);
+    let upload = created(server.post_file("?name=a&title=Old", distinct_file(0))).await;
+    let patch = |labels: Value| server.request(Method::PATCH, &route(&upload)).json(&labels);
+    assert_eq!(status(patch(json!({"title": " New\0title ", "tags": ["x", " X", ""]}))).await, 200);
+    assert_eq!(status(patch(json!({"note": "one\r\ntwo"}))).await, 200);
+    let report = server.json(&route(&upload)).await;
+    assert_eq!(
+        json!([report["title"], report["tags"], report["note"]]),
+        json!(["New title", ["x"], "one\ntwo"])
+    );
+    assert_eq!((names(&server, "q=new").await.len(), names(&server, "q=old").await.len()), (1, 0));
+    assert_eq!(refusal(patch(json!({"title": "x".repeat(201)}))).await, "400 bad_request");
+
+    let hide = json!({"unlisted": true});
+    assert_eq!(refusal(patch(hide.clone())).await, "403 not_owner");
+    assert_eq!(status(as_owner(&server, Method::PATCH, &upload).json(&hide)).await, 200);
+    assert!(names(&server, "").await.is_empty());
+
+    let delete = || server.request(Method::DELETE, &route(&upload));
+    assert_eq!(refusal(delete()).await, "403 not_owner");
+    assert_eq!(refusal(delete().header("vramscope-delete-token", "guess")).await, "403 not_owner");
+    assert_eq!(status(delete().bearer_auth("root")).await, 204);
+}
+
+async fn notes_are_pinned_to_instants_that_exist(back_end: BackEnd) {
+    let server = back_end.start(&[]);
+    let pins = format!("/api/v1/snapshots/{}/pins", server.upload(SMALL).await);
+    let pin = |pin: Value| server.request(Method::POST, &pins).json(&pin);
+    let later = created(pin(json!({"device": 0, "event": 5, "text": "later"}))).await;
+    let first = created(pin(json!({"device": 0, "event": null, "text": "first"}))).await;
+    assert_eq!(server.json(&pins).await, json!([first, later]));
+    for (device, event, text) in [(7, 0, "x"), (0, 1_000_000, "x"), (0, 0, " ")] {
+        assert_eq!(
+            refusal(pin(json!({"device": device, "event": event, "text": text}))).await,
+            "400 bad_request"
+        );
+    }
+    let remove = || server.request(Method::DELETE, &format!("{pins}/{}", first["id"].as_str().unwrap()));
+    assert_eq!(status(remove()).await, 204);
+    assert_eq!(status(remove()).await, 404);
+    assert_eq!(server.json(&pins).await, json!([later]));
+}
+
+#[tokio::test]
+async fn labels_stay_text_on_the_home_page() {
+    let server = Server::start();
+    created(server.post_file("?name=<i>a&tags=\"><i>b", distinct_file(0))).await;
+    for route in ["/", "/?q=\"><i>c&tag=<i>d"] {
+        assert!(!server.text(route).await.contains("<i>"), "{route}");
+    }
+}

@@ -1,0 +1,115 @@
+//! Several files as one run, on both back ends.
+
+use futures_util::future::join_all;
+use reqwest::Method;
+use serde_json::{Value, json};
+
+use super::back_ends::{BackEnd, on_both_back_ends};
+use super::{LARGER, as_owner, distinct_file, post_form, route, status};
+use crate::harness::{Server, created, fixture, refusal};
+use crate::samples;
+
+on_both_back_ends! {
+    an_archive_is_a_run_and_one_bad_file_loses_no_other,
+    uploads_with_one_key_make_one_run,
+    a_run_follows_the_deletion_of_its_snapshots,
+}
+
+const KEY: &str = "a-key-of-sixteen-or-more";
+
+async fn run_report(server: &Server, created: &Value) -> Value {
+    server.json(&format!("/api/v1/runs/{}", created["id"].as_str().unwrap())).await
+}
+
+fn column(rows: &Value, key: &str) -> Value {
+    rows.as_array().unwrap().iter().map(|row| row[key].clone()).collect()
+}
+
+async fn an_archive_is_a_run_and_one_bad_file_loses_no_other(back_end: BackEnd) {
+    let server = back_end.start(&["--workers", "1"]);
+    let (small, large) = (distinct_file(0), fixture(LARGER));
+    let files = [
+        ("job/rank0.pickle", &small[..200]),
+        ("job/rank10.pickle.gz", &large),
+        ("job/rank2.pickle", &small),
+        ("job/rank3.pickle", &small),
+    ];
+    for archive in [samples::zip(&files), samples::gzip(&samples::tar(&files))] {
+        let answer = created(server.post_file("?name=job.archive", archive)).await;
+        assert_eq!(column(&answer["rejected"], "name"), json!(["job/rank0.pickle"]));
+        let run = run_report(&server, &answer).await;
+        assert_eq!((&run["name"], &run["rejected"]), (&json!("job.archive"), &answer["rejected"]));
+        assert_eq!(column(&run["ranks"], "rank"), json!([2, 3, 10]));
+        assert_eq!(column(&run["ranks"], "stands_out"), json!([false, false, true]));
+
+        let peak = server.get(answer["peak_url"].as_str().unwrap().strip_prefix(&server.url).unwrap()).await;
+        assert_eq!(
+            peak.headers()["location"],
+            format!("/s/{}/peak", run["ranks"][2]["id"].as_str().unwrap())
+        );
+    }
+    assert_eq!(back_end.files(&server).await.len(), 2);
+    assert_eq!(column(&server.json("/api/v1/snapshots").await["uploads"], "kind"), json!(["run", "run"]));
+}
+
+async fn uploads_with_one_key_make_one_run(back_end: BackEnd) {
+    let server = back_end.start(&[]);
+    let send =
+        |name: &str, file| server.post_file(&format!("?name={name}"), file).header("vramscope-run", KEY);
+    assert_eq!(refusal(send("README", b"hello".to_vec())).await, "422 not_a_snapshot");
+    assert_eq!(server.json("/api/v1/snapshots").await["uploads"], json!([]));
+
+    let answers =
+        join_all((0..8).map(|rank| created(send(&format!("job_rank{rank}.pkl"), distinct_file(rank))))).await;
+    assert!(answers.iter().all(|answer| answer["id"] == answers[0]["id"] && answer["delete_token"] == KEY));
+    let run = run_report(&server, &answers[0]).await;
+    assert_eq!(run["name"], "job_rank*.pkl");
+    assert_eq!(column(&run["ranks"], "rank"), json!([0, 1, 2, 3, 4, 5, 6, 7]));
+    assert_eq!(column(&run["rejected"], "name"), json!(["README"]));
+    assert!(server.text("/").await.contains("8 ranks"));
+
+    assert_eq!(status(as_owner(&server, Method::DELETE, &answers[0])).await, 204);
+    assert_eq!(refusal(server.request(Method::GET, &route(&run["ranks"][3]))).await, "410 deleted");
+    assert_eq!(back_end.files(&server).await, []);
+    assert_ne!(created(send("rank0", distinct_file(0))).await["id"], answers[0]["id"]);
+}
+
+async fn a_run_follows_the_deletion_of_its_snapshots(back_end: BackEnd) {
+    let server = back_end.start(&[]);
+    let (small, large) = (distinct_file(0), fixture(LARGER));
+    let form = [
+        ("file", Some("rank0.pkl"), &small[..]),
+        ("file", Some("rank1.pkl"), &large),
+        ("title", None, b"Job"),
+    ];
+    let answer = created(post_form(&server, &form)).await;
+    let run = run_report(&server, &answer).await;
+    assert_eq!(run["title"], "Job");
+    for (left, rank) in [(1, &run["ranks"][1]), (0, &run["ranks"][0])] {
+        assert_eq!(server.json("/api/v1/snapshots").await["uploads"][0]["peak_bytes"], rank["peak_bytes"]);
+        let owned = json!({"id": rank["id"], "delete_token": answer["delete_token"]});
+        assert_eq!(status(as_owner(&server, Method::DELETE, &owned)).await, 204);
+        assert_eq!(back_end.files(&server).await.len(), left);
+    }
+    assert_eq!(refusal(server.request(Method::GET, &route(&answer))).await, "410 deleted");
+}
+
+#[tokio::test]
+async fn an_archive_that_is_cut_off_keeps_the_files_before_the_cut() {
+    let server = Server::start();
+    let file = distinct_file(0);
+    let archive = samples::tar(&[("rank0", &file), ("rank1", &file), ("rank2", &file)]);
+    let cut = archive.len() - 2048;
+    let answer = created(server.post_file("", archive[..cut].to_vec())).await;
+    assert_eq!(answer["snapshot_ids"].as_array().unwrap().len(), 2);
+    assert!(answer["rejected"][0]["message"].as_str().unwrap().contains("truncated"), "{answer}");
+}
+
+#[tokio::test]
+async fn a_run_key_that_is_easy_to_guess_is_refused() {
+    let server = Server::start();
+    assert_eq!(
+        refusal(server.post_file("", distinct_file(0)).header("vramscope-run", "job7")).await,
+        "400 bad_request"
+    );
+}

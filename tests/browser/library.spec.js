@@ -1,0 +1,120 @@
+// The home page's library, and what people write about an upload.
+
+import { dropFiles, expect, expectAccessible, fixture, readClipboard, test } from "./helpers.js";
+
+const SMALL = fixture("linear-loop.python-whole");
+const LARGE = fixture("qwen-adamw-b16.python-whole");
+
+async function choose(page, item) {
+  await page.getByLabel("More", { exact: true }).click();
+  await page.getByRole("button", { name: item }).click();
+}
+
+test("the library is searched as you type, sorted, filtered and compared", async ({ page, startServer }) => {
+  const server = await startServer();
+  const first = await server.upload(LARGE, { title: "Baseline", tags: "h100" });
+  const second = await server.upload(SMALL, { title: "Tiny" });
+  const names = page.locator(".library tbody a.truncate");
+  await page.goto(server.url);
+  await expect(names).toHaveText(["Tiny", "Baseline"]);
+  await expect(page.getByRole("row", { name: "Baseline" })).toContainText("860 MiB");
+  await expectAccessible(page);
+
+  await page.getByRole("link", { name: "Name", exact: true }).click();
+  await expect(names).toHaveText(["Baseline", "Tiny"]);
+  await page.getByRole("searchbox").pressSequentially("tin");
+  await expect(names).toHaveText(["Tiny"]);
+  await page.reload();
+  await expect(names).toHaveText(["Tiny"]);
+  await page.getByRole("searchbox").clear();
+  await page.getByRole("link", { name: "h100" }).click();
+  await expect(names).toHaveText(["Baseline"]);
+  await page.getByRole("link", { name: "Remove the tag filter" }).click();
+
+  await expect(page.getByRole("button", { name: "Compare" })).toBeDisabled();
+  for (const name of ["Baseline", "Tiny"]) await page.getByLabel(`Compare ${name}`).check();
+  await page.getByRole("button", { name: "Compare" }).click();
+  await expect(page).toHaveURL(`${server.url}/compare?s=${first.id}&s=${second.id}`);
+});
+
+test("the uploader labels a snapshot and deletes it, and its link then says so", async ({ page }) => {
+  await page.goto("/");
+  await dropFiles(page, SMALL);
+  await choose(page, "Edit title");
+  await page.getByLabel("Title", { exact: true }).fill("x".repeat(300));
+  await page.getByRole("button", { name: "Save" }).click();
+  await expect(page.getByRole("alert")).toContainText("at most 200 characters");
+  await expectAccessible(page);
+
+  await page.getByLabel("Title", { exact: true }).fill("<i>Run</i> 7");
+  await page.getByLabel("Tags", { exact: true }).fill("a&b, c");
+  await page.getByRole("textbox", { name: "Note" }).fill("Before the fix");
+  await page.getByLabel("Unlisted").check();
+  await page.getByRole("button", { name: "Save" }).click();
+  await expect(page.getByRole("banner")).toContainText(/<i>Run<\/i> 7\s*Unlisted\s*a&b\s*c/);
+  await expect(page.locator("#upload-note")).toHaveText("Before the fix");
+
+  const link = page.url();
+  await choose(page, "Delete…");
+  await page.getByRole("button", { name: "Delete", exact: true }).click();
+  await expect(page).toHaveURL("/");
+  await page.goto(link);
+  await expect(page.getByRole("heading")).toHaveText("Deleted");
+});
+
+test("another browser needs the delete token", async ({ page, server }) => {
+  const { url, delete_token } = await server.upload(SMALL);
+  await page.goto(url);
+  await choose(page, "Delete…");
+  await page.getByLabel("Delete token").fill("guess");
+  await page.keyboard.press("Enter");
+  await expect(page.getByRole("alert")).toContainText("Only its uploader");
+  await page.getByLabel("Delete token").fill(delete_token);
+  await page.keyboard.press("Enter");
+  await expect(page).toHaveURL("/");
+});
+
+test("a pinned note takes a teammate to its instant", async ({ page, server }) => {
+  const { url, peak_url } = await server.upload(LARGE);
+  await page.goto(peak_url);
+  await page
+    .locator("canvas")
+    .first()
+    .click({ position: { x: 300, y: 100 }, force: true });
+  await expect(page).not.toHaveURL(peak_url);
+  const instant = new URL(page.url()).search;
+  await page.getByRole("button", { name: "Pin note" }).click();
+  await page.getByLabel("After event").fill("The <b>spike</b>");
+  await page.keyboard.press("Enter");
+  const pins = page.getByRole("list", { name: "Pinned notes" });
+  await expect(pins).toContainText("The <b>spike</b>");
+
+  await page.goto(url);
+  await pins.getByRole("button", { name: "spike" }).click();
+  await expect.poll(() => new URL(page.url()).search).toBe(instant);
+  await pins.getByRole("button", { name: "Remove note 1" }).click();
+  await expect(pins).toBeHidden();
+});
+
+test("the recorder is copied with this server's address in it", async ({ page, server }) => {
+  await page.goto("/");
+  await page.getByText("Record, dump and upload from Python").click();
+  await page.getByRole("button", { name: "Copy the Python recorder" }).click();
+  expect(await readClipboard(page)).toContain(`\nSERVER = "${server.url}"\n`);
+});
+
+test("the chosen theme outlasts the page", async ({ page }) => {
+  await page.goto("/");
+  await page.getByRole("button", { name: "Switch between light and dark" }).click();
+  await page.reload();
+  await expect(page.locator("html")).toHaveCSS("color-scheme", "dark");
+});
+
+test("scripts write sizes as the server does", async ({ page }) => {
+  await page.goto("/");
+  const shown = await page.evaluate(async () => {
+    const { formatBytes } = await import(new URL("lib/format.js", document.scripts[0].src));
+    return [0, 1023, 1024, 1152, 10 * 2 ** 20 - 1, 860 * 2 ** 20, 2_290_095_104].map(formatBytes);
+  });
+  expect(shown).toEqual(["0 B", "1023 B", "1.00 KiB", "1.12 KiB", "10.0 MiB", "860 MiB", "2.13 GiB"]);
+});
