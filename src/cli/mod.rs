@@ -1,5 +1,6 @@
 //! The command line: parses arguments, calls the library and prints the answer.
 
+mod diff;
 mod estimate;
 mod export;
 mod failure;
@@ -34,6 +35,7 @@ enum Command {
     Upload(upload::Args),
     Report(report::Args),
     Export(export::Args),
+    Diff(diff::Args),
     Predict(predict::Args),
     Estimate(Box<estimate::Args>),
 }
@@ -47,6 +49,7 @@ pub fn main() -> ExitCode {
         Command::Upload(args) => upload::run(args),
         Command::Report(args) => report::run(args),
         Command::Export(args) => export::run(args),
+        Command::Diff(args) => diff::run(args),
         Command::Predict(args) => predict::run(args),
         Command::Estimate(args) => estimate::run(*args),
     };

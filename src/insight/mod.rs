@@ -1,6 +1,7 @@
 //! Answers drawn from a classified timeline.
 
 mod capacity;
+pub mod compare;
 pub mod estimate;
 pub mod explore;
 mod field_error;

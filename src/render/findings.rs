@@ -54,7 +54,11 @@ pub struct Outlook {
 }
 
 impl FindingReport {
-    pub(super) fn new(view: DeviceView, finding: &Finding) -> Self {
+    pub(crate) fn all(view: DeviceView) -> Vec<Self> {
+        view.findings().iter().map(|finding| Self::new(view, finding)).collect()
+    }
+
+    fn new(view: DeviceView, finding: &Finding) -> Self {
         let analysis = view.analysis;
         let lines = finding.lines.iter().filter_map(|(line, tally)| LineReport::new(analysis, *line, tally));
         let mut report = Self {
@@ -84,6 +88,15 @@ impl FindingReport {
             capacity_bytes,
             steps_left: capacity_bytes.saturating_sub(peak_bytes) / self.bytes.max(1),
         });
+    }
+
+    /// Its kind in a word or two, for a badge.
+    pub(crate) fn name(&self) -> &'static str {
+        self.kind.parse().map_or(self.kind, Kind::title)
+    }
+
+    pub(crate) fn is_note(&self) -> bool {
+        self.severity == "note"
     }
 
     /// The fix in pieces, each with whether it is code.

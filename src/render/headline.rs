@@ -3,12 +3,24 @@
 use crate::analysis::DeviceView;
 use crate::classify::Label;
 use crate::insight::Tally;
+use crate::insight::findings::Kind;
 use crate::model::{Bytes, Category, Moment, Percent, Phase, PhaseSpan};
 
 /// The share of a span's events that count as its start, and as its end.
 const EDGE_SHARE: f64 = 0.1;
 
+/// What ends a run comes first.
 pub fn headline(view: DeviceView) -> String {
+    let leaks = view.findings().iter().filter(|finding| finding.kind == Kind::Leak);
+    let alarm = match leaks.map(|leak| leak.bytes).sum() {
+        _ if !view.ooms.is_empty() => "Out of memory. ".to_owned(),
+        0 => String::new(),
+        bytes => format!("Leaks {} a step. ", Bytes(bytes)),
+    };
+    alarm + &peak(view)
+}
+
+fn peak(view: DeviceView) -> String {
     let peak = view.timeline.peak();
     let level = if view.timeline.has_history() {
         format!("Peak {}{}.", Bytes(peak.bytes), when(view, peak.moment))
@@ -32,7 +44,8 @@ pub fn headline(view: DeviceView) -> String {
     }
 }
 
-fn when(view: DeviceView, moment: Moment) -> String {
+/// With a leading space, or empty.
+pub(super) fn when(view: DeviceView, moment: Moment) -> String {
     let Some(span) = view.classification.phases.at(moment) else {
         return if moment == Moment::START { " before the first event".to_owned() } else { String::new() };
     };

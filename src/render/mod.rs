@@ -2,6 +2,7 @@
 
 mod budget;
 pub mod chart;
+mod comparison;
 pub mod csv;
 mod document;
 pub mod export;
@@ -18,6 +19,7 @@ mod summary;
 pub mod view;
 
 pub use budget::Budget;
+pub use comparison::{Change, Comparison, Difference};
 pub use document::{Align, Document, Markup, Table, printable};
 pub use findings::{FindingReport, Outlook};
 pub use headline::headline;

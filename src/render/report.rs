@@ -124,7 +124,7 @@ impl DeviceReport {
             steps: classification.steps.len(),
             ooms: view.ooms.len(),
             capacity_bytes: view.capacity_bytes(),
-            findings: view.findings().iter().map(|finding| FindingReport::new(view, finding)).collect(),
+            findings: FindingReport::all(view),
             peak_bytes: peak.bytes,
             peak_event: peak.moment.event().map(|event| event.0),
             peak_phase: classification.phases.at(peak.moment).map(|span| span.phase.key()),

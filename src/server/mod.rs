@@ -8,9 +8,11 @@ mod app;
 mod assets;
 mod bar;
 mod body;
+mod compare;
 mod error;
 mod examples;
 mod exports;
+mod findings;
 mod headers;
 mod home;
 mod labels;
@@ -53,6 +55,7 @@ fn routes() -> Routes {
         .merge(panels::routes())
         .merge(exports::routes())
         .merge(run::routes())
+        .merge(compare::routes())
         .merge(library::routes())
         .merge(labels::routes())
         .merge(examples::routes())

@@ -5,6 +5,7 @@ use axum::extract::Query;
 use axum::response::Html;
 use axum::routing::get;
 
+use super::findings::Findings;
 use super::{AppError, Opened, Result, Routes, Site, compute, html};
 use crate::analysis::{Analysis, DeviceView};
 use crate::model::{Bytes, DeviceId, Percent};
@@ -31,6 +32,7 @@ struct SnapshotPage<'a> {
     view: View,
     device: DeviceView<'a>,
     report: DeviceReport,
+    findings: Findings,
     facts: Facts,
     state: State,
     chart: Chart,
@@ -50,6 +52,7 @@ async fn page(
         }
         html(&SnapshotPage {
             report: DeviceReport::new(device),
+            findings: Findings::new(device),
             facts: Facts::new(&upload.id, device),
             state: State::new(device, &view),
             chart: Chart::new(device, &view, FIRST_PAINT_COLUMNS),

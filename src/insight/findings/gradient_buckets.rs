@@ -24,7 +24,7 @@ pub fn find(scene: &Scene) -> Option<Finding> {
         return None;
     }
     let has_stacks = alive.iter().any(|&id| timeline[id].stack != StackId::EMPTY);
-    if has_stacks && scene.stacks_with(|frame| is_in(frame, DDP_FILE)).is_empty() {
+    if has_stacks && !scene.uses(DDP_FILE) {
         return None;
     }
     let words = Words {
@@ -39,9 +39,14 @@ pub fn find(scene: &Scene) -> Option<Finding> {
               buckets. It lowers a peak that lies late in backward or in the optimizer step."
                 .to_owned(),
     };
+    // The buckets are rebuilt in a forward, but the fix belongs where the model is wrapped.
+    let wraps = scene.stacks_with(|frame| frame.name == "__init__" && is_in(frame, DDP_FILE));
+    let wrapping = timeline.allocations.iter().find(|allocation| wraps.has(allocation.stack));
+    let finding = scene.finding(Kind::GradientBuckets, &buckets, words);
     Some(Finding {
         moment,
+        line: wrapping.and_then(|allocation| view.analysis.code.site(allocation.stack)).or(finding.line),
         figures: vec![("gradient_bytes", gradient_bytes)],
-        ..scene.finding(Kind::GradientBuckets, &buckets, words)
+        ..finding
     })
 }

@@ -2,7 +2,7 @@
 
 use super::scene::{Stacks, counted, reaches};
 use super::{Finding, Kind, Scene, Words, graph};
-use crate::model::{AllocationId, Bytes, Category, Id, Moment, Phase, PhaseSpan, StackId};
+use crate::model::{AllocationId, Bytes, Category, Moment, Phase, PhaseSpan};
 
 const LEAST_SHARE: f64 = 0.02;
 /// A graph keeps about half of what forward allocates. Outputs, caches and skip connections are far fewer.
@@ -45,7 +45,10 @@ pub fn find(scene: &Scene) -> Option<Finding> {
               `model.eval()` alone does not turn the graph off."
                 .to_owned(),
     };
-    let line = graph::calling_line(scene, &blocks);
+    // A saved input is made before the call that needs `no_grad`, so the call's last block stands in.
+    let mut activations = scene.only(Category::Activations, &blocks);
+    activations.extend(scene.view.timeline.born_between(moment.previous(), moment));
+    let line = graph::calling_line(scene, &activations);
     Some(Finding { moment, line, ..scene.finding(Kind::GraphWithoutBackward, &blocks, words) })
 }
 
@@ -74,11 +77,13 @@ fn saved_activations(
     kept.retain(|&id| {
         timeline[id].released > moment && scene.phase(timeline[id].released) != Some(Phase::Backward)
     });
+    // Compilation may allocate much before the model's first layer runs.
+    let since_first = kept.first().map_or(0, |first| born.len() - born.partition_point(|id| id < first));
     let piles_up = kept.len() >= LEAST_KEPT
-        && reaches(kept.len() as u64, KEPT_SHARE, born.len() as u64)
+        && reaches(kept.len() as u64, KEPT_SHARE, since_first as u64)
         && graph::is_graph(scene, &kept);
     if !piles_up {
-        kept.retain(|&id| destructors.has(free_stack(scene, id)));
+        kept.retain(|&id| destructors.has(scene.free_stack(id)));
     }
     Some((moment, kept))
 }
@@ -94,11 +99,12 @@ fn saved_inputs(scene: &Scene, forward: PhaseSpan, next: PhaseSpan) -> Vec<Alloc
     ) else {
         return Vec::new();
     };
+    let freeing_line = |id| scene.view.analysis.code.site(scene.free_stack(id));
     let dies_with_output = |&id: &AllocationId| {
         scene.category(id) == Category::Inputs
             && timeline[id].released > timeline[next_output].born
             && timeline[id].released.0.abs_diff(timeline[output].released.0) <= NEXT_FREE_EVENTS
-            && free_stack(scene, id) == free_stack(scene, output)
+            && freeing_line(id) == freeing_line(output)
     };
     timeline.born_between(before.start, before.end).filter(dies_with_output).collect()
 }
@@ -107,9 +113,4 @@ fn saved_inputs(scene: &Scene, forward: PhaseSpan, next: PhaseSpan) -> Vec<Alloc
 fn is_held_past(scene: &Scene, id: AllocationId, span: PhaseSpan) -> bool {
     let released = scene.view.timeline[id].released;
     scene.category(id) == Category::Activations && span.start < released && released != Moment::NEVER
-}
-
-fn free_stack(scene: &Scene, id: AllocationId) -> StackId {
-    let event = scene.view.timeline[id].released.event();
-    event.map_or(StackId::EMPTY, |event| scene.view.device.events.stack[event.index()])
 }

@@ -91,7 +91,9 @@ fn piles_up(scene: &Scene, kept: &[AllocationId], released: &[AllocationId]) -> 
     let longest_pause = steps.windows(2).map(|pair| pair[1] - pair[0]).max()?;
     sizes.sort_unstable();
     let median = sizes[(sizes.len() - 1) / 2];
-    (due - last <= longest_pause).then(|| median.saturating_mul(intervals.into()) / u64::from(span))
+    // The dump may have come before the last step's turn. Two blocks are too few to allow for that.
+    let is_going_on = due - last <= longest_pause + u32::from(steps.len() >= LEAST_STEPS);
+    is_going_on.then(|| median.saturating_mul(intervals.into()) / u64::from(span))
 }
 
 /// The bytes per step of one tensor that a larger one replaces in each step: `all = torch.cat([all, new])`.

@@ -2,29 +2,33 @@
 
 use std::collections::BTreeMap;
 
-use super::scene::{Stacks, counted};
+use super::scene::counted;
 use super::{Finding, Kind, Scene, Words};
-use crate::model::{AllocationId, Bytes, Category};
+use crate::classify::Layer;
+use crate::model::{AllocationId, Bytes, Category, Moment};
 
 /// The share of the peak from which one tensor is large.
 const TENSOR_SHARE: f64 = 0.05;
 const MOST_TENSORS: usize = 5;
 /// What tensors must add up to where there is a known cure for them, and where there is none.
-const KNOWN_SHARE: f64 = 0.2;
+const KNOWN_SHARE: f64 = 0.25;
 const UNKNOWN_SHARE: f64 = 0.4;
 const LOSS_NAMES: [&str; 5] = ["cross_entropy", "log_softmax", "LogSoftmax", "nll_loss", "NllLoss"];
 
 pub fn find(scene: &Scene) -> Option<Finding> {
     let timeline = scene.view.timeline;
+    // What an earlier step left behind is another finding's.
+    let start = scene.view.classification.step_at(scene.moment).map_or(Moment::START, |step| step.start);
     let is_transient = |&id: &AllocationId| {
         matches!(scene.category(id), Category::Activations | Category::BackwardTemporaries)
+            && (start == Moment::START || timeline[id].born > start)
     };
     let transient: Vec<_> = scene.alive.iter().copied().filter(is_transient).collect();
     let mut large = transient.clone();
     large.retain(|&id| scene.matters(timeline[id].size_bytes, TENSOR_SHARE));
-    let losses = scene.stacks_with(|frame| LOSS_NAMES.iter().any(|name| frame.name.contains(name)));
-    let are_logits = large.iter().any(|&id| losses.has(timeline[id].stack));
-    let scores = attention_scores(scene, &transient, &losses);
+    let entropies = scene.stacks_with(|frame| LOSS_NAMES.iter().any(|name| frame.name.contains(name)));
+    let are_logits = large.iter().any(|&id| entropies.has(timeline[id].stack) && is_in_loss(scene, id));
+    let scores = attention_scores(scene, &transient);
     let enough = |blocks: &[AllocationId], share| scene.matters(scene.size(blocks), share);
     let (blocks, verdict, name, fix) = if enough(&scores, KNOWN_SHARE)
         && scene.size(&scores) >= scene.size(&large)
@@ -69,8 +73,12 @@ pub fn find(scene: &Scene) -> Option<Finding> {
     })
 }
 
+fn is_in_loss(scene: &Scene, id: AllocationId) -> bool {
+    scene.view.analysis.layer(scene.view.timeline[id].stack) == Some(Layer::Loss)
+}
+
 /// Every layer has scores of one size, and a softmax outside the loss makes some of them.
-fn attention_scores(scene: &Scene, transient: &[AllocationId], losses: &Stacks) -> Vec<AllocationId> {
+fn attention_scores(scene: &Scene, transient: &[AllocationId]) -> Vec<AllocationId> {
     let timeline = scene.view.timeline;
     let softmaxes =
         scene.stacks_with(|frame| frame.name.contains("softmax") || frame.file_name() == "softmax.py");
@@ -78,8 +86,7 @@ fn attention_scores(scene: &Scene, transient: &[AllocationId], losses: &Stacks) 
     for &id in transient {
         by_size.entry(timeline[id].size_bytes).or_default().push(id);
     }
-    let is_softmax =
-        |&&id: &&AllocationId| softmaxes.has(timeline[id].stack) && !losses.has(timeline[id].stack);
+    let is_softmax = |&&id: &&AllocationId| softmaxes.has(timeline[id].stack) && !is_in_loss(scene, id);
     let groups = by_size
         .into_values()
         .filter(|blocks| blocks.len() > MOST_TENSORS && blocks.iter().filter(is_softmax).count() > 1);

@@ -21,7 +21,7 @@ mod warmup_spike;
 
 use std::cmp::Reverse;
 
-use strum::IntoStaticStr;
+use strum::{EnumString, IntoStaticStr};
 
 use scene::Scene;
 
@@ -29,7 +29,7 @@ use super::Tally;
 use crate::analysis::DeviceView;
 use crate::model::{FrameId, Moment};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString, IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
 pub enum Kind {
     Oom,
@@ -47,6 +47,21 @@ pub enum Kind {
 impl Kind {
     pub fn key(self) -> &'static str {
         self.into()
+    }
+
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::Oom => "Out of memory",
+            Self::Leak => "Leak",
+            Self::Fragmentation => "Fragmentation",
+            Self::WarmupSpike => "Warm-up",
+            Self::OptimizerPeak => "Optimizer peak",
+            Self::StaleGradients => "Stale gradients",
+            Self::HeldOver => "Held over",
+            Self::GraphWithoutBackward => "Unused graph",
+            Self::GradientBuckets => "DDP buckets",
+            Self::LargeTensor => "Large tensors",
+        }
     }
 
     /// An `error` ends a run, a `warning` is memory that does no work, and a `note` explains a sound run's peak.
@@ -101,17 +116,19 @@ impl DeviceView<'_> {
 pub fn find(view: DeviceView) -> Vec<Finding> {
     let scene = Scene::new(view);
     let graph = graph_without_backward::find(&scene);
+    let warmup = warmup_spike::find(&scene);
+    let is_peak_explained = warmup.as_ref().is_some_and(warmup_spike::is_spike);
     let singles = [
         oom::find(&scene),
         fragmentation::find(&scene),
-        warmup_spike::find(&scene),
+        warmup,
         optimizer_peak::find(&scene),
         stale_gradients::find(&scene),
         held_over::outputs(&scene, graph.is_some()),
         held_over::checkpoint(&scene),
         graph,
         gradient_buckets::find(&scene),
-        large_tensor::find(&scene),
+        large_tensor::find(&scene).filter(|_| !is_peak_explained),
     ];
     let mut findings: Vec<_> = singles.into_iter().flatten().chain(leak::find(&scene)).collect();
     findings.sort_by_key(|finding| (finding.kind != Kind::Oom, Reverse(finding.bytes)));

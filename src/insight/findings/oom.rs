@@ -10,7 +10,7 @@ use crate::model::{AllocationId, Bytes, Category, MIB, Moment, Percent, StackId}
 /// A request takes up to this much more from the driver than it asks for: a whole segment or page.
 const SEGMENT_SLACK_BYTES: u64 = 20 * MIB;
 /// Any full memory has some gaps. They are to blame only from this share of the capacity on.
-const FRAGMENTED_SHARE: f64 = 0.05;
+const FRAGMENTED_SHARE: f64 = 0.1;
 const LINES_NAMED: usize = 3;
 
 pub struct Failure {
@@ -59,15 +59,12 @@ pub fn find(scene: &Scene) -> Option<Finding> {
     let sentences =
         [state(scene, &failure, usage, live_bytes), contents(scene, &alive), circumstances(scene, &failure)];
     let words = Words {
-        title: format!(
-            "Out of memory on a request for {}: memory was {verdict}.",
-            Bytes(failure.request_bytes)
-        ),
+        title: format!("A request for {} failed: memory was {verdict}.", Bytes(failure.request_bytes)),
         evidence: sentences.concat().join(" "),
         fix: if is_fragmented {
             fix_fragmented(view, &failure, &map)
         } else {
-            fix_full(scene, &failure, &alive)
+            fix_full(scene, &failure, usage, &alive)
         },
     };
     let mut figures = vec![("capacity_bytes", failure.capacity_bytes), ("live_bytes", live_bytes)];
@@ -162,7 +159,7 @@ fn fix_fragmented(view: DeviceView, failure: &Failure, map: &MemoryMap) -> Strin
     format!("{EXPANDABLE_ADVICE}{trial}")
 }
 
-fn fix_full(scene: &Scene, failure: &Failure, alive: &[AllocationId]) -> String {
+fn fix_full(scene: &Scene, failure: &Failure, usage: Usage, alive: &[AllocationId]) -> String {
     let sum = |categories: &[Category]| categories.iter().map(|&one| scene.size_of(one, alive)).sum::<u64>();
     let model_bytes = sum(&[Category::Parameters, Category::Gradients, Category::OptimizerState]);
     let batch_bytes = sum(&[Category::Activations, Category::Inputs, Category::BackwardTemporaries]);
@@ -179,5 +176,10 @@ fn fix_full(scene: &Scene, failure: &Failure, alive: &[AllocationId]) -> String 
          `torch.utils.checkpoint`."
     };
     let limit = if failure.is_limited { " Or raise `set_per_process_memory_fraction`." } else { "" };
-    format!("{cure}{limit}")
+    let gaps = if usage.free_bytes >= failure.request_bytes {
+        " Expandable segments could win back the small part that lay in gaps."
+    } else {
+        ""
+    };
+    format!("{cure}{limit}{gaps}")
 }

@@ -58,6 +58,11 @@ impl<'a> Scene<'a> {
         self.view.classification.step_at(moment).map(|step| step.number)
     }
 
+    pub fn free_stack(&self, id: AllocationId) -> StackId {
+        let event = self.view.timeline[id].released.event();
+        event.map_or(StackId::EMPTY, |event| self.view.device.events.stack[event.index()])
+    }
+
     pub fn only(&self, category: Category, blocks: &[AllocationId]) -> Vec<AllocationId> {
         blocks.iter().copied().filter(|&id| self.category(id) == category).collect()
     }
@@ -77,6 +82,12 @@ impl<'a> Scene<'a> {
     /// Whether the bytes are worth a reader's time, and at least this share of the scene.
     pub fn matters(&self, bytes: u64, share: f64) -> bool {
         bytes >= LEAST_BYTES && reaches(bytes, share, self.bytes)
+    }
+
+    /// Whether any frame's path has this part.
+    pub fn uses(&self, part: &str) -> bool {
+        let table = &self.view.analysis.snapshot.stacks;
+        table.frames.ids().any(|frame| is_in(table.text(frame), part))
     }
 
     /// The stacks that have such a frame.
@@ -112,10 +123,6 @@ pub struct Stacks(Vec<bool>);
 impl Stacks {
     pub fn has(&self, stack: StackId) -> bool {
         self.0[stack.index()]
-    }
-
-    pub fn is_empty(&self) -> bool {
-        !self.0.contains(&true)
     }
 }
 

@@ -1,6 +1,5 @@
 //! The last step's gradients stay alive through forward, though nothing is accumulated into them.
 
-use super::scene::is_in;
 use super::{Finding, Kind, Scene, Words};
 use crate::insight::{spans_of, steady_step};
 use crate::model::{Bytes, Category, Phase, PhaseSpan};
@@ -17,29 +16,19 @@ pub fn find(scene: &Scene) -> Option<Finding> {
     let mut stale = scene.only(Category::Gradients, &timeline.alive_at(top));
     stale.retain(|&id| timeline[id].born <= forward.start);
     let bytes = scene.size(&stale);
-    if !scene.matters(bytes, LEAST_SHARE) || backward_count(spans) > 1 {
+    if !scene.matters(bytes, LEAST_SHARE) || backward_count(until_update(scene, forward).unwrap_or(spans)) > 1
+    {
         return None;
     }
     let done = backward.map_or(timeline.end, |index| spans[index].end);
     let is_dropped_late = stale.iter().filter(|&&id| timeline[id].released <= done).count() > stale.len() / 2;
-    let updates = spans.iter().any(|span| span.phase == Phase::Optimizer);
+    let update = spans.iter().find(|span| span.phase == Phase::Optimizer);
     // Backward after backward with no update between them is accumulation.
-    if !is_dropped_late && ((backward.is_some() && !updates) || are_buffers(scene)) {
+    let accumulates = (backward.is_some() && update.is_none()) || follows_backward(scene, forward);
+    if !is_dropped_late && (accumulates || are_buffers(scene)) {
         return None;
     }
-    let (verdict, cause, fix) = if is_dropped_late {
-        (
-            "dropped_late",
-            "They are freed unused just before backward.",
-            "Move `optimizer.zero_grad()` to right after `optimizer.step()`.",
-        )
-    } else {
-        (
-            "never_dropped",
-            "They are never freed: zero_grad fills them with zeros, or is not called.",
-            "Call `optimizer.zero_grad(set_to_none=True)` right after `optimizer.step()`.",
-        )
-    };
+    let (verdict, cause, fix) = case(scene, is_dropped_late);
     let words = Words {
         title: format!("{} of old gradients stay alive through forward.", Bytes(bytes)),
         evidence: format!(
@@ -48,11 +37,50 @@ pub fn find(scene: &Scene) -> Option<Finding> {
         ),
         fix: fix.to_owned(),
     };
+    // Gradients are born in backward, far from any line to change: that is `zero_grad` or `optimizer.step`.
+    let updating = update.and_then(|span| timeline.born_between(span.start, span.end).next());
+    let stack = if is_dropped_late {
+        Some(scene.free_stack(stale[0]))
+    } else {
+        updating.map(|id| timeline[id].stack)
+    };
     Some(Finding {
+        bytes,
         moment: top,
+        line: stack.and_then(|stack| view.analysis.code.site(stack)),
         verdict: Some(verdict),
-        ..scene.finding(Kind::StaleGradients, &stale, words)
+        ..scene.finding(Kind::StaleGradients, &[], words)
     })
+}
+
+/// The verdict, its sentence and its fix.
+fn case(scene: &Scene, is_dropped_late: bool) -> (&'static str, &'static str, &'static str) {
+    if !is_dropped_late {
+        return (
+            "never_dropped",
+            "They are never freed: zero_grad fills them with zeros, or is not called.",
+            "Call `optimizer.zero_grad(set_to_none=True)` right after `optimizer.step()`.",
+        );
+    }
+    let fix = if scene.uses("/pytorch_lightning/") || scene.uses("/lightning/pytorch/") {
+        "Lightning calls `zero_grad` that late. Also call `self.zero_grad()` in `on_train_batch_end`."
+    } else {
+        "Move `optimizer.zero_grad()` to right after `optimizer.step()`."
+    };
+    ("dropped_late", "They are freed unused just before backward.", fix)
+}
+
+/// The spans from a forward up to the next optimizer step, if there is one.
+fn until_update<'a>(scene: &Scene<'a>, forward: &PhaseSpan) -> Option<&'a [PhaseSpan]> {
+    let phases = &scene.view.classification.phases;
+    let rest = &phases.spans[phases.index_at(forward.end)?..];
+    Some(&rest[..rest.iter().position(|span| span.phase == Phase::Optimizer)?])
+}
+
+fn follows_backward(scene: &Scene, forward: &PhaseSpan) -> bool {
+    let earlier = scene.view.classification.phases.spans.iter().take_while(|span| span.end <= forward.start);
+    let last = earlier.filter(|span| matches!(span.phase, Phase::Backward | Phase::Optimizer)).last();
+    last.is_some_and(|span| span.phase == Phase::Backward)
 }
 
 /// Hooks may break one backward into many spans, so this counts those that follow a forward.
@@ -64,10 +92,9 @@ fn backward_count(spans: &[PhaseSpan]) -> usize {
 
 /// Whether the gradients are a framework's own buffers, which `zero_grad` cannot free.
 fn are_buffers(scene: &Scene) -> bool {
-    let uses = |part| !scene.stacks_with(|frame| is_in(frame, part)).is_empty();
     let has_buckets_apart = 2 * scene.size_of(Category::Communication, &scene.alive)
         > scene.size_of(Category::Gradients, &scene.alive);
-    uses("/megatron/")
-        || uses("/deepspeed/")
-        || (uses(super::gradient_buckets::DDP_FILE) && !has_buckets_apart)
+    scene.uses("/megatron/")
+        || scene.uses("/deepspeed/")
+        || (scene.uses(super::gradient_buckets::DDP_FILE) && !has_buckets_apart)
 }

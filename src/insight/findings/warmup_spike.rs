@@ -10,6 +10,14 @@ use crate::insight::{later_steps, spans_of, step_peak};
 use crate::model::{AllocationId, Bytes, Category, Moment, Phase, Step};
 use crate::timeline::Peak;
 
+const NEW_STATE_VERDICT: &str = "optimizer_state";
+/// Code that runs while a model is compiled, and not when the compiled model runs.
+const COMPILER_FILES: [&str; 4] = [
+    "/torch/_dynamo/convert_frame",
+    "/torch/_inductor/compile_fx",
+    "/torch/_inductor/runtime/benchmarking",
+    "/triton/testing",
+];
 const LEAST_SHARE: f64 = 0.1;
 /// The share of a difference that a cause must account for.
 const EXPLAINED_SHARE: f64 = 0.6;
@@ -29,6 +37,11 @@ pub fn find(scene: &Scene) -> Option<Finding> {
         Some(_) => second_step(scene, first, later[0]),
         None => next_step(scene, first),
     }
+}
+
+/// Whether the finding is that the first step lies above the others.
+pub fn is_spike(finding: &Finding) -> bool {
+    finding.verdict != Some(NEW_STATE_VERDICT)
 }
 
 fn spike(scene: &Scene, early: Peak, step: Step, steady: Peak) -> Option<Finding> {
@@ -79,11 +92,7 @@ fn cause(
             "Load, cast and shard the model on the CPU or the `meta` device, and move it to the GPU last.",
         ));
     }
-    let compiles = scene.stacks_with(|frame| {
-        is_in(frame, "/torch/_dynamo/convert_frame")
-            || is_in(frame, "/torch/_inductor/runtime/benchmarking")
-            || is_in(frame, "/triton/testing")
-    });
+    let compiles = scene.stacks_with(|frame| COMPILER_FILES.iter().any(|part| is_in(frame, part)));
     let compiling: Vec<_> = blocks.iter().copied().filter(|&id| compiles.has(timeline[id].stack)).collect();
     if explains(&compiling) {
         *blocks = compiling;
@@ -106,12 +115,16 @@ fn cause(
     ))
 }
 
-/// The optimizer state that a step creates, where none was before.
+/// The optimizer state that a whole step creates, where none was before.
 fn new_state(scene: &Scene, step: Step) -> Vec<AllocationId> {
     let timeline = scene.view.timeline;
-    let state_at = |moment| scene.only(Category::OptimizerState, &timeline.alive_at(moment));
-    let (before, after) = (state_at(step.start), state_at(step.end));
-    if scene.size(&before) < scene.size(&after) / 2 { after } else { Vec::new() }
+    let (before, after) = (timeline.alive_at(step.start), timeline.alive_at(step.end));
+    let state = scene.only(Category::OptimizerState, &after);
+    let is_new = scene.size_of(Category::OptimizerState, &before) < scene.size(&state) / 2;
+    // A wrapped ring may begin in the middle of the step, after its peak.
+    let is_whole = spans_of(scene.view, step).iter().any(|span| span.phase == Phase::Forward)
+        && !scene.matters(scene.size_of(Category::Activations, &before), LEAST_SHARE);
+    if is_new && is_whole { state } else { Vec::new() }
 }
 
 fn second_step(scene: &Scene, first: Step, second: Step) -> Option<Finding> {
@@ -155,7 +168,7 @@ fn understated(scene: &Scene, title: String, state: &[AllocationId], low: u64, h
     };
     Finding {
         bytes: high - low,
-        verdict: Some("optimizer_state"),
+        verdict: Some(NEW_STATE_VERDICT),
         figures: vec![("first_peak_bytes", low), ("steady_peak_bytes", high)],
         ..scene.finding(Kind::WarmupSpike, state, words)
     }

@@ -21,7 +21,7 @@ export async function uploadFiles(picked) {
     const files = await picked;
     if (files.length === 0) throw new Error("The folder holds no files.");
     const { created, unsent } = await sendAll(files, dialog);
-    const link = created.kind === "run" ? path(`/r/${created.id}`) : path(`/s/${created.id}/peak`);
+    const link = linkTo(created);
     if (unsent.length > 0) dialog.fail("Some files were not uploaded", unsent, link);
     else location.assign(link);
   } catch (error) {
@@ -30,6 +30,15 @@ export async function uploadFiles(picked) {
       error instanceof AggregateError ? error.errors : [messageOf(error)],
     );
   }
+}
+
+/**
+ * A snapshot's page opens on its OOM, else its peak. A page may name another link, which the id completes.
+ * @param {import("./send.js").Created} created
+ */
+function linkTo({ id, kind }) {
+  const next = document.querySelector('meta[name="after-upload"]')?.getAttribute("content");
+  return (next ?? path(kind === "run" ? "/r/" : "/s/")) + id;
 }
 
 /**

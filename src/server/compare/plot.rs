@@ -1,0 +1,87 @@
+//! The runs' curves as an SVG that stretches to its box, while its text and lines keep their size.
+
+use std::fmt::Write;
+
+use askama::Template;
+
+use crate::analysis::DeviceView;
+use crate::insight::compare::{Overlay, Stretch};
+use crate::model::{Bytes, KIB};
+
+/// About one for each pixel or two.
+const STEP_COLUMNS: usize = 600;
+const TRACE_COLUMNS: usize = 300;
+const HEIGHT_UNITS: f64 = 1000.0;
+/// More steps than this leave no room for their names.
+const MOST_STEPS: usize = 8;
+const MOST_TICKS: u64 = 5;
+/// Keeps the highest curve off the frame.
+const HEADROOM: f64 = 1.04;
+
+#[derive(Template)]
+#[template(path = "compare/plot.html")]
+pub struct Plot {
+    title: &'static str,
+    remark: &'static str,
+    overlay: Overlay,
+    highest_bytes: u64,
+}
+
+impl askama::filters::HtmlSafe for Plot {}
+
+impl Plot {
+    /// The steady steps and the whole traces, on one scale. Lone states have no curve.
+    pub fn all(views: &[DeviceView]) -> Vec<Self> {
+        let highest_bytes = views.iter().map(|view| view.timeline.peak().bytes).max().unwrap_or(0).max(1);
+        let plot = |title, remark, overlay| Self { title, remark, overlay, highest_bytes };
+        let steady = Overlay::of_steady_steps(views, STEP_COLUMNS)
+            .map(|overlay| plot("A steady step", "Stretched so that the phases line up", overlay));
+        let whole = views.iter().any(|view| view.timeline.has_history());
+        let whole = whole
+            .then(|| plot("Whole traces", "", Overlay::of_whole_traces(views, TRACE_COLUMNS, MOST_STEPS)));
+        steady.into_iter().chain(whole).collect()
+    }
+
+    fn columns(&self) -> usize {
+        self.overlay.curves.first().map_or(0, Vec::len)
+    }
+
+    /// From the top, as a share of the height.
+    fn depth(&self, bytes: u64) -> f64 {
+        1.0 - bytes as f64 / (HEADROOM * self.highest_bytes as f64)
+    }
+
+    /// Round sizes in the unit of the highest, each with its depth in percent.
+    fn ticks(&self) -> Vec<(String, f64)> {
+        let unit = KIB.pow(self.highest_bytes.ilog(KIB));
+        let quarters = [1, 2, 4, 8, 20, 40, 80, 200, 400, 800, 2000]
+            .map(|count| (unit / 4).saturating_mul(count).max(1));
+        let step = quarters.into_iter().find(|step| self.highest_bytes / step <= MOST_TICKS).unwrap_or(unit);
+        let ticks = (0..=self.highest_bytes / step).map(|index| index * step);
+        ticks.map(|bytes| (tick_label(bytes, unit), 100.0 * self.depth(bytes))).collect()
+    }
+
+    /// Where a stretch starts and where its middle is, in percent.
+    fn span(&self, stretch: &Stretch) -> (f64, f64) {
+        let percent = |column: usize| 100.0 * column as f64 / self.columns() as f64;
+        (percent(stretch.columns.start), percent(stretch.columns.start.midpoint(stretch.columns.end)))
+    }
+
+    fn path(&self, curve: &[Option<u64>]) -> String {
+        let (mut path, mut command) = (String::new(), 'M');
+        for (column, bytes) in curve.iter().enumerate() {
+            if let Some(bytes) = bytes {
+                write!(path, "{command}{column}.5 {:.0}", HEIGHT_UNITS * self.depth(*bytes)).ok();
+            }
+            command = if bytes.is_some() { 'L' } else { 'M' };
+        }
+        path
+    }
+}
+
+/// `0`, `0.25 GiB`, `200 MiB`: one unit for the whole axis, and no trailing zeros.
+fn tick_label(bytes: u64, unit: u64) -> String {
+    let one = Bytes(unit).to_string();
+    let name = one.rsplit(' ').next().unwrap_or_default();
+    if bytes == 0 { "0".to_owned() } else { format!("{} {name}", bytes as f64 / unit as f64) }
+}

@@ -1,0 +1,23 @@
+import { dropFiles, expect, expectAccessible, fixture, test } from "./helpers.js";
+
+test("a run that ran out of memory opens on the verdict", async ({ page }) => {
+  await page.goto("/");
+  await dropFiles(page, "fixtures/cuda/oom-fragmented.all-whole.pickle.gz");
+  const oom = page.locator(".finding").first();
+  await expect(oom).toContainText("fragmented, not full");
+  await expect(oom.getByText("PYTORCH_CUDA_ALLOC_CONF")).toBeVisible();
+  await expect(page).not.toHaveURL(/peak/);
+  await expectAccessible(page);
+});
+
+test("a leak opens on its evidence, and counts the steps left", async ({ page, server }) => {
+  const { id } = await server.upload(fixture("resnet18-leak.python-whole"));
+  const [device] = (await (await page.request.get(`/api/v1/snapshots/${id}`)).json()).devices;
+  const { event, bytes } = device.findings.find(({ kind }) => kind === "leak");
+  await page.goto(`/s/${id}`);
+  const leak = page.locator('.finding[data-kind="leak"]');
+  await leak.getByText("Memory leaks").click();
+  await expect(page).toHaveURL(new RegExp(`cursor=${event}$`));
+  await leak.getByRole("spinbutton").fill("1");
+  await expect(leak.locator("output")).toHaveText(String(Math.floor((2 ** 30 - device.peak_bytes) / bytes)));
+});
