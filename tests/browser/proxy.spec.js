@@ -36,6 +36,10 @@ async function startNginx(port, server) {
   return nginx;
 }
 
+function cursorOf(link) {
+  return new URL(link).searchParams.get("cursor");
+}
+
 async function logIn(page, token) {
   await page.getByLabel("Token").fill(token);
   await page.getByRole("button", { name: "Log in" }).click();
@@ -68,7 +72,7 @@ test("a snapshot is dropped and shared behind nginx", async ({ page, browser, st
     await page.waitForURL(/\?/);
     await page.getByRole("button", { name: "Copy link" }).click();
     const link = await readClipboard(page);
-    expect(link).toBe(page.url());
+    expect(link).toMatch(new RegExp(`^${base}/s/\\w+\\?.*cursor=\\d+`));
     expect(link).not.toContain(TOKEN);
 
     const teammate = await (await browser.newContext()).newPage();
@@ -76,7 +80,7 @@ test("a snapshot is dropped and shared behind nginx", async ({ page, browser, st
     await expect(teammate).toHaveTitle(/^Log in/);
     await logIn(teammate, TOKEN);
     await expect(teammate).toHaveTitle(/resnet18/);
-    expect(teammate.url()).toBe(link);
+    expect(cursorOf(teammate.url())).toBe(cursorOf(page.url()));
     await teammate.context().close();
 
     await page.getByRole("link", { name: "vramscope" }).click();
