@@ -20,8 +20,8 @@ mod sweep;
 mod upload;
 mod workers;
 
-use std::fs::File;
-use std::path::PathBuf;
+use std::fs::{DirBuilder, File};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -82,7 +82,7 @@ pub struct Store {
 impl Store {
     pub async fn open(options: StoreOptions) -> Result<Arc<Self>> {
         let folder = &options.data_dir;
-        std::fs::create_dir_all(folder)?;
+        create_private_folder(folder)?;
         let sqlite = Catalogue::sqlite_url(&folder.join("catalogue.db"));
         let store = Self {
             catalogue: Catalogue::open(options.database_url.as_ref().unwrap_or(&sqlite)).await?,
@@ -93,6 +93,9 @@ impl Store {
             lock: File::create(folder.join("lock"))?,
             options,
         };
+        if let Err(error) = store.files.check().await {
+            tracing::warn!(%error, "no file can be stored or opened until this is put right");
+        }
         store.recover().await?;
         Ok(Arc::new(store))
     }
@@ -100,7 +103,9 @@ impl Store {
     /// A server that is alone with its catalogue knows that every unfinished upload is dead.
     async fn recover(&self) -> Result<()> {
         if self.options.database_url.is_none() && self.lock.try_lock().is_ok() {
-            self.remove_leftovers(Timestamp::now()).await?;
+            if let Err(error) = self.remove_leftovers(Timestamp::now()).await {
+                tracing::warn!(%error, "left unfinished uploads to the sweep");
+            }
             self.lock.unlock()?;
         }
         // Some network file systems have no locks. There, no server ever takes itself to be alone.
@@ -166,6 +171,14 @@ impl Store {
         self.catalogue.check().await?;
         self.files.check().await
     }
+}
+
+/// GPU machines are shared, and a snapshot names its owner's code.
+fn create_private_folder(folder: &Path) -> std::io::Result<()> {
+    let mut builder = DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(folder)
 }
 
 impl Weigh for Analysis {

@@ -66,7 +66,7 @@ impl Store {
             };
             self.catalogue.release_file(hash, delete).await?;
         }
-        Ok(())
+        if hashes.is_empty() { Ok(()) } else { self.catalogue.scrub().await }
     }
 }
 

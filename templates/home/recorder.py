@@ -1,8 +1,8 @@
-# Use it after init_process_group, if there is one:
-#
 # with vramscope():
 #     model = build_model()
 #     train(model, steps=3)
+#
+# With several ranks, enter it after init_process_group.
 import contextlib
 import json
 import os

@@ -28,6 +28,7 @@ pub use uploads::Pending;
 
 use super::{Result, Secret, StoreError};
 
+const SQLITE: &str = "SQLite";
 const MAX_CONNECTIONS: u32 = 8;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// `secure_delete` overwrites a deleted upload's title and notes.
@@ -47,7 +48,7 @@ impl Catalogue {
             .acquire_timeout(CONNECT_TIMEOUT)
             .after_connect(|connection, _| {
                 Box::pin(async move {
-                    if connection.backend_name() == "SQLite" {
+                    if connection.backend_name() == SQLITE {
                         sqlx::raw_sql(SQLITE_SETTINGS).execute(connection).await?;
                     }
                     Ok(())
@@ -70,6 +71,15 @@ impl Catalogue {
 
     pub async fn check(&self) -> Result<()> {
         sqlx::query("SELECT id FROM uploads LIMIT 1").execute(&self.pool).await?;
+        Ok(())
+    }
+
+    /// SQLite's log still holds the pages from before a deletion.
+    pub async fn scrub(&self) -> Result<()> {
+        let mut connection = self.pool.acquire().await?;
+        if connection.backend_name() == SQLITE {
+            sqlx::raw_sql("PRAGMA wal_checkpoint(TRUNCATE)").execute(&mut *connection).await?;
+        }
         Ok(())
     }
 

@@ -205,3 +205,18 @@ async fn a_backup_of_a_running_server_restores_its_links() {
     restored.restart();
     assert_eq!(restored.json(&route(&upload)).await, server.json(&route(&upload)).await);
 }
+
+#[tokio::test]
+async fn nothing_of_a_deleted_upload_stays_in_the_data_folder() {
+    let server = Server::start();
+    let upload =
+        created(server.post_file("?name=zebra&title=zebra&note=zebra&tags=zebra", fixture(SMALL))).await;
+    let is_anywhere = || {
+        let entries = walkdir::WalkDir::new(server.data_dir.path()).into_iter();
+        let mut files = entries.filter_map(|entry| std::fs::read(entry.unwrap().path()).ok());
+        files.any(|file| memchr::memmem::find(&file, b"zebra").is_some())
+    };
+    assert!(is_anywhere());
+    assert_eq!(status(as_owner(&server, Method::DELETE, &upload)).await, 204);
+    assert!(!is_anywhere());
+}
