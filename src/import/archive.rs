@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::io::{self, BufRead, Read, Write};
 use std::ops::ControlFlow;
 
+use zip::CompressionMethod;
 use zip::result::ZipError;
 
 use super::ImportError;
@@ -11,6 +12,7 @@ use super::input::{Input, Metered};
 
 /// The tar crate keeps a long name or an extended header in memory, whatever its size.
 const MAX_TAR_HEADER_BYTES: u64 = 16 << 20;
+const OTHER_METHOD: &str = "a zip compressed with something other than Deflate";
 
 /// Takes a file's path and content.
 pub type Visit<'a> = dyn FnMut(&str, &mut dyn Read) -> ControlFlow<()> + 'a;
@@ -59,6 +61,9 @@ pub fn visit_zip(
     for index in 0..archive.len() {
         count_entry()?;
         let mut entry = archive.by_index(index).map_err(zip_error)?;
+        if !matches!(entry.compression(), CompressionMethod::Stored | CompressionMethod::Deflated) {
+            return Err(ImportError::Unsupported(OTHER_METHOD));
+        }
         let path = String::from_utf8_lossy(entry.name_raw()).into_owned();
         if entry.is_file() && !is_hidden(&path) && visit(&path, &mut Content(&mut entry)).is_break() {
             break;
@@ -74,7 +79,7 @@ fn zip_error(error: ZipError) -> ImportError {
             ImportError::Unsupported("a zip with a password")
         }
         ZipError::UnsupportedArchive(_) | ZipError::CompressionMethodNotSupported(_) => {
-            ImportError::Unsupported("a zip compressed with something other than Deflate")
+            ImportError::Unsupported(OTHER_METHOD)
         }
         error => io::Error::from(error).into(),
     }

@@ -58,6 +58,20 @@ fn what_python_and_pytorch_write_reads_alike() {
 }
 
 #[test]
+fn the_order_of_keys_breaks_no_tie() {
+    let frames = |line| json!([{"name": "f", "filename": "a.py", "line": line}]);
+    let block = |line| json!({"size": 512, "state": "active_allocated", "frames": frames(line)});
+    let alloc =
+        |address, line| json!({"action": "alloc", "addr": address, "size": 512, "frames": frames(line)});
+    let segments = json!([{"address": 0, "total_size": 1024, "blocks": [block(1), block(2)]}]);
+    let traces = json!([[alloc(512, 2), alloc(0, 1)]]);
+    assert_eq!(
+        report(format!(r#"{{"segments": {segments}, "device_traces": {traces}}}"#).as_bytes()),
+        report(format!(r#"{{"device_traces": {traces}, "segments": {segments}}}"#).as_bytes()),
+    );
+}
+
+#[test]
 fn bytes_after_the_end_are_ignored() {
     assert_reads_as_clean(&[&clean()[..], b"\0\0\0"].concat());
     assert_reads_as_clean(&[&clean()[..], b"\r\nanything"].concat());

@@ -98,6 +98,10 @@ fn other_files_are_named() {
         assert_refused(file, "not_a_snapshot", words);
     }
     assert_refused(b"\xfd7zXZ\0\0", "unsupported", "xz");
+    let mut bzip2_in_zip = zip(&[("snapshot", &clean())]);
+    let directory = bzip2_in_zip.windows(4).rposition(|bytes| bytes == b"PK\x01\x02").unwrap();
+    (bzip2_in_zip[8], bzip2_in_zip[directory + 10]) = (12, 12);
+    assert_refused(&bzip2_in_zip, "unsupported", "other than Deflate");
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! What every format passes last, so that the rest of the program can rely on a snapshot's numbers.
 
+use super::renumber::renumber;
 use crate::import::ImportError;
 use crate::model::{Action, Device, DeviceId, Snapshot};
 
@@ -27,6 +28,7 @@ pub fn finish(mut snapshot: Snapshot) -> Result<Snapshot, ImportError> {
             snapshot.warnings.extend(contradiction(device));
         }
     }
+    renumber(&mut snapshot);
     Ok(snapshot)
 }
 

@@ -2,6 +2,7 @@
 
 mod annotations;
 mod checks;
+mod renumber;
 mod segments;
 mod settings;
 
