@@ -30,7 +30,7 @@ pub struct Args {
     #[arg(long)]
     blank_paths: bool,
     #[command(flatten)]
-    view: ViewOptions,
+    view: Box<ViewOptions>,
     #[command(flatten)]
     look: Look,
     #[command(flatten)]

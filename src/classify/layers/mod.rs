@@ -1,17 +1,16 @@
 //! The kind of layer that each stack allocates for.
 //!
 //! Frames name functions and never classes, so this reads the innermost module call in four ways: its
-//! Python functions, its file, the operators that all its stacks use, and the stack's own operator.
+//! Python functions, its file, the stack's own operator, and the operators that its neighbours use.
 
 mod names;
+mod recipes;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
-use foldhash::HashMap;
-use regex::{Regex, RegexSet};
+use regex::RegexSet;
 use serde::Serialize;
 use strum::IntoStaticStr;
 
@@ -22,6 +21,7 @@ use crate::model::{FrameId, Id, StackId, StackTable};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
+#[expect(clippy::enum_variant_names, reason = "LayerNorm is its name in PyTorch")]
 pub enum Layer {
     Embedding,
     Linear,
@@ -96,9 +96,10 @@ impl Layers {
     pub fn new(table: &StackTable, code: &Code) -> Self {
         let clues: Vec<_> = table.frames.ids().map(|frame| Clue::new(table, code, frame)).collect();
         let calls: Vec<_> = table.stacks.values().map(|frames| Call::new(frames, &clues)).collect();
-        let recipes = recipes(&calls);
-        let layer = |call: &Call| call.layer(call.module.as_ref().and_then(|key| recipes.get(key).copied()));
-        let mut layers: Vec<_> = calls.iter().map(layer).collect();
+        let uses =
+            table.stacks.values().zip(&calls).map(|(frames, call)| call.operator_use(frames, &clues, code));
+        let recipes = recipes::recognise(table, uses.collect());
+        let mut layers: Vec<_> = calls.iter().zip(recipes).map(|(call, recipe)| call.layer(recipe)).collect();
         settle_convolutions(&mut layers);
         Self(layers)
     }
@@ -162,9 +163,6 @@ impl Clue {
     }
 }
 
-/// A module as its callers reach it: the same for every line of its `forward`.
-type ModuleKey = Vec<FrameId>;
-
 /// What one stack says about its innermost module call.
 #[derive(Default)]
 struct Call<'a> {
@@ -173,7 +171,7 @@ struct Call<'a> {
     /// Outermost first.
     native: Vec<Layer>,
     operator: Option<&'a str>,
-    module: Option<ModuleKey>,
+    has_module: bool,
     has_node: bool,
 }
 
@@ -182,12 +180,11 @@ impl<'a> Call<'a> {
         let mut call = Self::default();
         let mut node = None;
         for &frame in frames {
-            match (&clues[frame.index()], &mut call.module) {
-                (Clue::Function(_) | Clue::Module(_), Some(callers)) => callers.push(frame),
-                (Clue::Function(layer), None) => call.python.extend(layer),
-                (Clue::Module(layer), None) => {
+            match (&clues[frame.index()], call.has_module) {
+                (Clue::Function(layer), false) => call.python.extend(layer),
+                (Clue::Module(layer), false) => {
                     call.python.extend(layer);
-                    call.module = Some(Vec::new());
+                    call.has_module = true;
                 }
                 (Clue::Operator(layer, name), _) if !call.has_node => {
                     call.native.extend(layer);
@@ -198,7 +195,7 @@ impl<'a> Call<'a> {
             }
         }
         // A node above a module call only asked for checkpointed values to be computed again.
-        if call.module.is_none() && call.has_node {
+        if !call.has_module && call.has_node {
             call.python.clear();
             call.native.extend(node);
         }
@@ -206,9 +203,31 @@ impl<'a> Call<'a> {
         call
     }
 
+    /// For a stack in a module whose names say nothing: the operator, and the line outside PyTorch that calls it.
+    fn operator_use(&self, frames: &[FrameId], clues: &[Clue], code: &Code) -> Option<recipes::Use<'a>> {
+        if !self.has_module
+            || self.python.iter().any(|layer| !matches!(layer, Layer::Softmax | Layer::MatrixProduct))
+        {
+            return None;
+        }
+        let is_unnamed = |frame: &FrameId| {
+            code.origin(*frame) <= Origin::Library
+                && matches!(clues[frame.index()], Clue::Function(None) | Clue::Module(None))
+        };
+        let mut lines = frames.iter().copied().skip_while(|frame| !is_unnamed(frame));
+        // A hand-written softmax counts as the operator.
+        let operator = if self.python.contains(&Layer::Softmax) { "softmax" } else { self.operator? };
+        let line = lines.next()?;
+        Some(recipes::Use {
+            operator,
+            line,
+            callers: lines.filter(|&frame| code.origin(frame) <= Origin::Torch).collect(),
+        })
+    }
+
     fn layer(&self, recipe: Option<Layer>) -> Option<Layer> {
         let telling = |layers: &[Layer]| layers.iter().copied().find(|layer| !layer.is_vague());
-        let is_in_model = self.module.is_some() || self.has_node;
+        let is_in_model = self.has_module || self.has_node;
         // `matmul` and `einsum` come down to `mm`, which alone would mean a Linear.
         let native = match self.native.first() {
             Some(Layer::MatrixProduct) => None,
@@ -218,26 +237,6 @@ impl<'a> Call<'a> {
         let named = telling(&self.python).or(native).or(recipe);
         named.or(is_in_model.then_some(vague.unwrap_or(Layer::Other)))
     }
-}
-
-/// The modules that are known by the operators that they call.
-fn recipes<'a>(calls: &'a [Call]) -> HashMap<&'a ModuleKey, Layer> {
-    let mut operators: HashMap<&ModuleKey, BTreeSet<&str>> = HashMap::default();
-    for call in calls.iter().filter(|call| call.python.iter().all(|&layer| layer == Layer::Softmax)) {
-        if let (Some(module), Some(operator)) = (&call.module, call.operator) {
-            operators.entry(module).or_default().insert(operator);
-        }
-    }
-    let compile = |pattern: &&str| Regex::new(pattern).expect("valid patterns");
-    let recipes: Vec<(Vec<Regex>, Layer)> = names::RECIPES
-        .iter()
-        .map(|(patterns, layer)| (patterns.iter().map(compile).collect(), *layer))
-        .collect();
-    let find = |used: &BTreeSet<&str>| {
-        let is_used = |pattern: &Regex| used.iter().any(|operator| pattern.is_match(operator));
-        recipes.iter().find(|(patterns, _)| patterns.iter().all(is_used)).map(|&(_, layer)| layer)
-    };
-    operators.into_iter().filter_map(|(module, used)| Some((module, find(&used)?))).collect()
 }
 
 /// Backward does not name a convolution's rank. If forward has only one, that is it.

@@ -5,7 +5,7 @@ use super::Layer::{self, *};
 /// Python functions, C++ operators and autograd nodes, in lower case and without underscores:
 /// `layer_norm`, `native_layer_norm_backward` and `NativeLayerNormBackward0` all hold `layernorm`.
 pub const FUNCTIONS: &[(&str, Layer)] = &[
-    ("loss|crossentropy|kldiv|criterion", Loss),
+    ("loss|crossentropy|kldiv|criterion|logsoftmax", Loss),
     ("rotary|rotatehalf|^(apply)?rope", Rotary),
     ("attention|attn|sdpa|causalmask", Attention),
     ("rmsnorm", RmsNorm),
@@ -49,17 +49,26 @@ pub const FILES: &[(&str, Layer)] = &[
     (r"/(upsampling|pixelshuffle)\.py$", Upsampling),
     (r"/dropout\.py$", Dropout),
     (r"/activations?\.py$", Activation),
-    (r"/linear\.py$|/bitsandbytes/|/peft/tuners/lora/(layer|bnb)\.py$", Linear),
+    (
+        r"/linear\.py$|/transformers/pytorch_utils\.py$|/bitsandbytes/|/peft/tuners/lora/(layer|bnb)\.py$",
+        Linear,
+    ),
+    (r"/softmax\.py$", Softmax),
     (r"torchinductor|/torch/_inductor/|<eval_with_key>", Compiled),
 ];
 
-/// What a module with no telling name is, if its own code calls an operator of each pattern.
-pub const RECIPES: &[(&[&str], Layer)] = &[
-    (&["^scaleddotproduct"], Attention),
-    (&["softmax", "^(matmul|bmm|baddbmm|einsum)"], Attention),
-    (&["^r?sqrt", "^(var|std|sub)", "^mean"], LayerNorm),
-    (&["^r?sqrt", "^(pow|square)", "^mean"], RmsNorm),
+/// What a function with no telling name is, by the operators that its own lines call:
+/// one for each pattern of the first list, and none but those that the second pattern matches.
+pub const RECIPES: &[(&[&str], &str, Layer)] = &[
+    (&["^scaleddotproduct"], "", Attention),
+    (&["softmax", PRODUCT], "", Attention),
+    (&["^r?sqrt", "^(var|std|sub)", "^mean"], ARITHMETIC, LayerNorm),
+    (&["^r?sqrt", "^(pow|square)", "^mean"], ARITHMETIC, RmsNorm),
+    (&[PRODUCT], "^(matmul|einsum|add|to|clone|contiguous|reshape)", Linear),
 ];
+const PRODUCT: &str = "^(matmul|bmm|baddbmm|einsum)";
+const ARITHMETIC: &str =
+    "^(r?sqrt|mean|var|std|sum|sub|add|mul|div|pow|square|reciprocal|to|type|clone|contiguous)";
 
 /// The functions that hold a module's own code.
 pub const MODULE_FUNCTIONS: &[&str] = &["forward", "__init__"];

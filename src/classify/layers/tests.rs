@@ -62,8 +62,13 @@ fn hand_written_modules_are_known_by_their_operators() {
         &format!("aten::mm < aten::matmul < model.py:forward@30 < {attention}"),
         &format!("aten::_softmax < model.py:forward@31 < {attention}"),
         "aten::add_Tensor < model.py:forward@91",
+        // `self.project(self.norm(x))`: other modules with the norm's callers.
+        &format!(
+            "aten::bmm < aten::einsum < site-packages/einops/einops.py:einsum < model.py:forward@50 < {norm}"
+        ),
+        &format!("aten::mul_Tensor < model.py:forward@80 < {norm}"),
     ]);
-    assert_eq!(found, [RmsNorm, RmsNorm, RmsNorm, Attention, Attention, Other].map(Some));
+    assert_eq!(found, [RmsNorm, RmsNorm, RmsNorm, Attention, Attention, Other, Linear, Other].map(Some));
 }
 
 #[test]

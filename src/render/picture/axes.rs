@@ -13,7 +13,7 @@ const GAP: i32 = 8;
 const LANE_HEIGHT: i32 = 20;
 const LANE_GAP: i32 = 3;
 const TICK_ROW_HEIGHT: i32 = 18;
-const PIXELS_PER_Y_TICK: i32 = 50;
+const PIXELS_PER_Y_TICK: i32 = 40;
 const PIXELS_PER_X_TICK: i32 = 95;
 
 pub fn y_axis(scene: &mut Scene, plot: Plot) {

@@ -12,7 +12,7 @@ use crate::render::view::Mode;
 /// The units of `plot_svg`, finer than any screen's pixels.
 const STRETCHED_AREA: Rect = Rect { left: 0, top: 0, right: 4000, bottom: 1000 };
 /// How much lighter than its band each block is, by turns.
-const BLOCK_SHADES: [f64; 5] = [0.14, 0.38, 0.22, 0.46, 0.3];
+const BLOCK_SHADES: [f64; 7] = [0.1, 0.38, 0.2, 0.46, 0.28, 0.14, 0.34];
 const WHITE: Colour = Colour(0xff, 0xff, 0xff);
 const LABEL_SIZE: i32 = 13;
 const LABEL_PADDING: i32 = 4;
