@@ -12,7 +12,8 @@ use super::{AppError, Opened, Result, Routes, compute};
 use crate::analysis::DeviceView;
 use crate::render::chart::{Chart, Marker, Scale};
 use crate::render::panels::{
-    Allocations, Detail, FlameGraph, ForwardOrder, Layers, Lines, Pointer, Range, State, Steps,
+    Allocations, Allocator, Detail, FlameGraph, ForwardOrder, Layers, Lines, Pointer, Range, SegmentHistory,
+    State, Steps,
 };
 use crate::render::view::View;
 
@@ -49,6 +50,10 @@ pub fn routes() -> Routes {
         }))
         .merge(panel("flame", |device, view, options| FlameGraph::new(device, view, &options)))
         .merge(panel("range", |device, view, Nothing {}| Range::new(device, view)))
+        .merge(panel("allocator", |device, view, Nothing {}| Allocator::new(device, view)))
+        .merge(panel("segments", |device, view, Width { width }| {
+            SegmentHistory::new(device, view, width.unwrap_or(DEFAULT_WIDTH))
+        }))
         .merge(panel("allocations", Allocations::new))
         .merge(panel("steps", |device, view, Page { page }| Steps::new(device, view, page)))
 }

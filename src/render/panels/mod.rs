@@ -1,6 +1,7 @@
 //! What the snapshot page's panels and tabs show, as plain data. Each is a function of a device and a view.
 
 mod allocations;
+mod allocator;
 mod block;
 mod facts;
 mod flame;
@@ -15,6 +16,7 @@ mod tests;
 use serde::Serialize;
 
 pub use allocations::Allocations;
+pub use allocator::{Allocator, SegmentHistory};
 pub use block::{Detail, Pointer};
 pub use facts::Facts;
 pub use flame::FlameGraph;

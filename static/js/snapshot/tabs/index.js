@@ -1,6 +1,7 @@
 // The tabs, in order. To add one, write a module that exports a `Tab` and list it here.
 
 import { tab as allocations } from "./allocations.js";
+import { tab as allocator } from "./allocator/index.js";
 import { tab as code } from "./code.js";
 import { tab as flame } from "./flame.js";
 import { tab as layers } from "./layers.js";
@@ -20,4 +21,4 @@ import { tab as steps } from "./steps.js";
  */
 
 /** @type {Tab[]} */
-export const TABS = [code, layers, flame, allocations, range, steps];
+export const TABS = [code, layers, flame, allocations, range, steps, allocator];

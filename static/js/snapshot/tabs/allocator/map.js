@@ -1,0 +1,149 @@
+// The map: for each arena a heading, and a canvas of its segments and blocks.
+
+import { Surface } from "../../../chart/surface.js";
+import { h } from "../../../lib/dom.js";
+import { formatBytes } from "../../../lib/format.js";
+import { facts } from "../../facts.js";
+import { plural, swatch } from "../../parts.js";
+import { setView, view } from "../../view.js";
+import { Flow } from "./flow.js";
+import { paintArena, paintMarks } from "./paint.js";
+import { addTip, pointOf, tipRow } from "./tip.js";
+
+/** @import {Allocator, Arena, Entry, Segment} from "./types.js" */
+/** @import {Point} from "./tip.js" */
+
+/** Arenas share this many rows by their size, and each gets at least one. */
+const ROWS = 8;
+const ZOOMS = [1, 4, 16];
+
+/**
+ * The block or free gap that holds a byte of a segment.
+ * @param {Segment} segment
+ * @param {number} offset
+ */
+function partAt({ blocks, size_bytes }, offset) {
+  const index = blocks.findLastIndex(([, start]) => start <= offset);
+  const end = index < 0 ? 0 : blocks[index][1] + blocks[index][2];
+  return offset < end ? { block: blocks[index] } : { gapBytes: (blocks[index + 1]?.[1] ?? size_bytes) - end };
+}
+
+/** @param {Arena} arena */
+function totals({ segments, usage, is_private }) {
+  const free = is_private
+    ? [`${formatBytes(usage.held_bytes)} held`]
+    : [
+        `${formatBytes(usage.free_bytes)} free`,
+        `largest free block ${formatBytes(usage.largest_free_bytes)}`,
+      ];
+  return [`${formatBytes(usage.reserved_bytes)} in ${plural(segments.length, "segment")}`, ...free].join(
+    " · ",
+  );
+}
+
+class ArenaView {
+  #name = h("b");
+  #totals = h("span", { class: "muted grow" });
+  #scale = h("span", { class: "muted small" });
+  #canvas = h("canvas", { role: "img" });
+  element = h(
+    "div",
+    { class: "arena" },
+    h("div", { class: "arena-head" }, this.#name, this.#totals, this.#scale),
+    this.#canvas,
+  );
+  /** @type {{arena: Arena, rows: number, entry?: Entry} | undefined} */
+  #shown;
+  /** @type {Flow | undefined} */
+  #flow;
+
+  #surface = new Surface(this.#canvas, (context, _size, theme) => {
+    if (!this.#shown || !this.#flow) return;
+    const selected = view().block === undefined ? undefined : Number(view().block);
+    paintArena(context, this.#flow, this.#shown.arena, theme);
+    paintMarks(context, this.#flow, { entry: this.#shown.entry, selected }, theme);
+  });
+
+  constructor() {
+    // Laying out changes the height, which an observer may not do within its own frame.
+    new ResizeObserver(() => requestAnimationFrame(() => this.#layOut())).observe(this.#totals);
+    addTip(this.#canvas, (point) => this.#describe(point));
+    this.#canvas.addEventListener("click", (event) => {
+      const id = this.#hit(pointOf(event))?.block?.[0];
+      setView({ block: String(id) === view().block ? null : id });
+    });
+  }
+
+  /**
+   * @param {Arena} arena
+   * @param {number} rows
+   * @param {Entry} [entry] The event at the cursor.
+   */
+  show(arena, rows, entry) {
+    this.#shown = { arena, rows, entry };
+    this.#name.textContent = arena.name;
+    this.#totals.textContent = totals(arena);
+    this.#canvas.ariaLabel = `Map of ${arena.name.toLowerCase()}. The Segments view lists the same.`;
+    this.#layOut();
+  }
+
+  #layOut() {
+    if (!this.#shown || this.#canvas.clientWidth === 0) return;
+    this.#flow = new Flow(this.#shown.arena.segments, this.#canvas.clientWidth, this.#shown.rows);
+    this.#scale.textContent = `a row is ${formatBytes(Math.round(this.#flow.bytesPerRow))}`;
+    this.#canvas.style.height = `${this.#flow.height}px`;
+    this.#surface.redraw();
+  }
+
+  /** @param {Point} point */
+  #hit(point) {
+    const found = this.#flow?.at(point);
+    return found && { segment: found.placed.segment, ...partAt(found.placed.segment, found.offset) };
+  }
+
+  /** @param {Point} point */
+  #describe(point) {
+    const hit = this.#hit(point);
+    this.#canvas.classList.toggle("on-block", Boolean(hit?.block));
+    if (!hit) return undefined;
+    const { segment, block, gapBytes = 0 } = hit;
+    const gapName = this.#shown?.arena.is_private ? "Held by its pool" : "Free";
+    return [
+      ...(block ? blockRows(block) : [tipRow(gapName, formatBytes(gapBytes), true)]),
+      tipRow(segment.is_expandable ? "Expandable segment" : "Segment", formatBytes(segment.size_bytes)),
+      h("div", { class: "muted" }, segment.address, segment.location && ` · reserved by ${segment.location}`),
+    ];
+  }
+}
+
+/** @param {import("./types.js").Block} block */
+function blockRows([, , bytes, requested, label, isPending]) {
+  const { colour, name } = facts.labels[label];
+  return [
+    tipRow([swatch(colour), name], formatBytes(requested), true),
+    isPending && tipRow("Released, not yet free", ""),
+    requested < bytes && tipRow("Rounding", formatBytes(bytes - requested)),
+  ];
+}
+
+export class MapView {
+  element = h("div", { class: "arenas" });
+  /** @type {Map<string, ArenaView>} */
+  #views = new Map();
+
+  /** @param {Allocator} allocator */
+  show({ arenas, usage, nearby, event }) {
+    const zoom = ZOOMS.find((zoom) => `${zoom}x` === view().map_zoom) ?? 1;
+    const entry = nearby.entries.find((entry) => entry.event === event);
+    const views = arenas.map(({ name }) => this.#views.get(name) ?? new ArenaView());
+    const elements = views.map(({ element }) => element);
+    const { children } = this.element;
+    if (elements.length !== children.length || elements.some((element, index) => element !== children[index]))
+      this.element.replaceChildren(...elements);
+    arenas.forEach((arena, index) => {
+      const rows = Math.ceil((ROWS * arena.usage.reserved_bytes) / Math.max(usage.reserved_bytes, 1));
+      this.#views.set(arena.name, views[index]);
+      views[index].show(arena, Math.max(rows, 1) * zoom, entry);
+    });
+  }
+}
