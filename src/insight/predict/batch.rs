@@ -1,10 +1,7 @@
 //! Another batch size, and gradient accumulation.
 
-use foldhash::HashMap;
-
 use super::Effect;
-use super::passes::Pass;
-use super::recording::{Recording, count_sizes};
+use super::recording::Recording;
 use super::run::{INSTANT, Run, Shape, Tensor};
 use crate::model::Category;
 
@@ -87,55 +84,4 @@ fn keep_gradients(recording: &Recording, run: &mut Run) {
         }
     }
     run.add(addends);
-}
-
-/// The activations and backward temporaries that take their size from a weight, and not from the batch:
-/// autocast's copies, the gradients of those, and gradients that are added to others.
-pub fn weight_shaped(recording: &Recording) -> Vec<(usize, Shape)> {
-    let weights = recording.weight_counts();
-    let halves =
-        weights.iter().filter(|_| recording.uses_autocast).map(|(&bytes, &count)| (bytes / 2, count));
-    let halves: HashMap<_, _> = halves.collect();
-    recording.passes.iter().flat_map(|pass| in_pass(&recording.run, pass, &weights, &halves)).collect()
-}
-
-fn in_pass(
-    run: &Run,
-    pass: &Pass,
-    weights: &HashMap<u64, usize>,
-    halves: &HashMap<u64, usize>,
-) -> Vec<(usize, Shape)> {
-    let backward = pass.backward.clone().unwrap_or_default();
-    let by_size = |times, category| {
-        let mut groups = HashMap::<u64, Vec<usize>>::default();
-        for index in run.born_in(times).filter(|&index| run.tensors[index].category == category) {
-            groups.entry(run.tensors[index].bytes).or_default().push(index);
-        }
-        groups
-    };
-    let count = |counts: &HashMap<u64, usize>, bytes| counts.get(&bytes).copied().unwrap_or(0);
-    let activations = by_size(&pass.forward, Category::Activations);
-    let mut found = Vec::new();
-    for (&bytes, indices) in activations.iter().chain(&by_size(&backward, Category::Activations)) {
-        found.extend(spread(indices, count(halves, bytes)).map(|index| (index, Shape::WeightCopy)));
-    }
-    let is_gradient = |tensor: &&Tensor| tensor.category == Category::Gradients;
-    let new_gradients = count_sizes(run.tensors[run.born_in(&backward)].iter().filter(is_gradient));
-    for (bytes, indices) in by_size(&backward, Category::BackwardTemporaries) {
-        let is_activation_size =
-            activations.get(&bytes).is_some_and(|found| found.len() > count(halves, bytes));
-        let fixed_count = match count(weights, bytes) + count(halves, bytes) {
-            0 => 0,
-            possible if is_activation_size => possible.saturating_sub(count(&new_gradients, bytes)),
-            _ => indices.len(),
-        };
-        found.extend(spread(&indices, fixed_count).map(|index| (index, Shape::Fixed)));
-    }
-    found
-}
-
-/// Where a weight and an activation have one size, only their numbers are known: this picks evenly.
-fn spread(indices: &[usize], count: usize) -> impl Iterator<Item = usize> {
-    let count = count.min(indices.len());
-    (0..count).map(move |pick| indices[pick * indices.len() / count])
 }

@@ -56,14 +56,19 @@ fn block_bytes(units: &[Unit]) -> u64 {
     units.iter().filter(|unit| unit.is_block).map(|unit| unit.bytes).sum()
 }
 
+/// A block is a module of several lines that is called more than once, and if `needs_loop`, twice in a
+/// row from one place.
 fn mark_blocks(units: &mut [Unit], needs_loop: bool) {
-    let composite: Vec<_> =
-        units.iter().filter(|unit| unit.line_count > 1).filter_map(|unit| unit.first).collect();
+    let opening = |unit: &Unit| unit.first.filter(|_| unit.line_count > 1);
     let mut seen = HashSet::default();
-    let repeats = |call: &&ModuleCall| !seen.insert((needs_loop.then_some(call.callers), call.frame));
-    let openings: HashSet<_> = composite.iter().filter(repeats).map(|call| call.frame).collect();
+    let repeated: HashSet<_> = if needs_loop {
+        let neighbours = units.windows(2).filter_map(|pair| opening(&pair[0]).zip(opening(&pair[1])));
+        neighbours.filter(|(a, b)| a.callers == b.callers).flat_map(|(a, b)| [a.frame, b.frame]).collect()
+    } else {
+        units.iter().filter_map(opening).map(|call| call.frame).filter(|&frame| !seen.insert(frame)).collect()
+    };
     for unit in units {
-        unit.is_block = unit.line_count > 1 && unit.first.is_some_and(|call| openings.contains(&call.frame));
+        unit.is_block = opening(unit).is_some_and(|call| repeated.contains(&call.frame));
     }
 }
 

@@ -23,6 +23,7 @@ mod sources;
 mod terms;
 #[cfg(test)]
 mod tests;
+mod weight_shapes;
 
 use indexmap::IndexMap;
 use serde::Serialize;

@@ -24,24 +24,34 @@ const GATE_CALLS: usize = 4;
 /// A GELU written with `pow` and `tanh` takes eight operations. Autocast runs `pow` in float32.
 const WRITTEN_OUT_GELU_TENSORS: usize = 6;
 
-/// Whether products begin by allocating half the size of a weight.
+/// Whether products begin by allocating half the size of a weight. An autocast around the whole loop
+/// does so only in the first forward.
 pub fn uses_autocast(recording: &Recording) -> bool {
-    let Some(pass) = recording.typical_pass() else { return false };
-    let tensors = &recording.run.tensors;
+    recording
+        .passes
+        .first()
+        .into_iter()
+        .chain(recording.typical_pass())
+        .any(|pass| copies_weights(recording, pass))
+}
+
+fn copies_weights(recording: &Recording, pass: &Pass) -> bool {
     let calls = recording.calls(&recording.run, &pass.forward);
     let operands = calls.iter().flat_map(|call| {
-        let may_be_copy = |&&index: &&usize| match call.operation {
+        call.tensors.iter().filter(|&&index| match call.operation {
             Operation::Projection | Operation::Product | Operation::Unknown => index < call.output,
             operation => operation == Operation::Compiled,
-        };
-        call.tensors.iter().filter(may_be_copy).map(|&index| &tensors[index]).collect::<Vec<_>>()
+        })
     });
-    let operands = count_sizes(operands);
-    let copied = |(bytes, count): (u64, usize)| {
-        bytes * count.min(operands.get(&(bytes / 2)).copied().unwrap_or(0)) as u64
+    let (operands, weights) =
+        (count_sizes(operands.map(|&index| &recording.run.tensors[index])), recording.weight_counts());
+    let copied_bytes = |divisor: u64| -> u64 {
+        let copies = |bytes: u64| operands.get(&(bytes / divisor)).copied().unwrap_or(0);
+        weights.iter().map(|(&bytes, &count)| bytes * count.min(copies(bytes)) as u64).sum()
     };
-    let copied_bytes: u64 = recording.weight_counts().into_iter().map(copied).sum();
-    copied_bytes as f64 > total_bytes(&recording.weights) as f64 * COPIED_SHARE
+    // Some convolutions copy their weight as it is, and one layer's is often half of the next one's.
+    copied_bytes(2) > copied_bytes(1)
+        && copied_bytes(2) as f64 > total_bytes(&recording.weights) as f64 * COPIED_SHARE
 }
 
 /// Whether the model is in 16 bits: its loss has two bytes, or begins by doubling the logits.

@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use super::passes::{self, Pass};
 use super::run::{INSTANT, Run, Shape, Tensor, Time, time};
 use super::sources::{Operation, Source, Sources};
-use super::{batch, precision};
+use super::{precision, weight_shapes};
 use crate::analysis::DeviceView;
 use crate::model::{AllocationId, Category, Id, Moment, Phase, StackId};
 
@@ -70,7 +70,7 @@ impl Recording {
         if !recording.uses_autocast && precision::is_half_already(&recording) {
             recording.element_bytes = 2;
         }
-        for (index, shape) in batch::weight_shaped(&recording) {
+        for (index, shape) in weight_shapes::find(&recording) {
             recording.run.tensors[index].shape = shape;
         }
         recording
