@@ -184,7 +184,7 @@ impl Plan {
         use During::*;
         let tokens = self.batch * self.length;
         let state = match self.optimizer {
-            crate::insight::Optimizer::Adamw8bit => {
+            Optimizer::Adamw8bit => {
                 (self.copies(2).0.replace("·P", ""), 2.0 * self.trained_parameters)
             }
             optimizer => self.copies(optimizer.state_count()),

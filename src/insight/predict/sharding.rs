@@ -41,6 +41,11 @@ pub fn shard(view: DeviceView, recording: &Recording, run: &mut Run, ranks: u32,
             (0..UNITS_IN_FLIGHT)
                 .for_each(|_| buffer(Category::Communication, units.weight_bytes, life.clone()));
         }
+        if stage == 2 {
+            // FSDP holds a rank's shard of the weights beside the whole ones.
+            let shard_bytes = total_bytes(&recording.weights) / u64::from(ranks);
+            buffer(Category::Communication, shard_bytes, pass.forward.start..pass.end());
+        }
         if stage >= 2 && trains && pass.backward.is_some() {
             let in_blocks = backward_of_blocks(view, recording, pass);
             buffer(Category::Gradients, units.gradient_bytes, in_blocks.clone());

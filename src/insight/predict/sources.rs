@@ -52,6 +52,7 @@ pub struct Source {
     /// Whether its innermost module calls no other.
     pub is_in_leaf: bool,
     pub operation: Operation,
+    pub is_convolution: bool,
 }
 
 #[derive(Debug)]
@@ -97,7 +98,8 @@ impl Source {
             .flat_map(|frame| [frame.name, frame.file_name()])
             .chain(operators.map(|frame| table.text(frame).name));
         let operation = of_layer(analysis.layer(stack)).or_else(|| names.find_map(of_name));
-        Self { line, modules, is_in_leaf: false, operation: operation.unwrap_or(Operation::Unknown) }
+        let is_convolution = matches!(analysis.layer(stack), Some(Layer::Conv1d | Layer::Conv2d | Layer::Conv3d | Layer::Convolution));
+        Self { line, modules, is_in_leaf: false, operation: operation.unwrap_or(Operation::Unknown), is_convolution }
     }
 }
 

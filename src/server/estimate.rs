@@ -1,0 +1,133 @@
+//! The estimator, as a page and as JSON. The whole form is the query string, so an estimate is a link.
+
+use std::collections::HashMap;
+
+use askama::Template;
+use axum::Json;
+use axum::extract::Query;
+use axum::response::Html;
+use axum::routing::get;
+use clap::ValueEnum;
+use serde::de::DeserializeOwned;
+use utoipa_axum::routes;
+
+use super::{AppError, Result, Routes, Site, html};
+use crate::insight::estimate::{During, Estimate, EstimateForm, Term};
+use crate::insight::{CapacityChoice, FieldError, GPUS, Optimizer};
+use crate::model::Bytes;
+use crate::render::prediction::EstimateReport;
+
+/// What the page shows before anything is typed.
+const EXAMPLE: [(&str, &str); 1] = [("parameters", "1.5B")];
+/// The capacity is drawn only where the bars would keep this part of their room.
+const SHORTEST_BAR_SHARE: f64 = 0.2;
+
+pub fn routes() -> Routes {
+    Routes::new().route("/estimate", get(page)).routes(routes!(estimate))
+}
+
+/// What `vramscope estimate --format json` prints. The query's keys are its flags, and `config` is the file's text.
+#[utoipa::path(get, path = "/api/v1/estimate", params(EstimateForm, CapacityChoice), responses((status = OK, body = EstimateReport)))]
+async fn estimate(Query(form): Query<EstimateForm>, Query(capacity): Query<CapacityChoice>) -> Result<Json<EstimateReport>> {
+    Ok(Json(report(&form, &capacity).map_err(|mut errors| errors.swap_remove(0))?))
+}
+
+fn report(form: &EstimateForm, capacity: &CapacityChoice) -> std::result::Result<EstimateReport, Vec<FieldError>> {
+    match (form.plan(), capacity.resolve()) {
+        (Ok(plan), Ok(capacity)) => Ok(EstimateReport::new(Estimate::new(&plan), capacity)),
+        (plan, capacity) => Err(plan.err().into_iter().flatten().chain(capacity.err()).collect()),
+    }
+}
+
+#[derive(Template)]
+#[template(path = "estimate.html")]
+struct EstimatePage {
+    site: Site,
+    /// The fields as they were typed.
+    values: HashMap<String, String>,
+    errors: Vec<FieldError>,
+    report: Option<EstimateReport>,
+}
+
+async fn page(site: Site, Query(mut values): Query<HashMap<String, String>>) -> Result<Html<String>> {
+    if values.is_empty() {
+        values.extend(EXAMPLE.map(|(key, value)| (key.to_owned(), value.to_owned())));
+    }
+    values.retain(|_, value| !value.is_empty());
+    let (report, errors) = match report(&parse(&values)?, &parse(&values)?) {
+        Ok(report) => (Some(report), Vec::new()),
+        Err(errors) => (None, errors),
+    };
+    html(&EstimatePage { site, values, errors, report })
+}
+
+fn parse<T: DeserializeOwned>(values: &HashMap<String, String>) -> Result<T> {
+    let query = serde_urlencoded::to_string(values).map_err(AppError::internal)?;
+    serde_urlencoded::from_str(&query).map_err(AppError::bad_request)
+}
+
+/// All that is alive in one phase.
+struct PhaseBar<'a> {
+    title: &'static str,
+    total: Bytes,
+    is_peak: bool,
+    /// Each term with its start and width, in percent.
+    parts: Vec<(&'a Term, f64, f64)>,
+}
+
+impl EstimatePage {
+    fn value(&self, key: &str) -> &str {
+        self.values.get(key).map_or("", String::as_str)
+    }
+
+    fn error(&self, key: &str) -> &str {
+        self.errors.iter().find(|error| error.field == key).map_or("", |error| &error.message)
+    }
+
+    fn size(&self, bytes: &u64) -> Bytes {
+        Bytes(*bytes)
+    }
+
+    /// The values and names of a select's options. The first is the default.
+    fn options(&self, key: &str) -> Vec<(String, &'static str)> {
+        let optimizer = |optimizer: &Optimizer| Some((optimizer.to_possible_value()?.get_name().to_owned(), optimizer.title()));
+        let (default, others): (_, Vec<_>) = match key {
+            "optimizer" => {
+                let others = Optimizer::value_variants().iter().filter(|&&other| other != Optimizer::default());
+                (Optimizer::default().title(), others.rev().filter_map(optimizer).collect())
+            }
+            "block" => ("Default", vec![("llama".into(), "Gated, as in Llama"), ("gpt".into(), "Plain, as in GPT-2")]),
+            _ => ("None", GPUS.iter().map(|gpu| (gpu.key.to_owned(), gpu.name)).collect()),
+        };
+        std::iter::once((String::new(), default)).chain(others).collect()
+    }
+
+    fn bars<'a>(&self, report: &'a EstimateReport) -> Vec<PhaseBar<'a>> {
+        let Estimate { terms, peak_phase, .. } = &report.estimate;
+        let phases = if *peak_phase == During::Always { &[During::Always][..] } else { &[During::Backward, During::Optimizer] };
+        let bar = |&phase: &During| {
+            let (mut total, mut parts) = (0_u64, Vec::new());
+            for term in terms.iter().filter(|term| term.bytes > 0 && [During::Always, phase].contains(&term.during)) {
+                parts.push((term, percent(report, total), percent(report, term.bytes)));
+                total = total.saturating_add(term.bytes);
+            }
+            let title = if phase == During::Always { "Inference" } else { phase.title() };
+            PhaseBar { title, total: Bytes(total), is_peak: phase == *peak_phase, parts }
+        };
+        phases.iter().map(bar).collect()
+    }
+
+    /// Where the usable memory ends on the bars, in percent.
+    fn limit(&self, report: &EstimateReport) -> Option<f64> {
+        drawn_capacity(report).map(|bytes| percent(report, bytes))
+    }
+}
+
+fn drawn_capacity(report: &EstimateReport) -> Option<u64> {
+    let usable_bytes = report.capacity?.usable_bytes;
+    (report.estimate.peak_bytes as f64 >= usable_bytes as f64 * SHORTEST_BAR_SHARE).then_some(usable_bytes)
+}
+
+fn percent(report: &EstimateReport, bytes: u64) -> f64 {
+    100.0 * bytes as f64 / report.estimate.peak_bytes.max(drawn_capacity(report).unwrap_or(1)) as f64
+}

@@ -1,0 +1,95 @@
+//! Predictions for a snapshot: the whole answer for programs, and its parts for the What if tab.
+
+use axum::Json;
+use axum::extract::Query;
+use axum::http::StatusCode;
+use axum::routing::get;
+use serde::{Deserialize, Serialize};
+use utoipa_axum::routes;
+
+use super::page::device_of;
+use super::{AppError, Opened, Result, Routes, compute};
+use crate::analysis::DeviceView;
+use crate::insight::predict::{Curves, Fit, Forecast, Prediction, RecordedTerms, Reserved, Scenario};
+use crate::insight::{Capacity, CapacityChoice, FieldError, GPUS, Gpu};
+use crate::render::prediction::PredictionReport;
+use crate::render::view::View;
+
+const DEFAULT_WIDTH: usize = 1000;
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(predict))
+        .routes(routes!(gpus))
+        .merge(part("peak", |question| {
+            let forecast = Forecast::new(question.device, question.scenario);
+            Peak { prediction: Prediction::new(&forecast), curves: Curves::new(&forecast, question.width) }
+        }))
+        .merge(part("fit", |question| Fit::new(question.device, question.scenario, question.capacity)))
+        .merge(part("allocator", |question| {
+            Reserved::new(&Forecast::new(question.device, question.scenario), question.scenario)
+        }))
+        .merge(part("formula", |question| RecordedTerms::new(question.device)))
+}
+
+/// The message begins with the key, so that a form can show it at its field.
+impl From<FieldError> for AppError {
+    fn from(error: FieldError) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, "bad_value", error)
+    }
+}
+
+/// What `vramscope predict --format json` prints. The query's keys are its flags.
+#[utoipa::path(
+    get,
+    path = "/api/v1/snapshots/{id}/predict",
+    params(("id" = String, Path), ("device" = Option<i32>, Query), Scenario, CapacityChoice),
+    responses((status = OK, body = PredictionReport))
+)]
+async fn predict(
+    opened: Opened,
+    Query(view): Query<View>,
+    Query(scenario): Query<Scenario>,
+    Query(capacity): Query<CapacityChoice>,
+) -> Result<Json<PredictionReport>> {
+    scenario.check()?;
+    let capacity = capacity.resolve()?;
+    compute(move || Ok(Json(PredictionReport::new(device_of(&opened.analysis, &view)?, &scenario, capacity)))).await
+}
+
+/// The GPUs that `gpu` can name.
+#[utoipa::path(get, path = "/api/v1/gpus", responses((status = OK, body = [Gpu])))]
+async fn gpus() -> Json<&'static [Gpu]> {
+    Json(GPUS)
+}
+
+#[derive(Serialize)]
+struct Peak {
+    #[serde(flatten)]
+    prediction: Prediction,
+    curves: Curves,
+}
+
+#[derive(Deserialize)]
+struct Width {
+    width: Option<usize>,
+}
+
+struct Question<'a> {
+    device: DeviceView<'a>,
+    scenario: &'a Scenario,
+    capacity: Option<Capacity>,
+    width: usize,
+}
+
+/// The tab asks for each part on its own, so that the peak does not wait for the replays.
+fn part<Answer: Serialize + Send + 'static>(name: &str, answer: fn(Question) -> Answer) -> Routes {
+    let handler = move |opened: Opened, Query(view): Query<View>, Query(scenario): Query<Scenario>, Query(capacity): Query<CapacityChoice>, Query(Width { width })| {
+        compute(move || {
+            scenario.check()?;
+            let (device, capacity) = (device_of(&opened.analysis, &view)?, capacity.resolve()?);
+            Ok(Json(answer(Question { device, scenario: &scenario, capacity, width: width.unwrap_or(DEFAULT_WIDTH) })))
+        })
+    };
+    Routes::new().route(&format!("/api/v1/snapshots/{{id}}/predict/{name}"), get(handler))
+}

@@ -1,0 +1,119 @@
+// Fields that show keys of the view and change them, each with room for a message.
+
+import { h } from "../../lib/dom.js";
+import { setView, view } from "../view.js";
+
+/** @import {Changes} from "../view.js" */
+
+const TYPING_PAUSE_MS = 250;
+
+export class Controls {
+  /** @type {(() => void)[]} */
+  #syncs = [];
+  /** @type {Map<string, HTMLElement>} */
+  #messages = new Map();
+
+  /** Shows the view's values, and takes away the messages. */
+  sync() {
+    this.#syncs.forEach((sync) => sync());
+    for (const key of this.#messages.keys()) this.complain(key, "");
+  }
+
+  /**
+   * @param {string} key
+   * @param {string} text
+   * @returns {boolean} Whether one of these controls has the key.
+   */
+  complain(key, text) {
+    const message = this.#messages.get(key);
+    if (!message) return false;
+    message.textContent = text;
+    message.previousElementSibling?.setAttribute("aria-invalid", String(text !== ""));
+    return true;
+  }
+
+  /**
+   * @param {string} label
+   * @param {string} key
+   * @param {string} placeholder
+   * @param {(text: string) => Changes | string} [read] The keys that a text sets, or what is wrong with it.
+   */
+  text(label, key, placeholder, read = (text) => ({ [key]: text })) {
+    const input = h("input", { class: "input", placeholder, autocomplete: "off" });
+    let timer = 0;
+    const apply = () => {
+      const changes = read(input.value.trim());
+      this.complain(key, typeof changes === "string" ? changes : "");
+      if (typeof changes !== "string") setView(changes, { gesture: key });
+    };
+    input.addEventListener("input", () => {
+      clearTimeout(timer);
+      timer = setTimeout(apply, TYPING_PAUSE_MS);
+    });
+    this.#syncs.push(() => document.activeElement !== input && (input.value = view()[key] ?? ""));
+    return this.#field(label, key, input);
+  }
+
+  /**
+   * @param {string} label
+   * @param {string} key
+   * @param {string} [placeholder] Without one, it may not be left empty.
+   */
+  count(label, key, placeholder = "") {
+    const isValid = (/** @type {string} */ text) =>
+      /^\d{1,9}$/.test(text) || (text === "" && placeholder !== "");
+    return this.text(label, key, placeholder, (text) =>
+      isValid(text) ? { [key]: text } : "Give a whole number.",
+    );
+  }
+
+  /**
+   * @param {string} label
+   * @param {string} key
+   * @param {Record<string, string>} names By value; the empty one is the default.
+   * @param {{read?: () => string, write?: (value: string) => Changes}} [mapping] For several keys.
+   */
+  select(label, key, names, { read = () => view()[key] ?? "", write = (value) => ({ [key]: value }) } = {}) {
+    const options = Object.entries(names).map(([value, name]) => h("option", { value }, name));
+    // An object lists keys that are numbers first.
+    options.sort((a, b) => Number(b.value === "") - Number(a.value === ""));
+    const select = h("select", { class: "input", onchange: () => setView(write(select.value)) }, options);
+    this.#syncs.push(() => (select.value = read()));
+    return this.#field(label, key, select);
+  }
+
+  /**
+   * @param {string} label
+   * @param {string} key
+   */
+  check(label, key) {
+    const box = h("input", {
+      type: "checkbox",
+      onchange: () => setView({ [key]: box.checked ? "true" : null }),
+    });
+    this.#syncs.push(() => (box.checked = view()[key] === "true"));
+    return h("label", { class: "check" }, box, label);
+  }
+
+  /**
+   * @param {() => boolean} isShown
+   * @param {HTMLElement} element
+   */
+  onlyIf(isShown, element) {
+    this.#syncs.push(() => (element.hidden = !isShown()));
+    return element;
+  }
+
+  /**
+   * @param {string} label
+   * @param {string} key
+   * @param {HTMLElement} control
+   */
+  #field(label, key, control) {
+    const message = h("span", { id: `${key}-error`, class: "field-error" });
+    control.id = `${key}-control`;
+    control.setAttribute("aria-describedby", message.id);
+    this.#messages.set(key, message);
+    return h("div", { class: "field" }, h("label", { for: control.id }, label), control, message);
+  }
+}

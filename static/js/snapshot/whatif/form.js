@@ -1,0 +1,119 @@
+// The controls of a scenario. Each stands for keys of the view, so a scenario is a link.
+
+import { h } from "../../lib/dom.js";
+import { setView, view, without } from "../view.js";
+
+/** @import {Controls} from "./controls.js" */
+/** @import {Changes} from "../view.js" */
+
+export const SCENARIO_KEYS = [
+  "batch_scale",
+  "accumulate",
+  "optimizer",
+  "fused",
+  "amp",
+  "checkpoint",
+  "checkpoint_segments",
+  "ranks",
+  "zero_stage",
+  "inference",
+  "expandable_segments",
+  "max_split_size_mb",
+];
+export const CAPACITY_KEYS = ["gpu", "capacity", "context"];
+
+const USUAL_SEGMENTS = 4;
+const USUAL_RANKS = 8;
+
+/**
+ * @param {string} text
+ * @returns {Changes | string}
+ */
+function readMultiple(text) {
+  if (text === "") return { batch_scale: null };
+  const [numerator, denominator = 1] = text
+    .replace(/^[x×]|[x×]$/i, "")
+    .split("/")
+    .map(Number);
+  const multiple = numerator / denominator;
+  return Number.isFinite(multiple) ? { batch_scale: multiple } : "Give a number, such as 4, 0.5 or 1/8.";
+}
+
+/** @param {Controls} controls */
+function checkpointing(controls) {
+  const hasSegments = () => "checkpoint_segments" in view();
+  const names = { "": "As recorded", blocks: "Each block", segments: "In segments" };
+  const read = () => (hasSegments() && "segments") || (view().checkpoint === "true" ? "blocks" : "");
+  const write = (/** @type {string} */ value) => ({
+    checkpoint: value === "blocks" ? "true" : null,
+    checkpoint_segments: value === "segments" ? USUAL_SEGMENTS : null,
+  });
+  return [
+    controls.select("Checkpointing", "checkpoint", names, { read, write }),
+    controls.onlyIf(hasSegments, controls.count("Segments", "checkpoint_segments")),
+  ];
+}
+
+/** @param {Controls} controls */
+function sharding(controls) {
+  const isSharded = () => "ranks" in view() || "zero_stage" in view();
+  const names = { "": "As recorded", 1: "ZeRO 1: state", 2: "ZeRO 2: gradients", 3: "ZeRO 3: weights" };
+  const read = () => (isSharded() ? (view().zero_stage ?? "3") : "");
+  const write = (/** @type {string} */ stage) => ({
+    zero_stage: stage,
+    ranks: stage && (view().ranks ?? USUAL_RANKS),
+  });
+  return [
+    controls.select("Sharding", "zero_stage", names, { read, write }),
+    controls.onlyIf(isSharded, controls.count("Ranks", "ranks")),
+  ];
+}
+
+/** @param {Controls} controls */
+export function scenarioForm(controls) {
+  const optimizers = {
+    "": "As recorded",
+    adamw: "AdamW",
+    "adamw-8bit": "8-bit AdamW",
+    rmsprop: "RMSprop",
+    momentum: "SGD with momentum",
+    sgd: "SGD",
+  };
+  const reset = h(
+    "button",
+    { class: "button quiet compact", onclick: () => setView(without(SCENARIO_KEYS)) },
+    "Reset",
+  );
+  const isChanged = () => SCENARIO_KEYS.some((key) => key in view());
+  return h(
+    "section",
+    { class: "scenario", "aria-label": "Changes" },
+    h("div", { class: "section-head" }, h("h2", {}, "Changes"), controls.onlyIf(isChanged, reset)),
+    controls.text("Batch size ×", "batch_scale", "1", readMultiple),
+    controls.count("Micro-batches", "accumulate", "as recorded"),
+    controls.select("Optimizer", "optimizer", optimizers),
+    checkpointing(controls),
+    sharding(controls),
+    controls.check("Mixed precision", "amp"),
+    controls.check("Fused optimizer", "fused"),
+    controls.check("Inference only", "inference"),
+    h("div", { class: "section-head" }, h("h2", {}, "Allocator settings")),
+    controls.check("Expandable segments", "expandable_segments"),
+    controls.count("Max split, MB", "max_split_size_mb", "as recorded"),
+  );
+}
+
+/**
+ * @param {Controls} controls
+ * @param {import("./types.js").Gpu[]} gpus
+ */
+export function capacityForm(controls, gpus) {
+  const names = { "": "Choose…", ...Object.fromEntries(gpus.map(({ key, name }) => [key, name])) };
+  return h(
+    "div",
+    { class: "capacity" },
+    controls.select("GPU", "gpu", names, { write: (gpu) => ({ gpu, capacity: null }) }),
+    controls.text("Or a capacity", "capacity", "24GiB", (capacity) => ({ capacity, gpu: null })),
+    controls.text("CUDA context", "context", "768MiB"),
+  );
+}

@@ -1,0 +1,63 @@
+//! `vramscope predict` and `vramscope estimate`, and the routes that give the same answers.
+
+use reqwest::Method;
+use serde_json::Value;
+
+use crate::harness::{Server, fixture_path, refusal, vramscope};
+
+const QWEN: &str = "qwen-adamw-b2.python-whole";
+
+fn run(subcommand: &str, flags: &str) -> std::process::Output {
+    let file = (subcommand == "predict").then(|| fixture_path(QWEN));
+    vramscope().arg(subcommand).args(file).args(flags.split(' ')).output().unwrap()
+}
+
+fn json(subcommand: &str, flags: &str) -> Value {
+    serde_json::from_slice(&run(subcommand, &format!("{flags} --format json")).stdout).unwrap()
+}
+
+#[tokio::test]
+async fn the_command_and_the_route_predict_the_same() {
+    let printed = json("predict", "--batch-scale 8 --amp --optimizer adamw-8bit --gpu t4");
+    let [low, peak, high] = ["low_bytes", "peak_bytes", "high_bytes"].map(|key| printed[key].as_u64().unwrap());
+    assert!(low < peak && peak < high);
+    assert_eq!(printed["fit"]["fits"], true);
+
+    let server = Server::start();
+    let route = format!("/api/v1/snapshots/{}/predict", server.upload(QWEN).await);
+    assert_eq!(server.json(&format!("{route}?batch_scale=8&amp=true&optimizer=adamw-8bit&gpu=t4")).await, printed);
+    assert_eq!(refusal(server.request(Method::GET, &format!("{route}?batch_scale=-1"))).await, "400 bad_value");
+}
+
+#[tokio::test]
+async fn the_command_the_route_and_the_page_estimate_the_same() {
+    let printed = json("estimate", "--parameters 7B --bytes 2 --ddp --gpu h100");
+    assert_eq!((printed["peak_bytes"].as_u64(), &printed["fits"]), (Some(84_000_000_000), &Value::Bool(true)));
+
+    let (server, query) = (Server::start(), "parameters=7B&bytes=2&ddp=true&gpu=h100");
+    assert_eq!(server.json(&format!("/api/v1/estimate?{query}")).await, printed);
+    assert!(server.text(&format!("/estimate?{query}&optimizer=&block=")).await.contains("Roughly 78.2 GiB"));
+}
+
+#[test]
+fn people_read_the_range_the_assumptions_and_the_replay() {
+    let text = String::from_utf8(run("predict", "--optimizer sgd --fused --capacity 1GiB").stdout).unwrap();
+    for part in ["Predicted peak: 153 MiB (range ", "SGD: It keeps no state", "Fused optimizer (not applied)", "768 MiB for the CUDA context", "(100%)"] {
+        assert!(text.contains(part), "{part}\n{text}");
+    }
+}
+
+#[test]
+fn a_nonsense_value_is_wrong_usage_and_names_its_flag() {
+    for (subcommand, flags, flag) in [
+        ("predict", "--batch-scale -2", "--batch-scale: "),
+        ("predict", "--gpu voodoo", "--gpu: "),
+        ("predict", "--capacity 24", "--capacity: "),
+        ("estimate", "--parameters lots", "--parameters: "),
+        ("estimate", "--parameters 1B --kv-heads -1", "--kv-heads: "),
+    ] {
+        let output = run(subcommand, flags);
+        assert_eq!(output.status.code(), Some(2), "{flags}");
+        assert!(String::from_utf8_lossy(&output.stderr).contains(flag), "{flags}");
+    }
+}

@@ -1,0 +1,72 @@
+import { expect, expectAccessible, fixture, test } from "./helpers.js";
+
+async function openWhatIf(page, server, name, query = "") {
+  const { id } = await server.upload(fixture(name));
+  await page.goto(`/s/${id}?tab=whatif${query}`);
+  return page.locator(".what-if");
+}
+
+test("a scenario is a link, and Back undoes a change", async ({ page, server }) => {
+  const tab = await openWhatIf(page, server, "qwen-adamw-b2.python-whole");
+  await expect(tab.getByRole("status")).toContainText("As recorded: 365 MiB in the optimizer step");
+  await tab.getByLabel("Batch size ×").fill("8");
+  await expect(tab.getByRole("status")).toContainText("Predicted peak: 860 MiB in backward");
+  await tab.getByLabel("Checkpointing").selectOption("Each block");
+  await expect(tab).toContainText("Each of the 6 repeated blocks");
+
+  await page.reload();
+  await expect(tab.getByLabel("Batch size ×")).toHaveValue("8");
+  await expect(tab.getByRole("status")).toContainText(/43\d MiB/);
+  await expect(tab).toContainText("Exact replay");
+  await expect(tab.getByRole("table", { name: /formula/ })).toContainText("2·N·P");
+  await expectAccessible(page);
+  await page.goBack();
+  await expect(tab.getByRole("status")).toContainText("860 MiB");
+});
+
+test("Fit leads to a scenario that fits", async ({ page, server }) => {
+  const tab = await openWhatIf(page, server, "qwen-adamw-b16.python-whole");
+  await tab.getByLabel("Or a capacity").fill("1.4GiB");
+  await expect(tab).toContainText("It does not fit");
+  await tab.getByRole("button", { name: "Checkpointing of each block" }).click();
+  await expect(tab).toContainText("It fits");
+  await tab.getByLabel("GPU").selectOption("T4 16 GB");
+  await expect(tab).toContainText("usable 13.8 GiB");
+  await tab.locator(".banner a").first().click();
+  await expect(page).toHaveURL(/batch_scale=\d\d/);
+  await expect(tab.locator(".outdated")).toHaveCount(0);
+  await expect(tab).toContainText("It fits");
+});
+
+test("a change that the run has is said to be so, and nonsense is refused at its field", async ({
+  page,
+  server,
+}) => {
+  const tab = await openWhatIf(page, server, "qwen-amp-b16.python-whole", "&amp=true");
+  await expect(tab).toContainText("The run already uses autocast");
+  const batch = tab.getByLabel("Batch size ×");
+  await batch.fill("-3");
+  await expect(batch).toHaveAccessibleDescription(/Give a multiple/);
+  await batch.fill("1/2");
+  await expect(batch).toHaveAccessibleDescription("");
+  await expect(tab).toContainText("Batch × 0.5.");
+});
+
+test("the estimator follows its form, and its address is the estimate", async ({ page }) => {
+  await page.goto("/");
+  await page.getByRole("link", { name: /Estimate/ }).click();
+  await expect(page.getByRole("heading", { level: 1 })).toContainText("Roughly");
+  const shape = { num_hidden_layers: 6, hidden_size: 384, intermediate_size: 1536, vocab_size: 8000 };
+  const config = { ...shape, num_attention_heads: 6, num_key_value_heads: 2, id2label: { 0: "unused" } };
+  await page.getByLabel("config.json").fill(JSON.stringify(config, null, 2));
+  await page.getByLabel("Sequence length").fill("128");
+  await page.getByLabel("Batch").fill("sixteen");
+  await expect(page.getByLabel("Batch")).toHaveAccessibleDescription(/whole number/);
+  await page.getByLabel("Batch").fill("16");
+  await expect(page.getByRole("heading", { level: 1 })).toHaveText("About 859 MiB at the start of backward.");
+
+  expect(page.url()).not.toContain("unused");
+  await page.reload();
+  await expect(page.getByRole("heading", { level: 1 })).toContainText("859 MiB");
+  await expectAccessible(page);
+});
