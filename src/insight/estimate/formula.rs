@@ -181,7 +181,7 @@ impl Plan {
     }
 
     fn training_terms(&self) -> Vec<Term> {
-        use During::*;
+        use During::{Always, Backward};
         let tokens = self.batch * self.length;
         let state = match self.optimizer {
             Optimizer::Adamw8bit => {
@@ -221,8 +221,8 @@ impl Plan {
                 Backward,
                 temporaries,
             ),
-            term("gradients", "Gradients", Category::Gradients, Optimizer, self.copies(1)),
-            term("scratch", "Optimizer scratch", Category::OptimizerTemporaries, Optimizer, scratch),
+            term("gradients", "Gradients", Category::Gradients, During::Optimizer, self.copies(1)),
+            term("scratch", "Optimizer scratch", Category::OptimizerTemporaries, During::Optimizer, scratch),
         ]
     }
 

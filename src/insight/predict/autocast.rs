@@ -3,16 +3,15 @@
 //! Products run in 16 bits. Norms, softmax and the loss run in float32, and so does the residual stream
 //! that the norms read. Each product that reads a float32 value makes a 16-bit copy of it, and of its weight.
 
+use super::calls::{self, Call};
 use super::passes::Pass;
-use super::recording::{Call, Recording};
+use super::recording::Recording;
 use super::run::{INSTANT, Run, Shape, Tensor};
 use super::sources::Operation;
 use crate::model::Category;
 
 /// The type of a line without a telling name is a guess, and the casts differ between devices.
 const DOUBT: f32 = 0.15;
-/// A norm's statistics are at least this much smaller than its output.
-const STATISTIC_RATIO: u64 = 32;
 /// How many calls or tensors away an operand is looked for.
 const REACH: usize = 32;
 /// `up` comes at most this many calls after `gate` in a gated MLP.
@@ -35,7 +34,7 @@ pub struct Flow<'a> {
 impl<'a> Flow<'a> {
     pub fn new(recording: &'a Recording, pass: &'a Pass) -> Self {
         let times = pass.forward.start..pass.end();
-        let (born, calls) = (recording.run.born_in(&times), recording.calls(&recording.run, &times));
+        let (born, calls) = (recording.run.born_in(&times), calls::between(recording, &times));
         let (tensors, stays) = (&recording.run.tensors, vec![false; born.len()]);
         let mut flow = Self { recording, tensors, pass, calls, stays, first: born.start };
         flow.find_types();
@@ -47,7 +46,6 @@ impl<'a> Flow<'a> {
     }
 
     fn find_types(&mut self) {
-        self.name_written_out_norms();
         for position in 0..self.calls.len() {
             let call = self.calls[position].clone();
             let is_float = self.runs_in_float(position);
@@ -58,29 +56,6 @@ impl<'a> Flow<'a> {
                 && let Some(input) = self.input_of(&call)
             {
                 self.stays[input - self.first] = true;
-            }
-        }
-    }
-
-    /// A norm that is written out in a module of its own shows by its statistics, one for each row.
-    fn name_written_out_norms(&mut self) {
-        let (recording, tensors) = (self.recording, self.tensors);
-        let module = |call: &Call| {
-            let source = recording.source(&tensors[call.output]);
-            source
-                .modules
-                .last()
-                .filter(|_| source.is_in_leaf && call.operation == Operation::Unknown)
-                .map(|module| module.callers)
-        };
-        for calls in self.calls.chunk_by_mut(|a, b| module(a).is_some() && module(a) == module(b)) {
-            let output_bytes = tensors[calls[calls.len() - 1].output].bytes;
-            let sizes = calls.iter().flat_map(|call| &call.tensors).map(|&index| tensors[index].bytes);
-            let statistics = sizes.filter(|&bytes| {
-                bytes <= output_bytes / STATISTIC_RATIO && output_bytes.is_multiple_of(bytes)
-            });
-            if module(&calls[0]).is_some() && statistics.count() >= 2 {
-                calls.iter_mut().for_each(|call| call.operation = Operation::Norm);
             }
         }
     }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::passes::Pass;
-use super::recording::{NEGLIGIBLE_RATIO, Recording, total_bytes};
+use super::recording::{Recording, total_bytes};
 use super::run::{INSTANT, Run, Shape, Tensor, Time};
 use super::{Effect, blocks, inference};
 use crate::analysis::DeviceView;
@@ -11,6 +11,8 @@ use crate::model::Category;
 
 /// A recomputation may stop early, and the trace does not show exactly when a region's backward begins.
 const DOUBT: f32 = 0.15;
+/// A tensor this much smaller than a region's largest is a statistic or a mask, and not its output.
+const NEGLIGIBLE_RATIO: u64 = 256;
 /// A run is checkpointed if backward computes this part of forward's bytes again.
 const RECOMPUTED_SHARE: f64 = 0.1;
 

@@ -6,6 +6,7 @@
 mod autocast;
 mod batch;
 mod blocks;
+mod calls;
 mod checkpoint;
 mod curves;
 mod effect;

@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use super::run::{Tensor, Time, time};
-use crate::classify::Classification;
-use crate::model::{Category, Phase};
+use crate::analysis::DeviceView;
+use crate::model::{Category, Moment, Phase};
 
 /// One batch's way through the model.
 #[derive(Clone, Debug)]
@@ -40,7 +40,8 @@ impl Pass {
     }
 }
 
-pub fn find(classification: &Classification) -> Vec<Pass> {
+pub fn find(view: DeviceView) -> Vec<Pass> {
+    let classification = view.classification;
     let mut passes: Vec<Pass> = Vec::new();
     let mut has_stepped = false;
     for span in &classification.phases.spans {
@@ -55,9 +56,14 @@ pub fn find(classification: &Classification) -> Vec<Pass> {
                 *steps_in_backward |= has_stepped;
             }
             (Phase::Backward, _) => {
-                // A step may run several forwards for one backward.
-                let mut start = times.start;
-                while let Some(earlier) = passes.pop_if(|last| last.backward.is_none() && last.step == step) {
+                // Several forwards may lead to one backward. One for validation leaves it nothing to free.
+                let leads_here = |last: &mut Pass| {
+                    let [first, end] = [last.forward.start, last.forward.end].map(|time| Moment(time as u32));
+                    let mut deaths = view.timeline.born_between(first, end).map(|id| view.timeline[id].died);
+                    last.backward.is_none() && deaths.any(|died| span.start < died && died <= span.end)
+                };
+                let mut start = passes.pop_if(|last| last.backward.is_none()).map_or(times.start, |last| last.forward.start);
+                while let Some(earlier) = passes.pop_if(leads_here) {
                     start = earlier.forward.start;
                 }
                 passes.push(pass(start..times.start, Some(times)));

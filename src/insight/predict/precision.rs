@@ -1,9 +1,10 @@
 //! Mixed precision: whether a run has it, and what it would change.
 
 use super::Effect;
+use super::calls::{self, Call};
 use super::passes::Pass;
 use super::autocast::Flow;
-use super::recording::{Call, Recording, count_sizes, total_bytes};
+use super::recording::{Recording, count_sizes, total_bytes};
 use super::run::{Run, Shape, Tensor};
 use super::sources::Operation;
 use crate::model::Category;
@@ -25,7 +26,7 @@ pub fn uses_autocast(recording: &Recording) -> bool {
 }
 
 fn copies_weights(recording: &Recording, pass: &Pass) -> bool {
-    let calls = recording.calls(&recording.run, &pass.forward);
+    let calls = calls::between(recording, &pass.forward);
     let operands = calls.iter().flat_map(|call| {
         call.tensors.iter().filter(|&&index| match call.operation {
             Operation::Projection | Operation::Product | Operation::Unknown => index < call.output,
@@ -43,17 +44,23 @@ fn copies_weights(recording: &Recording, pass: &Pass) -> bool {
         && copied_bytes(2) as f64 > total_bytes(&recording.weights) as f64 * COPIED_SHARE
 }
 
-/// Whether the model is in 16 bits: its loss has two bytes, or begins by doubling the logits.
+/// Whether the model is in 16 bits: its loss has two bytes, or its loss or norms begin by doubling their input.
 pub fn is_half_already(recording: &Recording) -> bool {
     let Some(pass) = recording.typical_pass() else { return false };
     let tensors = &recording.run.tensors;
     let seed = pass.backward.as_ref().and_then(|backward| tensors[recording.run.born_in(backward)].first());
-    let calls = recording.calls(&recording.run, &pass.forward);
+    let calls = calls::between(recording, &pass.forward);
     let upcasts = |pair: &[Call]| {
         (pair[0].operation, pair[1].operation) == (Operation::Projection, Operation::Loss)
             && tensors[pair[1].tensors[0]].bytes == 2 * tensors[pair[0].output].bytes
     };
-    seed.is_some_and(|seed| seed.bytes == 2) || calls.windows(2).any(upcasts)
+    let norm_upcasts = |norm: &[Call]| {
+        let output = norm[norm.len() - 1].output;
+        norm[0].operation == Operation::Norm && tensors[norm[0].tensors[0]].bytes == 2 * tensors[output].bytes
+    };
+    seed.is_some_and(|seed| seed.bytes == 2)
+        || calls.windows(2).any(upcasts)
+        || calls.chunk_by(|a, b| a.operation == b.operation).any(norm_upcasts)
 }
 
 pub fn autocast(recording: &Recording, run: &mut Run) -> Effect {
@@ -65,11 +72,9 @@ pub fn autocast(recording: &Recording, run: &mut Run) -> Effect {
     if recording.element_bytes == 2 {
         return Effect::already("The model is already in 16 bits.");
     }
-    let calls = recording.typical_pass().map(|pass| recording.calls(run, &pass.forward)).unwrap_or_default();
-    if calls
-        .iter()
-        .all(|call| matches!(call.operation, Operation::Unknown | Operation::Compiled | Operation::Loss))
-    {
+    let calls = recording.typical_pass().map(|pass| calls::between(recording, &pass.forward)).unwrap_or_default();
+    let is_in_module = |call: &Call| !recording.source(&run.tensors[call.output]).modules.is_empty();
+    if !calls.iter().any(|call| call.operation != Operation::Compiled && is_in_module(call)) {
         return Effect::unsupported(
             "No stack names the model's layers, so their types are unknown. Record a forward with stacks and without torch.compile.",
         );

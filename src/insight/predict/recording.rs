@@ -1,19 +1,15 @@
 //! What every prediction for a device starts from: its tensors, its passes and its weights.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use foldhash::HashMap;
 
 use super::passes::{self, Pass};
 use super::run::{INSTANT, Run, Shape, Tensor, Time, time};
-use super::sources::{Operation, Source, Sources};
+use super::sources::{Source, Sources};
 use super::{precision, weight_shapes};
 use crate::analysis::DeviceView;
 use crate::model::{AllocationId, Category, Id, Moment, Phase, StackId};
-
-/// A size that lies this far below another is a statistic or a mask of it, and no activation in its own right.
-pub const NEGLIGIBLE_RATIO: u64 = 256;
 
 #[derive(Debug)]
 pub struct Recording {
@@ -32,16 +28,6 @@ pub struct Recording {
     stacks: Vec<StackId>,
 }
 
-/// Consecutive activations from one line of Python, as indices into a run.
-#[derive(Clone, Debug)]
-pub struct Call {
-    pub tensors: Vec<usize>,
-    /// The last of them that is large and outlives the call.
-    pub output: usize,
-    pub operation: Operation,
-    pub times: Range<Time>,
-}
-
 impl Recording {
     pub fn of(view: DeviceView) -> Arc<Self> {
         view.memo.get("", || Self::new(view))
@@ -54,7 +40,7 @@ impl Recording {
         run.add(failed.into_iter().collect());
         let mut recording = Self {
             run,
-            passes: passes::find(view.classification),
+            passes: passes::find(view),
             weights: Vec::new(),
             gradients: Vec::new(),
             uses_autocast: false,
@@ -99,30 +85,6 @@ impl Recording {
         count_sizes(&self.weights)
     }
 
-    /// The activations that are born in a stretch of time, line by line.
-    pub fn calls(&self, run: &Run, times: &Range<Time>) -> Vec<Call> {
-        let is_activation =
-            |&index: &usize| matches!(run.tensors[index].category, Category::Activations | Category::KvCache);
-        let indices: Vec<_> = run.born_in(times).filter(is_activation).collect();
-        let line = |&index: &usize| self.source(&run.tensors[index]).line;
-        let groups: Vec<_> = indices.chunk_by(|a, b| line(a) == line(b)).collect();
-        let starts = groups.iter().map(|group| run.tensors[group[0]].born);
-        let ends = starts.clone().skip(1).chain([times.end + INSTANT]);
-        let call = |(group, (start, end)): (&&[usize], (Time, Time))| {
-            let outliving = || group.iter().copied().filter(|&index| run.tensors[index].died >= end);
-            let largest = outliving().map(|index| run.tensors[index].bytes).max().unwrap_or(0);
-            let output = outliving().rfind(|&index| run.tensors[index].bytes > largest / OUTPUT_RATIO);
-            let output = output.unwrap_or(group[group.len() - 1]);
-            Call {
-                tensors: group.to_vec(),
-                output,
-                operation: self.source(&run.tensors[output]).operation,
-                times: start..end,
-            }
-        };
-        groups.iter().zip(starts.zip(ends)).map(call).collect()
-    }
-
     fn find_gradients(&self) -> Vec<Tensor> {
         let last_backward = || self.passes.iter().rfind(|pass| pass.backward.is_some());
         let Some(pass) = self.typical_pass().filter(|pass| pass.is_whole()).or_else(last_backward) else {
@@ -135,9 +97,6 @@ impl Recording {
         born.iter().filter(|tensor| tensor.category == Category::Gradients).copied().collect()
     }
 }
-
-/// A call's output is taken to be at most this much smaller than the largest tensor that it leaves.
-const OUTPUT_RATIO: u64 = 24;
 
 pub fn total_bytes<'a>(tensors: impl IntoIterator<Item = &'a Tensor>) -> u64 {
     tensors.into_iter().fold(0, |total, tensor| total.saturating_add(tensor.bytes))

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use foldhash::{HashMap, HashSet};
 
+use super::calls;
 use super::passes::Pass;
 use super::recording::{Recording, count_sizes};
 use super::run::{Shape, Tensor, Time};
@@ -42,7 +43,7 @@ impl Search<'_> {
     fn among_activations(&mut self, times: &Range<Time>) -> HashSet<u64> {
         let tensors = &self.recording.run.tensors;
         let mut by_size = HashMap::<u64, Vec<usize>>::default();
-        for call in self.recording.calls(&self.recording.run, times) {
+        for call in calls::between(self.recording, times) {
             for &index in &call.tensors {
                 let Tensor { bytes, died, .. } = tensors[index];
                 let is_scratch = call.operation == Operation::Projection
