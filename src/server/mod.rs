@@ -24,6 +24,8 @@ mod openapi;
 mod opened;
 mod page;
 mod panels;
+mod estimate;
+mod predict;
 mod progress;
 mod run;
 mod site;
@@ -53,6 +55,8 @@ fn routes() -> Routes {
         .merge(snapshots::routes())
         .merge(page::routes())
         .merge(panels::routes())
+        .merge(predict::routes())
+        .merge(estimate::routes())
         .merge(exports::routes())
         .merge(run::routes())
         .merge(compare::routes())

@@ -184,9 +184,7 @@ impl Plan {
         use During::{Always, Backward};
         let tokens = self.batch * self.length;
         let state = match self.optimizer {
-            Optimizer::Adamw8bit => {
-                (self.copies(2).0.replace("·P", ""), 2.0 * self.trained_parameters)
-            }
+            Optimizer::Adamw8bit => (self.copies(2).0.replace("·P", ""), 2.0 * self.trained_parameters),
             optimizer => self.copies(optimizer.state_count()),
         };
         let scratch = self.copies((self.optimizer.needs_scratch() && !self.is_fused).into());

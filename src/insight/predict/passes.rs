@@ -62,7 +62,9 @@ pub fn find(view: DeviceView) -> Vec<Pass> {
                     let mut deaths = view.timeline.born_between(first, end).map(|id| view.timeline[id].died);
                     last.backward.is_none() && deaths.any(|died| span.start < died && died <= span.end)
                 };
-                let mut start = passes.pop_if(|last| last.backward.is_none()).map_or(times.start, |last| last.forward.start);
+                let mut start = passes
+                    .pop_if(|last| last.backward.is_none())
+                    .map_or(times.start, |last| last.forward.start);
                 while let Some(earlier) = passes.pop_if(leads_here) {
                     start = earlier.forward.start;
                 }

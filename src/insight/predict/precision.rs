@@ -1,9 +1,9 @@
 //! Mixed precision: whether a run has it, and what it would change.
 
 use super::Effect;
+use super::autocast::Flow;
 use super::calls::{self, Call};
 use super::passes::Pass;
-use super::autocast::Flow;
 use super::recording::{Recording, count_sizes, total_bytes};
 use super::run::{Run, Shape, Tensor};
 use super::sources::Operation;
@@ -72,7 +72,8 @@ pub fn autocast(recording: &Recording, run: &mut Run) -> Effect {
     if recording.element_bytes == 2 {
         return Effect::already("The model is already in 16 bits.");
     }
-    let calls = recording.typical_pass().map(|pass| calls::between(recording, &pass.forward)).unwrap_or_default();
+    let calls =
+        recording.typical_pass().map(|pass| calls::between(recording, &pass.forward)).unwrap_or_default();
     let is_in_module = |call: &Call| !recording.source(&run.tensors[call.output]).modules.is_empty();
     if !calls.iter().any(|call| call.operation != Operation::Compiled && is_in_module(call)) {
         return Effect::unsupported(
@@ -97,10 +98,13 @@ pub fn autocast(recording: &Recording, run: &mut Run) -> Effect {
 /// On a GPU that scratch is cuDNN's workspace. Elsewhere it is among a convolutional model's temporaries.
 fn doubt_convolutions(recording: &Recording, calls: &[Call], run: &mut Run) {
     let projections = calls.iter().filter(|call| call.operation == Operation::Projection);
-    let (convolutions, others): (Vec<_>, Vec<_>) = projections.partition(|call| recording.source(&run.tensors[call.output]).is_convolution);
+    let (convolutions, others): (Vec<_>, Vec<_>) =
+        projections.partition(|call| recording.source(&run.tensors[call.output]).is_convolution);
     let is_convolutional = convolutions.len() > others.len();
     for tensor in run.tensors.iter_mut().filter(|tensor| tensor.shape == Shape::Batch) {
-        if tensor.category == Category::Workspace || (is_convolutional && tensor.category == Category::BackwardTemporaries) {
+        if tensor.category == Category::Workspace
+            || (is_convolutional && tensor.category == Category::BackwardTemporaries)
+        {
             *tensor = tensor.doubted(CONVOLUTION_SCRATCH_DOUBT);
         }
     }
@@ -123,4 +127,3 @@ fn cast_weights(recording: &Recording, calls: &[Call]) -> Vec<Tensor> {
     }
     weights
 }
-

@@ -98,8 +98,17 @@ impl Source {
             .flat_map(|frame| [frame.name, frame.file_name()])
             .chain(operators.map(|frame| table.text(frame).name));
         let operation = of_layer(analysis.layer(stack)).or_else(|| names.find_map(of_name));
-        let is_convolution = matches!(analysis.layer(stack), Some(Layer::Conv1d | Layer::Conv2d | Layer::Conv3d | Layer::Convolution));
-        Self { line, modules, is_in_leaf: false, operation: operation.unwrap_or(Operation::Unknown), is_convolution }
+        let is_convolution = matches!(
+            analysis.layer(stack),
+            Some(Layer::Conv1d | Layer::Conv2d | Layer::Conv3d | Layer::Convolution)
+        );
+        Self {
+            line,
+            modules,
+            is_in_leaf: false,
+            operation: operation.unwrap_or(Operation::Unknown),
+            is_convolution,
+        }
     }
 }
 

@@ -38,7 +38,8 @@ fn error(predicted: u64, measured: u64) -> f64 {
 }
 
 fn fit(analysis: &Analysis, flags: &str, usable_bytes: u64) -> Fit {
-    let choice = CapacityChoice { capacity: Some(usable_bytes.to_string()), context: Some("0".into()), gpu: None };
+    let choice =
+        CapacityChoice { capacity: Some(usable_bytes.to_string()), context: Some("0".into()), gpu: None };
     Fit::new(analysis.default_device(), &scenario(flags), choice.resolve().unwrap())
 }
 
@@ -56,20 +57,31 @@ fn allowed_error(from: &str, flags: &str) -> f64 {
 #[test]
 fn the_table_in_the_manual_holds() {
     let manual = std::fs::read_to_string("docs/predictions.md").unwrap();
-    let rows = manual.lines().map(|line| line.split('|').map(|cell| cell.trim_matches([' ', '`'])).collect::<Vec<_>>());
+    let rows = manual
+        .lines()
+        .map(|line| line.split('|').map(|cell| cell.trim_matches([' ', '`'])).collect::<Vec<_>>());
     let rows: Vec<_> = rows.filter(|cells| cells.len() == 9 && cells[2].starts_with("--")).collect();
     assert!(rows.len() > 30);
     let mut opened = HashMap::new();
     for cells in rows.iter().filter(|cells| !cells[1].starts_with("tiny-lm")) {
-        let [_, from, flags, to, stated_prediction, stated_measurement, ..] = cells[..] else { unreachable!() };
+        let [_, from, flags, to, stated_prediction, stated_measurement, ..] = cells[..] else {
+            unreachable!()
+        };
         let measured = peak(opened.entry(to).or_insert_with(|| open(to)));
-        let Prediction { peak_bytes, low_bytes, high_bytes, .. } = predict(opened.entry(from).or_insert_with(|| open(from)), flags);
+        let Prediction { peak_bytes, low_bytes, high_bytes, .. } =
+            predict(opened.entry(from).or_insert_with(|| open(from)), flags);
         let row = format!("{from} {flags}: {peak_bytes} in {low_bytes}..{high_bytes}, measured {measured}");
         assert!(error(peak_bytes, measured) <= allowed_error(from, flags), "{row}");
         assert!((low_bytes..=high_bytes).contains(&measured), "{row}");
-        assert!(flags == "--inference" || error(low_bytes, peak_bytes).max(error(high_bytes, peak_bytes)) <= 0.2, "{row}");
+        assert!(
+            flags == "--inference" || error(low_bytes, peak_bytes).max(error(high_bytes, peak_bytes)) <= 0.2,
+            "{row}"
+        );
         for (stated, bytes) in [(stated_prediction, peak_bytes), (stated_measurement, measured)] {
-            assert!(error(stated.parse::<u64>().unwrap() * MIB, bytes) < 0.01, "the manual says {stated} MiB for {row}");
+            assert!(
+                error(stated.parse::<u64>().unwrap() * MIB, bytes) < 0.01,
+                "the manual says {stated} MiB for {row}"
+            );
         }
     }
 }
@@ -104,7 +116,10 @@ fn the_peak_moves_to_another_phase_and_the_chart_reaches_it() {
     let analysis = open("qwen-sgd-b2");
     let forecast = Forecast::new(analysis.default_device(), &scenario("--optimizer adamw"));
     let prediction = Prediction::new(&forecast);
-    assert_eq!((prediction.recorded_peak_phase, prediction.peak_phase), (Some("backward"), Some("optimizer")));
+    assert_eq!(
+        (prediction.recorded_peak_phase, prediction.peak_phase),
+        (Some("backward"), Some("optimizer"))
+    );
     let curves = Curves::new(&forecast, 50);
     let totals = (0..50).map(|column| curves.bands.iter().map(|band| band.bytes[column]).sum());
     assert_eq!(totals.max(), Some(prediction.peak_bytes));
@@ -142,7 +157,8 @@ fn each_stage_shards_one_more_category() {
     let analysis = open("qwen-adamw-b2");
     let whole = predict(&analysis, "").peak_categories["parameters"];
     let sizes = |stage| {
-        let forecast = Forecast::new(analysis.default_device(), &scenario(&format!("--ranks 4 --zero-stage {stage}")));
+        let forecast =
+            Forecast::new(analysis.default_device(), &scenario(&format!("--ranks 4 --zero-stage {stage}")));
         let after_backward = forecast.recording.typical_pass().unwrap().end();
         [Category::OptimizerState, Category::Gradients, Category::Parameters].map(|category| {
             let alive = forecast.run.of(category).filter(|tensor| tensor.is_alive_at(after_backward));
@@ -161,7 +177,9 @@ fn eight_bit_state_takes_two_bytes_a_weight() {
 #[test]
 fn a_forgotten_no_grad_is_predicted() {
     let prediction = predict(&open("vit-no-backward"), "--inference");
-    assert!(prediction.peak_categories["activations"] < prediction.recorded_peak_categories["activations"] / 4);
+    assert!(
+        prediction.peak_categories["activations"] < prediction.recorded_peak_categories["activations"] / 4
+    );
 }
 
 #[test]
@@ -181,7 +199,11 @@ fn options_are_ranked_by_what_they_save_at_this_peak() {
     let in_optimizer = fit(&open("qwen-adamw-b2"), "", 320 * MIB).options;
     assert!(in_optimizer.is_sorted_by(|a, b| a.saved_bytes >= b.saved_bytes));
     assert!(in_optimizer.iter().any(|option| option.scenario.fused));
-    assert!(in_optimizer.iter().all(|option| !option.scenario.checkpoint && option.scenario.batch_scale.is_none()));
+    assert!(
+        in_optimizer
+            .iter()
+            .all(|option| !option.scenario.checkpoint && option.scenario.batch_scale.is_none())
+    );
     assert_eq!(in_optimizer[0].fits, Some(true));
 }
 
@@ -189,7 +211,8 @@ fn options_are_ranked_by_what_they_save_at_this_peak() {
 fn an_oom_counts_its_failed_request_and_expandable_segments_cure_fragmentation() {
     let analysis = open("oom-fragmented.all-whole");
     assert!(predict(&analysis, "").is_lower_bound);
-    let stats: serde_json::Value = serde_json::from_slice(&std::fs::read("fixtures/cuda/oom-fragmented.stats.json").unwrap()).unwrap();
+    let stats: serde_json::Value =
+        serde_json::from_slice(&std::fs::read("fixtures/cuda/oom-fragmented.stats.json").unwrap()).unwrap();
     let Fit { verdict, options } = fit(&analysis, "", stats["capacity"].as_u64().unwrap());
     assert!(!verdict.unwrap().fits);
     assert!(options[0].scenario.expandable_segments && options[0].fits == Some(true));
@@ -199,7 +222,8 @@ fn an_oom_counts_its_failed_request_and_expandable_segments_cure_fragmentation()
 fn a_first_step_is_predicted_as_a_later_one() {
     let mut sketch = Sketch::default();
     sketch.alloc(MIB, "torch/nn/modules/module.py:convert < train.py:main");
-    let activation = sketch.alloc(8 * MIB, "model.py:forward < torch/nn/modules/module.py:_call_impl < train.py:main");
+    let activation =
+        sketch.alloc(8 * MIB, "model.py:forward < torch/nn/modules/module.py:_call_impl < train.py:main");
     sketch.alloc(MIB, "");
     sketch.free(activation, "");
     for _ in 0..2 {

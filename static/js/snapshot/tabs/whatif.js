@@ -24,7 +24,10 @@ class Part {
    * @param {(answer: any) => void} show
    */
   constructor(name, keys, element, show) {
-    [this.name, this.keys, this.element, this.show] = [name, keys, element, show];
+    this.name = name;
+    this.keys = keys;
+    this.element = element;
+    this.show = show;
   }
 
   /**

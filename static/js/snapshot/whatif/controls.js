@@ -77,7 +77,8 @@ export class Controls {
     const options = Object.entries(names).map(([value, name]) => h("option", { value }, name));
     // An object lists keys that are numbers first.
     options.sort((a, b) => Number(b.value === "") - Number(a.value === ""));
-    const select = h("select", { class: "input", onchange: () => setView(write(select.value)) }, options);
+    const select = h("select", { class: "input" }, options);
+    select.addEventListener("change", () => setView(write(select.value)));
     this.#syncs.push(() => (select.value = read()));
     return this.#field(label, key, select);
   }
@@ -87,10 +88,8 @@ export class Controls {
    * @param {string} key
    */
   check(label, key) {
-    const box = h("input", {
-      type: "checkbox",
-      onchange: () => setView({ [key]: box.checked ? "true" : null }),
-    });
+    const box = h("input", { type: "checkbox" });
+    box.addEventListener("change", () => setView({ [key]: box.checked ? "true" : null }));
     this.#syncs.push(() => (box.checked = view()[key] === "true"));
     return h("label", { class: "check" }, box, label);
   }
