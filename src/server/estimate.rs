@@ -28,11 +28,17 @@ pub fn routes() -> Routes {
 
 /// What `vramscope estimate --format json` prints. The query's keys are its flags, and `config` is the file's text.
 #[utoipa::path(get, path = "/api/v1/estimate", params(EstimateForm, CapacityChoice), responses((status = OK, body = EstimateReport)))]
-async fn estimate(Query(form): Query<EstimateForm>, Query(capacity): Query<CapacityChoice>) -> Result<Json<EstimateReport>> {
+async fn estimate(
+    Query(form): Query<EstimateForm>,
+    Query(capacity): Query<CapacityChoice>,
+) -> Result<Json<EstimateReport>> {
     Ok(Json(report(&form, &capacity).map_err(|mut errors| errors.swap_remove(0))?))
 }
 
-fn report(form: &EstimateForm, capacity: &CapacityChoice) -> std::result::Result<EstimateReport, Vec<FieldError>> {
+fn report(
+    form: &EstimateForm,
+    capacity: &CapacityChoice,
+) -> std::result::Result<EstimateReport, Vec<FieldError>> {
     match (form.plan(), capacity.resolve()) {
         (Ok(plan), Ok(capacity)) => Ok(EstimateReport::new(Estimate::new(&plan), capacity)),
         (plan, capacity) => Err(plan.err().into_iter().flatten().chain(capacity.err()).collect()),
@@ -90,13 +96,19 @@ impl EstimatePage {
 
     /// The values and names of a select's options. The first is the default.
     fn options(&self, key: &str) -> Vec<(String, &'static str)> {
-        let optimizer = |optimizer: &Optimizer| Some((optimizer.to_possible_value()?.get_name().to_owned(), optimizer.title()));
+        let optimizer = |optimizer: &Optimizer| {
+            Some((optimizer.to_possible_value()?.get_name().to_owned(), optimizer.title()))
+        };
         let (default, others): (_, Vec<_>) = match key {
             "optimizer" => {
-                let others = Optimizer::value_variants().iter().filter(|&&other| other != Optimizer::default());
+                let others =
+                    Optimizer::value_variants().iter().filter(|&&other| other != Optimizer::default());
                 (Optimizer::default().title(), others.rev().filter_map(optimizer).collect())
             }
-            "block" => ("Default", vec![("llama".into(), "Gated, as in Llama"), ("gpt".into(), "Plain, as in GPT-2")]),
+            "block" => (
+                "Default",
+                vec![("llama".into(), "Gated, as in Llama"), ("gpt".into(), "Plain, as in GPT-2")],
+            ),
             _ => ("None", GPUS.iter().map(|gpu| (gpu.key.to_owned(), gpu.name)).collect()),
         };
         std::iter::once((String::new(), default)).chain(others).collect()
@@ -104,10 +116,16 @@ impl EstimatePage {
 
     fn bars<'a>(&self, report: &'a EstimateReport) -> Vec<PhaseBar<'a>> {
         let Estimate { terms, peak_phase, .. } = &report.estimate;
-        let phases = if *peak_phase == During::Always { &[During::Always][..] } else { &[During::Backward, During::Optimizer] };
+        let phases = if *peak_phase == During::Always {
+            &[During::Always][..]
+        } else {
+            &[During::Backward, During::Optimizer]
+        };
         let bar = |&phase: &During| {
             let (mut total, mut parts) = (0_u64, Vec::new());
-            for term in terms.iter().filter(|term| term.bytes > 0 && [During::Always, phase].contains(&term.during)) {
+            for term in
+                terms.iter().filter(|term| term.bytes > 0 && [During::Always, phase].contains(&term.during))
+            {
                 parts.push((term, percent(report, total), percent(report, term.bytes)));
                 total = total.saturating_add(term.bytes);
             }

@@ -54,7 +54,8 @@ async fn predict(
 ) -> Result<Json<PredictionReport>> {
     scenario.check()?;
     let capacity = capacity.resolve()?;
-    compute(move || Ok(Json(PredictionReport::new(device_of(&opened.analysis, &view)?, &scenario, capacity)))).await
+    compute(move || Ok(Json(PredictionReport::new(device_of(&opened.analysis, &view)?, &scenario, capacity))))
+        .await
 }
 
 /// The GPUs that `gpu` can name.
@@ -84,11 +85,20 @@ struct Question<'a> {
 
 /// The tab asks for each part on its own, so that the peak does not wait for the replays.
 fn part<Answer: Serialize + Send + 'static>(name: &str, answer: fn(Question) -> Answer) -> Routes {
-    let handler = move |opened: Opened, Query(view): Query<View>, Query(scenario): Query<Scenario>, Query(capacity): Query<CapacityChoice>, Query(Width { width })| {
+    let handler = move |opened: Opened,
+                        Query(view): Query<View>,
+                        Query(scenario): Query<Scenario>,
+                        Query(capacity): Query<CapacityChoice>,
+                        Query(Width { width })| {
         compute(move || {
             scenario.check()?;
             let (device, capacity) = (device_of(&opened.analysis, &view)?, capacity.resolve()?);
-            Ok(Json(answer(Question { device, scenario: &scenario, capacity, width: width.unwrap_or(DEFAULT_WIDTH) })))
+            Ok(Json(answer(Question {
+                device,
+                scenario: &scenario,
+                capacity,
+                width: width.unwrap_or(DEFAULT_WIDTH),
+            })))
         })
     };
     Routes::new().route(&format!("/api/v1/snapshots/{{id}}/predict/{name}"), get(handler))
