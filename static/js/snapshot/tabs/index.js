@@ -7,6 +7,7 @@ import { tab as flame } from "./flame.js";
 import { tab as layers } from "./layers.js";
 import { tab as range } from "./range.js";
 import { tab as steps } from "./steps.js";
+import { tab as whatIf } from "./whatif.js";
 
 /**
  * @typedef {object} Tab
@@ -21,4 +22,4 @@ import { tab as steps } from "./steps.js";
  */
 
 /** @type {Tab[]} */
-export const TABS = [code, layers, flame, allocations, range, steps, allocator];
+export const TABS = [code, layers, flame, allocations, range, steps, allocator, whatIf];
