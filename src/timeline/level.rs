@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use super::{Allocation, Pyramid};
+use super::{Allocation, Directory, Pyramid};
 use crate::model::{AllocationId, Id, Moment};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,6 +15,7 @@ pub struct Peak {
 pub struct Level {
     /// In order, beginning with the start. Of several steps at one moment the last holds.
     moments: Vec<Moment>,
+    directory: Directory,
     bytes: Pyramid<u64>,
 }
 
@@ -22,7 +23,15 @@ impl Level {
     /// From `(moment, level from then on)` in order. It is 0 before the first.
     pub fn from_steps(steps: impl IntoIterator<Item = (Moment, u64)>) -> Self {
         let (moments, bytes) = std::iter::once((Moment::START, 0)).chain(steps).unzip();
-        Self { moments, bytes: Pyramid::new(bytes) }
+        Self::new(moments, bytes)
+    }
+
+    fn new(moments: Vec<Moment>, bytes: Vec<u64>) -> Self {
+        Self {
+            directory: Directory::new(&moments[1..], |moment| moment.0.into()),
+            moments,
+            bytes: Pyramid::new(bytes),
+        }
     }
 
     /// The sum over allocations, each counting for the bytes and up to the moment that `extent` gives.
@@ -67,7 +76,7 @@ impl Level {
                 unborn += 1;
             }
         }
-        (Self { moments, bytes: Pyramid::new(levels) }, changes)
+        (Self::new(moments, levels), changes)
     }
 
     pub fn at(&self, moment: Moment) -> u64 {
@@ -82,7 +91,7 @@ impl Level {
     }
 
     pub(super) fn changes_by(&self, moment: Moment) -> usize {
-        self.change_moments().partition_point(|&change| change <= moment)
+        self.directory.partition_point(self.change_moments(), moment.0.into(), |&change| change <= moment)
     }
 
     /// What a change adds to the level; a fall wraps around.

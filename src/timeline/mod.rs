@@ -6,6 +6,7 @@
 mod allocations;
 mod bands;
 mod block_sizes;
+mod directory;
 mod faults;
 mod level;
 mod pyramid;
@@ -19,6 +20,7 @@ use std::ops::{Index, RangeInclusive};
 
 pub use allocations::Allocation;
 pub use bands::Bands;
+pub use directory::Directory;
 pub use level::{Level, Peak};
 use pyramid::Pyramid;
 pub use segments::SegmentLife;
@@ -133,10 +135,10 @@ impl Timeline {
         found
     }
 
-    /// Those that are born after `start` and alive at `end`, oldest first.
-    pub fn survivors(&self, start: Moment, end: Moment) -> Vec<AllocationId> {
+    /// Those of [`Self::born_between`] that are still alive at `later`, oldest first.
+    pub fn survivors(&self, start: Moment, end: Moment, later: Moment) -> Vec<AllocationId> {
         let (mut found, born) = (Vec::new(), self.born_by(start)..self.born_by(end));
-        self.deaths.visit_above(born, end, &mut |index| found.push(AllocationId::new(index)));
+        self.deaths.visit_above(born, later, &mut |index| found.push(AllocationId::new(index)));
         found
     }
 

@@ -11,6 +11,7 @@ use super::Band;
 use crate::analysis::DeviceView;
 use crate::model::{AllocationId, Id, Moment};
 use crate::render::view::View;
+use crate::timeline::Timeline;
 
 /// The pixels of a tall plot, counted generously.
 const ROWS: u64 = 400;
@@ -53,9 +54,11 @@ pub(super) fn fill_in(
     let mut live: Vec<Live> = Vec::new();
     for (column, &moment) in shown.iter().enumerate() {
         live.retain(|block| block.died > moment);
+        // Where a column stands for many moments, a block that only it shows is shorter than a pixel.
+        let next = shown.get(column + 1).copied().filter(|&next| next > moment.next().next());
         let born = match column {
             0 => timeline.alive_at(moment),
-            _ => timeline.survivors(shown[column - 1], moment),
+            _ => newcomers(timeline, shown[column - 1], moment, next),
         };
         live.extend(born.into_iter().filter_map(|id| {
             let band = band_of[device.classification[id].label.index()]?;
@@ -63,8 +66,6 @@ pub(super) fn fill_in(
         }));
         let floors = floors(bands, column);
         let mut offsets = vec![0; bands.len()];
-        // Where a column stands for many moments, a block that only it shows is shorter than a pixel.
-        let next = shown.get(column + 1).copied().filter(|&next| next > moment.next().next());
         for block in &mut live {
             let offset = offsets[block.band];
             offsets[block.band] += block.bytes;
@@ -76,6 +77,18 @@ pub(super) fn fill_in(
             }
         }
     }
+}
+
+/// The blocks that are new in a column, up to the last that reaches the next one. Any later ones are
+/// neither drawn nor under one that is, and in a view of many steps they are nearly all.
+fn newcomers(
+    timeline: &Timeline,
+    previous: Moment,
+    moment: Moment,
+    next: Option<Moment>,
+) -> Vec<AllocationId> {
+    let lasting = timeline.survivors(previous, moment, next.unwrap_or(moment));
+    lasting.last().map_or(Vec::new(), |&last| timeline.survivors(previous, timeline[last].born, moment))
 }
 
 impl Live {

@@ -6,12 +6,16 @@ use std::sync::Arc;
 use crate::analysis::DeviceView;
 use crate::model::{Id, Moment};
 use crate::render::view::{Axis, View, event_of, moment_of};
+use crate::timeline::Directory;
 
 /// The states before the first event and after the last get this part of the trace's duration.
 const MARGINS_PER_TRACE: i64 = 200;
 
 /// The position of every moment in microseconds since the first event, and then where the last one ends.
-pub struct Times(Vec<i64>);
+pub struct Times {
+    positions: Vec<i64>,
+    directory: Directory,
+}
 
 impl Times {
     /// None where the file has no times.
@@ -32,11 +36,17 @@ impl Times {
         let margin = (latest / MARGINS_PER_TRACE).max(1);
         times[0] = -margin;
         times.push(latest + margin);
-        Self(times)
+        Self { directory: Directory::new(&times, |time| time.abs_diff(-margin)), positions: times }
     }
 
     pub fn at(&self, moment: Moment) -> i64 {
-        self.0[moment.index()]
+        self.positions[moment.index()]
+    }
+
+    /// How many moments begin before the position.
+    fn before(&self, position: i64) -> usize {
+        let key = position.saturating_sub(self.positions[0]).max(0).unsigned_abs();
+        self.directory.partition_point(&self.positions, key, |&time| time < position)
     }
 }
 
@@ -87,7 +97,7 @@ impl Scale {
     /// Those that hold at any position from `start` up to `end`, be it for no time at all.
     pub fn moments_in(&self, start: i64, end: i64) -> RangeInclusive<Moment> {
         let before = |position: i64| match &self.times {
-            Some(times) => times.0.partition_point(|&time| time < position),
+            Some(times) => times.before(position),
             None => (position + 1).max(0) as usize,
         };
         let next = Moment::new(before(start)).min(self.last);
