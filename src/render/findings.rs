@@ -108,7 +108,7 @@ impl FindingReport {
         let place = self.location.iter().cloned().chain(self.event.map(|event| format!("event {event}")));
         let place = place.chain([self.kind.to_owned()]).collect::<Vec<_>>().join(", ");
         let outlook = self.outlook.map(|Outlook { capacity_bytes, steps_left }| {
-            format!(" At this rate it fills {} within {} more steps.", Bytes(capacity_bytes), steps_left + 1)
+            format!(" A GPU of {} lasts at most {steps_left} more steps.", Bytes(capacity_bytes))
         });
         let evidence = format!("{}{}", self.evidence, outlook.unwrap_or_default());
         let title = format!("{}: {}", self.severity.to_uppercase(), self.title);

@@ -2,12 +2,14 @@
 
 use super::scene::{Stacks, counted, reaches};
 use super::{Finding, Kind, Scene, Words, graph};
-use crate::model::{AllocationId, Bytes, Category, Moment, Phase, PhaseSpan};
+use crate::model::{AllocationId, Bytes, Category, Moment, Phase, PhaseSpan, StackId};
 
 const LEAST_SHARE: f64 = 0.02;
 /// A graph keeps about half of what forward allocates. Outputs, caches and skip connections are far fewer.
 const KEPT_SHARE: f64 = 0.2;
 const LEAST_KEPT: usize = 8;
+/// The first of this many parts of what is kept may predate the pass itself.
+const EARLY_PART: usize = 4;
 /// C++ functions that free what a graph saved.
 const GRAPH_DESTRUCTORS: [&str; 2] =
     ["torch::autograd::deleteNode", "torch::autograd::SavedVariable::reset_data"];
@@ -17,10 +19,14 @@ const NEXT_FREE_EVENTS: u32 = 2;
 pub fn find(scene: &Scene) -> Option<Finding> {
     let destructors =
         scene.stacks_with(|frame| GRAPH_DESTRUCTORS.iter().any(|name| frame.name.starts_with(name)));
+    let trains = scene.view.classification.phases.has(Phase::Backward);
+    // Without stacks, an optimizer that piles up temporaries looks just like such a forward.
+    if trains && scene.view.timeline.allocations.iter().all(|allocation| allocation.stack == StackId::EMPTY) {
+        return None;
+    }
     let forwards = unanswered_forwards(scene);
     // A run that trains, or that failed, may have been stopped just short of a backward.
-    let may_be_cut_short = scene.view.classification.phases.has(Phase::Backward)
-        || scene.view.analysis.devices().any(|view| !view.ooms.is_empty());
+    let may_be_cut_short = trains || scene.view.analysis.devices().any(|view| !view.ooms.is_empty());
     let graphs = forwards.iter().enumerate().filter_map(|(index, &forward)| {
         let (moment, mut blocks) = saved_activations(scene, forward, &destructors)?;
         blocks
@@ -77,10 +83,11 @@ fn saved_activations(
     kept.retain(|&id| {
         timeline[id].released > moment && scene.phase(timeline[id].released) != Some(Phase::Backward)
     });
-    // Compilation may allocate much before the model's first layer runs.
-    let since_first = kept.first().map_or(0, |first| born.len() - born.partition_point(|id| id < first));
+    // Compilation allocates much, and keeps a little, before the model's first layer runs.
+    let later = &kept[kept.len().saturating_sub(LEAST_KEPT) / EARLY_PART..];
+    let since_first = later.first().map_or(0, |first| born.len() - born.partition_point(|id| id < first));
     let piles_up = kept.len() >= LEAST_KEPT
-        && reaches(kept.len() as u64, KEPT_SHARE, since_first as u64)
+        && reaches(later.len() as u64, KEPT_SHARE, since_first as u64)
         && graph::is_graph(scene, &kept);
     if !piles_up {
         kept.retain(|&id| destructors.has(scene.free_stack(id)));

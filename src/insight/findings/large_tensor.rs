@@ -10,8 +10,9 @@ use crate::model::{AllocationId, Bytes, Category, Moment};
 /// The share of the peak from which one tensor is large.
 const TENSOR_SHARE: f64 = 0.05;
 const MOST_TENSORS: usize = 5;
-/// What tensors must add up to where there is a known cure for them, and where there is none.
-const KNOWN_SHARE: f64 = 0.25;
+/// What tensors must add up to: less where there is a known cure for them.
+const SCORES_SHARE: f64 = 0.2;
+const LOGITS_SHARE: f64 = 0.25;
 const UNKNOWN_SHARE: f64 = 0.4;
 const LOSS_NAMES: [&str; 5] = ["cross_entropy", "log_softmax", "LogSoftmax", "nll_loss", "NllLoss"];
 
@@ -27,16 +28,18 @@ pub fn find(scene: &Scene) -> Option<Finding> {
     let mut large = transient.clone();
     large.retain(|&id| scene.matters(timeline[id].size_bytes, TENSOR_SHARE));
     let entropies = scene.stacks_with(|frame| LOSS_NAMES.iter().any(|name| frame.name.contains(name)));
-    let are_logits = large.iter().any(|&id| entropies.has(timeline[id].stack) && is_in_loss(scene, id));
+    // A loss that is not fused has the logits and at least one copy of them.
+    let are_logits =
+        large.len() > 1 && large.iter().any(|&id| entropies.has(timeline[id].stack) && is_in_loss(scene, id));
     let scores = attention_scores(scene, &transient);
     let enough = |blocks: &[AllocationId], share| scene.matters(scene.size(blocks), share);
-    let (blocks, verdict, name, fix) = if enough(&scores, KNOWN_SHARE)
+    let (blocks, verdict, name, fix) = if enough(&scores, SCORES_SHARE)
         && scene.size(&scores) >= scene.size(&large)
     {
         let fix = "Use `torch.nn.functional.scaled_dot_product_attention` or FlashAttention, which never store \
                    the scores. In transformers, pass `attn_implementation=\"sdpa\"`.";
         (scores, "attention_scores", "Attention scores".to_owned(), fix)
-    } else if are_logits && enough(&large, KNOWN_SHARE) {
+    } else if are_logits && enough(&large, LOGITS_SHARE) {
         let fix = "Compute the last layer and the loss together in chunks, as Liger Kernel's and Cut \
                    Cross-Entropy's fused losses do, so that the full logits never exist.";
         (large, "logits", "The logits and their copies in the loss".to_owned(), fix)
@@ -66,10 +69,14 @@ pub fn find(scene: &Scene) -> Option<Finding> {
         ),
         fix: fix.to_owned(),
     };
+    // Backward's lines are C++, and the cure lies in forward.
+    let line = scene.lines(&scene.only(Category::Activations, &blocks)).first().map(|&(line, _)| line);
+    let finding = scene.finding(Kind::LargeTensor, &blocks, words);
     Some(Finding {
+        line: line.or(finding.line),
         verdict: Some(verdict),
         figures: vec![("largest_tensor_bytes", largest_bytes)],
-        ..scene.finding(Kind::LargeTensor, &blocks, words)
+        ..finding
     })
 }
 

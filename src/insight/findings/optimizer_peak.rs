@@ -8,6 +8,8 @@ use crate::model::{Bytes, Category, Phase};
 const LEAST_SHARE: f64 = 0.03;
 /// An optimizer that steps inside backward still has activations beside it, and the batch does matter.
 const BATCH_SHARE: f64 = 0.2;
+/// No optimizer needs more temporaries than this many times the gradients.
+const MOST_COPIES: u64 = 4;
 
 pub fn find(scene: &Scene) -> Option<Finding> {
     let view = scene.view;
@@ -19,6 +21,10 @@ pub fn find(scene: &Scene) -> Option<Finding> {
         || !scene.matters(bytes, LEAST_SHARE)
         || depends_on_batch
     {
+        return None;
+    }
+    let is_guessed = temporaries.iter().all(|&id| view.classification[id].is_inferred);
+    if is_guessed && bytes > MOST_COPIES * scene.size_of(Category::Gradients, &scene.alive) {
         return None;
     }
     let others = view.classification.phases.spans.iter().filter(|span| span.phase != Phase::Optimizer);

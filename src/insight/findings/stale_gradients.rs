@@ -16,16 +16,15 @@ pub fn find(scene: &Scene) -> Option<Finding> {
     let mut stale = scene.only(Category::Gradients, &timeline.alive_at(top));
     stale.retain(|&id| timeline[id].born <= forward.start);
     let bytes = scene.size(&stale);
-    if !scene.matters(bytes, LEAST_SHARE) || backward_count(until_update(scene, forward).unwrap_or(spans)) > 1
-    {
+    if !scene.matters(bytes, LEAST_SHARE) {
         return None;
     }
     let done = backward.map_or(timeline.end, |index| spans[index].end);
     let is_dropped_late = stale.iter().filter(|&&id| timeline[id].released <= done).count() > stale.len() / 2;
-    let update = spans.iter().find(|span| span.phase == Phase::Optimizer);
-    // Backward after backward with no update between them is accumulation.
-    let accumulates = (backward.is_some() && update.is_none()) || follows_backward(scene, forward);
-    if !is_dropped_late && (accumulates || are_buffers(scene)) {
+    let (backwards, update) = up_to_update(scene, forward);
+    // With no update in sight, gradients that are never dropped are accumulating.
+    let accumulates = if update.is_some() { backwards > 1 } else { backwards > 0 && !is_dropped_late };
+    if accumulates || (!is_dropped_late && are_buffers(scene)) {
         return None;
     }
     let (verdict, cause, fix) = case(scene, is_dropped_late);
@@ -70,24 +69,24 @@ fn case(scene: &Scene, is_dropped_late: bool) -> (&'static str, &'static str, &'
     ("dropped_late", "They are freed unused just before backward.", fix)
 }
 
-/// The spans from a forward up to the next optimizer step, if there is one.
-fn until_update<'a>(scene: &Scene<'a>, forward: &PhaseSpan) -> Option<&'a [PhaseSpan]> {
-    let phases = &scene.view.classification.phases;
-    let rest = &phases.spans[phases.index_at(forward.end)?..];
-    Some(&rest[..rest.iter().position(|span| span.phase == Phase::Optimizer)?])
-}
-
-fn follows_backward(scene: &Scene, forward: &PhaseSpan) -> bool {
-    let earlier = scene.view.classification.phases.spans.iter().take_while(|span| span.end <= forward.start);
-    let last = earlier.filter(|span| matches!(span.phase, Phase::Backward | Phase::Optimizer)).last();
-    last.is_some_and(|span| span.phase == Phase::Backward)
-}
-
-/// Hooks may break one backward into many spans, so this counts those that follow a forward.
-fn backward_count(spans: &[PhaseSpan]) -> usize {
-    let passes =
-        spans.iter().map(|span| span.phase).filter(|phase| matches!(phase, Phase::Forward | Phase::Backward));
-    passes.collect::<Vec<_>>().windows(2).filter(|pair| pair == &[Phase::Forward, Phase::Backward]).count()
+/// How many backwards lie between the updates before and after a forward, and the update after it.
+fn up_to_update(scene: &Scene, forward: &PhaseSpan) -> (usize, Option<PhaseSpan>) {
+    let (mut backwards, mut pass) = (0, None);
+    for &span in &scene.view.classification.phases.spans {
+        match (pass, span.phase) {
+            (Some(Phase::Backward), Phase::Optimizer) if span.start >= forward.end => {
+                return (backwards, Some(span));
+            }
+            (Some(Phase::Backward), Phase::Optimizer) => backwards = 0,
+            // Hooks may break one backward into many spans.
+            (Some(Phase::Forward) | None, Phase::Backward) => backwards += 1,
+            _ => {}
+        }
+        if matches!(span.phase, Phase::Forward | Phase::Backward) {
+            pass = Some(span.phase);
+        }
+    }
+    (backwards, None)
 }
 
 /// Whether the gradients are a framework's own buffers, which `zero_grad` cannot free.

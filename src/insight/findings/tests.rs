@@ -1,7 +1,7 @@
 //! Each kind where it fires and where it must not: on recordings, and on sketches of what none of them shows.
 
 use super::{Finding, Kind};
-use crate::model::{Action, Details, MIB, Segment, Snapshot};
+use crate::model::{Action, Details, MIB, PoolId, Segment, Snapshot};
 use crate::timeline::sketch::Sketch;
 use crate::{Analysis, Limits, Rules};
 
@@ -198,6 +198,25 @@ fn warm_up_lies_above_or_below_the_steady_state() {
             ("cuda/gpt2-ragged.python-whole", ""),
         ],
     );
+}
+
+#[test]
+fn a_first_step_that_a_cuda_graph_replays_is_no_spike() {
+    let autotuned = |pool| {
+        let mut sketch = Sketch::default();
+        for step in 0..3 {
+            let activation = sketch.alloc(30 * MIB, FORWARD);
+            let scratch = sketch.alloc(if step == 0 { 100 * MIB } else { MIB }, FORWARD);
+            sketch.free(scratch, FORWARD);
+            let gradient = sketch.alloc(MIB / 2, BACKWARD);
+            sketch.free(activation, BACKWARD);
+            sketch.free(gradient, "torch/optim/optimizer.py:zero_grad < train.py:23:main");
+        }
+        let mut snapshot = sketch.finish();
+        snapshot.devices[0].segments[0].pool = pool;
+        told(&analyse(snapshot), Kind::WarmupSpike)
+    };
+    assert_eq!([PoolId::default(), PoolId(1, 0)].map(autotuned), ["autotuning 99 train.py:20", ""]);
 }
 
 #[test]

@@ -46,7 +46,9 @@ pub fn is_spike(finding: &Finding) -> bool {
 
 fn spike(scene: &Scene, early: Peak, step: Step, steady: Peak) -> Option<Finding> {
     let (timeline, bytes) = (scene.view.timeline, early.bytes - steady.bytes);
-    if !scene.matters(bytes, LEAST_SHARE) || scene.ends_in_oom {
+    // A CUDA graph's replay needs as much as its capture, and leaves no events.
+    let has_graphs = timeline.segments.iter().any(|segment| segment.pool.is_private());
+    if !scene.matters(bytes, LEAST_SHARE) || scene.ends_in_oom || has_graphs {
         return None;
     }
     let usual: HashSet<_> =
