@@ -3,6 +3,7 @@
 mod access;
 mod back_ends;
 mod clients;
+mod comparing;
 mod faults;
 mod library;
 mod operation;
