@@ -40,3 +40,18 @@ pub(super) fn find_bucket_views(draft: &mut Draft) {
         draft.set_all(buckets, Reason::BucketView);
     }
 }
+
+/// With a distributed optimizer, one constructor makes a flat buffer of parameters and then, on a
+/// later line, one of gradients.
+pub(super) fn split_flat_buffers(draft: &mut Draft) {
+    let table = &draft.evidence.snapshot.stacks;
+    let line_of = |id| {
+        let mut frames = table.stacks[draft.timeline[id].stack].iter().map(|&frame| table.text(frame));
+        frames.find(|frame| frame.is_python()).map(|frame| frame.line)
+    };
+    let mut buffers = draft.survivors(Category::Gradients);
+    buffers.retain(|&id| draft.reason(id) == Reason::FlatBuffers);
+    let last_line = buffers.iter().map(|&id| line_of(id)).max().flatten();
+    buffers.retain(|&id| line_of(id) < last_line);
+    draft.set_all(buffers, Reason::Weights);
+}

@@ -23,6 +23,8 @@ mod sizes;
 mod steps;
 mod structure;
 mod succession;
+#[cfg(test)]
+mod tests;
 mod trained;
 mod workspaces;
 

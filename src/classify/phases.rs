@@ -71,6 +71,7 @@ pub(super) fn from_stacks(evidence: &Evidence) -> Phases {
 
 fn runs(evidence: &Evidence) -> Vec<Run> {
     let events = &evidence.device.events;
+    let per_step = constructors_in_the_loop(evidence);
     let mut runs: Vec<Run> = Vec::new();
     for (index, (&action, &stack)) in events.action.iter().zip(&events.stack).enumerate() {
         let phase = match (action, evidence.readings.of(stack).phase) {
@@ -79,6 +80,7 @@ fn runs(evidence: &Evidence) -> Vec<Run> {
             (action, Some(phase)) if Some(action) == evidence.telling_free => phase,
             _ => continue,
         };
+        let phase = if phase == Phase::Setup && per_step.contains(&stack) { Phase::User } else { phase };
         if runs.last().is_none_or(|run| run.phase != phase) {
             runs.push(Run { phase, start: with_its_segments(evidence, index), first_alloc: None });
         }
@@ -87,6 +89,23 @@ fn runs(evidence: &Evidence) -> Vec<Run> {
         }
     }
     runs
+}
+
+/// The stacks that look like set-up but come again after a forward: they build a batch or a result.
+fn constructors_in_the_loop(evidence: &Evidence) -> HashSet<StackId> {
+    let [mut earlier, mut recent, mut repeated]: [HashSet<StackId>; 3] = Default::default();
+    for &stack in &evidence.device.events.stack {
+        let reading = evidence.readings.of(stack);
+        match reading.phase {
+            Some(Phase::Forward) if !recent.is_empty() => earlier.extend(recent.drain()),
+            Some(Phase::Setup) if reading.holds.is_none() => {
+                repeated.extend(earlier.get(&stack).copied());
+                recent.insert(stack);
+            }
+            _ => {}
+        }
+    }
+    repeated
 }
 
 /// The moment before an event, and before the reservations that were made for it.

@@ -141,7 +141,10 @@ fn named_phase(cues: &[Cue], holds: Option<Reason>) -> Phase {
         Cue::Perhaps(phase) => Some(*phase),
         _ => None,
     });
-    let builds = matches!(holds, Some(Reason::Weights | Reason::OptimizerSetup | Reason::GradientBuffer));
+    let builds = matches!(
+        holds,
+        Some(Reason::Weights | Reason::OptimizerSetup | Reason::GradientBuffer | Reason::FlatBuffers)
+    );
     match (certain, possible) {
         (None | Some(Phase::User), Some(phase)) => phase,
         (Some(phase), _) => phase,

@@ -74,6 +74,7 @@ reasons! {
         ReducedAcrossRanks: "allocated in backward and freed once it was reduced across ranks",
         BucketView: "a DDP bucket while there are no other gradients, as with gradient_as_bucket_view",
         GradientBuffer: "allocated by a framework as a buffer for gradients",
+        FlatBuffers: "allocated by Megatron as its flat buffer of gradients",
         FusedLossGradient: "allocated by a fused loss, which computes gradients during forward, and kept",
         NeverReset: "long-lived with a parameter's size, while backward leaves no new gradients",
     }

@@ -26,6 +26,7 @@ const MOST_WORKSPACES: usize = 4;
 const LARGEST_BUFFER_BYTES: u64 = 4 * MIB;
 
 pub(super) fn classify(draft: &mut Draft) {
+    gradients::split_flat_buffers(draft);
     let mut pool = Pool::gather(draft);
     pool.take_workspaces(draft);
     let known = pool.known(draft, Category::Parameters);

@@ -88,13 +88,19 @@ fn from_repetition(draft: &Draft, residents: &Sizes, gradients: &Sizes) -> Optio
     Some(Trained { sizes: candidates.divided_by(copies), is_witnessed: true, has_resident_gradients })
 }
 
-/// Three sets are parameters and Adam's state, and a fourth is gradients. Two may as well be a model
-/// whose layers come in pairs.
+/// Three sets are parameters and Adam's state, and a fourth is gradients. Layers repeat too, so the
+/// sets must show in a large tensor that a model has once or twice, such as its embedding.
 fn from_repetition_alone(draft: &Draft, residents: &Sizes) -> Option<Trained> {
-    let layers = residents.map(|size, count| (size, if count > 2 { count } else { 0 }));
-    let copies = [4, 3].into_iter().find(|&copies| repeats(&layers, copies))?;
-    let is_plausible = layers.distinct() >= FEWEST_SIZES && !draft.has_forward();
-    let sizes = layers.divided_by(copies);
+    let (largest, _) = residents.iter().last()?;
+    let large = || residents.iter().filter(|&(size, _)| size > largest / 2).map(|(_, count)| count);
+    let has_sets = |&copies: &usize| {
+        repeats(residents, copies)
+            && large().all(|count| count % copies == 0)
+            && large().any(|count| count <= 2 * copies)
+    };
+    let copies = [4, 3].into_iter().find(has_sets)?;
+    let is_plausible = residents.distinct() >= FEWEST_SIZES && !draft.has_forward();
+    let sizes = residents.divided_by(copies);
     is_plausible.then_some(Trained { sizes, is_witnessed: false, has_resident_gradients: copies == 4 })
 }
 

@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod accuracy;
 mod exports;
 mod formats;
 mod harness;

@@ -1,0 +1,124 @@
+//! Scores the classifier against the true labels of every fixture, as `docs/classification.md` describes.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fs::{self, File};
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use flate2::read::GzDecoder;
+use serde::Deserialize;
+
+use crate::harness::vramscope;
+
+#[derive(Deserialize)]
+struct Row {
+    alloc_event: Option<i64>,
+    free_event: Option<i64>,
+    address: String,
+    size: i64,
+    category: String,
+}
+
+impl Row {
+    fn key(&self) -> (Option<i64>, u64) {
+        let hexadecimal = self.address.strip_prefix("0x").map(|digits| u64::from_str_radix(digits, 16));
+        (self.alloc_event, hexadecimal.unwrap_or_else(|| self.address.parse()).unwrap())
+    }
+}
+
+fn rows(csv: impl Read) -> Vec<Row> {
+    csv::Reader::from_reader(csv).deserialize().map(Result::unwrap).collect()
+}
+
+/// The percentage of live bytes in the right band: at the peak, and summed over all events.
+fn score(snapshot: &Path) -> [f64; 2] {
+    let exported = vramscope().arg("export").arg(snapshot).args(["--format", "csv"]).output().unwrap();
+    let guesses: HashMap<_, _> =
+        rows(&exported.stdout[..]).into_iter().map(|row| (row.key(), row.category)).collect();
+    let truth = snapshot.to_str().unwrap().replace(".pickle.gz", ".truth.csv.gz");
+    let truth = rows(GzDecoder::new(File::open(truth).unwrap()));
+    let end = 1 + truth.iter().filter_map(|row| row.free_event.or(row.alloc_event)).max().unwrap();
+
+    let mut changes: BTreeMap<i64, Vec<(&Row, i64)>> = BTreeMap::new();
+    for row in truth.iter().filter(|row| row.category != "other") {
+        changes.entry(row.alloc_event.unwrap_or(-1)).or_default().push((row, row.size));
+        changes.entry(row.free_event.unwrap_or(end)).or_default().push((row, -row.size));
+    }
+    let mut bands: BTreeMap<&str, [i64; 2]> = BTreeMap::new();
+    let (mut peak, mut area) = ([0.0; 2], [0.0; 2]);
+    for ((event, changed), next_event) in changes.iter().zip(changes.keys().skip(1)) {
+        for &(row, bytes) in changed {
+            bands.entry(&row.category).or_default()[0] += bytes;
+            bands.entry(&guesses[&row.key()]).or_default()[1] += bytes;
+        }
+        let level = bands.values().map(|[truly, _]| truly).sum::<i64>() as f64;
+        let right = bands.values().map(|[truly, guessed]| truly.min(guessed)).sum::<i64>() as f64;
+        let events = (next_event - event) as f64;
+        area = [area[0] + level * events, area[1] + right * events];
+        if level > peak[0] {
+            peak = [level, right];
+        }
+    }
+    [peak, area].map(|[level, right]| 100.0 * right / level)
+}
+
+fn snapshots(folder: &str, forms: &[&str]) -> Vec<PathBuf> {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures").join(folder);
+    let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    let has_form = |path: &PathBuf| {
+        forms.iter().any(|form| path.to_str().unwrap().ends_with(&format!(".{form}.pickle.gz")))
+    };
+    paths.filter(has_form).collect()
+}
+
+/// Each of the `known_misses` must fall below `worst`, so that the list stays true.
+#[track_caller]
+fn hold(folder: &str, forms: &[&str], known_misses: &[&str], mean: f64, worst: f64) {
+    let mut scores = Vec::new();
+    for path in snapshots(folder, forms) {
+        let (name, [peak, chart]) = (path.file_name().unwrap().to_str().unwrap(), score(&path));
+        let is_known_miss = known_misses.iter().any(|workload| name.starts_with(&format!("{workload}.")));
+        assert_eq!(peak.min(chart) < worst, is_known_miss, "{name}: peak {peak:.1}%, chart {chart:.1}%");
+        scores.extend((!is_known_miss).then_some([peak, chart]));
+    }
+    for column in 0..2 {
+        let found = scores.iter().map(|score| score[column]).sum::<f64>() / scores.len() as f64;
+        assert!(found >= mean, "the mean of column {column} is {found:.1}%");
+    }
+}
+
+const WHOLE: &[&str] = &["all-whole", "python-whole"];
+const PARTIAL: &[&str] = &["all-late", "python-late", "all-wrapped", "python-wrapped"];
+const STACKLESS: &[&str] = &["none-whole", "none-late"];
+
+#[test]
+fn whole_cpu_recordings() {
+    hold("labelled", WHOLE, &[], 99.5, 95.0);
+}
+
+#[test]
+fn late_and_wrapped_cpu_recordings() {
+    hold("labelled", PARTIAL, &[], 99.5, 99.0);
+}
+
+#[test]
+fn stackless_cpu_recordings() {
+    hold("labelled", STACKLESS, &[], 99.0, 98.0);
+}
+
+/// The fragmentation workloads are bare tensors in a loop, which nothing marks as inputs or activations.
+#[test]
+fn whole_cuda_recordings() {
+    hold("cuda", WHOLE, &["oom-fragmented", "oom-device-fragmented"], 99.0, 95.0);
+}
+
+/// A static KV cache that is older than the trace looks like frozen weights.
+#[test]
+fn late_and_wrapped_cuda_recordings() {
+    hold("cuda", PARTIAL, &["llama-generate-static"], 99.0, 90.0);
+}
+
+#[test]
+fn stackless_cuda_recordings() {
+    hold("cuda", STACKLESS, &[], 98.0, 95.0);
+}
