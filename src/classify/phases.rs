@@ -119,11 +119,12 @@ fn with_its_segments(evidence: &Evidence, event: usize) -> Moment {
 
 /// Hooks, garbage collection and lazy set-up break into a phase, which then goes on.
 fn absorb_interruptions(runs: &mut Vec<Run>) {
+    let names_forward = runs.iter().any(|run| run.phase == Phase::Forward);
     let mut joined: Vec<Run> = Vec::new();
     for run in runs.drain(..) {
         if let [.., before, between] = &joined[..]
             && before.phase == run.phase
-            && interrupts(between, run.phase)
+            && interrupts(between, run.phase, names_forward)
         {
             joined.pop();
         } else {
@@ -133,9 +134,11 @@ fn absorb_interruptions(runs: &mut Vec<Run>) {
     *runs = joined;
 }
 
-fn interrupts(between: &Run, phase: Phase) -> bool {
+fn interrupts(between: &Run, phase: Phase, names_forward: bool) -> bool {
     match (phase, between.phase) {
-        (Phase::Backward | Phase::Optimizer | Phase::Setup, Phase::User) => true,
+        // Where no frame names forward, it is the program's own code between two backwards.
+        (Phase::Backward, Phase::User) => names_forward || between.first_alloc.is_none(),
+        (Phase::Optimizer | Phase::Setup, Phase::User) => true,
         (Phase::Forward, Phase::Setup) => true,
         (Phase::Forward, Phase::Backward) | (Phase::Backward, Phase::Forward) => {
             between.first_alloc.is_none()

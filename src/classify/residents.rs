@@ -54,6 +54,8 @@ struct Pool {
     /// Those that sizes may yet explain, in the order in which they are taken.
     open: Vec<AllocationId>,
     settled: Vec<AllocationId>,
+    /// Those that an optimizer step frees, gradients aside.
+    replaced: Sizes,
 }
 
 impl Pool {
@@ -66,6 +68,10 @@ impl Pool {
             last_forward.is_none_or(|span| timeline[id].released > span.end)
                 || draft.release_phase(id) == Some(Phase::Optimizer)
         };
+        let is_replaced = |&id: &AllocationId| {
+            draft.release_phase(id) == Some(Phase::Optimizer) && draft.category(id) != Category::Gradients
+        };
+        let replaced = draft.sizes(alive.iter().copied().filter(is_replaced));
         let (mut open, settled): (Vec<_>, Vec<_>) = alive.into_iter().partition(|&id| {
             let is_weak = matches!(
                 draft.reason(id),
@@ -86,7 +92,7 @@ impl Pool {
         }
         // An optimizer that replaces tensors replaces a parameter after its state.
         open.sort_by_key(|&id| (timeline[id].born, Reverse(timeline[id].released)));
-        Self { open, settled }
+        Self { open, settled, replaced }
     }
 
     fn may_be_parameter(&self, draft: &Draft, id: AllocationId) -> bool {
@@ -141,11 +147,8 @@ impl Pool {
     }
 
     fn take_state(&mut self, draft: &mut Draft, trained: &Trained) {
-        let replaced =
-            self.open.iter().copied().filter(|&id| draft.release_phase(id) == Some(Phase::Optimizer));
-        let new_state =
-            draft.sizes(draft.survivors(Category::OptimizerState)).without(&draft.sizes(replaced));
-        // State that has a stack leaves none to look for, unless it only replaces older state.
+        let new_state = draft.sizes(draft.survivors(Category::OptimizerState)).without(&self.replaced);
+        // State that has a stack leaves none to look for, unless it only replaces older blocks.
         if new_state.bytes() > trained.sizes.bytes() / 4 {
             return;
         }
