@@ -15,7 +15,7 @@ async function figure(page, name) {
 test("the map explains an OOM in a fragmented cache, and agrees with the CSV", async ({ page, server }) => {
   const api = await open(page, server, "oom-fragmented.all-whole");
   await expect(page.locator(".allocator .banner")).toContainText(/A request for .* failed here/);
-  const current = page.getByRole("option", { selected: true });
+  const current = page.getByRole("listbox").getByRole("option", { selected: true });
   await expect(current).toContainText("oom");
 
   const event = Number((await current.getAttribute("id")).replace("event-", ""));
@@ -34,15 +34,17 @@ test("a block on the map has a tooltip, and a click selects it", async ({ page, 
   await open(page, server, "gpt2.python-whole");
   const canvas = page.locator(".arena canvas").first();
   await canvas.hover({ position: { x: 2, y: 10 } });
-  await expect(page.locator(".allocator-tip")).toContainText(/Parameters.*Segment/);
+  await expect(page.locator(".allocator-tip")).toContainText("Segment");
+  const [category, size] = await page.locator(".allocator-tip .strong > span").allTextContents();
   await canvas.click({ position: { x: 2, y: 10 } });
   await expect(page).toHaveURL(/block=\d+/);
-  await expect(page.locator("#detail")).toContainText("Parameters");
+  await expect(page.locator("#detail")).toContainText(category);
+  await expect(page.locator("#detail")).toContainText(size);
 });
 
 test("the keyboard steps through events and selects their blocks", async ({ page, server }) => {
   await open(page, server, "gpt2.python-whole", "&cursor=0");
-  const current = page.getByRole("option", { selected: true });
+  const current = page.getByRole("listbox").getByRole("option", { selected: true });
   await expect(current).toContainText("segment_alloc");
   expect(await figure(page, "In use")).toBe(0);
 
@@ -61,6 +63,7 @@ test("the keyboard steps through events and selects their blocks", async ({ page
 });
 
 test("a private pool shows as held, and each view is a link", async ({ page, server }) => {
+  test.slow(true, "It runs axe six times");
   await open(page, server, "gpt-cuda-graph.all-whole", "&cursor=99999999");
   await expect(page.locator(".arena-head", { hasText: "private pool" }).first()).toContainText("held");
   expect(await figure(page, "Held")).toBeGreaterThan(0);

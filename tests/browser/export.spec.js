@@ -19,7 +19,7 @@ async function textOf(download) {
 test("exports follow the zoom, the search and the theme", async ({ page, server }) => {
   await page.emulateMedia({ colorScheme: "dark" });
   await page.goto(`${(await server.upload(RESNET)).url}?category=gradients`);
-  await expect(page.locator("#panels")).toContainText("Nothing");
+  await expect(page.locator("#panels table")).toBeVisible();
   await page.keyboard.press("w");
   await expect(page).toHaveURL(/from=\d+/);
   const { from, to } = Object.fromEntries(new URL(page.url()).searchParams);
