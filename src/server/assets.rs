@@ -48,6 +48,12 @@ pub fn text(file: &str) -> String {
     Static::get(file).map(|file| String::from_utf8_lossy(&file.data).into_owned()).unwrap_or_default()
 }
 
+/// The snapshot page's scripts, for a browser to fetch ahead. None where it could not keep them.
+pub fn of_snapshot_page() -> impl Iterator<Item = Cow<'static, str>> {
+    let is_needed = |name: &str| ["js/snapshot/", "js/chart/"].iter().any(|start| name.starts_with(start));
+    Static::iter().filter(move |name| is_needed(name) && !cfg!(debug_assertions))
+}
+
 /// A page from a replica of another version asks with another hash. It gets our file, but must not keep it.
 async fn asset(Path((hash, name)): Path<(String, String)>) -> Result<Response> {
     let (kind, content) = match Static::get(&name) {
