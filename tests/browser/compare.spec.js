@@ -17,7 +17,7 @@ test("four runs show on one page, and any can be the baseline", async ({ page, s
   await expect(page.locator(".runs .stacked-bar")).toHaveCount(4);
   const plot = page.getByRole("region", { name: "A steady step" });
   await expect(plot.locator(".curve")).toHaveCount(4);
-  await plot.getByRole("img").hover();
+  await plot.locator("[data-curves]").hover();
   await expect(plot.locator(".readout")).toHaveText(/^A\d+ MiBB\d+ MiBC\d+ MiBD\d+ MiB$/);
   await expect(
     page.getByRole("region", { name: "By category" }).last().getByRole("row").nth(1),
