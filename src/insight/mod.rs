@@ -18,7 +18,7 @@ mod tally;
 pub use capacity::{Capacity, CapacityChoice, GPUS, Gpu};
 pub use field_error::FieldError;
 pub use inferred::Inferred;
-pub use memory_map::{MappedBlock, MappedSegment, MemoryMap, Usage};
+pub use memory_map::{MappedSegment, MemoryMap, Usage};
 pub use optimizer::Optimizer;
 pub use replay::{Fidelity, Replay};
 pub use steady::{later_steps, spans_of, steady_step, step_peak};
