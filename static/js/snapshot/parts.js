@@ -98,7 +98,7 @@ export function placeName({ key, name, function: within, file, is_library }) {
   return [
     h("span", { class: "mono", title: file }, folder ? `${folder}/${name}` : name),
     within && h("span", { class: "muted truncate" }, within),
-    is_library && h("span", { class: "badge" }, "library"),
+    is_library && file && h("span", { class: "badge" }, "library"),
   ];
 }
 

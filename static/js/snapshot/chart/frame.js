@@ -32,11 +32,14 @@ const LANE_GAP = 1;
  * @returns {Frame}
  */
 export function frameOf(chart, whole, { width, height }, across, up) {
-  // A lane stays when a zoom empties it, so that the plot keeps its height.
+  // A lane stays when a zoom empties it, so that the plot keeps its height. Only nested ranges come and go.
+  const depths = chart.annotations.findLastIndex((spans, depth) => depth === 0 || spans.length > 0) + 1;
   const rows = [
     ...(whole.steps.length > 0 ? [{ name: "Step", spans: chart.steps }] : []),
     ...(whole.steps.length + whole.phases.length > 0 ? [{ name: "Phase", spans: chart.phases }] : []),
-    ...chart.annotations.map((spans, depth) => ({ name: depth === 0 ? "Ranges" : "", spans })),
+    ...chart.annotations
+      .slice(0, depths)
+      .map((spans, depth) => ({ name: depth === 0 ? "Ranges" : "", spans })),
   ];
   const bottom = height - AXIS_HEIGHT - rows.length * LANE_HEIGHT;
   const plot = { left: MARGIN.left, right: width - MARGIN.right, top: MARGIN.top, bottom };
