@@ -67,6 +67,13 @@ pub struct Capacity {
     pub usable_bytes: u64,
 }
 
+impl Capacity {
+    /// What the allocator could reserve when it failed. The context is already taken off.
+    pub fn recorded(usable_bytes: u64) -> Self {
+        Self { gpu: Some("recorded device"), capacity_bytes: usable_bytes, context_bytes: 0, usable_bytes }
+    }
+}
+
 impl CapacityChoice {
     /// None where neither a GPU nor a size is given.
     pub fn resolve(&self) -> Result<Option<Capacity>, FieldError> {

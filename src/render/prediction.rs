@@ -23,8 +23,8 @@ pub struct PredictionReport {
 
 impl PredictionReport {
     pub fn new(view: DeviceView, scenario: &Scenario, capacity: Option<Capacity>) -> Self {
-        let forecast = Forecast::new(view, scenario);
-        let (prediction, allocator) = (Prediction::new(&forecast), Reserved::new(&forecast, scenario));
+        let prediction = Prediction::new(&Forecast::new(view, scenario));
+        let allocator = Reserved::new(view, scenario);
         Self { prediction, allocator, fit: Fit::new(view, scenario, capacity) }
     }
 
@@ -96,12 +96,14 @@ fn write_fit(document: &mut Document, fit: &Fit, is_lower_bound: bool) {
 }
 
 /// To follow "It".
-pub fn fit_sentence(fits: bool, capacity: Capacity) -> String {
-    let [total, context, usable] =
-        [capacity.capacity_bytes, capacity.context_bytes, capacity.usable_bytes].map(Bytes);
+fn fit_sentence(fits: bool, capacity: Capacity) -> String {
+    let [total, context] = [capacity.capacity_bytes, capacity.context_bytes].map(Bytes);
     let place = capacity.gpu.map_or(format!("in {total}"), |name| format!("on the {name} ({total})"));
     let verb = if fits { "fits" } else { "does not fit" };
-    format!("{verb} {place}, which leaves {usable} after {context} for the CUDA context.")
+    match context.0 {
+        0 => format!("{verb} {place}."),
+        _ => format!("{verb} {place}, less {context} for the CUDA context."),
+    }
 }
 
 fn write_allocator(document: &mut Document, reserved: &Reserved) {
@@ -123,6 +125,10 @@ fn write_allocator(document: &mut Document, reserved: &Reserved) {
         ]);
     }
     document.table(&table);
+    if reserved.is_abridged {
+        document
+            .paragraph("The trace is long, so these replays and those of Fit leave out its middle steps.");
+    }
 }
 
 /// The JSON of `vramscope estimate`.

@@ -26,9 +26,7 @@ pub fn routes() -> Routes {
             Peak { prediction: Prediction::new(&forecast), curves: Curves::new(&forecast, question.width) }
         }))
         .merge(part("fit", |question| Fit::new(question.device, question.scenario, question.capacity)))
-        .merge(part("allocator", |question| {
-            Reserved::new(&Forecast::new(question.device, question.scenario), question.scenario)
-        }))
+        .merge(part("allocator", |question| Reserved::new(question.device, question.scenario)))
         .merge(part("formula", |question| RecordedTerms::new(question.device)))
 }
 

@@ -14,12 +14,14 @@ use crate::insight::{Capacity, Optimizer};
 
 /// A smaller part of the recorded batch is hardly ever a whole sample.
 const SMALLEST_MULTIPLE: f64 = 0.01;
+/// An option is listed if it saves more than one part in so many.
+const NEGLIGIBLE_SAVING: u64 = 1000;
 /// The ranks that the option to shard assumes: one usual node.
 const NODE_RANKS: u32 = 8;
 
 #[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct Fit {
-    /// Absent where no GPU or capacity was given.
+    /// Absent where no GPU or capacity was given, and no OOM tells one.
     #[serde(flatten)]
     pub verdict: Option<FitVerdict>,
     /// Each further change on top of the scenario that lowers the peak or makes the run fit, the best first.
@@ -49,8 +51,10 @@ pub struct FitOption {
 }
 
 impl Fit {
+    /// Without a capacity, a run that ended in an OOM is held against the one that it had.
     pub fn new(view: DeviceView, scenario: &Scenario, capacity: Option<Capacity>) -> Self {
         let current = Forecast::steady(view, scenario);
+        let capacity = capacity.or_else(|| view.capacity_bytes().map(Capacity::recorded));
         let judge = capacity.map(|capacity| Judge::new(&current, capacity.usable_bytes));
         let verdict = capacity
             .zip(judge.as_ref())
@@ -63,8 +67,9 @@ impl Fit {
                 .iter()
                 .find(|change| change.key == key && change.effect.status == Status::Applied)?;
             let (peak_bytes, _) = forecast.peak();
-            let saved_bytes =
-                current_bytes.checked_sub(peak_bytes).filter(|&saved| saved > current_bytes / 1000)?;
+            let saved_bytes = current_bytes
+                .checked_sub(peak_bytes)
+                .filter(|&saved| saved > current_bytes / NEGLIGIBLE_SAVING)?;
             let fits = judge.as_ref().map(|judge| judge.fits(&forecast, &scenario, |tensor| tensor.bytes));
             Some(FitOption { title: change.title.clone(), scenario, peak_bytes, saved_bytes, fits })
         };

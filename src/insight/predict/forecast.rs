@@ -26,7 +26,15 @@ pub struct Forecast<'a> {
 
 impl<'a> Forecast<'a> {
     pub fn new(view: DeviceView<'a>, scenario: &Scenario) -> Self {
-        let recording = Recording::of(view);
+        Self::of(view, Recording::of(view), scenario)
+    }
+
+    /// For searches: without the middle steps of a long trace.
+    pub fn abridged(view: DeviceView<'a>, scenario: &Scenario) -> Self {
+        Self::of(view, Recording::abridged(view), scenario)
+    }
+
+    fn of(view: DeviceView<'a>, recording: Arc<Recording>, scenario: &Scenario) -> Self {
         let run = recording.run.clone();
         let mut forecast =
             Self { view, recording, run, order: Vec::new(), changes: Vec::new(), is_later_step: false };
@@ -38,9 +46,9 @@ impl<'a> Forecast<'a> {
         forecast
     }
 
-    /// As every step after the first would be, also where nothing is changed.
+    /// Abridged, and as every step after the first would be, also where nothing is changed.
     pub fn steady(view: DeviceView<'a>, scenario: &Scenario) -> Self {
-        let mut forecast = Self::new(view, scenario);
+        let mut forecast = Self::abridged(view, scenario);
         if optimizers::reach_steady_state(&forecast.recording, &mut forecast.run) {
             forecast.order = forecast.run.changes();
         }

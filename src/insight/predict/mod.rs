@@ -3,6 +3,7 @@
 //! Each change rewrites the classified tensors by the mechanism that it has in PyTorch, and the peak is
 //! found anew, since it can move to another phase. `docs/predictions.md` has the models and their errors.
 
+mod abridge;
 mod autocast;
 mod batch;
 mod blocks;

@@ -1,5 +1,6 @@
 //! What every prediction for a device starts from: its tensors, its passes and its weights.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -7,7 +8,7 @@ use foldhash::HashMap;
 use super::passes::{self, Pass};
 use super::run::{INSTANT, Run, Shape, Tensor, Time, time};
 use super::sources::{Source, Sources};
-use super::{precision, weight_shapes};
+use super::{abridge, precision, weight_shapes};
 use crate::analysis::DeviceView;
 use crate::model::{AllocationId, Category, Id, Moment, Phase, StackId};
 
@@ -30,10 +31,18 @@ pub struct Recording {
 
 impl Recording {
     pub fn of(view: DeviceView) -> Arc<Self> {
-        view.memo.get("", || Self::new(view))
+        view.memo.get("whole", || Self::new(view, &[]))
     }
 
-    fn new(view: DeviceView) -> Self {
+    /// Without the middle steps of a long trace.
+    pub fn abridged(view: DeviceView) -> Arc<Self> {
+        match &abridge::skipped(view)[..] {
+            [] => Self::of(view),
+            skipped => view.memo.get("abridged", || Self::new(view, skipped)),
+        }
+    }
+
+    fn new(view: DeviceView, skipped: &[Range<Time>]) -> Self {
         let timeline = view.timeline;
         let failed = failed_request(view);
         let mut run = Run { tensors: timeline.ids().map(|id| recorded(view, id)).collect() };
@@ -49,6 +58,7 @@ impl Recording {
             sources: Sources::new(view.analysis),
             stacks: timeline.allocations.iter().map(|allocation| allocation.stack).collect(),
         };
+        abridge::leave_out(&mut recording, skipped);
         let start = recording.typical_pass().map_or(time(timeline.end), |pass| pass.forward.start);
         recording.weights = recording.alive_at(Category::Parameters, start).collect();
         recording.gradients = recording.find_gradients();

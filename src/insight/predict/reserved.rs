@@ -4,8 +4,9 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::run::{Tensor, time};
-use super::{Forecast, Scenario};
-use crate::allocator::{Call, Policy, Request, Script};
+use super::{Forecast, Scenario, abridge};
+use crate::allocator::{Call, Request, Script};
+use crate::analysis::DeviceView;
 use crate::insight::{Fidelity, Replay};
 use crate::model::{Id, MIB, Settings};
 
@@ -18,6 +19,8 @@ pub struct Reserved {
     pub replay: Fidelity,
     /// The predicted run from an empty cache: under the scenario's settings, then under the others.
     pub settings: Vec<UnderSettings>,
+    /// Whether the trace is so long that these replays, and those of Fit, leave out its middle steps.
+    pub is_abridged: bool,
 }
 
 #[derive(Clone, Debug, Serialize, ToSchema)]
@@ -32,8 +35,8 @@ pub struct UnderSettings {
 
 impl Reserved {
     /// None for a file without segments or without history.
-    pub fn new(forecast: &Forecast, scenario: &Scenario) -> Option<Self> {
-        let replay = Replay::of(forecast.view)?;
+    pub fn new(view: DeviceView, scenario: &Scenario) -> Option<Self> {
+        let (replay, forecast) = (Replay::of(view)?, &Forecast::abridged(view, scenario));
         let (script, (peak_bytes, _)) = (script(forecast, &replay, |tensor| tensor.bytes), forecast.peak());
         let chosen = settings(&replay, scenario);
         let plain = Settings { expandable_segments: false, max_split_bytes: None, ..chosen.clone() };
@@ -49,7 +52,8 @@ impl Reserved {
             UnderSettings { name: name(&settings), reserved_bytes, smallest_capacity_bytes }
         };
         let settings = std::iter::once(chosen.clone()).chain(others).map(under).collect();
-        Some(Self { replay: *forecast.view.memo.get("", || replay.fidelity()), settings })
+        let is_abridged = !abridge::skipped(view).is_empty();
+        Some(Self { replay: *view.memo.get("", || replay.fidelity()), settings, is_abridged })
     }
 }
 
@@ -67,7 +71,7 @@ impl<'a> Judge<'a> {
     /// `bytes` gives each tensor's size. Without segments to learn from, only their sum counts.
     pub fn fits(&self, forecast: &Forecast, scenario: &Scenario, bytes: impl Fn(&Tensor) -> u64) -> bool {
         let completes = |replay: &Replay| {
-            let policy: Policy = replay.policy(&settings(replay, scenario)).within(self.budget_bytes);
+            let policy = replay.policy(&settings(replay, scenario)).within(self.budget_bytes);
             script(forecast, replay, &bytes).completes(&policy)
         };
         forecast.run.peak(&forecast.order, &bytes).0 <= self.budget_bytes

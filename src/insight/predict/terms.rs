@@ -109,7 +109,8 @@ impl ComparedTerm {
     fn new(measured_bytes: u64, mut term: Term) -> Self {
         let is_as_measured = ["activations", "backward_temporaries"].contains(&term.key);
         if is_as_measured {
-            (term.formula, term.bytes) = ("as measured".to_owned(), measured_bytes);
+            let prefix = if term.key == "activations" { "A·batch·length·P, " } else { "" };
+            (term.formula, term.bytes) = (format!("{prefix}as measured"), measured_bytes);
         }
         Self { term, measured_bytes, is_as_measured }
     }

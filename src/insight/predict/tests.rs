@@ -107,7 +107,7 @@ fn no_change_gives_the_recording_back() {
     let prediction = Prediction::new(&forecast);
     assert_eq!([prediction.low_bytes, prediction.peak_bytes, prediction.high_bytes], [peak(&analysis); 3]);
     assert_eq!(prediction.peak_categories, prediction.recorded_peak_categories);
-    let reserved = Reserved::new(&forecast, &Scenario::default()).unwrap();
+    let reserved = Reserved::new(forecast.view, &Scenario::default()).unwrap();
     assert_eq!(reserved.settings[0].reserved_bytes, reserved.replay.recorded_reserved_bytes);
 }
 
@@ -133,6 +133,7 @@ fn a_change_that_cannot_apply_says_why_and_changes_nothing() {
         ("qwen-amp-b16", "--amp", Already),
         ("resnet50-bf16", "--amp", Already),
         ("llama-lora.python-late", "--amp", Already),
+        ("llama-generate", "--amp", Already),
         ("vit-reentrant", "--checkpoint", Already),
         ("resnet18-checkpointed", "--checkpoint-segments 2", Already),
         ("qwen-adamw-b2", "--optimizer adam", Already),
@@ -211,6 +212,7 @@ fn options_are_ranked_by_what_they_save_at_this_peak() {
 fn an_oom_counts_its_failed_request_and_expandable_segments_cure_fragmentation() {
     let analysis = open("oom-fragmented.all-whole");
     assert!(predict(&analysis, "").is_lower_bound);
+    assert!(!Fit::new(analysis.default_device(), &Scenario::default(), None).verdict.unwrap().fits);
     let stats: serde_json::Value =
         serde_json::from_slice(&std::fs::read("fixtures/cuda/oom-fragmented.stats.json").unwrap()).unwrap();
     let Fit { verdict, options } = fit(&analysis, "", stats["capacity"].as_u64().unwrap());
@@ -232,6 +234,26 @@ fn a_first_step_is_predicted_as_a_later_one() {
     let analysis = Analysis::new(sketch.finish(), &Rules::default());
     assert_eq!(predict(&analysis, "").peak_bytes, 10 * MIB);
     assert_eq!(predict(&analysis, "--batch-scale 2").peak_bytes, 20 * MIB);
+}
+
+#[test]
+fn a_long_trace_is_searched_without_its_middle_but_with_its_peak_and_leaks() {
+    let mut sketch = Sketch::default();
+    let forward = "model.py:forward < torch/nn/modules/module.py:_call_impl < train.py:main";
+    for step in 0..400 {
+        let bytes = if step == 350 { 2 * MIB } else { MIB };
+        let saved: Vec<_> = (0..100).map(|_| sketch.alloc(bytes, forward)).collect();
+        sketch.alloc(1024, forward);
+        let gradient = sketch.alloc(512, "");
+        saved.into_iter().rev().for_each(|address| sketch.free(address, ""));
+        sketch.free(gradient, "torch/optim/optimizer.py:zero_grad < train.py:main");
+    }
+    let analysis = Analysis::new(sketch.finish(), &Rules::default());
+    let view = analysis.default_device();
+    let (whole, short) =
+        (Forecast::new(view, &Scenario::default()), Forecast::abridged(view, &Scenario::default()));
+    assert!(short.run.tensors.len() < whole.run.tensors.len());
+    assert_eq!(short.peak(), whole.peak());
 }
 
 #[test]

@@ -4,6 +4,7 @@ import { ApiError, getJson } from "../../lib/api.js";
 import { h } from "../../lib/dom.js";
 import { query } from "../facts.js";
 import { refill } from "../parts.js";
+import { view as currentView } from "../view.js";
 import { allocatorView, assumptions, comparison, fitView, formulaView, headline } from "../whatif/answers.js";
 import { Controls } from "../whatif/controls.js";
 import { CAPACITY_KEYS, SCENARIO_KEYS, capacityForm, scenarioForm } from "../whatif/form.js";
@@ -118,6 +119,8 @@ function build(panel, gpus) {
     section("The estimator's formula for the recorded run", formula.element),
   );
   panel.replaceChildren(h("div", { class: "what-if" }, scenarioForm(controls), answers));
+  // Whoever follows a link to a scenario came for its answer, which lies below the first screen.
+  if (SCENARIO_KEYS.some((key) => key in currentView())) peak.element.scrollIntoView({ block: "center" });
   return { controls, plot, parts: [peak, fit, allocator, formula] };
 }
 

@@ -82,6 +82,7 @@ function batchLink(multiple) {
 /** @param {Fit} fit */
 function verdict({
   fits,
+  gpu,
   usable_bytes: usable = 0,
   largest_batch_scale: largest,
   cautious_batch_scale: cautious,
@@ -93,7 +94,11 @@ function verdict({
   return h(
     "p",
     { class: `banner ${fits ? "good" : "error"}` },
-    h("b", {}, `It ${fits ? "fits" : "does not fit"} in the usable ${formatBytes(usable)}. `),
+    h(
+      "b",
+      {},
+      `It ${fits ? "fits" : "does not fit"} in the usable ${formatBytes(usable)}${gpu ? ` of the ${gpu}` : ""}. `,
+    ),
     largest
       ? ["The largest batch is ", batchLink(largest), " the recorded one", ...caution, "."]
       : "No batch size fits.",
@@ -175,6 +180,8 @@ export function allocatorView(reserved) {
   return [
     table("Reserved memory by allocator setting", ["Settings", ">Reserves", ">Completes in"], rows),
     fidelity(reserved.replay),
+    reserved.is_abridged &&
+      h("p", { class: "muted" }, "The trace is long, so this table and Fit leave out its middle steps."),
   ];
 }
 
@@ -225,6 +232,7 @@ export function formulaView(terms) {
       "p",
       { class: "muted" },
       `Peak = ${terms.formula}, with ${symbols.filter(Boolean).join(", ")}. `,
+      "It leaves out inputs and workspaces. ",
       h("a", { href: path("/estimate", { parameters, bytes, optimizer }) }, "Open in the estimator"),
     ),
   ];

@@ -57,7 +57,7 @@ function checkpointing(controls) {
 /** @param {Controls} controls */
 function sharding(controls) {
   const isSharded = () => "ranks" in view() || "zero_stage" in view();
-  const names = { "": "As recorded", 1: "ZeRO 1: state", 2: "ZeRO 2: gradients", 3: "ZeRO 3: weights" };
+  const names = { "": "As recorded", 1: "ZeRO stage 1", 2: "ZeRO stage 2", 3: "ZeRO stage 3" };
   const read = () => (isSharded() ? (view().zero_stage ?? "3") : "");
   const write = (/** @type {string} */ stage) => ({
     zero_stage: stage,
@@ -113,7 +113,7 @@ export function capacityForm(controls, gpus) {
     "div",
     { class: "capacity" },
     controls.select("GPU", "gpu", names, { write: (gpu) => ({ gpu, capacity: null }) }),
-    controls.text("Or a capacity", "capacity", "24GiB", (capacity) => ({ capacity, gpu: null })),
+    controls.text("Or a capacity", "capacity", "e.g. 24GiB", (capacity) => ({ capacity, gpu: null })),
     controls.text("CUDA context", "context", "768MiB"),
   );
 }

@@ -33,6 +33,7 @@
  * @typedef {object} Fit
  * @property {FitOption[]} options
  * @property {boolean} [fits]
+ * @property {string | null} [gpu]
  * @property {number} [usable_bytes]
  * @property {number | null} [largest_batch_scale]
  * @property {number | null} [cautious_batch_scale]
@@ -43,6 +44,7 @@
  * @property {{allocations: number, matching_addresses: number, recorded_reserved_bytes: number,
  *   replayed_reserved_bytes: number}} replay
  * @property {{name: string, reserved_bytes: number, smallest_capacity_bytes: number}[]} settings
+ * @property {boolean} is_abridged
  */
 
 /**
