@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use super::effect::{ChangeReport, Effect, Status};
 use super::recording::Recording;
-use super::run::{Change, Run, Time};
+use super::run::{Change, Run, Shape, Time};
 use super::{Scenario, batch, checkpoint, inference, optimizers, precision, sharding};
 use crate::analysis::DeviceView;
 
 const DEFAULT_ZERO_STAGE: u32 = 3;
+const FORWARD_CHANGES: [&str; 4] = ["amp", "checkpoint", "checkpoint_segments", "inference"];
 /// Any change can bring other kernels and other scratch: the range is this part wider on each side.
 const MARGIN: f64 = 0.01;
 
@@ -22,6 +23,8 @@ pub struct Forecast<'a> {
     pub changes: Vec<ChangeReport>,
     /// Whether optimizer state was moved to before the trace's only step.
     pub is_later_step: bool,
+    /// Whether the activations of a pass that the trace begins in were left out.
+    pub skips_partial_pass: bool,
 }
 
 impl<'a> Forecast<'a> {
@@ -36,9 +39,17 @@ impl<'a> Forecast<'a> {
 
     fn of(view: DeviceView<'a>, recording: Arc<Recording>, scenario: &Scenario) -> Self {
         let run = recording.run.clone();
-        let mut forecast =
-            Self { view, recording, run, order: Vec::new(), changes: Vec::new(), is_later_step: false };
+        let mut forecast = Self {
+            view,
+            recording,
+            run,
+            order: Vec::new(),
+            changes: Vec::new(),
+            is_later_step: false,
+            skips_partial_pass: false,
+        };
         forecast.apply_all(scenario);
+        forecast.skip_partial_pass();
         if forecast.is_changed() {
             forecast.is_later_step = optimizers::reach_steady_state(&forecast.recording, &mut forecast.run);
         }
@@ -114,6 +125,17 @@ impl<'a> Forecast<'a> {
             self.apply("batch_scale", format!("Batch × {}", factor as f32), |_, run| {
                 batch::resize(run, factor)
             });
+        }
+    }
+
+    /// A change that rewrites forward cannot reach the part of one that the ring buffer has dropped.
+    fn skip_partial_pass(&mut self) {
+        let mut applied = self.changes.iter().filter(|change| change.effect.status == Status::Applied);
+        if applied.any(|change| FORWARD_CHANGES.contains(&change.key))
+            && let Some(end) = self.recording.partial_pass_end()
+        {
+            self.run.tensors.retain(|tensor| tensor.shape == Shape::Fixed || tensor.died > end);
+            self.skips_partial_pass = true;
         }
     }
 

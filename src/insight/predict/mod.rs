@@ -109,6 +109,7 @@ fn assumptions(forecast: &Forecast) -> Vec<&'static str> {
     [
         (forecast.is_changed(), "The program otherwise runs as recorded, and each block is what it was classified as."),
         (forecast.is_later_step, "The trace holds only the first step. The prediction is for later ones, whose forward runs beside the optimizer state."),
+        (forecast.skips_partial_pass, "The trace begins inside a step, whose activations are left out."),
         (forecast.recording.is_cut_short, "The trace ends in an OOM. The failed request counts as granted, and what would have followed it is unknown."),
     ]
     .into_iter()

@@ -78,6 +78,14 @@ impl Recording {
         finished.chain(self.passes.last()).find(|pass| pass.is_whole()).or(self.passes.last())
     }
 
+    /// The end of a first pass whose forward began before the trace, if a whole one follows.
+    pub fn partial_pass_end(&self) -> Option<Time> {
+        let (first, later) = self.passes.split_first()?;
+        let mut old = self.run.tensors.iter().take_while(|tensor| tensor.born == 0.0);
+        let is_partial = first.forward.is_empty() || old.any(|tensor| first.saves(tensor));
+        (is_partial && later.iter().any(Pass::is_whole)).then(|| first.end())
+    }
+
     pub fn has_backward(&self) -> bool {
         self.passes.iter().any(|pass| pass.backward.is_some())
     }

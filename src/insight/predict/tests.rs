@@ -60,7 +60,8 @@ fn the_table_in_the_manual_holds() {
     let rows = manual
         .lines()
         .map(|line| line.split('|').map(|cell| cell.trim_matches([' ', '`'])).collect::<Vec<_>>());
-    let rows: Vec<_> = rows.filter(|cells| cells.len() == 9 && cells[2].starts_with("--")).collect();
+    let rows: Vec<_> =
+        rows.filter(|cells| cells.len() == 9 && cells[2].starts_with("--") && cells[1] != "---").collect();
     assert!(rows.len() > 30);
     let mut opened = HashMap::new();
     for cells in rows.iter().filter(|cells| !cells[1].starts_with("tiny-lm")) {
@@ -232,8 +233,8 @@ fn a_first_step_is_predicted_as_a_later_one() {
         sketch.alloc(MIB, "torch/optim/adam.py:_init_group < torch/optim/adam.py:step < train.py:main");
     }
     let analysis = Analysis::new(sketch.finish(), &Rules::default());
-    assert_eq!(predict(&analysis, "").peak_bytes, 10 * MIB);
-    assert_eq!(predict(&analysis, "--batch-scale 2").peak_bytes, 20 * MIB);
+    let state_at_peak = |flags| predict(&analysis, flags).peak_categories["optimizer_state"];
+    assert_eq!(["", "--batch-scale 2"].map(state_at_peak), [0, 2 * MIB]);
 }
 
 #[test]
