@@ -7,6 +7,7 @@ mod exports;
 mod formats;
 mod harness;
 mod limits;
+mod predict;
 mod public;
 mod refusals;
 mod samples;

@@ -19,20 +19,30 @@ fn json(subcommand: &str, flags: &str) -> Value {
 #[tokio::test]
 async fn the_command_and_the_route_predict_the_same() {
     let printed = json("predict", "--batch-scale 8 --amp --optimizer adamw-8bit --gpu t4");
-    let [low, peak, high] = ["low_bytes", "peak_bytes", "high_bytes"].map(|key| printed[key].as_u64().unwrap());
+    let [low, peak, high] =
+        ["low_bytes", "peak_bytes", "high_bytes"].map(|key| printed[key].as_u64().unwrap());
     assert!(low < peak && peak < high);
     assert_eq!(printed["fit"]["fits"], true);
 
     let server = Server::start();
     let route = format!("/api/v1/snapshots/{}/predict", server.upload(QWEN).await);
-    assert_eq!(server.json(&format!("{route}?batch_scale=8&amp=true&optimizer=adamw-8bit&gpu=t4")).await, printed);
-    assert_eq!(refusal(server.request(Method::GET, &format!("{route}?batch_scale=-1"))).await, "400 bad_value");
+    assert_eq!(
+        server.json(&format!("{route}?batch_scale=8&amp=true&optimizer=adamw-8bit&gpu=t4")).await,
+        printed
+    );
+    assert_eq!(
+        refusal(server.request(Method::GET, &format!("{route}?batch_scale=-1"))).await,
+        "400 bad_value"
+    );
 }
 
 #[tokio::test]
 async fn the_command_the_route_and_the_page_estimate_the_same() {
     let printed = json("estimate", "--parameters 7B --bytes 2 --ddp --gpu h100");
-    assert_eq!((printed["peak_bytes"].as_u64(), &printed["fits"]), (Some(84_000_000_000), &Value::Bool(true)));
+    assert_eq!(
+        (printed["peak_bytes"].as_u64(), &printed["fits"]),
+        (Some(84_000_000_000), &Value::Bool(true))
+    );
 
     let (server, query) = (Server::start(), "parameters=7B&bytes=2&ddp=true&gpu=h100");
     assert_eq!(server.json(&format!("/api/v1/estimate?{query}")).await, printed);
@@ -42,7 +52,13 @@ async fn the_command_the_route_and_the_page_estimate_the_same() {
 #[test]
 fn people_read_the_range_the_assumptions_and_the_replay() {
     let text = String::from_utf8(run("predict", "--optimizer sgd --fused --capacity 1GiB").stdout).unwrap();
-    for part in ["Predicted peak: 153 MiB (range ", "SGD: It keeps no state", "Fused optimizer (not applied)", "768 MiB for the CUDA context", "(100%)"] {
+    for part in [
+        "Predicted peak: 153 MiB (range ",
+        "SGD: It keeps no state",
+        "Fused optimizer (not applied)",
+        "768 MiB for the CUDA context",
+        "(100%)",
+    ] {
         assert!(text.contains(part), "{part}\n{text}");
     }
 }

@@ -85,7 +85,8 @@ async fn the_api_answers_as_the_command_does() {
     let answer = server.json(&format!("/api/v1/compare?s={plain}&s={amp}&at=steady")).await;
     assert_eq!(answer, json("diff", &[PLAIN, AMP], &["--at", "steady"]));
 
-    let refused = async |query: String| refusal(server.request(Method::GET, &format!("/api/v1/compare?{query}"))).await;
+    let refused =
+        async |query: String| refusal(server.request(Method::GET, &format!("/api/v1/compare?{query}"))).await;
     assert_eq!(refused(format!("s={plain}")).await, "400 bad_request");
     assert_eq!(refused(format!("s={plain}&").repeat(9)).await, "400 bad_request");
     assert_eq!(refused(format!("s={plain}&s={amp}&at=noon")).await, "400 bad_request");
