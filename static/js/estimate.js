@@ -77,3 +77,10 @@ find("#shape", HTMLElement).addEventListener("input", ({ target }) => {
 parameters.addEventListener("input", () => (isExample = false));
 
 find("#copy-link", HTMLElement).addEventListener("click", () => copyText(shareUrl(link()), "Link copied"));
+
+// Over a slow line, people begin to type before this script has arrived.
+for (const field of form.elements) {
+  const isText = field instanceof HTMLInputElement || field instanceof HTMLTextAreaElement;
+  if (isText && field.value !== field.defaultValue)
+    field.dispatchEvent(new Event("input", { bubbles: true }));
+}

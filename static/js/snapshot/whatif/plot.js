@@ -76,7 +76,9 @@ export class Plot {
     );
     drawLine(context, scales, edges, recorded, { colour: theme.text, dash: RECORDED_DASH });
     drawEventAxis(context, scales.x, box, theme);
-    if (limit) drawLimit(context, scales.y(limit), `Usable ${formatBytes(limit)}`, box, theme);
+    // The limit's label takes the side that the peak's leaves free.
+    const side = (prediction.peak_event ?? 0) < facts.events / 2 ? "right" : "left";
+    if (limit) drawLimit(context, scales.y(limit), `Usable ${formatBytes(limit)}`, side, box, theme);
     drawRange(context, scales, prediction, box, theme);
   }
 }
@@ -85,15 +87,18 @@ export class Plot {
  * @param {Context} context
  * @param {number} height
  * @param {string} label
+ * @param {"left" | "right"} align
  * @param {Box} box
  * @param {Theme} theme
  */
-function drawLimit(context, height, label, box, theme) {
+function drawLimit(context, height, label, align, box, theme) {
+  const across = align === "left" ? box.left + LABEL_GAP : box.right - LABEL_GAP;
   context.fillStyle = theme.danger;
   context.fillRect(box.left, snap(height), box.right - box.left, 1);
-  drawLabel(context, label, [box.left + LABEL_GAP, height - LABEL_GAP], {
+  drawLabel(context, label, [across, height - LABEL_GAP], {
     colour: theme.danger,
     rim: theme.surface,
+    align,
   });
 }
 
