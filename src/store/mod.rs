@@ -97,6 +97,7 @@ impl Store {
             tracing::warn!(%error, "no file can be stored or opened until this is put right");
         }
         store.recover().await?;
+        store.keep_reserve().await;
         Ok(Arc::new(store))
     }
 

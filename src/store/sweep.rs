@@ -3,23 +3,45 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
+use tokio::fs;
 
 use super::catalogue::Fate;
 use super::{Result, Store, StoreError, Upload};
+use crate::model::MIB;
 
 /// Longer than any replica that is still alive takes between a file's analysis and its link.
 const ABANDONED_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
 const SWEEP_PERIOD: Duration = Duration::from_secs(60);
+const RESERVE: &str = "reserve";
+const RESERVE_BYTES: u64 = MIB;
 
 impl Store {
     /// A file goes with the last upload that uses it.
     pub async fn delete(&self, upload: &Upload) -> Result<()> {
-        let hashes = self.catalogue.remove(upload, Fate::Deleted).await?;
+        let hashes = self.remove(upload, Fate::Deleted).await?;
         // The link is gone either way, and the next sweep tries again.
         if let Err(error) = self.release(&hashes).await {
             tracing::warn!(%error, "could not remove a deleted upload's file yet");
         }
         Ok(())
+    }
+
+    /// Deleting has to write to the catalogue before it frees anything, so on a full disk it spends the reserve.
+    async fn remove(&self, upload: &Upload, fate: Fate) -> Result<Vec<String>> {
+        match self.catalogue.remove(upload, fate).await {
+            Err(StoreError::DiskFull) if fs::remove_file(self.options.data_dir.join(RESERVE)).await.is_ok() => {
+                self.catalogue.remove(upload, fate).await
+            }
+            hashes => hashes,
+        }
+    }
+
+    /// Without room for it now, a later sweep tries again.
+    pub(super) async fn keep_reserve(&self) {
+        let reserve = self.options.data_dir.join(RESERVE);
+        if !fs::metadata(&reserve).await.is_ok_and(|file| file.len() == RESERVE_BYTES) {
+            fs::write(&reserve, vec![0; RESERVE_BYTES as usize]).await.ok();
+        }
     }
 
     /// Never returns. Replicas may sweep at the same time.
@@ -30,6 +52,7 @@ impl Store {
                 tracing::warn!(%error, "the sweep failed, and will run again");
             }
             tokio::time::sleep(period).await;
+            self.keep_reserve().await;
         }
     }
 
@@ -42,7 +65,7 @@ impl Store {
 
     async fn expire(&self, created_before: Timestamp) -> Result<()> {
         for id in self.catalogue.created_before(created_before).await? {
-            let removal = async { self.catalogue.remove(&self.upload(&id).await?, Fate::Expired).await };
+            let removal = async { self.remove(&self.upload(&id).await?, Fate::Expired).await };
             match removal.await {
                 Ok(_) | Err(StoreError::Deleted | StoreError::Expired) => {}
                 Err(error) => return Err(error),
