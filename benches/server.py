@@ -81,6 +81,10 @@ def measure_run(binary: str, snapshot: bytes) -> None:
         idle = server.peak_mib()
         server.request("/api/v1/snapshots", snapshot)
         one = server.peak_mib() - idle
+    with serve(binary) as server:
+        for rank in range(RANKS):
+            server.request("/api/v1/snapshots", snapshot + bytes([rank]))
+        one_by_one = server.peak_mib()
     with serve(binary) as server, tempfile.TemporaryFile() as archive:
         write_archive(archive, snapshot)
         server.connection.blocksize = MIB
@@ -90,6 +94,7 @@ def measure_run(binary: str, snapshot: bytes) -> None:
         print(
             f"{RANKS} ranks of {len(snapshot) / MIB:.0f} MiB: {seconds:.1f} s, {server.peak_mib():.0f} MiB."
         )
+        print(f"The same files one by one, which fills the cache: {one_by_one:.0f} MiB.")
         print(f"Idle, the {CACHE_MIB} MiB cache and {WORKERS} analyses would be {bound:.0f} MiB.\n")
 
 

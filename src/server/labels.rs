@@ -78,7 +78,7 @@ async fn add_pin(
     Json(pin): Json<NewPin>,
 ) -> Result<(StatusCode, Json<Pin>)> {
     let events = opened.analysis.device(DeviceId(pin.device)).map(|view| view.device.events.len());
-    if !events.is_some_and(|events| pin.event.is_none_or(|event| (event as usize) < events)) {
+    if events.is_none_or(|events| pin.event.is_some_and(|event| event as usize >= events)) {
         return Err(AppError::bad_request("The snapshot has no such device or event."));
     }
     let author = site.viewer.owner.user.as_deref();

@@ -38,9 +38,10 @@ impl Job {
         Ok(outcomes)
     }
 
+    /// Few of the ranks will be opened, so their analyses do not push everybody else's out of the cache.
     async fn stage_member(self: Arc<Self>, (name, spool): Member) -> Result<Outcome> {
-        let parsed = self.parse(&spool, Arc::default()).await;
-        self.keep(name, &spool, parsed).await
+        let summary = self.parse(&spool, Arc::default()).await.map(|parsed| parsed.summary);
+        self.keep(name, &spool, summary).await
     }
 
     fn unpack(&self, archive: impl Read, members: &mpsc::Sender<Member>) -> Result<()> {

@@ -33,7 +33,9 @@ pub enum StoreError {
     Busy,
     #[error("This server's quota of {} is used up. Delete some uploads, or raise --quota.", Bytes(*.0))]
     OverQuota(u64),
-    #[error("The server's disk is full, so nothing was stored. Delete some uploads or free some space, and try again.")]
+    #[error(
+        "The server's disk is full, so nothing was stored. Delete some uploads or free some space, and try again."
+    )]
     DiskFull,
     #[error("The stored file is missing or damaged. Uploading the same file again repairs this link.")]
     Damaged,

@@ -26,7 +26,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use tokio::task::spawn_blocking;
 
 use cache::{Cache, Weigh};
 use catalogue::Catalogue;
@@ -136,7 +135,7 @@ impl Store {
             let parsed = store.parse(&mut file, worker);
             file.verify().and(parsed)
         };
-        let parsed = spawn_blocking(parse).await??;
+        let parsed = self.workers.run(parse).result().await??;
         if upload.summary_stamp != self.stamp
             && let Err(error) =
                 self.catalogue.replace_summary(&upload.hash, &parsed.summary, &self.stamp).await

@@ -15,7 +15,7 @@ use tokio::task::{JoinHandle, spawn_blocking};
 use tokio::time::timeout;
 
 use super::spool::{Spool, SpoolWriter};
-use super::workers::Place;
+use super::workers::{Place, Running};
 use super::{Result, Store, StoreError};
 use crate::analysis::Analysis;
 use crate::render::PeakSummary;
@@ -103,7 +103,7 @@ impl Store {
     fn start_parser(self: &Arc<Self>, worker: Place, progress: Arc<Progress>) -> Parser {
         let (sender, chunks) = mpsc::channel(CHUNKS_IN_FLIGHT);
         let store = self.clone();
-        let task = spawn_blocking(move || {
+        let task = self.workers.run(move || {
             let mut arriving = Arriving {
                 store: &store,
                 chunks,
@@ -120,14 +120,14 @@ impl Store {
 
 struct Parser {
     chunks: mpsc::Sender<Bytes>,
-    task: JoinHandle<Option<Result<Parsed>>>,
+    task: Running<Option<Result<Parsed>>>,
 }
 
 impl Parser {
     async fn finish(parser: Option<Self>) -> Result<Option<Result<Parsed>>> {
         let Some(Self { chunks, task }) = parser else { return Ok(None) };
         drop(chunks);
-        Ok(task.await?)
+        task.result().await
     }
 }
 

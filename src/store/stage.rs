@@ -2,13 +2,12 @@
 
 use std::sync::Arc;
 
-use tokio::task::spawn_blocking;
-
 use super::catalogue::Pending;
 use super::receive::{Counted, Parsed, Received};
 use super::secret::random_id;
 use super::spool::Spool;
 use super::{Owner, Progress, Result, Store, StoreError};
+use crate::render::PeakSummary;
 
 /// What all files of one request share.
 pub struct Job {
@@ -42,25 +41,26 @@ impl Job {
         if parsed.as_ref().is_err_and(StoreError::is_archive) {
             return self.stage_archive(name, &received.spool).await;
         }
-        Ok(vec![self.keep(name, &received.spool, parsed).await?])
+        let summary = parsed.map(|Parsed { analysis, summary, worker: _worker }| {
+            self.store.cache.insert(&received.spool.hash, analysis);
+            summary
+        });
+        Ok(vec![self.keep(name, &received.spool, summary).await?])
     }
 
     pub async fn parse(&self, spool: &Spool, progress: Arc<Progress>) -> Result<Parsed> {
         let worker = self.store.workers.wait_for_idle().await?;
         let (store, file) = (self.store.clone(), spool.unpacked()?);
-        spawn_blocking(move || store.parse(Counted::new(file, &progress), worker)).await?
+        self.store.workers.run(move || store.parse(Counted::new(file, &progress), worker)).result().await?
     }
 
-    pub async fn keep(&self, name: String, spool: &Spool, parsed: Result<Parsed>) -> Result<Outcome> {
-        let staged = async { self.write(&name, spool, parsed?).await }.await;
+    pub async fn keep(&self, name: String, spool: &Spool, summary: Result<PeakSummary>) -> Result<Outcome> {
+        let staged = async { self.write(&name, spool, summary?).await }.await;
         Outcome::new(name, staged)
     }
 
-    async fn write(&self, name: &str, spool: &Spool, parsed: Parsed) -> Result<Staged> {
+    async fn write(&self, name: &str, spool: &Spool, summary: PeakSummary) -> Result<Staged> {
         let store = &self.store;
-        let Parsed { analysis, summary, worker } = parsed;
-        store.cache.insert(&spool.hash, analysis);
-        drop(worker);
         let staged = Staged {
             id: random_id(),
             name: name.to_owned(),

@@ -29,7 +29,9 @@ impl Store {
     /// Deleting has to write to the catalogue before it frees anything, so on a full disk it spends the reserve.
     async fn remove(&self, upload: &Upload, fate: Fate) -> Result<Vec<String>> {
         match self.catalogue.remove(upload, fate).await {
-            Err(StoreError::DiskFull) if fs::remove_file(self.options.data_dir.join(RESERVE)).await.is_ok() => {
+            Err(StoreError::DiskFull)
+                if fs::remove_file(self.options.data_dir.join(RESERVE)).await.is_ok() =>
+            {
                 self.catalogue.remove(upload, fate).await
             }
             hashes => hashes,
