@@ -7,6 +7,7 @@ mod comparing;
 mod faults;
 mod library;
 mod operation;
+mod page;
 mod runs;
 mod store;
 mod uploads;
