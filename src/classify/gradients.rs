@@ -5,13 +5,11 @@ use super::draft::Draft;
 use super::sizes::Sizes;
 use crate::model::{Category, Phase};
 
-/// What outlives a backward is a gradient for sure if a parameter has its size. Where the trace ends
-/// inside backward, or no stacks mark its end, nothing else is.
+/// What outlives a backward is a gradient if a parameter has its size, a framework made it as one, or
+/// `zero_grad` frees it. Anything else was held by a hook, or by a backward that never finished.
 pub(super) fn confirm(draft: &mut Draft, lasting: &Sizes) {
     let has_stacks = draft.evidence.has_stacks;
     for span in draft.phases.of(Phase::Backward) {
-        let needs_match = lasting.count() > 0 && (span.end == draft.timeline.end || !has_stacks);
-
         let kept: Vec<_> =
             draft.born_in(span).filter(|&id| draft.reason(id) == Reason::OutlivesBackward).collect();
         let mut unmatched = draft.sizes(kept.iter().copied()).common_with(lasting);
@@ -21,7 +19,10 @@ pub(super) fn confirm(draft: &mut Draft, lasting: &Sizes) {
                 draft.set(id, Reason::MatchesParameter);
             } else if !has_stacks && allocation.survives() && lasting.contains(allocation.size_bytes) {
                 draft.set(id, Reason::CopyOfParameters);
-            } else if needs_match && draft.evidence.birth(allocation).holds.is_none() {
+            } else if lasting.count() > 0
+                && draft.evidence.birth(allocation).holds.is_none()
+                && draft.release_phase(id) != Some(Phase::ZeroGrad)
+            {
                 draft.set(id, Reason::WithinBackward);
             }
         }

@@ -2,7 +2,7 @@
 
 use super::Phases;
 use super::draft::Draft;
-use crate::model::{Category, Phase, PhaseSpan, Step};
+use crate::model::{Action, Category, Moment, Phase, PhaseSpan, Step};
 
 pub(super) fn find(draft: &Draft) -> Vec<Step> {
     let phases = draft.phases;
@@ -14,7 +14,8 @@ pub(super) fn find(draft: &Draft) -> Vec<Step> {
         };
         let most =
             phases.of(Phase::Backward).take(super::PASSES_EXAMINED).map(gradient_bytes).max().unwrap_or(0);
-        training_forwards(phases, |span| gradient_bytes(span) > most / 2)
+        let last_oom = draft.evidence.device.events.of_kind(&[Action::Oom]).next_back().map(Moment::after);
+        training_forwards(phases, last_oom, |span| gradient_bytes(span) > most / 2)
     } else {
         (0..spans.len()).filter(|&index| spans[index].phase == Phase::Forward).collect()
     };
@@ -38,15 +39,19 @@ pub(super) fn find(draft: &Draft) -> Vec<Step> {
 /// The index of the forward that begins each step. Forwards without a backward, as in validation,
 /// stay with the step before them. `makes_gradients` tells a backward that begins a step from one that
 /// adds to an earlier one.
-fn training_forwards(phases: &Phases, makes_gradients: impl Fn(PhaseSpan) -> bool) -> Vec<usize> {
+fn training_forwards(
+    phases: &Phases,
+    last_oom: Option<Moment>,
+    makes_gradients: impl Fn(PhaseSpan) -> bool,
+) -> Vec<usize> {
     let is_update = |span: &PhaseSpan| matches!(span.phase, Phase::Optimizer | Phase::ZeroGrad);
     let first_backward = phases.spans.iter().position(|span| span.phase == Phase::Backward).unwrap_or(0);
     let never_updates = !phases.spans[first_backward..].iter().any(is_update);
     let (mut firsts, mut forward, mut updated) = (Vec::new(), None, true);
-    let mut validates = false;
+
     for (index, span) in phases.spans.iter().enumerate() {
         match span.phase {
-            Phase::Forward => validates |= forward.replace(index).is_some(),
+            Phase::Forward => forward = Some(index),
             Phase::Backward => {
                 let begins = |_: &usize| updated || never_updates || makes_gradients(*span);
                 firsts.extend(forward.take().filter(begins));
@@ -55,9 +60,8 @@ fn training_forwards(phases: &Phases, makes_gradients: impl Fn(PhaseSpan) -> boo
             _ => updated |= is_update(span),
         }
     }
-    // A run that ran out of memory, or was dumped early, ends in the forward of a new step.
-    let is_cut_short = |&index: &usize| updated && !validates && index + 1 == phases.spans.len();
-    firsts.extend(forward.filter(is_cut_short));
+    // The last forward is no validation if memory ran out before its backward.
+    firsts.extend(forward.filter(|&index| updated && last_oom > Some(phases.spans[index].start)));
     firsts
 }
 

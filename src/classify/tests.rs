@@ -120,6 +120,18 @@ fn gradients_that_are_never_reset_are_among_the_old_blocks() {
 }
 
 #[test]
+fn what_backward_leaves_without_a_parameter_of_its_size_is_no_gradient() {
+    let mut sketch = Sketch::default();
+    old_set(&mut sketch);
+    let (_, gradients) = pass(&mut sketch, FORWARD);
+    let held_by_a_hook = sketch.alloc(ACTIVATION, "");
+    update(&mut sketch, STEP);
+    let outcome = Outcome::of(sketch);
+    outcome.assert(&gradients, Gradients);
+    outcome.assert(&[held_by_a_hook], BackwardTemporaries);
+}
+
+#[test]
 fn an_old_block_that_zero_grad_frees_was_a_gradient() {
     let mut sketch = Sketch::default();
     let (weights, gradients) = (old_set(&mut sketch), old_set(&mut sketch));
