@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 
 use crate::classify::{Classification, Classifier, Code, Labels, Layer, Layers, Rules};
 use crate::import::{self, ImportError, Limits};
-use crate::insight::findings::{self, Finding};
+
 use crate::memo::Memo;
 use crate::model::{Action, Device, DeviceId, EventId, FrameId, Id, Moment, Snapshot, StackId};
 use crate::timeline::{Bands, Timeline};
@@ -32,7 +32,7 @@ struct DeviceResults {
     ooms: Vec<EventId>,
     /// Only charts need it.
     bands: OnceLock<Bands>,
-    findings: OnceLock<Vec<Finding>>,
+
     memo: Memo,
 }
 
@@ -50,8 +50,8 @@ impl Analysis {
             let timeline = Timeline::new(&snapshot, device);
             let classification = classifier.classify(device, &timeline);
             let ooms = device.events.of_kind(&[Action::Oom]).collect();
-            let (bands, findings, memo) = Default::default();
-            DeviceResults { timeline, classification, ooms, bands, findings, memo }
+            let (bands, memo) = Default::default();
+            DeviceResults { timeline, classification, ooms, bands, memo }
         };
         let results = snapshot.devices.iter().map(analyse).collect();
         Self { snapshot, code, labels: rules.labels().clone(), results, layers: OnceLock::new() }
@@ -110,7 +110,7 @@ impl Analysis {
     }
 
     fn view(&self, index: usize) -> DeviceView<'_> {
-        let DeviceResults { timeline, classification, ooms, bands, findings, memo } = &self.results[index];
+        let DeviceResults { timeline, classification, ooms, bands, memo } = &self.results[index];
         DeviceView {
             analysis: self,
             device: &self.snapshot.devices[index],
@@ -119,7 +119,6 @@ impl Analysis {
             ooms,
             memo,
             bands,
-            findings,
         }
     }
 }
@@ -135,15 +134,9 @@ pub(crate) struct DeviceView<'a> {
     /// For indexes that views build on first use, of at most a few dozen bytes per allocation each.
     pub memo: &'a Memo,
     bands: &'a OnceLock<Bands>,
-    findings: &'a OnceLock<Vec<Finding>>,
 }
 
-impl<'a> DeviceView<'a> {
-    /// An OOM first, then by the bytes at stake.
-    pub fn findings(self) -> &'a [Finding] {
-        self.findings.get_or_init(|| findings::find(self))
-    }
-
+impl DeviceView<'_> {
     /// Requested bytes by label, indexed by `LabelId`. Quick enough to ask for every pixel column.
     pub fn label_bytes_at(&self, moment: Moment) -> Vec<u64> {
         let label_of = |id| self.classification[id].label.index();

@@ -11,7 +11,8 @@ const EDGE_SHARE: f64 = 0.1;
 
 /// What ends a run comes first.
 pub fn headline(view: DeviceView) -> String {
-    let leaks = view.findings().iter().filter(|finding| finding.kind == Kind::Leak);
+    let findings = view.findings();
+    let leaks = findings.iter().filter(|finding| finding.kind == Kind::Leak);
     let alarm = match leaks.map(|leak| leak.bytes).sum() {
         _ if !view.ooms.is_empty() => "Out of memory. ".to_owned(),
         0 => String::new(),

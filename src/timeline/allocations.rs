@@ -75,7 +75,7 @@ pub(super) fn rebuild(device: &Device) -> (Vec<Allocation>, Faults) {
         match event.action {
             Action::Alloc => pairing.allocate(event, moment),
             Action::FreeRequested if is_completed() && pairing.free_at_once(event.address, moment) => {
-                drop(rows.next())
+                rows.next();
             }
             Action::FreeRequested => pairing.release(event, moment),
             Action::FreeCompleted => pairing.free(event, moment),

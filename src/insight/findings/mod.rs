@@ -20,6 +20,7 @@ mod tests;
 mod warmup_spike;
 
 use std::cmp::Reverse;
+use std::sync::Arc;
 
 use strum::{EnumString, IntoStaticStr};
 
@@ -110,10 +111,14 @@ impl DeviceView<'_> {
     pub fn capacity_bytes(self) -> Option<u64> {
         oom::Failure::last(self).map(|failure| failure.capacity_bytes)
     }
+
+    /// An OOM first, then by the bytes at stake.
+    pub fn findings(self) -> Arc<Vec<Finding>> {
+        self.memo.get("", || find(self))
+    }
 }
 
-/// An OOM first, then by the bytes at stake.
-pub fn find(view: DeviceView) -> Vec<Finding> {
+fn find(view: DeviceView) -> Vec<Finding> {
     let scene = Scene::new(view);
     let graph = graph_without_backward::find(&scene);
     let warmup = warmup_spike::find(&scene);

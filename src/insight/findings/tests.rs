@@ -18,8 +18,8 @@ fn analyse(snapshot: Snapshot) -> Analysis {
     Analysis::new(snapshot, &Rules::default())
 }
 
-fn all(analysis: &Analysis, kind: Kind) -> Vec<&Finding> {
-    analysis.default_device().findings().iter().filter(|finding| finding.kind == kind).collect()
+fn all(analysis: &Analysis, kind: Kind) -> Vec<Finding> {
+    analysis.default_device().findings().iter().filter(|finding| finding.kind == kind).cloned().collect()
 }
 
 /// Each finding of the kind as `verdict MiB location`.
@@ -28,7 +28,7 @@ fn told(analysis: &Analysis, kind: Kind) -> String {
         let place = finding.line.map_or("-".to_owned(), |line| analysis.location(line));
         format!("{} {} {place}", finding.verdict.unwrap_or("-"), finding.bytes / MIB)
     };
-    all(analysis, kind).into_iter().map(tell).collect::<Vec<_>>().join(", ")
+    all(analysis, kind).iter().map(tell).collect::<Vec<_>>().join(", ")
 }
 
 #[track_caller]
@@ -119,7 +119,7 @@ fn what_the_device_has_free_is_no_capacity_under_a_limit() {
 fn fragmentation_names_the_blocks_that_pin_segments() {
     let analysis = failure(10, 200, 5);
     assert_eq!(told(&analysis, Kind::Fragmentation), "- 720 data.py:9");
-    let finding = all(&analysis, Kind::Fragmentation)[0];
+    let finding = &all(&analysis, Kind::Fragmentation)[0];
     assert_eq!(
         ["pinned_segment_bytes", "empty_cache_bytes"].map(|name| figure(finding, name) / MIB),
         [800, 0]
@@ -319,7 +319,8 @@ fn only_the_workloads_with_a_fault_get_more_than_notes() {
             let file = entry.unwrap().file_name().into_string().unwrap();
             let Some(name) = file.strip_suffix(".pickle.gz") else { continue };
             let analysis = open(&format!("{folder}/{name}"));
-            let kinds = analysis.default_device().findings().iter().map(|finding| finding.kind);
+            let findings = analysis.default_device().findings();
+            let kinds = findings.iter().map(|finding| finding.kind);
             let workload = name.split('.').next().unwrap();
             alarms.extend(
                 kinds
