@@ -100,10 +100,12 @@ fn doubt_convolutions(recording: &Recording, calls: &[Call], run: &mut Run) {
     let projections = calls.iter().filter(|call| call.operation == Operation::Projection);
     let (convolutions, others): (Vec<_>, Vec<_>) =
         projections.partition(|call| recording.source(&run.tensors[call.output]).is_convolution);
-    let is_convolutional = convolutions.len() > others.len();
+    // cuBLAS keeps its workspace for good, which tells a CUDA device.
+    let is_cuda = run.of(Category::Workspace).any(|workspace| workspace.shape == Shape::Fixed);
+    let is_among_temporaries = !is_cuda && convolutions.len() > others.len();
     for tensor in run.tensors.iter_mut().filter(|tensor| tensor.shape == Shape::Batch) {
         if tensor.category == Category::Workspace
-            || (is_convolutional && tensor.category == Category::BackwardTemporaries)
+            || (is_among_temporaries && tensor.category == Category::BackwardTemporaries)
         {
             *tensor = tensor.doubted(CONVOLUTION_SCRATCH_DOUBT);
         }
