@@ -49,7 +49,7 @@ struct ViewOptions {
     /// The last event of the zoom
     #[arg(long, value_name = "EVENT", allow_negative_numbers = true)]
     to: Option<i64>,
-    /// The event that the legend breaks down [default: the first OOM, else the peak]
+    /// The event that the legend breaks down [default: the last OOM, else the peak]
     #[arg(long, value_name = "EVENT", allow_negative_numbers = true)]
     cursor: Option<i64>,
     /// What the chart's bands stand for [default: category]

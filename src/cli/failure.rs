@@ -1,6 +1,6 @@
 //! How a command fails, and the exit code that says so.
 
-use std::io;
+use std::io::{self, Write};
 use std::process::ExitCode;
 
 use crate::classify::RulesError;
@@ -35,7 +35,8 @@ impl Failure {
             return ExitCode::SUCCESS;
         }
         let lines: Vec<_> = self.to_string().lines().map(printable).collect();
-        eprintln!("vramscope: {}", lines.join("\n"));
+        // The exit code must survive a closed pipe.
+        writeln!(io::stderr(), "vramscope: {}", lines.join("\n")).ok();
         ExitCode::from(match self {
             Self::Usage(_) => 2,
             Self::OverBudget(_) => 3,

@@ -17,6 +17,8 @@ pub struct Budget {
     pub device: i32,
     pub peak_bytes: u64,
     pub is_exceeded: bool,
+    /// Whether a request failed on any device, so that the run needs more than its peak.
+    pub ran_out_of_memory: bool,
 }
 
 impl Report {
@@ -28,6 +30,7 @@ impl Report {
             device: fullest.device,
             peak_bytes: fullest.peak_bytes,
             is_exceeded: fullest.peak_bytes > max_peak_bytes,
+            ran_out_of_memory: self.devices.iter().any(|device| device.ooms > 0),
         });
     }
 }
@@ -42,6 +45,10 @@ impl fmt::Display for Budget {
             Bytes(self.peak_bytes),
             Bytes(self.peak_bytes.abs_diff(self.max_peak_bytes)),
             Bytes(self.max_peak_bytes)
-        )
+        )?;
+        if self.ran_out_of_memory {
+            f.write_str(" The run ran out of memory, so it needs more than that peak.")?;
+        }
+        Ok(())
     }
 }

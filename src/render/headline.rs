@@ -35,7 +35,7 @@ fn peak(view: DeviceView) -> String {
     let share = Percent { part: bytes, whole: peak.bytes };
     match &view.analysis.labels[label] {
         Label::BuiltIn(Category::Other) => {
-            format!("{level} The snapshot does not show what {share} of it is.")
+            format!("{level} {share} of it cannot be classified.")
         }
         label @ (Label::Custom(_)
         | Label::BuiltIn(
@@ -51,7 +51,14 @@ pub(super) fn when(view: DeviceView, moment: Moment) -> String {
         return if moment == Moment::START { " before the first event".to_owned() } else { String::new() };
     };
     let step = view.classification.step_at(moment).map(|step| format!(", step {}", step.number));
-    format!(" {} {}{}", position(span, moment), span.phase.title(), step.unwrap_or_default())
+    let is_cut_short =
+        view.ooms.iter().any(|&oom| view.classification.phases.at(Moment::after(oom)) == Some(span));
+    format!(
+        " {} {}{}",
+        if is_cut_short { "in" } else { position(span, moment) },
+        span.phase.title(),
+        step.unwrap_or_default()
+    )
 }
 
 fn position(span: PhaseSpan, moment: Moment) -> &'static str {

@@ -68,16 +68,21 @@ fn write_peak(document: &mut Document, prediction: &Prediction) {
 
 fn write_fit(document: &mut Document, fit: &Fit, is_lower_bound: bool) {
     if let Some(verdict) = &fit.verdict {
-        let extent = if is_lower_bound { ", up to the recorded OOM," } else { "" };
+        let (subject, bound) =
+            if is_lower_bound { ("Up to the recorded OOM it", "at most ") } else { ("It", "") };
         document.heading("Fit");
-        document.paragraph(&format!("It{extent} {}", fit_sentence(verdict.fits, verdict.capacity)));
-        document.paragraph(&match (verdict.largest_batch_scale, verdict.cautious_batch_scale) {
-            (None, _) => "No batch size is found that fits.".to_owned(),
-            (Some(largest), Some(cautious)) if cautious < largest => {
-                format!("The largest batch that fits is {largest} times the recorded one, or {cautious} times at the high end of the range.")
-            }
-            (Some(largest), _) => format!("The largest batch that fits is {largest} times the recorded one."),
-        });
+        document.paragraph(&format!("{subject} {}", fit_sentence(verdict.fits, verdict.capacity)));
+        if let Some(largest) = verdict.largest_batch_scale {
+            let cautious = verdict.cautious_batch_scale.filter(|&cautious| cautious < largest);
+            let caution =
+                cautious.map(|cautious| format!(", or {cautious} times at the high end of the range"));
+            document.paragraph(&format!(
+                "The largest batch that fits is {bound}{largest} times the recorded one{}.",
+                caution.unwrap_or_default()
+            ));
+        } else if !verdict.fits {
+            document.paragraph("No batch size is found that fits.");
+        }
     }
     let fits_column = fit.verdict.as_ref().map(|_| ("Fits", Left));
     let mut table = Table::new(

@@ -168,6 +168,10 @@ fn rejection(status: StatusCode, text: &[u8]) -> AppError {
         StatusCode::METHOD_NOT_ALLOWED => {
             AppError::new(status, "method_not_allowed", "This route does not take that method.")
         }
-        _ => AppError::new(status, "bad_request", String::from_utf8_lossy(text)),
+        _ => {
+            let message = String::from_utf8_lossy(text)
+                .replace("Failed to deserialize query string", "Correct or remove this part of the link");
+            AppError::new(status, "bad_request", message)
+        }
     }
 }

@@ -2,20 +2,34 @@
 
 use std::sync::Arc;
 
+use axum::routing::MethodRouter;
 use axum::{Extension, Json};
+use utoipa::openapi::path::{HttpMethod, OperationBuilder, ParameterBuilder, ParameterIn, Paths};
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
-use utoipa::openapi::{Content, Info, OpenApi, Ref, ResponseBuilder, Server};
-use utoipa::{OpenApi as _, ToSchema};
+use utoipa::openapi::{Content, Info, OpenApi, Ref, Required, ResponseBuilder, Server};
+use utoipa::{OpenApi as _, PartialSchema, ToSchema};
 use utoipa_axum::routes;
 
 use super::error::ErrorBody;
-use super::{Routes, Site};
+use super::{App, Routes, Site};
 use crate::store::Order;
 
 const TOKEN_SCHEME: &str = "token";
 
 pub fn routes() -> Routes {
     Routes::new().routes(routes!(document))
+}
+
+/// A route under a snapshot that feeds its page. Its handler is generic, so no attribute can describe it.
+pub fn page_feed(name: &str, handler: MethodRouter<App>) -> Routes {
+    let id = ParameterBuilder::new().name("id").parameter_in(ParameterIn::Path).required(Required::True);
+    let operation = OperationBuilder::new()
+        .summary(Some(format!("The snapshot page's `{name}` data, for the page's own query string")))
+        .parameter(id.schema(Some(String::schema())))
+        .response("200", ResponseBuilder::new().description("JSON, shaped for the page").build());
+    let mut paths = Paths::new();
+    paths.add_path_operation(format!("/api/v1/snapshots/{{id}}/{name}"), vec![HttpMethod::Get], operation);
+    Routes::new().routes((Vec::new(), paths, handler))
 }
 
 /// Types that no route names as a body.

@@ -7,6 +7,7 @@ use axum::routing::get;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::openapi::page_feed;
 use super::page::device_of;
 use super::{AppError, Opened, Result, Routes, compute};
 use crate::analysis::DeviceView;
@@ -71,5 +72,5 @@ where
             Result::<Response>::Ok(([(header::CONTENT_TYPE, "application/json")], json).into_response())
         })
     };
-    Routes::new().route(&format!("/api/v1/snapshots/{{id}}/{name}"), get(handler))
+    page_feed(name, get(handler))
 }

@@ -7,6 +7,7 @@ use axum::routing::get;
 use serde::{Deserialize, Serialize};
 use utoipa_axum::routes;
 
+use super::openapi::page_feed;
 use super::page::device_of;
 use super::{AppError, Opened, Result, Routes, compute};
 use crate::analysis::DeviceView;
@@ -99,5 +100,5 @@ fn part<Answer: Serialize + Send + 'static>(name: &str, answer: fn(Question) -> 
             })))
         })
     };
-    Routes::new().route(&format!("/api/v1/snapshots/{{id}}/predict/{name}"), get(handler))
+    page_feed(&format!("predict/{name}"), get(handler))
 }

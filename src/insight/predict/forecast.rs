@@ -89,7 +89,9 @@ impl<'a> Forecast<'a> {
             self.apply("amp", "Mixed precision".into(), precision::autocast);
         }
         if scenario.inference {
-            self.apply("inference", "Inference only".into(), inference::only_forward);
+            self.apply("inference", "Inference only".into(), |recording, run| {
+                inference::only_forward(view, recording, run)
+            });
         }
         if scenario.checkpoint || scenario.checkpoint_segments.is_some() {
             let segments = scenario.checkpoint_segments;

@@ -4,6 +4,8 @@ use super::Effect;
 use super::passes::Pass;
 use super::recording::Recording;
 use super::run::{INSTANT, Run, Shape, Tensor, Time};
+use crate::analysis::DeviceView;
+use crate::insight::findings::Kind;
 use crate::model::Category;
 
 /// The trace shows when autograd let go of a tensor, and hides when the model's own code did.
@@ -13,11 +15,15 @@ const READER_RATIO: u64 = 8;
 /// How many later tensors are searched for its readers.
 const REACH: usize = 64;
 
-pub fn only_forward(recording: &Recording, run: &mut Run) -> Effect {
+pub fn only_forward(view: DeviceView, recording: &Recording, run: &mut Run) -> Effect {
     if recording.passes.is_empty() {
         return Effect::unsupported("The trace shows no forward.");
     }
-    if !recording.has_backward() && !recording.passes.iter().any(|pass| builds_graph(run, pass)) {
+    let lacks_no_grad = || view.findings().iter().any(|finding| finding.kind == Kind::GraphWithoutBackward);
+    if !recording.has_backward()
+        && !recording.passes.iter().any(|pass| builds_graph(run, pass))
+        && !lacks_no_grad()
+    {
         return Effect::already("The run already has no backward, and saves nothing for one.");
     }
     let keeps_graphs = !recording.has_backward();

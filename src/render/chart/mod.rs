@@ -142,11 +142,14 @@ fn lines(device: DeviceView, view: &View, columns: &[RangeInclusive<Moment>]) ->
         ("allocated", "Allocated", &device.timeline.allocated),
         ("reserved", "Reserved", &device.timeline.reserved),
     ];
-    let lines = levels.into_iter().filter(|(key, ..)| view.shows_level(key)).map(|(key, name, level)| Line {
-        key,
-        name,
-        bytes: columns.iter().map(|column| level.peak_in(column.clone()).bytes).collect(),
-    });
+    let is_known = |key| key != "reserved" || device.timeline.has_reserved();
+    let lines = levels.into_iter().filter(|&(key, ..)| view.shows_level(key) && is_known(key)).map(
+        |(key, name, level)| Line {
+            key,
+            name,
+            bytes: columns.iter().map(|column| level.peak_in(column.clone()).bytes).collect(),
+        },
+    );
     lines.filter(|line| line.bytes.iter().any(|&bytes| bytes > 0)).collect()
 }
 

@@ -92,3 +92,17 @@ async fn the_api_answers_as_the_command_does() {
     assert_eq!(refused(format!("s={plain}&s={amp}&at=noon")).await, "400 bad_request");
     assert_eq!(refused(format!("s={plain}&s=missing")).await, "404 not_found");
 }
+
+#[test]
+fn a_run_that_an_oom_cut_short_is_not_passed_off_as_whole() {
+    let oom = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/cuda/oom-full.all-whole.pickle.gz");
+    let output = vramscope().args(["report", oom, "--max-peak", "1TiB"]).output().unwrap();
+    let text = String::from_utf8(output.stdout).unwrap();
+    assert!(text.contains("needs more than that peak") && text.contains(" in forward, step 3."), "{text}");
+}
+
+#[test]
+fn a_missing_no_grad_can_be_predicted_away() {
+    let prediction = text("predict", &[SMALL], &["--inference"]);
+    assert!(!prediction.contains("not applied"), "{prediction}");
+}

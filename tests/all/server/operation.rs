@@ -80,6 +80,7 @@ async fn the_openapi_document_is_whole() {
         assert!(ids.insert(found[1].to_owned()), "two handlers are called {}", &found[1]);
     }
     assert!(ids.contains("upload"));
+    assert!(document["paths"]["/api/v1/snapshots/{id}/chart"]["get"].is_object());
 }
 
 #[tokio::test]

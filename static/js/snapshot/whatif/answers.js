@@ -101,7 +101,7 @@ function verdict({
     ),
     largest
       ? ["The largest batch is ", batchLink(largest), " the recorded one", ...caution, "."]
-      : "No batch size fits.",
+      : !fits && "No batch size fits.",
   );
 }
 
