@@ -2,8 +2,8 @@
 
 use crate::analysis::DeviceView;
 use crate::classify::Label;
-use crate::insight::Tally;
 use crate::insight::findings::Kind;
+use crate::insight::{Inferred, Tally};
 use crate::model::{Bytes, Category, Moment, Percent, Phase, PhaseSpan};
 
 /// The share of a span's events that count as its start, and as its end.
@@ -28,12 +28,15 @@ fn peak(view: DeviceView) -> String {
     } else {
         format!("{} in use when the snapshot was taken.", Bytes(peak.bytes))
     };
-    let Some(&(label, bytes)) = Tally::of(view, view.timeline.alive_at(peak.moment)).largest_labels().first()
-    else {
+    let alive = view.timeline.alive_at(peak.moment);
+    let Some(&(label, bytes)) = Tally::of(view, alive.iter().copied()).largest_labels().first() else {
         return level;
     };
     let share = Percent { part: bytes, whole: peak.bytes };
     match &view.analysis.labels[label] {
+        Label::BuiltIn(Category::Other) if Inferred::among(view, &alive).bytes < bytes / 2 => {
+            format!("{level} Tensors made outside the model are {share} of it.")
+        }
         Label::BuiltIn(Category::Other) => {
             format!("{level} {share} of it cannot be classified.")
         }

@@ -10,6 +10,7 @@ mod operation;
 mod page;
 mod runs;
 mod store;
+mod stored;
 mod uploads;
 
 use std::io::Read;
