@@ -47,7 +47,9 @@ class Server:
         self.process = subprocess.Popen([binary, *options, "--log", "error"], stdout=subprocess.PIPE)
         self.address = self.process.stdout.readline().decode().split("//")[1].strip()
 
-    def request(self, method: str, route: str, body: bytes | None = None, token: str = "") -> tuple[int, bytes]:
+    def request(
+        self, method: str, route: str, body: bytes | None = None, token: str = ""
+    ) -> tuple[int, bytes]:
         with contextlib.closing(http.client.HTTPConnection(self.address, timeout=120)) as connection:
             connection.request(method, route, body, {"Vramscope-Delete-Token": token} if token else {})
             answer = connection.getresponse()
@@ -127,7 +129,9 @@ def kills(binary: str) -> None:
             files = [path for path in Path(folder).rglob("*") if path.is_file()]
             files = [path for path in files if not path.name.startswith(("catalogue.db", "lock", "reserve"))]
             check(len(files) == len(set(stored.values())), f"no stray files among {files}")
-    print(f"{KILLS} kills: {len(ledger.kept)} uploads kept whole, {len(ledger.deleted)} deleted, no stray file.")
+    print(
+        f"{KILLS} kills: {len(ledger.kept)} uploads kept whole, {len(ledger.deleted)} deleted, no stray file."
+    )
 
 
 def p95_while(server: Server, id: str, events: int, work: Callable[[], object]) -> float:
@@ -169,7 +173,9 @@ def load(binary: str, big: bytes) -> None:
         busy = p95_while(server, id, events, upload_all)
         workers = len(re.findall(r"^processor", Path("/proc/cpuinfo").read_text(), re.MULTILINE))
         peak, budget = server.peak_mib(), empty + CACHE_MIB + workers * analysis
-    print(f"{VIEWERS} viewers, p95: {idle * 1000:.1f} ms idle, {busy * 1000:.1f} ms during {BIG_UPLOADS} uploads.")
+    print(
+        f"{VIEWERS} viewers, p95: {idle * 1000:.1f} ms idle, {busy * 1000:.1f} ms during {BIG_UPLOADS} uploads."
+    )
     print(f"Memory: {peak:.0f} MiB, of a budget of {budget:.0f} MiB.")
     check(busy <= LATENCY_RATIO * idle, f"viewers wait at most {LATENCY_RATIO} times as long under load")
     check(peak <= budget, "memory stays within the cache plus one analysis for each core")
