@@ -173,9 +173,7 @@ def load(binary: str, big: bytes) -> None:
         busy = p95_while(server, id, events, upload_all)
         workers = len(re.findall(r"^processor", Path("/proc/cpuinfo").read_text(), re.MULTILINE))
         peak, budget = server.peak_mib(), empty + CACHE_MIB + workers * analysis
-    print(
-        f"{VIEWERS} viewers, p95: {idle * 1000:.1f} ms idle, {busy * 1000:.1f} ms during {BIG_UPLOADS} uploads."
-    )
+    print(f"{VIEWERS} viewers, p95: {idle * 1000:.1f} ms idle, {busy * 1000:.1f} ms during the uploads.")
     print(f"Memory: {peak:.0f} MiB, of a budget of {budget:.0f} MiB.")
     check(busy <= LATENCY_RATIO * idle, f"viewers wait at most {LATENCY_RATIO} times as long under load")
     check(peak <= budget, "memory stays within the cache plus one analysis for each core")
