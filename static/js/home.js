@@ -40,10 +40,15 @@ async function showResults(signal) {
   countChosen();
 }
 
-search.addEventListener("input", () => {
+function searchSoon() {
   searching.abort();
   searching = new AbortController();
   const { signal } = searching;
   // On a failure the plain form gets the server's own page about it.
   setTimeout(() => showResults(signal).catch(() => signal.aborted || search.submit()), TYPING_PAUSE_MS);
-});
+}
+
+search.addEventListener("input", searchSoon);
+// People start typing before this script has arrived.
+const words = find("input[type=search]", HTMLInputElement, search);
+if (words.value !== words.defaultValue) searchSoon();

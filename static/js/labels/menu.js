@@ -11,6 +11,8 @@ const route = `/api/v1/snapshots/${labelsForm.dataset.upload}`;
 
 on("click", "[data-opens]", (button) => find(`#${button.dataset.opens}`, HTMLDialogElement).showModal());
 on("click", "[data-closes]", (button) => button.closest("dialog")?.close());
+// Until now the menu would have opened, and its items done nothing.
+find("#labels-menu", HTMLDetailsElement).inert = false;
 
 onSubmit(labelsForm, async ({ title, tags, note, unlisted }) => {
   const mayUnlist = labelsForm.elements.namedItem("unlisted") !== null;
