@@ -4,7 +4,7 @@
 Usage: stress.py BINARY BIG_FILE
 
 BIG_FILE is an uncompressed snapshot of a million events, such as one from grow.py.
-It exits with 1 if a promise is broken, and takes about three minutes.
+It exits with 1 if a promise is broken, and takes about a minute.
 """
 
 from __future__ import annotations
