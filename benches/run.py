@@ -125,6 +125,8 @@ def row(name: str, options: argparse.Namespace) -> list[str]:
     ]
     reports, loads, uploads = zip(*turns)
     report, load = median(reports), median(loads)
+    # ptmem would answer from the cache that it leaves beside a file.
+    path.with_name(f".{path.name}.memcache").unlink(missing_ok=True)
     skips_ptmem = options.no_ptmem or name.startswith("10M")
     ptmem = "not run" if skips_ptmem else str(measure(install_ptmem(options.folder), "--summary", path))
     ratios = [f"{load.seconds / report.seconds:.1f}", f"{report.peak_mib / load.peak_mib:.0%}"]
