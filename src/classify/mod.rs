@@ -123,7 +123,9 @@ impl<'a> Classifier<'a> {
         old_blocks::classify(&mut draft);
         workspaces::before_trace(&mut draft);
         succession::find_growing_caches(&mut draft);
+        gradients::split_flat_buffers(&mut draft);
         residents::classify(&mut draft);
+        gradients::find_bucket_views(&mut draft);
         succession::pass_on_parameters(&mut draft);
         let steps = steps::find(&draft);
 

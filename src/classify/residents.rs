@@ -26,12 +26,13 @@ const MOST_WORKSPACES: usize = 4;
 const LARGEST_BUFFER_BYTES: u64 = 4 * MIB;
 
 pub(super) fn classify(draft: &mut Draft) {
-    gradients::split_flat_buffers(draft);
     let mut pool = Pool::gather(draft);
     pool.take_workspaces(draft);
     let known = pool.known(draft, Category::Parameters);
-    let lasting = draft
-        .sizes(pool.open.iter().chain(&pool.settled).copied().filter(|&id| pool.may_be_parameter(draft, id)));
+    let may_be_parameter = |&id: &AllocationId| {
+        matches!(draft.category(id), Category::Parameters | Category::Other | Category::Inputs)
+    };
+    let lasting = draft.sizes(pool.open.iter().chain(&pool.settled).copied().filter(may_be_parameter));
     let trained = trained::find(draft, &lasting, &draft.sizes(pool.residents(draft)));
 
     // A lone tensor with a gradient is as likely an input under test as a model.
@@ -46,7 +47,6 @@ pub(super) fn classify(draft: &mut Draft) {
     }
     pool.take_remainder(draft, &trained);
     gradients::confirm(draft, &lasting);
-    gradients::find_bucket_views(draft);
 }
 
 /// The blocks that are alive while the model first runs, and stay.
@@ -95,10 +95,6 @@ impl Pool {
         Self { open, settled, replaced }
     }
 
-    fn may_be_parameter(&self, draft: &Draft, id: AllocationId) -> bool {
-        matches!(draft.category(id), Category::Parameters | Category::Other | Category::Inputs)
-    }
-
     fn known(&self, draft: &Draft, category: Category) -> Sizes {
         draft.sizes(self.settled.iter().copied().filter(|&id| draft.category(id) == category))
     }
@@ -107,10 +103,9 @@ impl Pool {
         self.open.iter().copied().filter(|&id| draft.reason(id) == Reason::Unknown).collect()
     }
 
-    fn take(&mut self, draft: &mut Draft, mut sizes: Sizes, reason: Reason) -> Vec<AllocationId> {
+    fn take(&mut self, draft: &mut Draft, mut sizes: Sizes, reason: Reason) {
         let taken: Vec<_> = self.open.extract_if(.., |&mut id| sizes.take(draft.size(id))).collect();
-        draft.set_all(taken.iter().copied(), reason);
-        taken
+        draft.set_all(taken, reason);
     }
 
     /// A few blocks of a workspace's size are workspaces, unless `zero_grad` frees gradients as large.
@@ -131,18 +126,14 @@ impl Pool {
 
     /// A line that makes parameters makes no state: its other blocks are frozen layers or a second model.
     fn take_parameters(&mut self, draft: &mut Draft, sizes: Sizes, reason: Reason) {
-        let site = |id: AllocationId| draft.evidence.site(&draft.timeline[id]);
+        let evidence = draft.evidence;
+        let site = |id: AllocationId| evidence.site(&evidence.timeline[id]);
         let mut wanted = sizes.clone();
         let chosen = self.open.iter().filter(|&&id| wanted.take(draft.size(id)));
         let sites: HashSet<_> = chosen.filter_map(|&id| site(id)).collect();
-        let siblings: HashSet<_> = self
-            .open
-            .iter()
-            .copied()
-            .filter(|&id| site(id).is_some_and(|site| sites.contains(&site)))
-            .collect();
         self.take(draft, sizes, reason);
-        let others: Vec<_> = self.open.extract_if(.., |id| siblings.contains(id)).collect();
+        let others: Vec<_> =
+            self.open.extract_if(.., |&mut id| site(id).is_some_and(|site| sites.contains(&site))).collect();
         draft.set_all(others, Reason::BuiltInSetup);
     }
 
