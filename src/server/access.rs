@@ -1,25 +1,17 @@
-//! Who may do what. One layer guards every route, so a new route is closed unless it is listed here.
+//! Who sent a request, and what they may do.
 
 use std::net::{IpAddr, SocketAddr};
 
-use axum::extract::{ConnectInfo, Request, State};
+use axum::extract::ConnectInfo;
 use axum::http::request::Parts;
-use axum::http::uri::Authority;
-use axum::http::{HeaderMap, HeaderName, HeaderValue, header};
-use axum::middleware::Next;
-use axum::response::Response;
+use axum::http::{HeaderMap, HeaderName, header};
 
-use super::error::is_page;
-use super::site::{cookie, header_text, host};
-use super::{App, AppError, Result, Site, login};
+use super::headers::{cookie, header_text};
 use crate::store::{Owner, Secret};
 
-const OPEN_ROUTES: [&str; 3] = ["/healthz", "/readyz", "/login"];
 pub const SESSION_COOKIE: &str = "vramscope_session";
 /// A random value that marks a browser as the owner of what it uploads.
-const BROWSER_COOKIE: &str = "vramscope_browser";
-/// The longest that browsers allow.
-const BROWSER_COOKIE_DAYS: u32 = 400;
+pub const BROWSER_COOKIE: &str = "vramscope_browser";
 const DELETE_TOKEN_HEADER: &str = "vramscope-delete-token";
 
 pub struct Access {
@@ -94,52 +86,4 @@ pub fn session_for(token: &Secret) -> Secret {
 fn bearer(headers: &HeaderMap) -> Option<Secret> {
     let (scheme, token) = header_text(headers, header::AUTHORIZATION)?.split_once(' ')?;
     scheme.eq_ignore_ascii_case("bearer").then(|| token.trim().into())
-}
-
-pub async fn guard(State(app): State<App>, site: Site, request: Request, next: Next) -> Result<Response> {
-    if app.access.is_on_loopback && !is_own_host(&site, request.headers()) {
-        let message = "This server listens on loopback and answers only to localhost. Behind a proxy, start it with --public-url.";
-        return Err(AppError::forbidden("foreign_host", message));
-    }
-    if !request.method().is_safe() && is_cross_site(&site, request.headers()) {
-        let message = "The request came from a page of another site. Behind a proxy, start the server with --public-url.";
-        return Err(AppError::forbidden("cross_site", message));
-    }
-    if !site.viewer.is_admitted && !OPEN_ROUTES.contains(&request.uri().path()) {
-        return login::demand(&app, site, &request);
-    }
-    let mut response = next.run(request).await;
-    if site.viewer.owner.browser.is_none() && is_page(response.headers()) {
-        let cookie = site.set_cookie(BROWSER_COOKIE, Secret::random().reveal(), BROWSER_COOKIE_DAYS);
-        response
-            .headers_mut()
-            .append(header::SET_COOKIE, HeaderValue::try_from(cookie).map_err(AppError::internal)?);
-    }
-    Ok(response)
-}
-
-/// Any other name may be a web site's own, pointed at loopback to read this server from a browser.
-fn is_own_host(site: &Site, headers: &HeaderMap) -> bool {
-    let name = |authority: &str| Some(authority.parse::<Authority>().ok()?.host().to_ascii_lowercase());
-    let Some(host) = host(headers).and_then(name) else { return false };
-    host == "localhost"
-        || host.ends_with(".localhost")
-        || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
-        || site.public_origin().and_then(authority).and_then(name) == Some(host)
-}
-
-/// Browsers name a request's source in one of two headers. Scripts send neither.
-fn is_cross_site(site: &Site, headers: &HeaderMap) -> bool {
-    match (header_text(headers, "sec-fetch-site"), header_text(headers, header::ORIGIN)) {
-        (Some(source), _) => !matches!(source, "same-origin" | "none"),
-        (None, Some(origin)) => {
-            Some(origin) != site.public_origin()
-                && authority(origin).is_none_or(|name| Some(name) != host(headers))
-        }
-        (None, None) => false,
-    }
-}
-
-fn authority(origin: &str) -> Option<&str> {
-    Some(origin.split_once("://")?.1)
 }

@@ -21,7 +21,7 @@ pub async fn watch(State(app): State<App>, request: Request) -> Request {
         return request;
     }
     request.map(|body| {
-        let chunks = Body::new(TimeoutBody::new(app.stall_timeout, body)).into_data_stream();
+        let chunks = Body::new(TimeoutBody::new(app.settings.stall_timeout, body)).into_data_stream();
         Body::from_stream(Lingering(Some(chunks)))
     })
 }

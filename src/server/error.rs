@@ -1,22 +1,15 @@
-//! The one error of all routes: JSON for a program, a page for a browser.
+//! The one error of all routes.
 
-use std::any::Any;
-
-use askama::Template;
 use axum::Json;
-use axum::body::to_bytes;
-use axum::extract::Request;
-use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
-use axum::middleware::Next;
+use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::{Site, html};
+use crate::insight::FieldError;
 use crate::store::StoreError;
 
 const RETRY_AFTER_SECONDS: u32 = 3;
-const MAX_REJECTION_BYTES: usize = 4096;
 
 pub type Result<T> = std::result::Result<T, AppError>;
 
@@ -68,7 +61,7 @@ impl AppError {
         Self::new(status, code, message)
     }
 
-    fn heading(&self) -> &'static str {
+    pub fn heading(&self) -> &'static str {
         match (self.code, self.status) {
             ("deleted", _) => "Deleted",
             ("expired", _) => "Expired",
@@ -111,6 +104,13 @@ impl From<StoreError> for AppError {
     }
 }
 
+/// The message begins with the key, so that a form can show it at its field.
+impl From<FieldError> for AppError {
+    fn from(error: FieldError) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, "bad_value", error)
+    }
+}
+
 impl IntoResponse for AppError {
     fn into_response(self) -> Response {
         let mut response = (self.status, Json(ErrorBody { error: self.clone() })).into_response();
@@ -119,59 +119,5 @@ impl IntoResponse for AppError {
         }
         response.extensions_mut().insert(self);
         response
-    }
-}
-
-pub fn from_panic(_: Box<dyn Any + Send>) -> Response {
-    AppError::internal("a handler panicked").into_response()
-}
-
-pub fn wants_page(headers: &HeaderMap) -> bool {
-    let accept = headers.get(header::ACCEPT).and_then(|accept| accept.to_str().ok());
-    accept.is_some_and(|accept| accept.contains("text/html"))
-}
-
-pub fn is_page(headers: &HeaderMap) -> bool {
-    headers.get(header::CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"text/html"))
-}
-
-#[derive(Template)]
-#[template(path = "error.html")]
-struct ErrorPage {
-    site: Site,
-    error: AppError,
-}
-
-/// Gives every failure our shape, also those of axum's own extractors, and makes it a page for a browser.
-pub async fn present(site: Site, request: Request, next: Next) -> Response {
-    let wants_page = wants_page(request.headers());
-    let response = next.run(request).await;
-    let is_failure = response.status().is_client_error() || response.status().is_server_error();
-    if !is_failure || is_page(response.headers()) {
-        return response;
-    }
-    let (mut head, body) = response.into_parts();
-    let error = match head.extensions.get::<AppError>().cloned() {
-        Some(error) => error,
-        None => rejection(head.status, &to_bytes(body, MAX_REJECTION_BYTES).await.unwrap_or_default()),
-    };
-    let shown =
-        if wants_page { html(&ErrorPage { site, error }).into_response() } else { error.into_response() };
-    let (shown_head, body) = shown.into_parts();
-    head.headers.remove(header::CONTENT_LENGTH);
-    head.headers.extend(shown_head.headers);
-    Response::from_parts(head, body)
-}
-
-fn rejection(status: StatusCode, text: &[u8]) -> AppError {
-    match status {
-        StatusCode::METHOD_NOT_ALLOWED => {
-            AppError::new(status, "method_not_allowed", "This route does not take that method.")
-        }
-        _ => {
-            let message = String::from_utf8_lossy(text)
-                .replace("Failed to deserialize query string", "Correct or remove this part of the link");
-            AppError::new(status, "bad_request", message)
-        }
     }
 }

@@ -1,32 +1,29 @@
-//! What every answer carries: a strict content policy, and compression where it pays.
+//! Reading headers.
 
-use axum::http::{HeaderValue, header};
-use axum::response::Response;
-use tower_http::CompressionLevel;
-use tower_http::compression::CompressionLayer;
-use tower_http::compression::predicate::{DefaultPredicate, NotForContentType, Predicate};
+use axum::http::HeaderMap;
+use axum::http::header::{self, AsHeaderName};
 
-/// Nothing inline and nothing from elsewhere. Scripts may still style elements through the DOM.
-const CONTENT_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data: blob:; \
-    connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'self'";
-
-/// A handler that sets one of these itself keeps its own.
-pub async fn secure(mut response: Response) -> Response {
-    let defaults = [
-        (header::CONTENT_SECURITY_POLICY, CONTENT_POLICY),
-        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
-        // A link is a key, so it must not reach other sites.
-        (header::REFERRER_POLICY, "same-origin"),
-        (header::CACHE_CONTROL, "private, no-cache"),
-    ];
-    for (name, value) in defaults {
-        response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
-    }
-    response
+pub fn host(headers: &HeaderMap) -> Option<&str> {
+    header_text(headers, header::HOST)
 }
 
-/// Downloads are left alone: compressing gigabytes would hold up an async thread.
-pub fn compression() -> CompressionLayer<impl Predicate> {
-    let worthwhile = DefaultPredicate::new().and(NotForContentType::const_new("application/octet-stream"));
-    CompressionLayer::new().quality(CompressionLevel::Fastest).compress_when(worthwhile)
+pub fn header_text(headers: &HeaderMap, name: impl AsHeaderName) -> Option<&str> {
+    str::from_utf8(headers.get(name)?.as_bytes()).ok()
+}
+
+pub fn cookie<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    let lines = headers.get_all(header::COOKIE).into_iter();
+    // Other programs on the same host may set cookies that are not text.
+    let pairs = lines.flat_map(|line| line.as_bytes().split(|&byte| byte == b';'));
+    pairs
+        .filter_map(|pair| str::from_utf8(pair).ok())
+        .find_map(|pair| pair.trim().strip_prefix(name)?.strip_prefix('='))
+}
+
+pub fn wants_page(headers: &HeaderMap) -> bool {
+    header_text(headers, header::ACCEPT).is_some_and(|accept| accept.contains("text/html"))
+}
+
+pub fn is_page(headers: &HeaderMap) -> bool {
+    header_text(headers, header::CONTENT_TYPE).is_some_and(|kind| kind.starts_with("text/html"))
 }

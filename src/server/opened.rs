@@ -1,33 +1,16 @@
-//! From a route's `{id}` to its upload and analysis, and work on them off the async threads.
+//! From a route's `{id}` to its upload and analysis.
 
-use std::num::NonZero;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use axum::extract::{FromRequestParts, Path};
 use axum::http::request::Parts;
 use serde::Deserialize;
-use tokio::sync::Semaphore;
 
 use super::{App, AppError, Result};
-use crate::analysis::Analysis;
+use crate::analysis::{Analysis, DeviceView};
+use crate::model::DeviceId;
+use crate::render::view::View;
 use crate::store::Upload;
-
-/// More than one a core, so that a long export does not hold up everybody's charts.
-const COMPUTATIONS_PER_CORE: usize = 4;
-
-static COMPUTATIONS: LazyLock<Semaphore> = LazyLock::new(|| {
-    Semaphore::new(COMPUTATIONS_PER_CORE * std::thread::available_parallelism().map_or(1, NonZero::get))
-});
-
-/// Runs work that takes more than a moment. A request that is dropped while it waits costs nothing.
-pub async fn compute<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    let turn = COMPUTATIONS.acquire().await.map_err(AppError::internal)?;
-    let work = move || {
-        let _turn = turn;
-        work()
-    };
-    tokio::task::spawn_blocking(work).await.map_err(AppError::internal)?
-}
 
 /// The snapshot that the route's `{id}` names.
 pub struct Opened {
@@ -67,4 +50,16 @@ async fn path_id(request: &mut Parts) -> Result<String> {
     }
     let Path(Params { id }) = Path::from_request_parts(request, &()).await.map_err(AppError::bad_request)?;
     Ok(id)
+}
+
+/// The device that the view names.
+pub fn device_of<'a>(analysis: &'a Analysis, view: &View) -> Result<DeviceView<'a>> {
+    view.device(analysis).ok_or_else(|| {
+        let devices: Vec<_> = analysis.devices().map(|device| device.device.id.to_string()).collect();
+        let wanted = DeviceId(view.device.unwrap_or_default());
+        AppError::not_found(format!(
+            "This snapshot holds nothing for {wanted}. It has {}.",
+            devices.join(", ")
+        ))
+    })
 }

@@ -2,46 +2,16 @@
 
 use std::convert::Infallible;
 use std::fmt::Display;
-use std::str::FromStr;
 
 use askama::Template;
-use axum::extract::{FromRequestParts, Request, State};
-use axum::http::header::AsHeaderName;
+use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
-use axum::http::{HeaderMap, header};
 use axum::response::{Html, Redirect};
-use url::Url;
 
 use super::access::Viewer;
-use super::{App, AppError, Result, assets};
+use super::headers::{cookie, host};
+use super::{App, AppError, PublicUrl, Result, assets};
 use crate::store::{Owner, Submission, Upload};
-
-/// The address in links, for a server behind a proxy.
-#[derive(Clone, Debug)]
-pub struct PublicUrl {
-    pub origin: String,
-    /// Empty, or with a slash at its start and none at its end.
-    pub prefix: String,
-}
-
-impl FromStr for PublicUrl {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> std::result::Result<Self, Self::Err> {
-        let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        let url = url.ok_or("expected an address such as https://lab.example/vramscope")?;
-        Ok(Self {
-            origin: url.origin().ascii_serialization(),
-            prefix: url.path().trim_end_matches('/').to_owned(),
-        })
-    }
-}
-
-impl Display for PublicUrl {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(f, "{}{}", self.origin, self.prefix)
-    }
-}
 
 /// What `base.html` needs. A page's template has it as its field `site`.
 #[derive(Clone, Debug)]
@@ -103,7 +73,7 @@ impl FromRequestParts<App> for Site {
     type Rejection = Infallible;
 
     async fn from_request_parts(request: &mut Parts, app: &App) -> std::result::Result<Self, Infallible> {
-        let PublicUrl { origin, prefix } = app.public_url.clone().unwrap_or_else(|| PublicUrl {
+        let PublicUrl { origin, prefix } = app.settings.public_url.clone().unwrap_or_else(|| PublicUrl {
             origin: format!("http://{}", host(&request.headers).unwrap_or("localhost")),
             prefix: String::new(),
         });
@@ -112,9 +82,9 @@ impl FromRequestParts<App> for Site {
         Ok(Self {
             origin,
             prefix,
-            has_public_url: app.public_url.is_some(),
+            has_public_url: app.settings.public_url.is_some(),
             theme,
-            viewer: app.access.viewer(request),
+            viewer: app.settings.access.viewer(request),
         })
     }
 }
@@ -127,36 +97,4 @@ impl Upload {
 
 pub fn html(page: &impl Template) -> Result<Html<String>> {
     page.render().map(Html).map_err(AppError::internal)
-}
-
-pub fn host(headers: &HeaderMap) -> Option<&str> {
-    header_text(headers, header::HOST)
-}
-
-pub fn header_text(headers: &HeaderMap, name: impl AsHeaderName) -> Option<&str> {
-    str::from_utf8(headers.get(name)?.as_bytes()).ok()
-}
-
-pub fn cookie<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
-    let lines = headers.get_all(header::COOKIE).into_iter();
-    // Other programs on the same host may set cookies that are not text.
-    let pairs = lines.flat_map(|line| line.as_bytes().split(|&byte| byte == b';'));
-    pairs
-        .filter_map(|pair| str::from_utf8(pair).ok())
-        .find_map(|pair| pair.trim().strip_prefix(name)?.strip_prefix('='))
-}
-
-/// Some proxies pass the prefix on and others take it off, so routes answer with and without it.
-pub async fn strip_prefix(State(app): State<App>, mut request: Request) -> Request {
-    let prefix = app.public_url.as_ref().map_or("", |url| &url.prefix);
-    let target = request.uri().path_and_query().map_or("/", |target| target.as_str());
-    let route = target.strip_prefix(prefix).and_then(|rest| match rest.chars().next() {
-        Some('/') => rest.parse().ok(),
-        Some('?') | None => format!("/{rest}").parse().ok(),
-        Some(_) => None,
-    });
-    if let Some(route) = route {
-        *request.uri_mut() = route;
-    }
-    request
 }

@@ -6,7 +6,7 @@ use axum::response::Redirect;
 use axum::routing::post;
 use futures_util::stream;
 
-use super::{App, AppError, Result, Routes, Site};
+use crate::server::{App, AppError, Result, Routes, Site};
 use crate::store::Labels;
 
 pub struct Example {
@@ -21,31 +21,31 @@ pub const EXAMPLES: &[Example] = &[
         key: "training",
         title: "Training GPT-2",
         description: "Where the memory of a step goes",
-        file: include_bytes!("../../fixtures/cuda/gpt2.python-whole.pickle.gz"),
+        file: include_bytes!("../../../fixtures/cuda/gpt2.python-whole.pickle.gz"),
     },
     Example {
         key: "out-of-memory",
         title: "Out of memory",
         description: "A batch that does not fit",
-        file: include_bytes!("../../fixtures/cuda/oom-device-full.python-whole.pickle.gz"),
+        file: include_bytes!("../../../fixtures/cuda/oom-device-full.python-whole.pickle.gz"),
     },
     Example {
         key: "fragmentation",
         title: "Fragmentation",
         description: "Out of memory with room to spare",
-        file: include_bytes!("../../fixtures/cuda/oom-fragmented.all-whole.pickle.gz"),
+        file: include_bytes!("../../../fixtures/cuda/oom-fragmented.all-whole.pickle.gz"),
     },
     Example {
         key: "leak",
         title: "A leak",
         description: "A loop that keeps each step's graph",
-        file: include_bytes!("../../fixtures/cuda/gpt-leak-graph.python-whole.pickle.gz"),
+        file: include_bytes!("../../../fixtures/cuda/gpt-leak-graph.python-whole.pickle.gz"),
     },
     Example {
         key: "generation",
         title: "Generating with Llama",
         description: "A KV cache that grows by the token",
-        file: include_bytes!("../../fixtures/cuda/llama-generate.python-whole.pickle.gz"),
+        file: include_bytes!("../../../fixtures/cuda/llama-generate.python-whole.pickle.gz"),
     },
 ];
 

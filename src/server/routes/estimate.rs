@@ -11,11 +11,11 @@ use clap::ValueEnum;
 use serde::de::DeserializeOwned;
 use utoipa_axum::routes;
 
-use super::{AppError, Result, Routes, Site, html};
 use crate::insight::estimate::{During, Estimate, EstimateForm, Term};
 use crate::insight::{CapacityChoice, FieldError, GPUS, Optimizer};
 use crate::model::Bytes;
 use crate::render::prediction::EstimateReport;
+use crate::server::{AppError, Result, Routes, Site, html};
 
 /// What the page shows before anything is typed.
 const EXAMPLE: [(&str, &str); 1] = [("parameters", "1.5B")];

@@ -8,8 +8,8 @@ use axum::extract::multipart::MultipartError;
 use axum::extract::{FromRequest, Multipart, Request};
 use futures_util::{Stream, StreamExt, TryStreamExt};
 
-use super::upload::UploadQuery;
-use super::{AppError, Result, body};
+use super::query::UploadQuery;
+use crate::server::{AppError, Result, body};
 use crate::store::{Intake, StoreError};
 
 const MAX_FIELD_BYTES: usize = 64 * 1024;

@@ -10,8 +10,8 @@ use utoipa::openapi::{Content, Info, OpenApi, Ref, Required, ResponseBuilder, Se
 use utoipa::{OpenApi as _, PartialSchema, ToSchema};
 use utoipa_axum::routes;
 
-use super::error::ErrorBody;
-use super::{App, Routes, Site};
+use crate::server::error::ErrorBody;
+use crate::server::{App, Routes, Site};
 use crate::store::Order;
 
 const TOKEN_SCHEME: &str = "token";

@@ -4,7 +4,7 @@ mod downloads;
 mod pictures;
 mod stream;
 
-use super::Routes;
+use crate::server::Routes;
 
 pub fn routes() -> Routes {
     pictures::routes().merge(downloads::routes())

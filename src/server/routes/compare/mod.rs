@@ -9,9 +9,9 @@ use axum::extract::{Query, State};
 use axum::routing::get;
 use utoipa_axum::routes;
 
-use super::{App, AppError, Opened, Result, Routes, compute};
 use crate::insight::compare::Basis;
 use crate::render::Comparison;
+use crate::server::{App, AppError, Opened, Result, Routes, compute};
 
 pub fn routes() -> Routes {
     Routes::new().route("/compare", get(page::page)).routes(routes!(compare))

@@ -2,9 +2,9 @@
 
 use askama::Template;
 
-use super::assets::SERIES_CLASSES;
 use crate::model::{Bytes, Category};
 use crate::render::PeakSummary;
+use crate::server::assets::SERIES_CLASSES;
 
 #[derive(Template)]
 #[template(path = "bar.html")]

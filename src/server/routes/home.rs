@@ -7,14 +7,14 @@ use axum::extract::{Query, State};
 use axum::response::Html;
 use axum::routing::get;
 
-use super::bar::Bar;
 use super::examples::{EXAMPLES, Example};
 use super::library::LibraryQuery;
-use super::{App, Result, Routes, Site, html};
 use crate::model::Bytes;
+use crate::server::widgets::bar::Bar;
+use crate::server::{App, Result, Routes, Site, html};
 use crate::store::{Listing, Order};
 
-const RECORDER: &str = include_str!("../../templates/home/recorder.py");
+const RECORDER: &str = include_str!("../../../templates/home/recorder.py");
 const RECORDER_SERVER: &str = r#""http://127.0.0.1:7878""#;
 
 pub fn routes() -> Routes {
@@ -44,7 +44,7 @@ async fn home(State(app): State<App>, site: Site, Query(query): Query<LibraryQue
         query,
         listing,
         examples: EXAMPLES,
-        needs_token: app.access.token.is_some(),
+        needs_token: app.settings.access.token.is_some(),
         retention,
     })
 }

@@ -2,21 +2,20 @@
 
 use axum::Json;
 use axum::extract::Query;
-use axum::http::StatusCode;
+
 use axum::routing::get;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use utoipa_axum::routes;
 
 use super::openapi::page_feed;
-use super::page::device_of;
-use super::{AppError, Opened, Result, Routes, compute};
+use super::panels::Width;
 use crate::analysis::DeviceView;
 use crate::insight::predict::{Curves, Fit, Forecast, Prediction, RecordedTerms, Reserved, Scenario};
-use crate::insight::{Capacity, CapacityChoice, FieldError, GPUS, Gpu};
+use crate::insight::{Capacity, CapacityChoice, GPUS, Gpu};
 use crate::render::prediction::PredictionReport;
 use crate::render::view::View;
-
-const DEFAULT_WIDTH: usize = 1000;
+use crate::server::opened::device_of;
+use crate::server::{Opened, Result, Routes, compute};
 
 pub fn routes() -> Routes {
     Routes::new()
@@ -29,13 +28,6 @@ pub fn routes() -> Routes {
         .merge(part("fit", |question| Fit::new(question.device, question.scenario, question.capacity)))
         .merge(part("allocator", |question| Reserved::new(question.device, question.scenario)))
         .merge(part("formula", |question| RecordedTerms::new(question.device)))
-}
-
-/// The message begins with the key, so that a form can show it at its field.
-impl From<FieldError> for AppError {
-    fn from(error: FieldError) -> Self {
-        Self::new(StatusCode::BAD_REQUEST, "bad_value", error)
-    }
 }
 
 /// What `vramscope predict --format json` prints. The query's keys are its flags.
@@ -70,11 +62,6 @@ struct Peak {
     curves: Curves,
 }
 
-#[derive(Deserialize)]
-struct Width {
-    width: Option<usize>,
-}
-
 struct Question<'a> {
     device: DeviceView<'a>,
     scenario: &'a Scenario,
@@ -92,12 +79,7 @@ fn part<Answer: Serialize + Send + 'static>(name: &str, answer: fn(Question) -> 
         compute(move || {
             scenario.check()?;
             let (device, capacity) = (device_of(&opened.analysis, &view)?, capacity.resolve()?);
-            Ok(Json(answer(Question {
-                device,
-                scenario: &scenario,
-                capacity,
-                width: width.unwrap_or(DEFAULT_WIDTH),
-            })))
+            Ok(Json(answer(Question { device, scenario: &scenario, capacity, width })))
         })
     };
     page_feed(&format!("predict/{name}"), get(handler))

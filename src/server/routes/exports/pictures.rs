@@ -7,7 +7,7 @@ use axum::routing::get;
 
 use crate::render::picture::{Look, Picture};
 use crate::render::view::View;
-use crate::server::page::device_of;
+use crate::server::opened::device_of;
 use crate::server::{AppError, Opened, Result, Routes, compute};
 
 pub fn routes() -> Routes {

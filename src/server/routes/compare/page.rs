@@ -11,8 +11,8 @@ use super::{Choice, Pairs, comparison};
 use crate::insight::compare::Basis;
 use crate::model::Bytes;
 use crate::render::{Change, Comparison, PeakSummary};
-use crate::server::bar::{Bar, Part};
-use crate::server::library::LibraryQuery;
+use crate::server::routes::library::LibraryQuery;
+use crate::server::widgets::bar::{Bar, Part};
 use crate::server::{App, Opened, Result, Site, compute, html};
 use crate::store::Upload;
 

@@ -9,10 +9,10 @@ use serde::Serialize;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
-use super::bar::{Bar, Part};
-use super::{App, AppError, Result, Routes, Site, html};
 use crate::model::Bytes;
 use crate::render::{PeakSummary, RankReport, RunReport};
+use crate::server::widgets::bar::{Bar, Part};
+use crate::server::{App, AppError, Result, Routes, Site, html};
 use crate::store::Upload;
 
 /// With more ranks than fit on a screen, the page also shows them side by side.

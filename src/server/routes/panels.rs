@@ -8,8 +8,6 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::openapi::page_feed;
-use super::page::device_of;
-use super::{AppError, Opened, Result, Routes, compute};
 use crate::analysis::DeviceView;
 use crate::render::chart::{Chart, Marker, Scale};
 use crate::render::panels::{
@@ -17,15 +15,23 @@ use crate::render::panels::{
     State, Steps,
 };
 use crate::render::view::View;
-
-const DEFAULT_WIDTH: usize = 1000;
+use crate::server::opened::device_of;
+use crate::server::{AppError, Opened, Result, Routes, compute};
 
 #[derive(Deserialize)]
 struct Nothing {}
 
+/// Of a chart, in pixels.
 #[derive(Deserialize)]
-struct Width {
-    width: Option<usize>,
+#[serde(default)]
+pub struct Width {
+    pub width: usize,
+}
+
+impl Default for Width {
+    fn default() -> Self {
+        Self { width: 1000 }
+    }
 }
 
 #[derive(Deserialize)]
@@ -35,9 +41,7 @@ struct Page {
 
 pub fn routes() -> Routes {
     Routes::new()
-        .merge(panel("chart", |device, view, Width { width }| {
-            Chart::new(device, view, width.unwrap_or(DEFAULT_WIDTH))
-        }))
+        .merge(panel("chart", |device, view, Width { width }| Chart::new(device, view, width)))
         .merge(panel("marker", |device, view, Nothing {}| {
             Marker::new(device, &Scale::new(device, view), view.cursor(device))
         }))
@@ -52,9 +56,7 @@ pub fn routes() -> Routes {
         .merge(panel("flame", |device, view, options| FlameGraph::new(device, view, &options)))
         .merge(panel("range", |device, view, Nothing {}| Range::new(device, view)))
         .merge(panel("allocator", |device, view, Nothing {}| Allocator::new(device, view)))
-        .merge(panel("segments", |device, view, Width { width }| {
-            SegmentHistory::new(device, view, width.unwrap_or(DEFAULT_WIDTH))
-        }))
+        .merge(panel("segments", |device, view, Width { width }| SegmentHistory::new(device, view, width)))
         .merge(panel("allocations", Allocations::new))
         .merge(panel("steps", |device, view, Page { page }| Steps::new(device, view, page)))
 }

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
-use super::{App, Result, Routes, Site};
 use crate::render::PeakSummary;
+use crate::server::{App, Result, Routes, Site};
 use crate::store::{Listing, Order, Search, Upload};
 
 const PAGE_SIZE: usize = 25;

@@ -8,8 +8,8 @@ use axum::extract::{Path, State};
 use axum::http::StatusCode;
 use utoipa_axum::routes;
 
-use super::{App, AppError, Opened, Result, Routes, Site};
 use crate::model::DeviceId;
+use crate::server::{App, AppError, Opened, Result, Routes, Site};
 use crate::store::{Labels, NewPin, Pin, Upload};
 
 pub fn routes() -> Routes {

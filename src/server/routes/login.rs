@@ -11,9 +11,9 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use serde::Deserialize;
 
-use super::access::{SESSION_COOKIE, session_for};
-use super::error::wants_page;
-use super::{App, AppError, Result, Routes, Site, assets, html};
+use crate::server::access::{SESSION_COOKIE, session_for};
+use crate::server::headers::wants_page;
+use crate::server::{App, AppError, Result, Routes, Site, assets, html};
 use crate::store::Secret;
 
 const SESSION_DAYS: u32 = 90;
@@ -39,7 +39,7 @@ impl<'a> LoginPage<'a> {
         Self {
             site,
             nonce: Secret::random(),
-            takes_token: app.access.tokens().next().is_some(),
+            takes_token: app.settings.access.tokens().next().is_some(),
             next,
             was_wrong: false,
         }
@@ -61,7 +61,7 @@ pub fn demand(app: &App, site: Site, request: &Request) -> Result<Response> {
         return LoginPage::new(app, site, target.map_or("/", PathAndQuery::as_str))
             .respond(StatusCode::UNAUTHORIZED);
     }
-    let message = match app.access.token {
+    let message = match app.settings.access.token {
         Some(_) => "This server needs its token. Log in, or send the header `Authorization: Bearer TOKEN`.",
         None => "This server answers only to users who come through its proxy.",
     };
@@ -70,7 +70,7 @@ pub fn demand(app: &App, site: Site, request: &Request) -> Result<Response> {
 }
 
 async fn form(State(app): State<App>, site: Site) -> Result<Response> {
-    if site.viewer.is_admitted && app.access.tokens().next().is_none() {
+    if site.viewer.is_admitted && app.settings.access.tokens().next().is_none() {
         return Ok(site.redirect("/").into_response());
     }
     LoginPage::new(&app, site, "/").respond(StatusCode::OK)
@@ -86,7 +86,7 @@ struct Login {
 async fn log_in(State(app): State<App>, site: Site, Form(login): Form<Login>) -> Result<Response> {
     let given = Secret::from(login.token.trim());
     let next = own_route(&login.next);
-    if !app.access.tokens().any(|token| token.matches(&given)) {
+    if !app.settings.access.tokens().any(|token| token.matches(&given)) {
         tokio::time::sleep(WRONG_TOKEN_PAUSE).await;
         return LoginPage { was_wrong: true, ..LoginPage::new(&app, site, next) }
             .respond(StatusCode::UNAUTHORIZED);

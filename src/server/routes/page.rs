@@ -5,14 +5,15 @@ use axum::extract::Query;
 use axum::response::Html;
 use axum::routing::get;
 
-use super::findings::Findings;
-use super::{AppError, Opened, Result, Routes, Site, compute, html};
-use crate::analysis::{Analysis, DeviceView};
-use crate::model::{Bytes, DeviceId, Percent};
+use crate::analysis::DeviceView;
+use crate::model::{Bytes, Percent};
 use crate::render::chart::Chart;
 use crate::render::panels::{Facts, Row, State};
 use crate::render::view::{View, event_of};
 use crate::render::{DeviceReport, picture};
+use crate::server::opened::device_of;
+use crate::server::widgets::findings::Findings;
+use crate::server::{Opened, Result, Routes, Site, compute, html};
 use crate::store::Upload;
 
 /// Of the chart that shows until the canvas is painted.
@@ -63,18 +64,6 @@ async fn page(
         })
     })
     .await
-}
-
-/// The device that the view names.
-pub fn device_of<'a>(analysis: &'a Analysis, view: &View) -> Result<DeviceView<'a>> {
-    view.device(analysis).ok_or_else(|| {
-        let devices: Vec<_> = analysis.devices().map(|device| device.device.id.to_string()).collect();
-        let wanted = DeviceId(view.device.unwrap_or_default());
-        AppError::not_found(format!(
-            "This snapshot holds nothing for {wanted}. It has {}.",
-            devices.join(", ")
-        ))
-    })
 }
 
 impl SnapshotPage<'_> {

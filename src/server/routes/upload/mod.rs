@@ -1,50 +1,31 @@
 //! Taking files in: raw or multipart, from a script, the page's scripts or a plain form.
 
+mod multipart;
+mod progress;
+mod query;
+
 use axum::Json;
 use axum::extract::{DefaultBodyLimit, Query, Request, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use futures_util::TryStreamExt;
 use serde::{Deserialize, Serialize};
-use utoipa::{IntoParams, ToSchema};
+use utoipa::ToSchema;
 use utoipa_axum::routes;
 
-use super::error::wants_page;
-use super::site::header_text;
-use super::{App, AppError, Result, Routes, Site, body, multipart};
+pub use query::UploadQuery;
+
 use crate::render::Rejected;
-use crate::store::{Kind, Labels, Receipt, Secret, Submission};
+use crate::server::headers::{header_text, wants_page};
+use crate::server::{App, AppError, Result, Routes, Site, body};
+use crate::store::{Kind, Receipt, Secret, Submission};
 
 pub const RUN_HEADER: &str = "vramscope-run";
 /// The key is also the run's delete token, so it must not be easy to guess.
 const MIN_RUN_KEY_CHARS: usize = 16;
 
 pub fn routes() -> Routes {
-    Routes::new().routes(routes!(upload)).layer(DefaultBodyLimit::disable())
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-pub struct UploadQuery {
-    /// The file's name, for a raw body. It tells the rank.
-    pub name: Option<String>,
-    /// The name of a new run.
-    pub run_name: Option<String>,
-    pub title: Option<String>,
-    /// Separated by commas.
-    pub tags: Option<String>,
-    pub note: Option<String>,
-    /// Keeps the upload out of the library.
-    pub unlisted: Option<bool>,
-    /// A random key under which `/api/v1/progress/{key}` follows the analysis.
-    pub progress: Option<String>,
-}
-
-impl UploadQuery {
-    pub fn labels(&self) -> Labels {
-        let tags = self.tags.as_ref().map(|tags| tags.split(',').map(str::to_owned).collect());
-        Labels { title: self.title.clone(), tags, note: self.note.clone(), unlisted: self.unlisted }
-    }
+    Routes::new().routes(routes!(upload)).layer(DefaultBodyLimit::disable()).merge(progress::routes())
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
@@ -143,10 +124,10 @@ fn run_key(headers: &HeaderMap) -> Result<Option<Secret>> {
 }
 
 fn answer(headers: &HeaderMap, created: Created) -> Response {
-    let head = (StatusCode::CREATED, [(header::LOCATION, created.url.clone())]);
+    let (status, location) = (StatusCode::CREATED, [(header::LOCATION, created.url.clone())]);
     if header_text(headers, header::ACCEPT) == Some("text/plain") {
-        (head.0, head.1, created.peak_url + "\n").into_response()
+        (status, location, created.peak_url + "\n").into_response()
     } else {
-        (head.0, head.1, Json(created)).into_response()
+        (status, location, Json(created)).into_response()
     }
 }

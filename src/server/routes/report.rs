@@ -5,8 +5,8 @@ use serde::Serialize;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
-use super::{Opened, Result, Routes, compute};
 use crate::render::Report;
+use crate::server::{Opened, Result, Routes, compute};
 use crate::store::Upload;
 
 pub fn routes() -> Routes {

@@ -18,7 +18,7 @@ use crate::model::{DeviceId, Moment};
 use crate::render::export::{Export, Format};
 use crate::render::picture::Look;
 use crate::render::view::{View, event_of};
-use crate::server::page::device_of;
+use crate::server::opened::device_of;
 use crate::server::{App, AppError, Opened, Result, Routes, Site, compute};
 use crate::store::{Kind, Upload};
 

@@ -1,0 +1,30 @@
+//! What an upload says about itself, for the server to read and `vramscope upload` to write.
+
+use serde::{Deserialize, Serialize};
+use utoipa::IntoParams;
+
+use crate::store::Labels;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct UploadQuery {
+    /// The file's name, for a raw body. It tells the rank.
+    pub name: Option<String>,
+    /// The name of a new run.
+    pub run_name: Option<String>,
+    pub title: Option<String>,
+    /// Separated by commas.
+    pub tags: Option<String>,
+    pub note: Option<String>,
+    /// Keeps the upload out of the library.
+    pub unlisted: Option<bool>,
+    /// A random key under which `/api/v1/progress/{key}` follows the analysis.
+    pub progress: Option<String>,
+}
+
+impl UploadQuery {
+    pub fn labels(&self) -> Labels {
+        let tags = self.tags.as_ref().map(|tags| tags.split(',').map(str::to_owned).collect());
+        Labels { title: self.title.clone(), tags, note: self.note.clone(), unlisted: self.unlisted }
+    }
+}
