@@ -6,13 +6,12 @@ use std::sync::OnceLock;
 
 use crate::classify::{Classification, Classifier, Code, Labels, Layer, Layers, Rules};
 use crate::import::{self, ImportError, Limits};
-
 use crate::memo::Memo;
-use crate::model::{Action, Device, DeviceId, EventId, FrameId, Id, Moment, Snapshot, StackId};
+use crate::model::{Device, DeviceId, EventId, FrameId, Id, Moment, Snapshot, StackId};
 use crate::timeline::{Bands, Timeline};
 
 /// Raised whenever the same file may get another report, so that stored summaries are made again.
-pub(crate) const ANALYSIS_VERSION: u32 = 1;
+pub(crate) const ANALYSIS_VERSION: u32 = 2;
 
 /// A snapshot, rebuilt and classified.
 #[derive(Debug)]
@@ -29,10 +28,8 @@ pub struct Analysis {
 struct DeviceResults {
     timeline: Timeline,
     classification: Classification,
-    ooms: Vec<EventId>,
     /// Only charts need it.
     bands: OnceLock<Bands>,
-
     memo: Memo,
 }
 
@@ -49,9 +46,7 @@ impl Analysis {
         let analyse = |device| {
             let timeline = Timeline::new(&snapshot, device);
             let classification = classifier.classify(device, &timeline);
-            let ooms = device.events.of_kind(&[Action::Oom]).collect();
-            let (bands, memo) = Default::default();
-            DeviceResults { timeline, classification, ooms, bands, memo }
+            DeviceResults { timeline, classification, bands: OnceLock::new(), memo: Memo::default() }
         };
         let results = snapshot.devices.iter().map(analyse).collect();
         Self { snapshot, code, labels: rules.labels().clone(), results, layers: OnceLock::new() }
@@ -99,24 +94,29 @@ impl Analysis {
     pub(crate) fn memory_bytes(&self) -> u64 {
         const PER_EVENT: usize = 36;
         const PER_ALLOCATION: usize = 150 + Memo::CAPACITY * 16;
-        const PER_FRAME: usize = 200;
-        let stacks = &self.snapshot.stacks;
-        let stack_bytes: usize = stacks.stacks.values().map(|frames| size_of_val(&**frames)).sum();
+        /// An item of a table with its share of the index, and with what the classifier notes on it.
+        const PER_INTERNED: usize = 100;
+        let Snapshot { stacks: table, details, .. } = &self.snapshot;
+        let interned = table.strings.len() + table.frames.len() + table.stacks.len() + details.len();
+        let text_bytes: usize = table.strings.values().map(|text| text.len()).sum();
+        let stack_bytes: usize = table.stacks.values().map(|frames| size_of_val(&**frames)).sum();
         let device_bytes = |view: DeviceView| {
-            view.device.events.len() * PER_EVENT + view.timeline.allocations.len() * PER_ALLOCATION
+            view.device.events.len() * PER_EVENT
+                + view.timeline.allocations.len() * PER_ALLOCATION
+                + size_of_val(&*view.device.annotations)
         };
-        (stack_bytes + stacks.frames.len() * PER_FRAME + self.devices().map(device_bytes).sum::<usize>())
-            as u64
+        let device_bytes: usize = self.devices().map(device_bytes).sum();
+        (interned * PER_INTERNED + text_bytes + stack_bytes + device_bytes) as u64
     }
 
     fn view(&self, index: usize) -> DeviceView<'_> {
-        let DeviceResults { timeline, classification, ooms, bands, memo } = &self.results[index];
+        let DeviceResults { timeline, classification, bands, memo } = &self.results[index];
         DeviceView {
             analysis: self,
             device: &self.snapshot.devices[index],
             timeline,
             classification,
-            ooms,
+            ooms: &timeline.ooms,
             memo,
             bands,
         }
@@ -143,5 +143,19 @@ impl DeviceView<'_> {
         let bands =
             self.bands.get_or_init(|| Bands::new(self.timeline, self.analysis.labels.len(), label_of));
         bands.at(self.timeline, moment)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::MIB;
+    use crate::timeline::sketch::Sketch;
+
+    #[test]
+    fn text_counts_towards_the_memory_of_an_analysis() {
+        let mut snapshot = Sketch::default().finish();
+        snapshot.stacks.strings.intern("m".repeat(MIB as usize).into());
+        assert!(Analysis::new(snapshot, &Rules::default()).memory_bytes() > MIB);
     }
 }

@@ -3,17 +3,28 @@
 
 use std::ops::Range;
 
+use super::policy::Policy;
+use super::sizing::Sizing;
 use super::spans::{PoolKey, SpanId, Spans, State};
-use super::{Policy, Request, Sizing};
+use crate::model::PoolId;
 
 /// PyTorch reserves 9/8 of the device's memory as addresses. This is more than any device has.
 const EXPANDABLE_RANGE_BYTES: u64 = 1 << 48;
 /// Keeps sums of addresses and sizes from overflowing, whatever a file says.
 const ADDRESS_LIMIT: u64 = 1 << 60;
 
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Request {
+    pub bytes: u64,
+    pub stream: u64,
+    pub pool: PoolId,
+    /// Where a segment that is reserved for it begins. The driver chooses that, and it breaks ties.
+    pub address: u64,
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct Placement {
-    pub(super) span: SpanId,
+    span: SpanId,
     pub address: u64,
     /// Whether an ordinary segment was reserved for it.
     pub is_in_new_segment: bool,
@@ -23,7 +34,8 @@ pub struct Placement {
 pub struct CachingAllocator<'a> {
     policy: &'a Policy,
     spans: Spans,
-    segment_count: u32,
+    /// That of the latest segment. It stays 0 where age breaks no ties.
+    rank: u32,
     pub reserved_bytes: u64,
     /// How often the driver refused: `num_alloc_retries`.
     pub retries: usize,
@@ -31,7 +43,7 @@ pub struct CachingAllocator<'a> {
 
 impl<'a> CachingAllocator<'a> {
     pub fn new(policy: &'a Policy) -> Self {
-        Self { policy, spans: Spans::default(), segment_count: 0, reserved_bytes: 0, retries: 0 }
+        Self { policy, spans: Spans::default(), rank: 0, reserved_bytes: 0, retries: 0 }
     }
 
     /// None where it runs out of memory.
@@ -73,7 +85,7 @@ impl<'a> CachingAllocator<'a> {
 
     /// Puts back a segment that is older than the trace, and returns the free span that covers it.
     /// The runs of an expandable segment must come in address order.
-    pub(super) fn restore_segment(
+    pub fn restore_segment(
         &mut self,
         key: PoolKey,
         range: Range<u64>,
@@ -87,18 +99,14 @@ impl<'a> CachingAllocator<'a> {
         if !is_expandable {
             return Some(self.add_segment(pool, range.start, range.end - range.start, false));
         }
-        let known = self.spans.unmapped(pool).last().filter(|&id| self.holds(id, &range));
+        let known = self.spans.unmapped(pool).next_back().filter(|&id| self.holds(id, &range));
         let unmapped =
             known.unwrap_or_else(|| self.add_segment(pool, range.start, EXPANDABLE_RANGE_BYTES, true));
         Some(self.spans.carve(unmapped, range, State::Free))
     }
 
     /// Puts back a block that is older than the trace, if it lies in `free`, which moves on past it.
-    pub(super) fn restore_block(
-        &mut self,
-        free: &mut Option<SpanId>,
-        range: Range<u64>,
-    ) -> Option<Placement> {
+    pub fn restore_block(&mut self, free: &mut Option<SpanId>, range: Range<u64>) -> Option<Placement> {
         let around = free.filter(|&id| self.spans[id].state == State::Free && self.holds(id, &range))?;
         let span = self.spans.carve(around, range.clone(), State::Used);
         *free = self.spans[span].after;
@@ -121,7 +129,7 @@ impl<'a> CachingAllocator<'a> {
                 best = next;
             }
         }
-        let too_large_from = match self.policy.max_split_bytes {
+        let too_large_from = match self.policy.sizing.max_split_bytes {
             Some(limit) if bytes < limit => limit,
             Some(_) => bytes + self.policy.non_split_rounding_bytes,
             None => u64::MAX,
@@ -164,18 +172,20 @@ impl<'a> CachingAllocator<'a> {
         Some(self.add_segment(pool, address, segment_bytes, false))
     }
 
+    /// None where the driver refuses.
     fn ask_driver(&mut self, bytes: u64) -> Option<()> {
         let total = self.reserved_bytes.checked_add(bytes)?;
-        self.policy
-            .capacity_bytes
-            .is_none_or(|capacity| total <= capacity)
-            .then(|| self.reserved_bytes = total)
+        if self.policy.capacity_bytes.is_some_and(|capacity| total > capacity) {
+            return None;
+        }
+        self.reserved_bytes = total;
+        Some(())
     }
 
     fn add_segment(&mut self, pool: usize, address: u64, bytes: u64, is_expandable: bool) -> SpanId {
-        self.segment_count += u32::from(self.policy.prefers_oldest_segment);
+        self.rank += u32::from(self.policy.prefers_oldest_segment);
         let address = address % ADDRESS_LIMIT;
-        self.spans.add_segment(pool, address..address + bytes, is_expandable, self.segment_count)
+        self.spans.add_segment(pool, address..address + bytes, is_expandable, self.rank)
     }
 
     /// The lowest place where unmapped space, with the free spans around it, holds the request.
@@ -228,16 +238,19 @@ impl<'a> CachingAllocator<'a> {
 
     /// Releases blocks above the split limit: one that is large enough, else the largest until they add up.
     fn release_oversize(&mut self, key: PoolKey, bytes: u64) -> bool {
-        let Some(limit) = self.policy.max_split_bytes else { return false };
+        let Some(limit) = self.policy.sizing.max_split_bytes else { return false };
         let (pool, wanted) = (self.spans.pool(key), bytes.max(limit));
         let single = self.spans.free_from(pool, wanted).take(1);
         let candidates: Vec<_> = single
             .chain(self.spans.free_from(pool, limit).rev().filter(|&id| self.spans[id].bytes < wanted))
             .collect();
         let mut released = 0;
-        candidates.into_iter().any(|id| {
+        for id in candidates {
             released += self.release(id);
-            released >= wanted
-        })
+            if released >= wanted {
+                return true;
+            }
+        }
+        false
     }
 }

@@ -8,7 +8,8 @@ mod spans;
 #[cfg(test)]
 mod tests;
 
+pub use caching::Request;
 pub use policy::Policy;
-pub use replay::{Call, OldSegment, Outcome, Request, Script};
-pub use sizing::{SMALL_SEGMENT_BYTES, Sizing};
+pub use replay::{Call, OldSegment, Outcome, Script};
+pub use sizing::Sizing;
 pub use spans::PoolKey;

@@ -1,20 +1,18 @@
 //! The settings under which a model of the allocator runs.
 
-use super::{SMALL_SEGMENT_BYTES, Sizing};
+use super::sizing::{LARGE_SEGMENT_BYTES, SMALL_SEGMENT_BYTES, Sizing};
 use crate::model::{MIB, Segment, Settings, SizeClass};
 
-const LARGE_SEGMENT_BYTES: u64 = 20 * MIB;
 const NON_SPLIT_ROUNDING_BYTES: u64 = 20 * MIB;
 /// From this size on, a request gets a segment of its own.
 const OWN_SEGMENT_FROM_BYTES: u64 = 10 * MIB;
 
 #[derive(Clone, Debug)]
 pub struct Policy {
-    pub sizing: Sizing,
-    pub is_expandable: bool,
-    pub max_split_bytes: Option<u64>,
+    pub(super) sizing: Sizing,
+    pub(super) is_expandable: bool,
     /// How much larger than a request a block may be, where the block is never split.
-    pub non_split_rounding_bytes: u64,
+    pub(super) non_split_rounding_bytes: u64,
     /// What the driver hands out in all. None for no limit.
     pub capacity_bytes: Option<u64>,
     /// Among equal free blocks, PyTorch took the lowest address until about 2.13, and the oldest segment since.
@@ -29,7 +27,6 @@ impl Policy {
         Self {
             sizing: Sizing::infer(settings, segments),
             is_expandable: settings.expandable_segments,
-            max_split_bytes: settings.max_split_bytes,
             non_split_rounding_bytes: configured("max_non_split_rounding_mb")
                 .unwrap_or(NON_SPLIT_ROUNDING_BYTES),
             capacity_bytes: None,

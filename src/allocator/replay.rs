@@ -2,22 +2,13 @@
 
 use std::ops::Range;
 
-use super::caching::{CachingAllocator, Placement};
+use super::caching::{CachingAllocator, Placement, Request};
+use super::policy::Policy;
+use super::sizing::SMALL_SEGMENT_BYTES;
 use super::spans::PoolKey;
-use super::{Policy, SMALL_SEGMENT_BYTES};
-use crate::model::PoolId;
 
-/// The search for the smallest capacity stops within this part of its answer.
+/// The search for the smallest capacity stops within one part in this many of its answer.
 const CAPACITY_PRECISION: u64 = 500;
-
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Request {
-    pub bytes: u64,
-    pub stream: u64,
-    pub pool: PoolId,
-    /// Where a segment that is reserved for it begins. The driver chooses that, and it breaks ties.
-    pub address: u64,
-}
 
 /// Requests are named by their index in the script.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

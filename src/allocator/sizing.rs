@@ -1,38 +1,45 @@
 //! How large a block a request gets. A trace holds requested sizes only, so the rest is worked out.
 
+use std::collections::BTreeMap;
+
 use crate::model::{MIB, Segment, Settings, SizeClass};
 
-pub const SMALL_SEGMENT_BYTES: u64 = 2 * MIB;
+pub(super) const SMALL_SEGMENT_BYTES: u64 = 2 * MIB;
+/// Shared by requests of middling size, and the page of a large expandable segment.
+pub(super) const LARGE_SEGMENT_BYTES: u64 = 20 * MIB;
 const GRANULE_BYTES: u64 = 512;
 const LARGEST_SMALL_BYTES: u64 = MIB;
 /// The last key of `roundup_power2_divisions`, which also covers everything larger.
 const LAST_DIVISION_KEY: u64 = 32768;
-/// What back ends add to every request: Ascend NPUs add 32 bytes.
-const KNOWN_PADDINGS: [u64; 2] = [0, 32];
+/// What an Ascend NPU adds to every request. No other back end adds anything.
+const NPU_PADDING_BYTES: u64 = 32;
 
 #[derive(Clone, Debug)]
 pub struct Sizing {
-    settings: Settings,
+    divisions: BTreeMap<u64, u64>,
+    pub(super) max_split_bytes: Option<u64>,
     padding_bytes: u64,
 }
 
 impl Sizing {
     /// No file names its back end, so the padding is the one that explains most of the final blocks.
     pub fn infer(settings: &Settings, segments: &[Segment]) -> Self {
-        let candidates =
-            KNOWN_PADDINGS.map(|padding_bytes| Self { settings: settings.clone(), padding_bytes });
+        let [plain, padded] = [0, NPU_PADDING_BYTES].map(|padding_bytes| Self {
+            divisions: settings.divisions.clone(),
+            max_split_bytes: settings.max_split_bytes,
+            padding_bytes,
+        });
         let misses = |sizing: &Self| {
             let blocks = segments.iter().flat_map(|segment| &segment.blocks);
             blocks.filter(|block| sizing.rounded(block.requested_bytes) != block.size_bytes).count()
         };
-        let [plain, padded] = candidates;
         if misses(&padded) < misses(&plain) { padded } else { plain }
     }
 
     pub fn rounded(&self, requested_bytes: u64) -> u64 {
         let bytes = (requested_bytes + self.padding_bytes).max(1);
         let power = 1 << bytes.ilog2();
-        match self.settings.divisions.get(&(power / MIB).clamp(1, LAST_DIVISION_KEY)) {
+        match self.divisions.get(&(power / MIB).clamp(1, LAST_DIVISION_KEY)) {
             Some(&divisions) if divisions > 1 && bytes > GRANULE_BYTES.saturating_mul(divisions) => {
                 bytes.next_multiple_of(power / divisions)
             }
@@ -44,13 +51,23 @@ impl Sizing {
         if rounded_bytes <= LARGEST_SMALL_BYTES { SizeClass::Small } else { SizeClass::Large }
     }
 
+    /// For a segment, or pages of an expandable one, whose class is not stated. Only small pools have these sizes.
+    pub fn class_of_segment(size_bytes: u64, is_expandable: bool) -> SizeClass {
+        let is_small = if is_expandable {
+            !size_bytes.is_multiple_of(LARGE_SEGMENT_BYTES)
+        } else {
+            size_bytes == SMALL_SEGMENT_BYTES
+        };
+        if is_small { SizeClass::Small } else { SizeClass::Large }
+    }
+
     /// The size of the block that a request takes from the front of a free one.
     pub fn block_bytes(&self, rounded_bytes: u64, free_bytes: u64, is_expandable: bool) -> u64 {
         let rest = free_bytes.saturating_sub(rounded_bytes);
         let splits = if is_expandable || Self::class(rounded_bytes) == SizeClass::Small {
             rest >= GRANULE_BYTES
         } else {
-            rest > LARGEST_SMALL_BYTES && self.settings.max_split_bytes.is_none_or(|max| rounded_bytes < max)
+            rest > LARGEST_SMALL_BYTES && self.max_split_bytes.is_none_or(|max| rounded_bytes < max)
         };
         if splits { rounded_bytes } else { rounded_bytes + rest }
     }

@@ -109,7 +109,7 @@ impl Spans {
     }
 
     /// Lowest address first.
-    pub fn unmapped(&self, pool: usize) -> impl Iterator<Item = SpanId> {
+    pub fn unmapped(&self, pool: usize) -> impl DoubleEndedIterator<Item = SpanId> {
         self.pools[pool].unmapped.iter().map(|&(_, id)| id)
     }
 

@@ -1,9 +1,8 @@
 //! Whose code each frame is, and the one line that stands for each stack.
 
-mod blanking;
-
-use super::Rules;
 use super::frameworks::{GENERATED, INSTALLED, INTERPRETER, PLUMBING, TENSOR_LIBRARIES};
+use super::paths::normal_path;
+use super::rules::Rules;
 use crate::model::{FrameId, FrameText, Id, StackId, StackTable};
 
 /// From the most telling to the least.
@@ -63,12 +62,6 @@ impl Code {
     }
 }
 
-/// The path with forward slashes and a leading one, so that `/name` matches a whole part of it.
-pub(super) fn normal_path(file: &str) -> String {
-    let path = file.replace('\\', "/");
-    if path.starts_with('/') { path } else { format!("/{path}") }
-}
-
 fn origin(frame: FrameText, rules: &Rules) -> Origin {
     if !frame.is_python() {
         return match (autograd_node(frame.name), operator(frame.name)) {
@@ -93,12 +86,14 @@ fn origin(frame: FrameText, rules: &Rules) -> Origin {
     }
 }
 
+/// `MmBackward0`, from the C++ name of its `apply`.
 fn autograd_node(name: &str) -> Option<&str> {
     let node =
         name.strip_prefix("torch::autograd::")?.split_once("::apply")?.0.trim_start_matches("generated::");
     (node != "PyNode" && node.chars().all(char::is_alphanumeric)).then_some(node)
 }
 
+/// `mm`, from the C++ name of its `call`. Every allocation ends in some `empty`, which says nothing.
 fn operator(name: &str) -> Option<&str> {
     let operator = name.strip_prefix("at::_ops::")?.split_once("::call")?.0;
     (!operator.starts_with("empty")).then_some(operator)

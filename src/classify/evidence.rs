@@ -1,15 +1,21 @@
-//! Everything that the classifier's stages know about one device before they reason.
+//! Everything that is known about one device before any reasoning.
 
+use super::code::Code;
+use super::frameworks;
 use super::reading::{Reading, Readings};
-use super::{Code, Phases, frameworks};
-use crate::model::{Action, Device, FrameId, Id, Phase, Snapshot, StackId};
+use crate::model::{Action, Device, FrameId, Id, Phase, Phases, Snapshot, StackId};
 use crate::timeline::{Allocation, Timeline};
 
-pub(super) struct Evidence<'a> {
+/// The model's shape shows in the first few passes, so those are all that is searched for it.
+pub const PASSES_EXAMINED: usize = 16;
+/// A loss, a norm or a step count: one number.
+pub const LARGEST_SCALAR_BYTES: u64 = 8;
+
+pub struct Evidence<'a> {
     pub snapshot: &'a Snapshot,
     pub device: &'a Device,
     pub timeline: &'a Timeline,
-    pub code: &'a Code,
+    code: &'a Code,
     pub readings: &'a Readings,
     /// Whether any `alloc` entry has a stack.
     pub has_stacks: bool,
@@ -29,15 +35,18 @@ impl<'a> Evidence<'a> {
         let events = &device.events;
         let has_stacks =
             events.of_kind(&[Action::Alloc]).any(|id| readings.of(events.stack[id.index()]).phase.is_some());
-        let free = if events.action.contains(&Action::FreeRequested) {
+        let free = if events.has_any(&[Action::FreeRequested]) {
             Action::FreeRequested
         } else {
             Action::FreeCompleted
         };
         let mut evidence =
             Self { snapshot, device, timeline, code, readings, has_stacks, telling_free: Some(free) };
-        let mut freed =
-            timeline.allocations.iter().filter(|a| !a.is_older_than_trace() && !a.survives()).peekable();
+        let mut freed = timeline
+            .allocations
+            .iter()
+            .filter(|block| !block.is_older_than_trace() && !block.survives())
+            .peekable();
         if freed.peek().is_some()
             && freed.all(|allocation| evidence.free_stack(allocation) == allocation.stack)
         {
@@ -57,6 +66,7 @@ impl<'a> Evidence<'a> {
         self.telling_free.map(|_| self.readings.of(self.free_stack(allocation))).unwrap_or_default()
     }
 
+    /// The line that stands for its stack.
     pub fn site(&self, allocation: &Allocation) -> Option<FrameId> {
         self.code.site(allocation.stack)
     }

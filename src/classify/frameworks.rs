@@ -1,6 +1,8 @@
 //! What is known about frameworks: names of files and functions. The reasoning is elsewhere.
 
-use super::Reason::{self, *};
+use Cue::*;
+
+use super::reason::Reason::{self, *};
 use crate::model::Phase::{self, *};
 
 /// The folders under which packages are installed.
@@ -45,8 +47,6 @@ pub enum Cue {
     /// Says nothing, and keeps the more general rows below it from matching.
     Silent,
 }
-
-use Cue::*;
 
 /// `(part of the path, functions, cue)`. The first row that matches a frame counts.
 /// Functions are separated by spaces, and `*` stands for any text at either end. Paths are in lower case;

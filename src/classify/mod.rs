@@ -4,49 +4,33 @@
 //! outlives and which other blocks have its size. `docs/classification.md` explains the stages.
 
 mod code;
-mod draft;
 mod evidence;
 mod frameworks;
-mod gaps;
-mod gradients;
 mod labels;
 mod layers;
-mod lifetimes;
-mod nests;
-mod old_blocks;
+mod paths;
 mod phases;
 mod reading;
 mod reason;
-mod residents;
 mod rules;
-mod sizes;
+mod stages;
 mod steps;
-mod structure;
-mod succession;
 #[cfg(test)]
 mod tests;
-mod trained;
-mod workspaces;
 
 use std::ops::Index;
 
 pub use code::{Code, Origin};
-use draft::Draft;
 use evidence::Evidence;
 pub use labels::{Label, Labels};
 pub use layers::{Layer, Layers};
-pub use phases::Phases;
+pub use paths::{blanked_path, without_folders};
 use reading::Readings;
-pub use reason::Reason;
+use reason::Reason;
 pub use rules::{Rules, RulesError};
 
-use crate::model::{AllocationId, Category, Device, Id, LabelId, Moment, Snapshot, StackId, Step};
+use crate::model::{AllocationId, Category, Device, Id, LabelId, Moment, Phases, Snapshot, StackId, Step};
 use crate::timeline::Timeline;
-
-/// The model's shape shows in the first few passes, so those are all that is searched for it.
-const PASSES_EXAMINED: usize = 16;
-/// A loss, a norm or a step count: one number.
-const LARGEST_SCALAR_BYTES: u64 = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Verdict {
@@ -112,24 +96,10 @@ impl<'a> Classifier<'a> {
 
     pub fn classify(&self, device: &Device, timeline: &Timeline) -> Classification {
         let evidence = Evidence::new(self.snapshot, device, timeline, self.code, &self.readings);
-        let outline =
-            if evidence.has_stacks { phases::from_stacks(&evidence) } else { structure::phases(timeline) };
-        let phases = gaps::fill(&evidence, &outline);
-
-        let mut draft = Draft::new(&evidence, &phases);
-        lifetimes::classify(&mut draft);
-        structure::find_recomputation(&mut draft);
-        workspaces::in_trace(&mut draft);
-        old_blocks::classify(&mut draft);
-        workspaces::before_trace(&mut draft);
-        succession::find_growing_caches(&mut draft);
-        gradients::split_flat_buffers(&mut draft);
-        residents::classify(&mut draft);
-        gradients::find_bucket_views(&mut draft);
-        succession::pass_on_parameters(&mut draft);
-        let steps = steps::find(&draft);
-
-        let verdicts = timeline.allocations.iter().zip(draft.reasons).map(|(allocation, reason)| {
+        let phases = phases::find(&evidence);
+        let reasons = stages::reasons(&evidence, &phases);
+        let steps = steps::find(timeline, &phases, &reasons);
+        let verdicts = timeline.allocations.iter().zip(reasons).map(|(allocation, reason)| {
             let stated = self.snapshot.details[allocation.details].category.map(Reason::Stated);
             self.verdict(allocation.stack, stated.unwrap_or(reason))
         });

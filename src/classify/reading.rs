@@ -1,8 +1,9 @@
 //! What each distinct stack says, worked out once from the table of frameworks.
 
-use super::code::normal_path;
+use super::code::{Code, Origin};
 use super::frameworks::{self, Cue};
-use super::{Code, Origin, Reason};
+use super::paths::normal_path;
+use super::reason::Reason;
 use crate::model::{FrameId, FrameText, Id, Phase, StackId, StackTable};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -55,13 +56,12 @@ fn cue(frame: FrameText) -> Option<Cue> {
         return frameworks::NATIVE.iter().find(|(part, _)| name.contains(part)).map(|&(_, cue)| cue);
     }
     let path = normal_path(frame.file).to_lowercase();
-    let near = path.rmatch_indices('/').nth(1).map_or(&*path, |(start, _)| &path[start..]);
-    let is_at = |part: &str| if part.contains('/') { path.contains(part) } else { near.contains(part) };
-    let mut rows = frameworks::PYTHON.iter();
-    rows.find(|(part, functions, _)| {
-        is_at(part) && functions.split(' ').any(|pattern| is_named(frame.name, pattern))
-    })
-    .map(|&(_, _, cue)| cue)
+    let folder_and_file = path.rmatch_indices('/').nth(1).map_or(&*path, |(start, _)| &path[start..]);
+    let is_at =
+        |part: &str| if part.contains('/') { path.contains(part) } else { folder_and_file.contains(part) };
+    let is_among = |functions: &str| functions.split(' ').any(|pattern| is_named(frame.name, pattern));
+    let row = frameworks::PYTHON.iter().find(|(part, functions, _)| is_at(part) && is_among(functions));
+    row.map(|&(_, _, cue)| cue)
 }
 
 fn is_named(name: &str, pattern: &str) -> bool {
@@ -124,6 +124,7 @@ impl Reader<'_> {
     }
 }
 
+/// The innermost thing held, unless a frame further in names a phase.
 fn first_held(cues: &[Cue]) -> Option<Reason> {
     cues.iter().take_while(|cue| !matches!(cue, Cue::In(_))).find_map(|cue| match cue {
         Cue::Holds(reason) => Some(*reason),

@@ -7,8 +7,8 @@ use regex::Regex;
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::Labels;
-use super::code::normal_path;
+use super::labels::Labels;
+use super::paths::normal_path;
 use crate::model::{Category, Id, LabelId, StackTable};
 
 /// More bands than this cannot be told apart in a chart.

@@ -1,29 +1,37 @@
 //! Joins spans into steps: one per update of the weights or, without backward, one per forward.
 
-use super::Phases;
-use super::draft::Draft;
-use crate::model::{Action, Category, Moment, Phase, PhaseSpan, Step};
+use super::evidence::PASSES_EXAMINED;
+use super::reason::Reason;
+use crate::model::{Category, Id, Moment, Phase, PhaseSpan, Phases, Step};
+use crate::timeline::Timeline;
 
-pub(super) fn find(draft: &Draft) -> Vec<Step> {
-    let phases = draft.phases;
+/// `reasons` has one for each allocation.
+pub fn find(timeline: &Timeline, phases: &Phases, reasons: &[Reason]) -> Vec<Step> {
     let spans = &phases.spans;
-    let mut firsts = if phases.has(Phase::Backward) {
-        let gradient_bytes = |span| {
-            let gradients = draft.born_in(span).filter(|&id| draft.category(id) == Category::Gradients);
-            gradients.map(|id| draft.size(id)).sum::<u64>()
+    let forwards = if phases.has(Phase::Backward) {
+        let gradient_bytes = |span: PhaseSpan| {
+            let born = timeline.born_between(span.start, span.end);
+            let gradients = born.filter(|id| reasons[id.index()].category() == Category::Gradients);
+            gradients.map(|id| timeline[id].size_bytes).sum::<u64>()
         };
-        let most =
-            phases.of(Phase::Backward).take(super::PASSES_EXAMINED).map(gradient_bytes).max().unwrap_or(0);
-        let last_oom = draft.evidence.device.events.of_kind(&[Action::Oom]).next_back().map(Moment::after);
+        let most = phases.of(Phase::Backward).take(PASSES_EXAMINED).map(gradient_bytes).max().unwrap_or(0);
+        let last_oom = timeline.ooms.last().copied().map(Moment::after);
         training_forwards(phases, last_oom, |span| gradient_bytes(span) > most / 2)
     } else {
         (0..spans.len()).filter(|&index| spans[index].phase == Phase::Forward).collect()
     };
+    let firsts = first_spans(spans, forwards);
+    let ends = firsts.iter().skip(1).copied().chain([spans.len()]);
+    let bounds = firsts.iter().zip(ends).map(|(&first, end)| (spans[first].start, spans[end - 1].end));
+    (1..).zip(bounds).map(|(number, (start, end))| Step { number, start, end }).collect()
+}
+
+/// The index of each step's first span: its forward, or what prepares that forward.
+fn first_spans(spans: &[PhaseSpan], forwards: Vec<usize>) -> Vec<usize> {
     let zero_grad_leads = !ends_with_zero_grad(spans);
     let leads = |phase| phase == Phase::User || (phase == Phase::ZeroGrad && zero_grad_leads);
-    for first in &mut firsts {
-        *first -= spans[..*first].iter().rev().take_while(|span| leads(span.phase)).count();
-    }
+    let leading = |forward: usize| spans[..forward].iter().rev().take_while(|span| leads(span.phase)).count();
+    let mut firsts: Vec<_> = forwards.into_iter().map(|forward| forward - leading(forward)).collect();
     // A wrapped ring begins with the rest of a step.
     let is_work =
         |span: &PhaseSpan| matches!(span.phase, Phase::Forward | Phase::Backward | Phase::Optimizer);
@@ -31,9 +39,7 @@ pub(super) fn find(draft: &Draft) -> Vec<Step> {
     if before_first.iter().any(is_work) && before_first.iter().all(|span| span.phase != Phase::Setup) {
         firsts.insert(0, 0);
     }
-    let ends = firsts.iter().skip(1).copied().chain([spans.len()]);
-    let bounds = firsts.iter().zip(ends).map(|(&first, end)| (spans[first].start, spans[end - 1].end));
-    (1..).zip(bounds).map(|(number, (start, end))| Step { number, start, end }).collect()
+    firsts
 }
 
 /// The index of the forward that begins each step. Forwards without a backward, as in validation,
@@ -48,7 +54,6 @@ fn training_forwards(
     let first_backward = phases.spans.iter().position(|span| span.phase == Phase::Backward).unwrap_or(0);
     let never_updates = !phases.spans[first_backward..].iter().any(is_update);
     let (mut firsts, mut forward, mut updated) = (Vec::new(), None, true);
-
     for (index, span) in phases.spans.iter().enumerate() {
         match span.phase {
             Phase::Forward => forward = Some(index),

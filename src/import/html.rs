@@ -18,9 +18,7 @@ pub fn read(
     input: &mut Input,
     read_embedded: impl FnOnce(&mut dyn Read) -> Result<Snapshot, ImportError>,
 ) -> Result<Snapshot, ImportError> {
-    let head = input.peek(HEAD_BYTES)?;
-    let is_picture =
-        memchr::memmem::find(&head[..head.len().min(HEAD_BYTES)], b"data:image/png;base64").is_some();
+    let is_picture = memchr::memmem::find(input.head(HEAD_BYTES)?, b"data:image/png;base64").is_some();
     if !(input.skip_past(KEY, MAX_MARKUP_BYTES)? && input.skip_past(b"\"", MAX_MARKUP_BYTES)?) {
         let page = "a web page with no snapshot in it, as a saved sign-in page or a file's preview is";
         return Err(if is_picture { ImportError::PictureOnly } else { ImportError::Foreign(page.into()) });

@@ -76,6 +76,13 @@ impl<'a> Input<'a> {
         Ok(&self.buffer[self.start..self.end])
     }
 
+    /// The next `count` bytes, or fewer if the stream ends first. They stay unread.
+    #[inline]
+    pub fn head(&mut self, count: usize) -> io::Result<&[u8]> {
+        let bytes = self.peek(count)?;
+        Ok(&bytes[..bytes.len().min(count)])
+    }
+
     #[inline]
     pub fn take_bytes(&mut self, count: usize) -> io::Result<&[u8]> {
         if self.peek(count)?.len() < count {
@@ -104,14 +111,15 @@ impl<'a> Input<'a> {
         let end = self.position() + reach;
         while self.position() < end {
             let bytes = self.peek(needle.len())?;
-            let Some(searched) = (bytes.len() + 1).checked_sub(needle.len()).filter(|&count| count > 0)
-            else {
+            if bytes.len() < needle.len() {
                 return Ok(false);
-            };
+            }
             if let Some(offset) = memchr::memmem::find(bytes, needle) {
                 self.consume(offset + needle.len());
                 return Ok(true);
             }
+            // The last bytes may be the start of a needle.
+            let searched = bytes.len() + 1 - needle.len();
             self.consume(searched);
         }
         Ok(false)

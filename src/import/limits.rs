@@ -1,5 +1,8 @@
 //! How much one file may ask of us.
 
+/// No field of a snapshot comes near this, so parsers need not keep longer text.
+pub const MAX_TEXT_BYTES: usize = 16 << 20;
+
 /// A file past any of these is refused as soon as that shows.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]

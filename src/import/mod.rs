@@ -2,10 +2,13 @@
 //!
 //! `sniff` names a file and `unpack` opens its wrappers. The `pickle` and `json` parsers fill a `tree`,
 //! which folds events and stacks into the model's tables as they appear, and `layout` reads the little
-//! that remains. `profiler` turns PyTorch's other memory histories into the same model.
+//! that remains. `profiler` turns PyTorch's other memory histories into the same model, and `finish`
+//! checks the result of either.
 
 mod archive;
+mod categories;
 mod error;
+mod finish;
 mod html;
 mod input;
 mod json;

@@ -40,11 +40,13 @@ const FOREIGN: [(&[u8], &str); 7] = [
     (b"\x7fELF", "a program"),
 ];
 
+/// A pickle's first bytes after it was read as UTF-8, Latin-1 or Windows-1252, and saved as UTF-8.
+const MANGLED_PROTO: [&[u8]; 3] = ["\u{fffd}".as_bytes(), "\u{80}".as_bytes(), "€".as_bytes()];
+
 /// `PROTO` opens protocols 2 and up. Older ones begin with their dict or list, or a class.
 const OLD_PICKLES: [&[u8]; 6] = [b"(dp", b"(lp", b"}q", b"]q", b"}(", b"]("];
 
 pub fn format(head: &[u8]) -> Result<Format, ImportError> {
-    let head = &head[..head.len().min(HEAD_BYTES)];
     let text = head.strip_prefix(BYTE_ORDER_MARK).unwrap_or(head).trim_ascii_start();
     Ok(match head {
         _ if is_tar(head) => Format::Tar,
@@ -54,6 +56,7 @@ pub fn format(head: &[u8]) -> Result<Format, ImportError> {
         }
         [0x80] | [0x80, 2..=9, ..] => Format::Pickle,
         [0x1f, 0x8b, ..] => Format::Gzip,
+        // The second is a skippable frame, which pzstd puts first.
         [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Format::Zstd,
         [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => {
             torch_save_offset(head).map_or(Format::Zip, Format::TorchSave)
@@ -68,13 +71,12 @@ pub fn format(head: &[u8]) -> Result<Format, ImportError> {
 fn refusal(head: &[u8], text: &[u8]) -> ImportError {
     let find =
         |table: &[(&[u8], &'static str)]| table.iter().find(|row| head.starts_with(row.0)).map(|row| row.1);
+    let is_mangled = |proto: &&[u8]| matches!(head.strip_prefix(*proto), Some([2..=5, ..]));
     if head.is_empty() {
         ImportError::EmptyFile
     } else if text.starts_with(b"version https://git-lfs") {
         ImportError::LfsPointer
-    } else if let [0xef, 0xbf, 0xbd, 2..=5, ..] | [0xc2, 0x80, 2..=5, ..] | [0xe2, 0x82, 0xac, 2..=5, ..] =
-        head
-    {
+    } else if MANGLED_PROTO.iter().any(is_mangled) {
         ImportError::Damaged("it is a pickle that was saved as text, which changed its bytes".into())
     } else if let Some(kind) = find(&UNSUPPORTED) {
         ImportError::Unsupported(kind)
@@ -105,17 +107,21 @@ fn names_a_class(head: &[u8]) -> bool {
         !line.is_empty() && line.iter().all(|&c| c.is_ascii_alphanumeric() || b"._".contains(&c))
     };
     let lines: Vec<_> = head.splitn(3, |&byte| byte == b'\n').collect();
-    matches!(lines[..], [[b'c', module @ ..], name, [b'(' | b')' | b'q', ..] | [b'p', b'0'..=b'9', ..]] if is_name(module) && is_name(name))
+    let [[b'c', module @ ..], name, rest] = lines[..] else { return false };
+    is_name(module) && is_name(name) && matches!(rest, [b'(' | b')' | b'q', ..] | [b'p', b'0'..=b'9', ..])
 }
 
 /// A zip must be stored before it can be opened, and a checkpoint can take gigabytes. But PyTorch's
 /// writer puts the pickle first, and signs it with a field of padding.
 fn torch_save_offset(head: &[u8]) -> Option<usize> {
-    let (header, rest) = head.split_first_chunk::<30>()?;
+    const HEADER_BYTES: usize = 30;
+    const METHOD_NAME_AND_EXTRA_OFFSETS: [usize; 3] = [8, 26, 28];
+    const STORED: usize = 0;
+    let (header, rest) = head.split_first_chunk::<HEADER_BYTES>()?;
     let field = |offset: usize| usize::from(u16::from_le_bytes([header[offset], header[offset + 1]]));
-    let (method, name_length, extra_length) = (field(8), field(26), field(28));
+    let [method, name_length, extra_length] = METHOD_NAME_AND_EXTRA_OFFSETS.map(field);
     let (name, extra) = rest.split_at_checked(name_length)?;
     let is_signed = extra.get(..extra_length)?.windows(2).any(|pair| pair == b"FB");
-    (method == 0 && name.ends_with(b"/data.pkl") && is_signed)
-        .then_some(header.len() + name_length + extra_length)
+    (method == STORED && name.ends_with(b"/data.pkl") && is_signed)
+        .then_some(HEADER_BYTES + name_length + extra_length)
 }

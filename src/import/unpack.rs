@@ -6,6 +6,7 @@ use std::ops::ControlFlow;
 
 use super::archive::{self, Visit};
 use super::error::excerpt;
+use super::finish::finish;
 use super::input::{Input, Metered};
 use super::sniff::{self, Format};
 use super::{ImportError, Limits, html, json, pickle};
@@ -36,12 +37,12 @@ impl<'a> Unpacker<'a> {
             Ok(snapshot)
         };
         match self.format(&mut input, depth)? {
-            Format::Pickle => pickle::read(&mut input, self.limits),
+            Format::Pickle => finish(pickle::read(&mut input, self.limits)?),
             Format::TorchSave(offset) => {
                 input.skip(offset as u64)?;
-                pickle::read(&mut input, self.limits)
+                finish(pickle::read(&mut input, self.limits)?)
             }
-            Format::Json => json::read(&mut input, self.limits),
+            Format::Json => finish(json::read(&mut input, self.limits)?),
             Format::Html => html::read(&mut input, inner),
             format @ (Format::Gzip | Format::Zstd) => inner(&mut self.decompressed(format, input)?),
             format @ (Format::Zip | Format::Tar) => {
@@ -67,7 +68,7 @@ impl<'a> Unpacker<'a> {
         if depth > self.limits.nesting() {
             return Err(ImportError::TooDeep(self.limits.nesting()));
         }
-        sniff::format(input.peek(sniff::HEAD_BYTES)?)
+        sniff::format(input.head(sniff::HEAD_BYTES)?)
     }
 
     fn decompressed(&self, format: Format, input: Input) -> io::Result<impl Read> {
@@ -114,9 +115,7 @@ impl Search {
         let path = excerpt(path);
         match (result, &self.found) {
             (Err(ImportError::Foreign(_) | ImportError::EmptyFile), _) => {}
-            (Err(error), _) if error.is_foreign() => {
-                self.nearest_miss = self.nearest_miss.take().or(Some(error))
-            }
+            (Err(error), _) if error.is_foreign() => _ = self.nearest_miss.get_or_insert(error),
             (Err(error), _) if error.is_limit() || error.is_io() => return self.stop(error),
             (_, Some((first, _))) => return self.stop(ImportError::SeveralSnapshots(first.clone(), path)),
             (result, None) => self.found = Some((path, result)),
@@ -131,6 +130,9 @@ impl Search {
 
     fn result(self) -> Result<Snapshot, ImportError> {
         let nothing = || ImportError::Foreign("an archive with no snapshot in it".into());
-        self.found.map_or_else(|| Err(self.nearest_miss.unwrap_or_else(nothing)), |(_, result)| result)
+        match self.found {
+            Some((_, result)) => result,
+            None => Err(self.nearest_miss.unwrap_or_else(nothing)),
+        }
     }
 }

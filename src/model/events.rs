@@ -1,10 +1,10 @@
 //! A device's trace, as columns: a pass over one field of ten million events touches only that field.
 
-use strum::{EnumString, IntoStaticStr};
+use strum::{IntoStaticStr, VariantArray};
 
 use super::{Category, DetailsId, EventId, Id, Moment, PoolId, StackId, StringId};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, EnumString, IntoStaticStr)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, IntoStaticStr, VariantArray)]
 #[strum(serialize_all = "snake_case")]
 pub enum Action {
     Alloc,
@@ -31,6 +31,8 @@ pub struct Details {
     pub compile_context: StringId,
     /// The forward traceback of the running autograd node, as one text.
     pub forward_frames: StringId,
+    /// What the file calls an [`Action::Unknown`].
+    pub unknown_action: StringId,
     /// PyTorch's own verdict, in the formats that carry one.
     pub category: Option<Category>,
     /// What the driver reported free at an OOM.
@@ -96,8 +98,22 @@ impl Events {
         }
     }
 
+    pub fn set(&mut self, id: EventId, event: Event) {
+        let row = id.index();
+        self.action[row] = event.action;
+        self.address[row] = event.address;
+        self.size_bytes[row] = event.size_bytes;
+        self.stack[row] = event.stack;
+        self.time_us[row] = event.time_us;
+        self.details[row] = event.details;
+    }
+
     pub fn ids(&self) -> impl DoubleEndedIterator<Item = EventId> + use<> {
         (0..self.len()).map(EventId::new)
+    }
+
+    pub fn has_any(&self, kinds: &[Action]) -> bool {
+        self.of_kind(kinds).next().is_some()
     }
 
     /// The events of the given kinds, in order.

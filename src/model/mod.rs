@@ -17,7 +17,7 @@ pub use events::{Action, Details, Event, Events};
 pub use ids::{AllocationId, DetailsId, DeviceId, EventId, FrameId, Id, LabelId, StackId, StringId};
 pub use interner::Interner;
 pub use moment::Moment;
-pub use phase::{Phase, PhaseSpan, Step};
+pub use phase::{Phase, PhaseSpan, Phases, Step};
 pub use segment::{Block, BlockState, PoolId, Segment, SizeClass};
 pub use settings::Settings;
 pub use snapshot::{Annotation, Device, Snapshot, Source};

@@ -12,20 +12,22 @@ impl PoolId {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum SizeClass {
     Small,
+    #[default]
     Large,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum BlockState {
+    #[default]
     Allocated,
     /// Released, while another stream may still use it.
     PendingFree,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Block {
     pub address: u64,
     /// What it occupies, after rounding.
@@ -37,7 +39,7 @@ pub struct Block {
     pub details: DetailsId,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Segment {
     pub address: u64,
     pub size_bytes: u64,

@@ -2,6 +2,8 @@
 //!
 //! The split is saved every few changes, and a query replays the rest.
 
+use std::ops::Range;
+
 use super::Timeline;
 use crate::model::{AllocationId, Id, Moment};
 
@@ -40,7 +42,7 @@ impl Bands {
         levels
     }
 
-    fn replay(&self, timeline: &Timeline, changes: std::ops::Range<usize>, levels: &mut [u64]) {
+    fn replay(&self, timeline: &Timeline, changes: Range<usize>, levels: &mut [u64]) {
         for change in changes {
             let id = timeline.changes[change];
             let level = &mut levels[usize::from(self.band_of[id.index()])];

@@ -21,8 +21,7 @@ pub(super) struct Faults {
 impl Faults {
     /// The warning for a trace from which requested bytes cannot be known.
     pub fn unknown_levels(&self, device: &Device, allocations: &[Allocation]) -> Option<String> {
-        let actions = &device.events.action;
-        let has = |kinds: &[Action]| actions.iter().any(|action| kinds.contains(action));
+        let has = |kinds: &[Action]| device.events.has_any(kinds);
         let lacks_frees =
             || self.unfreed_reuses > 0 || !(self.vanished.is_empty() || device.segments.is_empty());
         // A segment is reserved just before the allocation that needs it.
@@ -31,7 +30,7 @@ impl Faults {
                 || overlap(allocations)
                 || has(&[Action::SegmentAlloc, Action::SegmentMap])
         };
-        let missing = if actions.len() <= 1 {
+        let missing = if device.events.len() <= 1 {
             return None;
         } else if !has(&[Action::Alloc]) && lacks_allocs() {
             "allocations"

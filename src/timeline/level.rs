@@ -5,6 +5,9 @@ use std::ops::RangeInclusive;
 use super::{Allocation, Directory, Pyramid};
 use crate::model::{AllocationId, Id, Moment};
 
+/// In place of an `Option`, which would double the size of a slot for each event.
+const NOBODY: AllocationId = AllocationId(u32::MAX);
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Peak {
     pub moment: Moment,
@@ -41,26 +44,17 @@ impl Level {
         end: Moment,
         extent: impl Fn(&Allocation) -> (Moment, u64),
     ) -> (Self, Vec<AllocationId>) {
-        const NOBODY: AllocationId = AllocationId(u32::MAX);
-        // An event ends at most one allocation, so a slot per moment sorts them.
-        let mut ending = vec![NOBODY; end.index() + 1];
-        let mut level = 0;
-        for (index, allocation) in allocations.iter().enumerate() {
-            let (until, bytes) = extent(allocation);
-            if until > allocation.born {
-                level += if allocation.is_older_than_trace() { bytes } else { 0 };
-                if let Some(slot) = ending.get_mut(until.index()) {
-                    *slot = AllocationId::new(index);
-                }
-            }
-        }
-        let (mut moments, mut levels, mut changes) = (vec![Moment::START], vec![level], Vec::new());
-        let most_changes = 2 * allocations.len();
+        let (old, traced) =
+            allocations.split_at(allocations.partition_point(Allocation::is_older_than_trace));
+        let counted = old.iter().map(&extent).filter(|&(until, _)| until > Moment::START);
+        let mut level = counted.map(|(_, bytes)| bytes).sum();
+        let most_changes = old.len() + 2 * traced.len();
+        let (mut moments, mut levels) = (vec![Moment::START], vec![level]);
         moments.reserve_exact(most_changes);
         levels.reserve_exact(most_changes);
-        changes.reserve_exact(most_changes);
-        let mut unborn = allocations.partition_point(Allocation::is_older_than_trace);
-        for (moment, &ended) in (0..).map(Moment).zip(&ending) {
+        let mut changes = Vec::with_capacity(most_changes);
+        let mut unborn = (old.len()..).zip(traced).peekable();
+        for (moment, ended) in (0..).map(Moment).zip(endings(allocations, end, |block| extent(block).0)) {
             let mut change = |id, level| {
                 moments.push(moment);
                 levels.push(level);
@@ -70,10 +64,9 @@ impl Level {
                 level -= extent(&allocations[ended.index()]).1;
                 change(ended, level);
             }
-            if let Some(next) = allocations.get(unborn).filter(|next| next.born == moment) {
-                level += extent(next).1;
-                change(AllocationId::new(unborn), level);
-                unborn += 1;
+            if let Some((index, born)) = unborn.next_if(|(_, next)| next.born == moment) {
+                level += extent(born).1;
+                change(AllocationId::new(index), level);
             }
         }
         (Self::new(moments, levels), changes)
@@ -90,6 +83,7 @@ impl Level {
         Peak { moment: self.moments[best].max(*moments.start()), bytes: self.bytes.values()[best] }
     }
 
+    /// How many changes have happened by then.
     pub(super) fn changes_by(&self, moment: Moment) -> usize {
         self.directory.partition_point(self.change_moments(), moment.0.into(), |&change| change <= moment)
     }
@@ -102,4 +96,20 @@ impl Level {
     pub(super) fn change_moments(&self) -> &[Moment] {
         &self.moments[1..]
     }
+}
+
+/// The allocation that ends at each moment. An event ends at most one, so this sorts them.
+fn endings(
+    allocations: &[Allocation],
+    end: Moment,
+    until: impl Fn(&Allocation) -> Moment,
+) -> Vec<AllocationId> {
+    let mut slots = vec![NOBODY; end.index() + 1];
+    for (index, allocation) in allocations.iter().enumerate() {
+        let until = until(allocation);
+        if allocation.born < until && until <= end {
+            slots[until.index()] = AllocationId::new(index);
+        }
+    }
+    slots
 }

@@ -3,12 +3,14 @@
 //! Queries cost the logarithm of the trace's length plus the size of their answer, so a view of ten
 //! million events is as quick as one of a hundred thousand.
 
-mod allocations;
+mod allocation;
 mod bands;
 mod block_sizes;
 mod directory;
 mod faults;
 mod level;
+mod lives;
+mod pairing;
 mod pyramid;
 mod segments;
 #[cfg(test)]
@@ -16,17 +18,17 @@ pub mod sketch;
 #[cfg(test)]
 mod tests;
 
-use std::ops::{Index, RangeInclusive};
+use std::ops::{Index, Range, RangeInclusive};
 
-pub use allocations::Allocation;
+pub use allocation::Allocation;
 pub use bands::Bands;
 pub use directory::Directory;
 pub use level::{Level, Peak};
+use lives::Lives;
 use pyramid::Pyramid;
 pub use segments::SegmentLife;
 
-use crate::allocator::Sizing;
-use crate::model::{AllocationId, Device, Id, Moment, Snapshot};
+use crate::model::{Action, AllocationId, Device, EventId, Id, Moment, Snapshot};
 
 #[derive(Debug)]
 pub struct Timeline {
@@ -40,6 +42,8 @@ pub struct Timeline {
     pub allocated: Level,
     /// Whole segments: `torch.cuda.memory_reserved()`.
     pub reserved: Level,
+    /// The requests that failed, in order.
+    pub ooms: Vec<EventId>,
     /// The moment of the dump.
     pub end: Moment,
     /// Whole sentences on where the trace contradicts itself or the final state.
@@ -54,35 +58,14 @@ pub struct Timeline {
 impl Timeline {
     pub fn new(snapshot: &Snapshot, device: &Device) -> Self {
         let end = device.events.end();
-        let (mut allocations, faults) = allocations::rebuild(device);
-        let mut warnings = faults.contradictions(device);
-        let mut has_history = end > Moment::START.next();
-        let mut has_reserved = !device.stated_reserved.is_empty();
-        let mut reserved = Level::from_steps(device.stated_reserved.iter().copied());
-        let mut segments = Vec::new();
-        if snapshot.source.has_segments() {
-            if let Some(warning) = faults.unknown_levels(device, &allocations) {
-                (allocations, warnings, has_history) = (allocations::at_dump(device), vec![warning], false);
-            }
-            let entries_match;
-            (segments, entries_match) = segments::rebuild(device, &snapshot.details);
-            let sizing = Sizing::infer(&snapshot.settings, &device.segments);
-            block_sizes::fill_in(&mut allocations, &segments, &sizing);
-            reserved = segments::reserved(&segments);
-            has_reserved = !segments.is_empty();
-            if has_history && (!entries_match || segments::lacks_reservations(&segments, &allocations)) {
-                (reserved, has_reserved) = (Level::from_steps([(end, reserved.at(end))]), false);
-                // In a file that contradicts itself, `skip_actions` is not the likely cause.
-                if warnings.is_empty() && snapshot.warnings.is_empty() {
-                    warnings.push(faults::unknown_reserved(device));
-                }
-            }
-        }
-        // Much of this is the system's time for fresh pages, which a second core shares well.
+        let Lives { allocations, segments, reserved, warnings, has_history, has_reserved } =
+            Lives::new(snapshot, device);
+        // Much of a level's cost is the system's time for fresh pages, which a second core shares well.
         let (allocated, (requested, changes)) = std::thread::scope(|scope| {
-            let allocated =
-                scope.spawn(|| Level::of_allocations(&allocations, end, |a| (a.released, a.block_bytes)).0);
-            let requested = Level::of_allocations(&allocations, end, |a| (a.died, a.size_bytes));
+            let allocated = scope.spawn(|| {
+                Level::of_allocations(&allocations, end, |block| (block.released, block.block_bytes)).0
+            });
+            let requested = Level::of_allocations(&allocations, end, |block| (block.died, block.size_bytes));
             (allocated.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), requested)
         });
         let deaths = Pyramid::new(allocations.iter().map(|allocation| allocation.died).collect());
@@ -92,6 +75,7 @@ impl Timeline {
             requested,
             allocated,
             reserved,
+            ooms: device.events.of_kind(&[Action::Oom]).collect(),
             end,
             warnings,
             has_history,
@@ -129,17 +113,12 @@ impl Timeline {
 
     /// Those that are alive at one or more of the moments, oldest first.
     pub fn alive_during(&self, moments: RangeInclusive<Moment>) -> Vec<AllocationId> {
-        let mut found = Vec::new();
-        let born = self.born_by(*moments.end());
-        self.deaths.visit_above(0..born, *moments.start(), &mut |index| found.push(AllocationId::new(index)));
-        found
+        self.outliving(0..self.born_by(*moments.end()), *moments.start())
     }
 
     /// Those of [`Self::born_between`] that are still alive at `later`, oldest first.
     pub fn survivors(&self, start: Moment, end: Moment, later: Moment) -> Vec<AllocationId> {
-        let (mut found, born) = (Vec::new(), self.born_by(start)..self.born_by(end));
-        self.deaths.visit_above(born, later, &mut |index| found.push(AllocationId::new(index)));
-        found
+        self.outliving(self.born_by(start)..self.born_by(end), later)
     }
 
     /// Those that the events between two moments allocate.
@@ -164,6 +143,12 @@ impl Timeline {
     ) -> impl Iterator<Item = (Moment, AllocationId)> {
         let changes = self.requested.changes_by(start)..self.requested.changes_by(end);
         changes.map(|change| (self.requested.change_moments()[change], self.changes[change]))
+    }
+
+    fn outliving(&self, indices: Range<usize>, moment: Moment) -> Vec<AllocationId> {
+        let mut found = Vec::new();
+        self.deaths.visit_above(indices, moment, &mut |index| found.push(AllocationId::new(index)));
+        found
     }
 
     fn born_by(&self, moment: Moment) -> usize {

@@ -7,12 +7,10 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::{Allocation, Level};
-use crate::allocator::SMALL_SEGMENT_BYTES;
+use crate::allocator::Sizing;
 use crate::model::{
-    Action, Details, DetailsId, Device, Event, Interner, MIB, Moment, PoolId, SizeClass, StackId,
+    Action, Details, DetailsId, Device, Event, Interner, Moment, PoolId, Segment, SizeClass, StackId,
 };
-
-const LARGE_PAGE_BYTES: u64 = 20 * MIB;
 
 /// An ordinary segment, or pages of an expandable one that were mapped and unmapped together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,14 +41,14 @@ impl SegmentLife {
         (start < end).then(|| Self { address: start, size_bytes: end - start, ..self })
     }
 
+    fn at_dump(segment: &Segment) -> Self {
+        let &Segment { address, size_bytes, stream, pool, class, is_expandable, stack, .. } = segment;
+        let (born, died) = (Moment::START, Moment::NEVER);
+        Self { address, size_bytes, born, died, stream, pool, class, is_expandable, stack }
+    }
+
     fn returned_by(event: Event, details: Details, died: Moment) -> Self {
         let is_expandable = event.action == Action::SegmentUnmap;
-        // Entries do not give the size class, but only small pools return these sizes.
-        let is_small = if is_expandable {
-            !event.size_bytes.is_multiple_of(LARGE_PAGE_BYTES)
-        } else {
-            event.size_bytes == SMALL_SEGMENT_BYTES
-        };
         Self {
             address: event.address,
             size_bytes: event.size_bytes,
@@ -58,7 +56,7 @@ impl SegmentLife {
             died,
             stream: details.stream,
             pool: details.pool,
-            class: if is_small { SizeClass::Small } else { SizeClass::Large },
+            class: Sizing::class_of_segment(event.size_bytes, is_expandable),
             is_expandable,
             stack: StackId::EMPTY,
         }
@@ -67,21 +65,8 @@ impl SegmentLife {
 
 /// The lives in order of birth, and whether each entry matched the state after it.
 pub(super) fn rebuild(device: &Device, details: &Interner<DetailsId, Details>) -> (Vec<SegmentLife>, bool) {
-    let mut open: BTreeMap<u64, SegmentLife> = BTreeMap::new();
-    for segment in &device.segments {
-        let life = SegmentLife {
-            address: segment.address,
-            size_bytes: segment.size_bytes,
-            born: Moment::START,
-            died: Moment::NEVER,
-            stream: segment.stream,
-            pool: segment.pool,
-            class: segment.class,
-            is_expandable: segment.is_expandable,
-            stack: segment.stack,
-        };
-        open.insert(life.address, life);
-    }
+    let mut open: BTreeMap<u64, SegmentLife> =
+        device.segments.iter().map(|segment| (segment.address, SegmentLife::at_dump(segment))).collect();
     let (mut lives, mut entries_match) = (Vec::new(), true);
     let kinds = [Action::SegmentAlloc, Action::SegmentMap, Action::SegmentFree, Action::SegmentUnmap];
     for id in device.events.of_kind(&kinds).rev() {

@@ -46,18 +46,7 @@ impl Sketch {
     pub fn old(&mut self, requested_bytes: u64) -> u64 {
         let (address, size_bytes) = (Self::BASE + self.next_address, requested_bytes.next_multiple_of(512));
         self.next_address += size_bytes;
-        let state = BlockState::Allocated;
-        self.live.insert(
-            address,
-            Block {
-                address,
-                size_bytes,
-                requested_bytes,
-                state,
-                stack: StackId::EMPTY,
-                details: Default::default(),
-            },
-        );
+        self.live.insert(address, Block { address, size_bytes, requested_bytes, ..Block::default() });
         address
     }
 
@@ -79,12 +68,9 @@ impl Sketch {
         let segment = Segment {
             address: Self::BASE,
             size_bytes: self.next_address,
-            stream: 0,
-            pool: PoolId::default(),
-            class: SizeClass::Large,
             is_expandable: true,
-            stack: StackId::EMPTY,
             blocks: self.live.into_values().collect(),
+            ..Segment::default()
         };
         self.snapshot.devices.push(Device {
             events: self.events,

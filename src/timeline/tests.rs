@@ -4,9 +4,9 @@ use proptest::test_runner::RngSeed;
 use super::sketch::Sketch;
 use super::*;
 use crate::model::Action::{
-    self, Alloc, FreeCompleted, FreeRequested, SegmentAlloc, SegmentFree, SegmentMap, SegmentUnmap,
+    Alloc, FreeCompleted, FreeRequested, SegmentAlloc, SegmentFree, SegmentMap, SegmentUnmap,
 };
-use crate::model::{Block, BlockState, Event, MIB, PoolId, Segment, SizeClass, StackId};
+use crate::model::{Block, BlockState, Event, MIB, Segment};
 
 fn timeline(snapshot: &Snapshot) -> Timeline {
     Timeline::new(snapshot, &snapshot.devices[0])
@@ -21,26 +21,15 @@ fn trace(events: &[(Action, u64, u64)], segments: Vec<Segment>) -> Timeline {
 }
 
 fn segment(at: u64, size: u64, is_expandable: bool, blocks: &[(u64, u64, BlockState)]) -> Segment {
-    let stack = StackId::EMPTY;
     let block = |&(at, size, state): &(u64, u64, BlockState)| Block {
         address: at * MIB,
         size_bytes: size * MIB,
         requested_bytes: size * MIB,
         state,
-        stack,
-        details: Default::default(),
+        ..Block::default()
     };
-    let (pool, class, blocks) = (PoolId::default(), SizeClass::Large, blocks.iter().map(block).collect());
-    Segment {
-        address: at * MIB,
-        size_bytes: size * MIB,
-        stream: 0,
-        pool,
-        class,
-        is_expandable,
-        stack,
-        blocks,
-    }
+    let blocks = blocks.iter().map(block).collect();
+    Segment { address: at * MIB, size_bytes: size * MIB, is_expandable, blocks, ..Segment::default() }
 }
 
 fn mib(timeline: &Timeline, level: &Level) -> Vec<u64> {

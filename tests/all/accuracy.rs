@@ -1,14 +1,15 @@
 //! Scores the classifier against the true labels of every fixture, as `docs/classification.md` describes.
 
 use std::collections::{BTreeMap, HashMap};
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use flate2::read::GzDecoder;
 use serde::Deserialize;
 
 use crate::harness::vramscope;
+use crate::samples::files;
 
 #[derive(Deserialize)]
 struct Row {
@@ -62,20 +63,11 @@ fn score(snapshot: &Path) -> [f64; 2] {
     [peak, area].map(|[level, right]| 100.0 * right / level)
 }
 
-fn snapshots(folder: &str, forms: &[&str]) -> Vec<PathBuf> {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures").join(folder);
-    let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
-    let has_form = |path: &PathBuf| {
-        forms.iter().any(|form| path.to_str().unwrap().ends_with(&format!(".{form}.pickle.gz")))
-    };
-    paths.filter(has_form).collect()
-}
-
 /// Each of the `known_misses` must fall below `worst`, so that the list stays true.
 #[track_caller]
 fn hold(folder: &str, forms: &[&str], known_misses: &[&str], mean: f64, worst: f64) {
     let mut scores = Vec::new();
-    for path in snapshots(folder, forms) {
+    for path in forms.iter().flat_map(|form| files(folder, &format!(".{form}.pickle.gz"))) {
         let (name, [peak, chart]) = (path.file_name().unwrap().to_str().unwrap(), score(&path));
         let is_known_miss = known_misses.iter().any(|workload| name.starts_with(&format!("{workload}.")));
         assert_eq!(peak.min(chart) < worst, is_known_miss, "{name}: peak {peak:.1}%, chart {chart:.1}%");
@@ -93,32 +85,32 @@ const STACKLESS: &[&str] = &["none-whole", "none-late"];
 
 #[test]
 fn whole_cpu_recordings() {
-    hold("labelled", WHOLE, &[], 99.5, 95.0);
+    hold("fixtures/labelled", WHOLE, &[], 99.5, 95.0);
 }
 
 #[test]
 fn late_and_wrapped_cpu_recordings() {
-    hold("labelled", PARTIAL, &[], 99.5, 99.0);
+    hold("fixtures/labelled", PARTIAL, &[], 99.5, 99.0);
 }
 
 #[test]
 fn stackless_cpu_recordings() {
-    hold("labelled", STACKLESS, &[], 99.0, 98.0);
+    hold("fixtures/labelled", STACKLESS, &[], 99.0, 98.0);
 }
 
 /// The fragmentation workloads are bare tensors in a loop, which nothing marks as inputs or activations.
 #[test]
 fn whole_cuda_recordings() {
-    hold("cuda", WHOLE, &["oom-fragmented", "oom-device-fragmented"], 99.0, 95.0);
+    hold("fixtures/cuda", WHOLE, &["oom-fragmented", "oom-device-fragmented"], 99.0, 95.0);
 }
 
 /// A static KV cache that is older than the trace looks like frozen weights.
 #[test]
 fn late_and_wrapped_cuda_recordings() {
-    hold("cuda", PARTIAL, &["llama-generate-static"], 99.0, 90.0);
+    hold("fixtures/cuda", PARTIAL, &["llama-generate-static"], 99.0, 90.0);
 }
 
 #[test]
 fn stackless_cuda_recordings() {
-    hold("cuda", STACKLESS, &[], 98.0, 95.0);
+    hold("fixtures/cuda", STACKLESS, &[], 98.0, 95.0);
 }

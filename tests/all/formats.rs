@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::samples::{clean, editable, gzip, pickled, report, sample, tar, zip, zstd};
+use crate::samples::{clean, editable, files, gzip, pickled, report, sample, tar, zip, zstd};
 
 const MIB: u64 = 1 << 20;
 
@@ -49,8 +49,7 @@ fn the_clean_pickle_has_these_figures() {
 
 #[test]
 fn what_python_and_pytorch_write_reads_alike() {
-    let files: Vec<_> =
-        std::fs::read_dir("fixtures/formats/same").unwrap().map(|file| file.unwrap().path()).collect();
+    let files = files("fixtures/formats/same", "");
     assert!(files.len() >= 15);
     for path in files {
         assert_eq!(report(&std::fs::read(&path).unwrap()), report(&clean()), "{path:?}");
@@ -165,12 +164,16 @@ fn a_bare_list_of_segments_is_one_state() {
 }
 
 #[test]
-fn unknown_actions_keep_their_place_and_change_no_memory() {
+fn unknown_actions_keep_their_place_and_are_named() {
     let mut snapshot = editable();
     let trace = snapshot["device_traces"][0].as_array_mut().unwrap();
     trace.insert(0, json!({"action": "workspace_snapshot", "addr": 512, "size": 1u64 << 40}));
     trace.insert(0, json!({"action": "not_invented_yet"}));
-    assert_eq!(figures(&report(&pickled(&snapshot)))[0], json!([0, 9, 12 * MIB - 100, 3, 20 * MIB]));
+    trace.push(json!({"action": "Alloc", "addr": 512, "size": 512}));
+    let report = report(&pickled(&snapshot));
+    assert_eq!(figures(&report)[0], json!([0, 10, 12 * MIB - 100, 3, 20 * MIB]));
+    let [warning] = &report["warnings"].as_array().unwrap()[..] else { panic!("{}", report["warnings"]) };
+    assert!(warning.as_str().unwrap().contains(r#"2 of the trace's entries, such as "not_invented_yet""#));
 }
 
 #[test]

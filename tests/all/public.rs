@@ -1,15 +1,10 @@
 //! Runs over the folder of snapshots named in `VRAMSCOPE_TEST_SNAPSHOTS`, and over our own recordings.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde_json::Value;
 
-use crate::samples::try_report;
-
-fn files(folder: impl AsRef<Path>) -> Vec<PathBuf> {
-    let paths = std::fs::read_dir(folder).unwrap().map(|file| file.unwrap().path());
-    paths.filter(|path| path.is_file()).collect()
-}
+use crate::samples::{files, try_report};
 
 /// Python adds up each device's segments, from the totals that the allocator itself wrote there.
 const SEGMENT_TOTALS: &str = r#"
@@ -66,16 +61,14 @@ fn check_folder(paths: &[PathBuf]) {
 
 #[test]
 fn recordings_end_at_the_totals_of_their_segments() {
-    let mut paths = files("fixtures/labelled");
-    paths.retain(|path| path.to_string_lossy().ends_with("-wrapped.pickle.gz"));
-    paths.extend(std::env::var_os("VRAMSCOPE_TEST_SNAPSHOTS").map(files).unwrap_or_default());
+    let mut paths = files("fixtures/labelled", "-wrapped.pickle.gz");
+    paths.extend(std::env::var_os("VRAMSCOPE_TEST_SNAPSHOTS").iter().flat_map(|folder| files(folder, "")));
     check_folder(&paths);
 }
 
 #[test]
 fn levels_equal_pytorchs_own_memory_stats() {
-    let mut paths = files("fixtures/cuda");
-    paths.retain(|path| path.to_string_lossy().ends_with(".pickle.gz"));
+    let paths = files("fixtures/cuda", ".pickle.gz");
     assert!(paths.len() > 50);
     for path in paths {
         let name = path.file_name().unwrap().to_string_lossy();

@@ -1,14 +1,20 @@
 //! Makes files in each wrapper, and reads them through the library.
 
 use std::io::{Cursor, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 use vramscope::{Analysis, ImportError, Limits, Report, Rules};
 
+/// The files in a folder whose names have this ending.
+pub fn files(folder: impl AsRef<Path>, ending: &str) -> Vec<PathBuf> {
+    let paths = std::fs::read_dir(folder).unwrap().map(|file| file.unwrap().path());
+    paths.filter(|path| path.is_file() && path.to_string_lossy().ends_with(ending)).collect()
+}
+
 /// A file under `fixtures/formats`.
 pub fn sample(path: &str) -> Vec<u8> {
-    std::fs::read(Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/formats").join(path)).unwrap()
+    std::fs::read(Path::new("fixtures/formats").join(path)).unwrap()
 }
 
 pub fn clean() -> Vec<u8> {

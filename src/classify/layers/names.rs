@@ -1,6 +1,6 @@
 //! The names by which a stack gives away its layer. In each table the first row that matches wins.
 
-use super::Layer::{self, *};
+use super::layer::Layer::{self, *};
 
 /// Python functions, C++ operators and autograd nodes, in lower case and without underscores:
 /// `layer_norm`, `native_layer_norm_backward` and `NativeLayerNormBackward0` all hold `layernorm`.

@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use foldhash::HashMap;
 use regex::Regex;
 
-use super::{Layer, names};
+use super::layer::Layer;
+use super::names;
 use crate::model::{FrameId, StackTable};
 
 /// Two modules that one line calls have the same callers, and both are named `forward`.

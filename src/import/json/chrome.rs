@@ -43,6 +43,7 @@ struct Args {
     device: Field,
 }
 
+/// Reads a list of events into `trace`.
 pub fn events<'a>(
     trace: &'a mut ChromeTrace,
     tree: &'a mut Tree,

@@ -9,7 +9,7 @@ use serde::de::{self, Deserialize, DeserializeSeed, Deserializer, SeqAccess, Vis
 
 use crate::import::ImportError;
 use crate::import::input::Metered;
-use crate::import::tree::MAX_TEXT_BYTES;
+use crate::import::limits::MAX_TEXT_BYTES;
 use crate::model::Bytes;
 
 const VALUE_BYTES: u64 = MAX_TEXT_BYTES as u64;

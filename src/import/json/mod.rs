@@ -32,10 +32,10 @@ enum Shape {
 }
 
 pub fn read(input: &mut Input, limits: &Limits) -> Result<Snapshot, ImportError> {
-    if input.peek(HEAD_BYTES)?.starts_with(BYTE_ORDER_MARK) {
+    if input.head(BYTE_ORDER_MARK.len())? == BYTE_ORDER_MARK {
         input.consume(BYTE_ORDER_MARK.len());
     }
-    let shape = shape(input.peek(HEAD_BYTES)?);
+    let shape = shape(input.head(HEAD_BYTES)?);
     let guard = Guard::new();
     let mut parser = serde_json::Deserializer::from_reader(BufReader::new(guard.watch(input)));
     let mut tree = Tree::new(limits);
@@ -69,14 +69,14 @@ pub fn read(input: &mut Input, limits: &Limits) -> Result<Snapshot, ImportError>
 }
 
 fn shape(head: &[u8]) -> Shape {
-    let head: Vec<u8> =
-        head.iter().take(HEAD_BYTES).copied().filter(|byte| !byte.is_ascii_whitespace()).collect();
+    let head: Vec<u8> = head.iter().copied().filter(|byte| !byte.is_ascii_whitespace()).collect();
     if head.starts_with(b"[{") && memchr::memmem::find(&head, b"\"ph\":").is_some() {
         return Shape::TraceEvents;
     }
     if !head.starts_with(b"[[") || head.starts_with(b"[[[") {
         return Shape::Tree;
     }
+    // The first inner list is a row of changes, or all the times, which a list of lists follows.
     match memchr::memchr(b']', &head).map(|end| &head[end..]) {
         None | Some([_, b',', b'[', b'[' | b']', ..]) => Shape::Levels,
         Some(_) => Shape::Changes,

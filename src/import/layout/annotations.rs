@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
-use super::{Devices, device_id};
+use super::fields::{Devices, device_id};
 use crate::import::ImportError;
 use crate::import::tree::{Tree, Value, Word};
 use crate::model::{Action, Annotation, DeviceId, Events, StackTable, StringId};

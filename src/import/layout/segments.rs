@@ -1,22 +1,20 @@
 //! Segments and their blocks.
 
-use super::{Devices, device_id, list};
+use super::fields::{Devices, device_id, list};
+use crate::allocator::Sizing;
 use crate::import::ImportError;
 use crate::import::tree::{Dict, Tree, Value, Word};
-use crate::model::{Block, BlockState, DeviceId, MIB, Segment, SizeClass, Snapshot};
+use crate::model::{Block, BlockState, DeviceId, Segment, SizeClass};
 
-const SMALL_SEGMENT_BYTES: u64 = 2 * MIB;
-
-/// Adds the segments in `segments` to their own devices, or all to `device`.
+/// Adds segments to their own devices, or all to `device`. Gives a warning if some do not add up.
 pub fn read(
     tree: &mut Tree,
-    segments: Value,
+    items: Vec<Value>,
     device: Option<DeviceId>,
     devices: &mut Devices,
-    snapshot: &mut Snapshot,
-) -> Result<(), ImportError> {
+) -> Result<Option<String>, ImportError> {
     let mut mismatches = Vec::new();
-    for item in list(tree, segments, "segments")? {
+    for item in items {
         let dict = tree.dict(item)?.ok_or_else(|| malformed("a segment is not a dict"))?;
         let id =
             device.or_else(|| device_id(&dict)).ok_or_else(|| malformed("a segment has no valid device"))?;
@@ -26,16 +24,13 @@ pub fn read(
         }
         devices.entry(id).or_default().segments.push(segment);
     }
-    if let Some((id, address, size_bytes, covered_bytes)) = mismatches.first()
-        && snapshot.source.has_segments()
-    {
-        snapshot.warnings.push(format!(
+    Ok(mismatches.first().map(|(id, address, size_bytes, covered_bytes)| {
+        format!(
             "The file contradicts itself: in {} of its segments the block sizes do not add up to total_size. \
              The one at {address:#x} ({id}) has {size_bytes} bytes, and its blocks {covered_bytes}.",
             mismatches.len()
-        ));
-    }
-    Ok(())
+        )
+    }))
 }
 
 /// A segment, and the sum of all its blocks, free ones included.
@@ -45,7 +40,7 @@ fn segment(tree: &mut Tree, dict: &Dict) -> Result<(Segment, u64), ImportError> 
     let size_bytes = size_bytes.ok_or_else(|| malformed("a segment has no valid total_size"))?;
     let mut blocks = Vec::new();
     let mut covered_bytes = 0u64;
-    for item in list(tree, dict.get(Word::Blocks), "blocks")? {
+    for item in list(tree, dict, Word::Blocks)? {
         let dict = tree.dict(item)?.ok_or_else(|| malformed("a block is not a dict"))?;
         let block_bytes =
             dict.get(Word::Size).unsigned().ok_or_else(|| malformed("a block has no valid size"))?;
@@ -53,16 +48,17 @@ fn segment(tree: &mut Tree, dict: &Dict) -> Result<(Segment, u64), ImportError> 
         covered_bytes = covered_bytes.saturating_add(block_bytes);
     }
     blocks.sort_by_key(|block| block.address);
-    let is_small = match tree.text(dict.get(Word::SegmentType)) {
-        Some(name) => name == "small",
-        None => size_bytes == SMALL_SEGMENT_BYTES,
+    let class = match tree.text(dict.get(Word::SegmentType)) {
+        Some("small") => SizeClass::Small,
+        Some(_) => SizeClass::Large,
+        None => Sizing::class_of_segment(size_bytes, false),
     };
     let segment = Segment {
         address,
         size_bytes,
         stream: dict.get(Word::Stream).pointer().unwrap_or(0),
         pool: tree.pool(dict.get(Word::SegmentPoolId)),
-        class: if is_small { SizeClass::Small } else { SizeClass::Large },
+        class,
         is_expandable: dict.get(Word::IsExpandable) == true.into(),
         stack: tree.stack(dict.get(Word::Frames))?,
         blocks,
@@ -84,20 +80,16 @@ fn block(
         None => return Err(malformed("a block has no state")),
     };
     // Up to 2.0, the first item of `history` is the block's present owner.
-    let history = list(tree, dict.get(Word::History), "history")?;
+    let history = list(tree, dict, Word::History)?;
     let owner = tree.dict(history.first().copied().unwrap_or(Value::NONE))?;
     let of_owner = |key| owner.as_ref().map_or(Value::NONE, |owner| owner.get(key));
     let requests = [dict.get(Word::RequestedSize), of_owner(Word::RealSize)];
-    let frames =
-        if dict.get(Word::Frames) == Value::NONE { of_owner(Word::Frames) } else { dict.get(Word::Frames) };
+    let requested_bytes = requests.into_iter().filter_map(Value::unsigned).find(|&bytes| bytes > 0);
+    let frames = if dict.has(Word::Frames) { dict.get(Word::Frames) } else { of_owner(Word::Frames) };
     Ok(Some(Block {
         address: dict.get(Word::Address).pointer().unwrap_or(next_address),
         size_bytes,
-        requested_bytes: requests
-            .iter()
-            .filter_map(|size| size.unsigned())
-            .find(|&n| n > 0)
-            .unwrap_or(size_bytes),
+        requested_bytes: requested_bytes.unwrap_or(size_bytes),
         state,
         stack: tree.stack(frames)?,
         details: tree.block_details(dict.get(Word::Category)),

@@ -1,4 +1,4 @@
-//! `allocator_settings`.
+//! Reads `allocator_settings`: those that change how blocks are placed, and all of them as text.
 
 use std::collections::BTreeMap;
 

@@ -2,14 +2,16 @@
 //!
 //! serde_pickle cannot do this job: it takes a shared list of shared dicts, which is what a stack
 //! is, for a cycle.
+//!
+//! `common` and `rare` decode opcodes into moves of the `machine`. `shortcut` and `memo` read a whole
+//! trace entry or stack at once, where its bytes have the usual form.
 
+mod common;
 mod machine;
 mod memo;
 pub mod opcode;
 mod rare;
 mod shortcut;
-
-use machine::Machine;
 
 use super::input::Input;
 use super::{ImportError, Limits, layout};
@@ -23,12 +25,11 @@ const TORCH_SAVE_PREAMBLES: usize = 3;
 const TORCH_SAVE_MAGIC_END: usize = 11 + TORCH_SAVE_MAGIC.len();
 
 pub fn read(input: &mut Input, limits: &Limits) -> Result<Snapshot, ImportError> {
-    let head = input.peek(TORCH_SAVE_MAGIC_END)?;
-    if memchr::memmem::find(&head[..head.len().min(TORCH_SAVE_MAGIC_END)], TORCH_SAVE_MAGIC).is_some() {
+    if memchr::memmem::find(input.head(TORCH_SAVE_MAGIC_END)?, TORCH_SAVE_MAGIC).is_some() {
         for _ in 0..TORCH_SAVE_PREAMBLES {
-            Machine::new(limits).run(input)?;
+            common::run(input, limits)?;
         }
     }
-    let (tree, root) = Machine::new(limits).run(input)?;
+    let (tree, root) = common::run(input, limits)?;
     layout::snapshot(tree, root)
 }

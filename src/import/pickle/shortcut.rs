@@ -13,7 +13,6 @@ pub const MAX_ENTRY_BYTES: usize = MAX_RUN_BYTES + 1024;
 /// The event whose dict goes on with `bytes` after `EMPTY_DICT`, and how many of them it takes.
 #[inline]
 pub fn event(bytes: &[u8], memo: &mut Memo, tree: &mut Tree) -> Option<(Node, usize)> {
-    let bytes = &bytes[..bytes.len().min(MAX_ENTRY_BYTES)];
     let slots_before = memo.len();
     let mut cursor = Cursor { rest: bytes, memo, tree };
     let Some(event) = cursor.event() else {
@@ -37,7 +36,7 @@ impl Cursor<'_> {
         if self.fetch()?.word()? != Word::Action {
             return None;
         }
-        let mut draft = EventDraft::new(self.fetch()?.word()?.action());
+        let mut draft = EventDraft::new(self.fetch()?.action()?);
         while self.expect(SETITEMS).is_none() {
             let key = self.fetch()?.word();
             // One call for each kind of value, so that each is compiled for its kind.
@@ -76,11 +75,12 @@ impl Cursor<'_> {
         self.rest = &self.rest[length..];
         match slot {
             Some(slot) => self.memo.set(slot, Node::Stack(stack)),
-            None => drop(self.memoize(Node::Stack(stack))),
+            None => _ = self.memoize(Node::Stack(stack)),
         }
         Some(Node::Stack(stack).into())
     }
 
+    /// A pool id, from its first number on.
     fn pair(&mut self, first: i64) -> Option<Value> {
         let items = [first, self.integer()?].map(Value::Int);
         self.expect(TUPLE2)?;
@@ -119,7 +119,8 @@ impl Cursor<'_> {
 
     #[inline(always)]
     fn integer(&mut self) -> Option<i64> {
-        let (number, length) = match *self.rest.first_chunk::<10>()? {
+        const LONGEST_BYTES: usize = 2 + size_of::<i64>();
+        let (number, length) = match *self.rest.first_chunk::<LONGEST_BYTES>()? {
             [BININT1, number, ..] => (number.into(), 2),
             [BININT2, a, b, ..] => (u16::from_le_bytes([a, b]).into(), 3),
             [BININT, a, b, c, d, ..] => (i32::from_le_bytes([a, b, c, d]).into(), 5),

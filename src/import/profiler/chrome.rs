@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::ledger::Ledger;
-use super::spans::{self, Span, SpanKind};
+use super::spans::{self, Span};
+use crate::import::ImportError;
 use crate::import::tree::Tree;
-use crate::import::{ImportError, layout};
-use crate::model::{Action, Annotation, Device, DeviceId, Event, Moment, Snapshot, Source, StringId};
+use crate::model::{Action, Annotation, Device, DeviceId, Event, Frame, Moment, Snapshot, Source, StringId};
 
 pub struct MemoryEvent {
     pub time_us: f64,
@@ -20,6 +20,13 @@ pub struct MemoryEvent {
     /// The device's totals after the event.
     pub allocated_bytes: Option<u64>,
     pub reserved_bytes: Option<u64>,
+}
+
+#[derive(Clone, Copy)]
+pub enum SpanKind {
+    Annotation,
+    Python,
+    Operator,
 }
 
 #[derive(Default)]
@@ -44,8 +51,11 @@ impl ChromeTrace {
     ) {
         let frame = match kind {
             SpanKind::Annotation => return self.annotations.push((tree.intern(name), time_us)),
-            SpanKind::Python => spans::python_frame(name, tree),
-            SpanKind::Operator => Some(spans::operator_frame(name, tree)),
+            SpanKind::Python => tree.labelled_frame(name),
+            // An operator or autograd node stands as a C++ frame.
+            SpanKind::Operator => {
+                Some(Frame { name: tree.intern(name), file: tree.intern("??"), ..Frame::default() })
+            }
         };
         self.spans.extend(frame.map(|frame| Span {
             frame: tree.stacks.frames.intern(frame),
@@ -62,7 +72,11 @@ impl ChromeTrace {
         }
         self.memory.sort_by(|a, b| a.time_us.total_cmp(&b.time_us));
         let absolute = |time_us: f64| (time_us as i64).saturating_add(base_ns / 1000);
-        let stacks = spans::stacks(&self.memory, self.spans, &mut tree)?;
+        let stacks = spans::stacks(
+            self.memory.iter().map(|event| (event.time_us, event.thread)),
+            self.spans,
+            &mut tree,
+        )?;
         let mut histories: BTreeMap<DeviceId, History> = BTreeMap::new();
         for (event, stack) in self.memory.iter().zip(stacks) {
             let row = Event { stack, time_us: absolute(event.time_us), ..Event::default() };
@@ -81,12 +95,7 @@ impl ChromeTrace {
             ..history.into_device(id)
         };
         let devices = histories.into_iter().map(device).collect();
-        layout::finish(Snapshot {
-            source: Source::ChromeTrace,
-            devices,
-            stacks: tree.stacks,
-            ..Snapshot::default()
-        })
+        Ok(Snapshot { source: Source::ChromeTrace, devices, stacks: tree.stacks, ..Snapshot::default() })
     }
 }
 

@@ -2,9 +2,7 @@
 
 use foldhash::HashMap;
 
-use crate::model::{
-    Action, Block, BlockState, Device, DeviceId, Event, Events, PoolId, Segment, SizeClass, StackId,
-};
+use crate::model::{Action, Block, BlockState, Device, DeviceId, Event, Events, Segment};
 
 #[derive(Default)]
 pub struct Ledger {
@@ -37,20 +35,13 @@ impl Ledger {
         self.live.values().fold(0, |sum, block| sum.saturating_add(block.size_bytes))
     }
 
+    /// What is still alive lies in one made-up segment.
     pub fn into_device(self, id: DeviceId) -> Device {
         let size_bytes = self.live_bytes();
         let mut blocks: Vec<Block> = self.live.into_values().collect();
         blocks.sort_by_key(|block| block.address);
-        let segment = blocks.first().map(|first| first.address).map(|address| Segment {
-            address,
-            size_bytes,
-            stream: 0,
-            pool: PoolId::default(),
-            class: SizeClass::Large,
-            is_expandable: false,
-            stack: StackId::EMPTY,
-            blocks,
-        });
+        let address = blocks.first().map(|first| first.address);
+        let segment = address.map(|address| Segment { address, size_bytes, blocks, ..Segment::default() });
         Device { id, events: self.events, segments: Vec::from_iter(segment), ..Device::default() }
     }
 }

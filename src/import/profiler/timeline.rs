@@ -3,13 +3,15 @@
 use foldhash::HashMap;
 use serde::Deserialize;
 
-use super::CATEGORIES;
 use super::ledger::Ledger;
+use crate::import::ImportError;
+use crate::import::categories::CATEGORIES;
 use crate::import::tree::Budget;
-use crate::import::{ImportError, layout};
 use crate::model::{Details, DetailsId, DeviceId, Event, Snapshot, Source};
 
+/// The action of a row whose block is older than the profile.
 const PRE_EXISTING: u8 = 1;
+/// The action of the two rows that take away and put back a tensor that is changed in place.
 const NEW_VERSION: u8 = 3;
 
 /// A row of the raw layout.
@@ -40,6 +42,7 @@ impl Builder {
         Self { snapshot, ledger: Ledger::default(), details, next_address: 0 }
     }
 
+    /// `category` is an index into [`CATEGORIES`].
     fn new_block(&mut self, size_bytes: u64, category: usize) -> Event {
         let address = self.next_address;
         self.next_address = address.saturating_add(size_bytes);
@@ -52,7 +55,7 @@ impl Builder {
             return Err(ImportError::NoMemoryEvents);
         }
         self.snapshot.devices.push(self.ledger.into_device(DeviceId::default()));
-        layout::finish(self.snapshot)
+        Ok(self.snapshot)
     }
 }
 

@@ -13,37 +13,30 @@ const TEXT_BYTES_PER_VALUE: usize = 64;
 const FRAMES_PER_VALUE: usize = 16;
 /// A parser's step that keeps nothing costs only a little time.
 const STEPS_PER_VALUE: u64 = 16;
-/// Beyond these proportions, frames and the other dicts of a snapshot no longer pay for themselves.
+/// Frames earn memory as records do, up to this many for each record.
 const FRAMES_PER_RECORD: u64 = 4096;
+/// So do the other dicts of a snapshot, up to one for this many events of the limit on events.
 const EVENTS_PER_DICT: u64 = 10;
 /// Every table is indexed by 32 bits, with room for what a parser adds between two checks.
 const MAX_VALUES: u64 = 4_000_000_000;
 
+#[derive(Default)]
 pub struct Budget {
-    pub limits: Limits,
+    limits: Limits,
     /// Events and the other dicts of a snapshot seen so far, frames aside.
     pub records: u64,
     frames: u64,
     dicts: u64,
     steps: u64,
     /// Values that the tree keeps, text counted by its size.
-    pub held: u64,
+    pub(super) held: u64,
     copied: u64,
     read_bytes: u64,
 }
 
 impl Budget {
     pub fn new(limits: &Limits) -> Self {
-        Self {
-            limits: limits.clone(),
-            records: 0,
-            frames: 0,
-            dicts: 0,
-            steps: 0,
-            held: 0,
-            copied: 0,
-            read_bytes: 0,
-        }
+        Self { limits: limits.clone(), ..Self::default() }
     }
 
     /// Parsers call this every so often, with the number of values that they hold themselves.

@@ -5,6 +5,8 @@
 //! A container is never known to be complete, so each can be extended, which gives its new handle.
 
 mod budget;
+mod dict;
+mod frames;
 mod records;
 mod value;
 mod word;
@@ -12,18 +14,14 @@ mod word;
 use std::ops::Range;
 
 pub use budget::Budget;
-pub use records::EventDraft;
-use strum::VariantArray;
+pub use dict::Dict;
+use dict::entries;
+pub use records::{EventDraft, INVALID};
 pub use value::{Node, Value};
 pub use word::Word;
 
 use super::{ImportError, Limits};
-use crate::model::{
-    Details, DetailsId, Events, Frame, FrameId, Interner, PoolId, StackId, StackTable, StringId,
-};
-
-/// No field of a snapshot comes near this, so parsers need not keep longer text.
-pub const MAX_TEXT_BYTES: usize = 16 << 20;
+use crate::model::{Details, DetailsId, Events, FrameId, Interner, PoolId, StackId, StackTable, StringId};
 
 /// A list's items, or a dict's keys and values in turn.
 #[derive(Default)]
@@ -38,11 +36,12 @@ pub struct Tree {
     pub details: Interner<DetailsId, Details>,
     /// The events of all devices, in the order of the file.
     pub rows: Events,
-    /// Whether any event carries a category, as only those of `profile_plot` do.
+    /// Whether the file states categories, as `profile_plot` and our own cut exports do.
     pub has_categories: bool,
     containers: Vec<Container>,
     traces: Vec<Vec<Range<u32>>>,
     pairs: indexmap::IndexSet<PoolId, foldhash::fast::RandomState>,
+    /// Most events repeat the details of the one before, which saves a look-up.
     last_details: (Details, DetailsId),
     scratch: Vec<FrameId>,
 }
@@ -50,8 +49,8 @@ pub struct Tree {
 impl Tree {
     pub fn new(limits: &Limits) -> Self {
         let mut stacks = StackTable::default();
-        for word in Word::VARIANTS {
-            stacks.strings.intern_borrowed(word.text());
+        for text in word::vocabulary() {
+            stacks.strings.intern_borrowed(text);
         }
         Self {
             budget: Budget::new(limits),
@@ -73,31 +72,12 @@ impl Tree {
         self.budget.check(read_bytes, held_by_parser)
     }
 
+    /// Text is held against the budget when it is new.
     pub fn intern(&mut self, text: &str) -> StringId {
         let known = self.stacks.strings.len();
         let id = self.stacks.strings.intern_borrowed(text);
         if self.stacks.strings.len() > known {
             self.budget.hold_text(text);
-        }
-        id
-    }
-
-    /// Each distinct frame is searched later, however many of them share one long name.
-    pub fn intern_frame(&mut self, frame: Frame) -> Result<FrameId, ImportError> {
-        let known = self.stacks.frames.len();
-        let id = self.stacks.frames.intern(frame);
-        if self.stacks.frames.len() > known {
-            self.budget.copy_text(&self.stacks.strings[frame.name])?;
-            self.budget.copy_text(&self.stacks.strings[frame.file])?;
-        }
-        Ok(id)
-    }
-
-    pub fn intern_stack(&mut self, frames: &[FrameId]) -> StackId {
-        let known = self.stacks.stacks.len();
-        let id = self.stacks.stacks.intern_borrowed(frames);
-        if self.stacks.stacks.len() > known {
-            self.budget.hold_frames(frames.len());
         }
         id
     }
@@ -112,7 +92,7 @@ impl Tree {
                 None => self.new_dict(items),
             },
             Node::Event(row) => self.reopen_event(row, items).map(|()| dict),
-            Node::Frame(id) => Ok(Node::Frame(self.frame(self.stacks.frames[id], items)?)),
+            Node::Frame(id) => self.frame(self.stacks.frames[id], items).map(Node::Frame),
             Node::Dict(index) => self.extend(index, items).map(|()| dict),
             _ => Err(ImportError::Damaged("it sets a key on something that is not a dict".into())),
         }
@@ -120,9 +100,8 @@ impl Tree {
 
     /// Adds items to a list or tuple.
     pub fn append(&mut self, list: Node, items: &[Value]) -> Result<Node, ImportError> {
-        let all = |test: fn(&Value) -> bool| items.iter().all(test);
-        let are_frames = || all(|item| matches!(item, Value::Node(Node::Frame(_))));
-        let are_events = || all(|item| matches!(item, Value::Node(Node::Event(_))));
+        let are_frames = || items.iter().all(|item| item.frame().is_some());
+        let are_events = || items.iter().all(|item| item.event_row().is_some());
         match (list, items) {
             (_, []) => Ok(list),
             (Node::EmptyList, &[Value::Int(first @ 0..), Value::Int(second @ 0..)]) => {
@@ -189,7 +168,7 @@ impl Tree {
         let Some(items) = self.list(list)? else { return Ok(None) };
         let mut ranges = Vec::new();
         for item in items {
-            let Node::Event(row) = self.late_record(item)? else { return Ok(None) };
+            let Some(row) = self.late_record(item)?.event_row() else { return Ok(None) };
             push_row(&mut ranges, row);
         }
         Ok(Some(ranges))
@@ -238,28 +217,11 @@ impl Tree {
         self.budget.check_nesting(depth)
     }
 
-    fn extend_stack(&mut self, stack: StackId, items: &[Value]) -> Result<Node, ImportError> {
-        let mut frames = std::mem::take(&mut self.scratch);
-        frames.clear();
-        frames.extend_from_slice(&self.stacks.stacks[stack]);
-        self.budget.copy_frames(frames.len())?;
-        self.budget.refund_steps(items.len());
-        frames.extend(items.iter().filter_map(|item| match item {
-            Value::Node(Node::Frame(id)) => Some(*id),
-            _ => None,
-        }));
-        let id = self.intern_stack(&frames);
-        self.scratch = frames;
-        Ok(Node::Stack(id))
-    }
-
     fn extend_trace(&mut self, index: u32, items: &[Value]) -> Node {
         let ranges = &mut self.traces[index as usize];
         let before = ranges.len();
-        for item in items {
-            if let Value::Node(Node::Event(row)) = *item {
-                push_row(ranges, row);
-            }
+        for row in items.iter().filter_map(|item| item.event_row()) {
+            push_row(ranges, row);
         }
         self.budget.held += (ranges.len() - before) as u64;
         Node::Trace(index)
@@ -271,22 +233,4 @@ fn push_row(ranges: &mut Vec<Range<u32>>, row: u32) {
         Some(last) if last.end == row => last.end += 1,
         _ => ranges.push(row..row + 1),
     }
-}
-
-/// A dict's keys and values in turn.
-pub struct Dict(Vec<Value>);
-
-impl Dict {
-    /// A missing key reads as `None`, and of equal keys the last one counts, as in Python.
-    pub fn get(&self, key: Word) -> Value {
-        self.entries().rfind(|(name, _)| name.word() == Some(key)).map_or(Value::NONE, |(_, value)| value)
-    }
-
-    pub fn entries(&self) -> impl DoubleEndedIterator<Item = (Value, Value)> {
-        entries(&self.0)
-    }
-}
-
-fn entries(items: &[Value]) -> impl DoubleEndedIterator<Item = (Value, Value)> {
-    items.as_chunks().0.iter().map(|&[key, value]| (key, value))
 }

@@ -1,12 +1,15 @@
-//! The dicts that come by the million: trace entries and frames.
+//! Tells the dicts that come by the million from the rest, and turns trace entries into rows.
+
+use strum::EnumCount;
 
 use super::{Node, Tree, Value, Word, entries};
-use crate::import::{ImportError, profiler};
-use crate::model::{Action, Category, Details, DetailsId, Event, EventId, Frame, FrameId, StackId, StringId};
+use crate::import::{ImportError, categories};
+use crate::model::{Action, Category, Details, DetailsId, Event, EventId, Frame, StringId};
 
 /// Stands for a size or address that is no valid number. Whether that matters shows only once the
 /// dict turns out to be part of a trace.
-const INVALID: u64 = u64::MAX;
+pub const INVALID: u64 = u64::MAX;
+/// A traceback has many more lines than an event pays for, so they count as records at this rate.
 const LINES_PER_RECORD: u64 = 8;
 
 /// An event whose fields are still coming.
@@ -23,21 +26,34 @@ impl EventDraft {
     }
 }
 
+/// The words among a dict's keys, one bit each.
+struct Keys(u64);
+
+const _: () = assert!(Word::COUNT <= u64::BITS as usize);
+
+impl Keys {
+    #[inline]
+    fn of(words: impl IntoIterator<Item = Word>) -> Self {
+        Self(words.into_iter().fold(0, |bits, word| bits | 1 << word as u32))
+    }
+
+    #[inline]
+    fn count_among<const N: usize>(&self, words: [Word; N]) -> u32 {
+        (self.0 & Self::of(words).0).count_ones()
+    }
+}
+
 impl Tree {
     /// Folds the first items of a dict into an event or a frame, if that is what they are.
     #[inline]
     pub(super) fn record(&mut self, items: &[Value]) -> Result<Option<Node>, ImportError> {
-        let bit = |word: Word| 1u64 << word as u32;
-        let keys = entries(items).filter_map(|(key, _)| key.word()).fold(0, |keys, key| keys | bit(key));
-        let frame_keys = bit(Word::Name) | bit(Word::Filename) | bit(Word::Line);
-        if keys & (bit(Word::Segments) | bit(Word::DeviceTraces) | bit(Word::TotalSize) | bit(Word::State))
-            != 0
-        {
+        let keys = Keys::of(entries(items).filter_map(|(key, _)| key.word()));
+        if keys.count_among([Word::Segments, Word::DeviceTraces, Word::TotalSize, Word::State]) > 0 {
             Ok(None)
-        } else if keys & bit(Word::Action) != 0 {
+        } else if keys.count_among([Word::Action]) > 0 {
             let draft = self.with_fields(EventDraft::new(Action::Unknown), items)?;
             Ok(Some(self.add_event(draft)))
-        } else if (keys & frame_keys).count_ones() >= 2 {
+        } else if keys.count_among([Word::Name, Word::Filename, Word::Line]) >= 2 {
             self.budget.count_frame();
             Ok(Some(Node::Frame(self.frame(Frame::default(), items)?)))
         } else {
@@ -45,27 +61,17 @@ impl Tree {
         }
     }
 
-    /// As [`Self::record`], for a dict that was filled key by key.
-    pub(super) fn late_record(&mut self, item: Value) -> Result<Node, ImportError> {
-        match (self.dict(item)?, item) {
-            (Some(dict), _) => Ok(self.record(&dict.0)?.unwrap_or(Node::Opaque)),
-            (None, Value::Node(node)) => Ok(node),
-            (None, _) => Ok(Node::Opaque),
-        }
+    /// As [`Self::record`], for a dict that was filled key by key. Anything else stays as it is.
+    pub(super) fn late_record(&mut self, item: Value) -> Result<Value, ImportError> {
+        let Some(dict) = self.dict(item)? else { return Ok(item) };
+        Ok(self.record(&dict.0)?.map_or(item, Value::Node))
     }
 
     pub(super) fn reopen_event(&mut self, row: u32, items: &[Value]) -> Result<(), ImportError> {
-        let before = self.rows.get(EventId(row));
-        let draft =
-            self.with_fields(EventDraft { event: before, details: self.details[before.details] }, items)?;
+        let event = self.rows.get(EventId(row));
+        let draft = self.with_fields(EventDraft { event, details: self.details[event.details] }, items)?;
         let event = self.finished(draft);
-        let (rows, row) = (&mut self.rows, row as usize);
-        rows.action[row] = event.action;
-        rows.address[row] = event.address;
-        rows.size_bytes[row] = event.size_bytes;
-        rows.stack[row] = event.stack;
-        rows.time_us[row] = event.time_us;
-        rows.details[row] = event.details;
+        self.rows.set(EventId(row), event);
         Ok(())
     }
 
@@ -86,7 +92,13 @@ impl Tree {
     ) -> Result<(), ImportError> {
         let EventDraft { event, details } = draft;
         match key {
-            Some(Word::Action) => event.action = value.word().map_or(Action::Unknown, Word::action),
+            Some(Word::Action) => match value.action() {
+                Some(action) => event.action = action,
+                None => {
+                    (event.action, details.unknown_action) =
+                        (Action::Unknown, value.text().unwrap_or_default())
+                }
+            },
             Some(Word::Addr) => event.address = value.pointer().unwrap_or(INVALID),
             Some(Word::Size) => event.size_bytes = value.unsigned().unwrap_or(INVALID),
             Some(Word::TimeUs) => event.time_us = value.signed().unwrap_or(0),
@@ -120,78 +132,12 @@ impl Tree {
         Event { details: self.last_details.1, ..event }
     }
 
-    pub(super) fn frame(&mut self, mut frame: Frame, items: &[Value]) -> Result<FrameId, ImportError> {
-        let mut fx_lines = Vec::new();
-        for (key, value) in entries(items) {
-            match key.word() {
-                Some(Word::Name) => frame.name = value.text().unwrap_or_default(),
-                Some(Word::Filename) => frame.file = value.text().unwrap_or_default(),
-                Some(Word::Line) => {
-                    frame.line = value.unsigned().and_then(|n| n.try_into().ok()).unwrap_or(0)
-                }
-                Some(
-                    key @ (Word::FxNodeOp | Word::FxNodeName | Word::FxNodeTarget | Word::FxOriginalTrace),
-                ) => {
-                    fx_lines.extend(value.text().map(|text| (key as u32, text)));
-                }
-                _ => {}
-            }
-        }
-        // `profile_plot` packs a Python frame's place into its name.
-        if Word::of(frame.file) == Some(Word::NoFile) {
-            let label = self.stacks.strings[frame.name].clone();
-            self.budget.copy_text(&label)?;
-            frame = profiler::python_frame(&label, self).unwrap_or(frame);
-        }
-        if !fx_lines.is_empty() {
-            fx_lines.sort_unstable();
-            let lines = fx_lines.into_iter().map(|(_, text)| text);
-            frame.fx_source = self.join(std::iter::once(frame.fx_source).chain(lines))?;
-        }
-        self.intern_frame(frame)
-    }
-
-    /// The stack in a `frames` field. What is not a frame is left out.
-    #[inline]
-    pub fn stack(&mut self, frames: Value) -> Result<StackId, ImportError> {
-        match frames {
-            Value::Node(Node::Stack(id)) => Ok(id),
-            Value::Node(Node::List(_)) => self.irregular_stack(frames),
-            _ => Ok(StackId::EMPTY),
-        }
-    }
-
-    /// A stack in which some frame has one key alone, or was filled key by key.
-    #[cold]
-    fn irregular_stack(&mut self, list: Value) -> Result<StackId, ImportError> {
-        let mut frames = Vec::new();
-        for item in self.list(list)?.unwrap_or_default() {
-            if let Value::Node(Node::Frame(id)) = item {
-                frames.push(id);
-            } else if let Some(dict) = self.dict(item)? {
-                frames.push(self.frame(Frame::default(), &dict.0)?);
-            }
-        }
-        Ok(self.intern_stack(&frames))
-    }
-
     /// A list of strings as one text.
     #[cold]
     fn joined(&mut self, list: Value) -> Result<StringId, ImportError> {
         let lines = self.list(list)?.unwrap_or_else(|| vec![list]);
-        // Each line stands for a frame, and a traceback has many more of them than an event pays for.
         self.budget.records += lines.len() as u64 / LINES_PER_RECORD;
         self.join(lines.into_iter().filter_map(Value::text))
-    }
-
-    fn join(&mut self, lines: impl Iterator<Item = StringId>) -> Result<StringId, ImportError> {
-        let mut text = String::new();
-        for line in lines.filter(|&line| line != StringId::default()) {
-            let line = self.stacks.strings[line].trim_end();
-            self.budget.copy_text(line)?;
-            text.extend([line, "\n"]);
-        }
-        Ok(self.intern(text.trim_end()))
     }
 
     /// For a real snapshot to which another tool has added its guesses.
@@ -212,7 +158,7 @@ impl Tree {
 
     #[cold]
     fn category(&mut self, name: Value) -> Option<Category> {
-        let category = profiler::category_named(self.text(name)?)?;
+        let category = categories::named(self.text(name)?)?;
         self.has_categories = true;
         Some(category)
     }

@@ -1,7 +1,7 @@
 //! What a parser holds of a file's data: numbers, and handles into the [`Tree`](super::Tree).
 
-use super::Word;
-use crate::model::{FrameId, StackId, StringId};
+use super::word::{self, Word};
+use crate::model::{Action, FrameId, StackId, StringId};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Value {
@@ -70,6 +70,21 @@ impl Value {
     #[inline]
     pub fn word(self) -> Option<Word> {
         self.text().and_then(Word::of)
+    }
+
+    #[inline]
+    pub fn action(self) -> Option<Action> {
+        self.text().and_then(word::action)
+    }
+
+    #[inline]
+    pub fn frame(self) -> Option<FrameId> {
+        if let Self::Node(Node::Frame(id)) = self { Some(id) } else { None }
+    }
+
+    #[inline]
+    pub fn event_row(self) -> Option<u32> {
+        if let Self::Node(Node::Event(row)) = self { Some(row) } else { None }
     }
 
     /// Scripts that rewrite a snapshot can turn its integers into floats.

@@ -1,10 +1,12 @@
 //! The strings that mean something to us. They are interned first, so each is known by its id alone.
 
-use strum::{FromRepr, IntoStaticStr, VariantArray};
+use strum::{EnumCount, FromRepr, IntoStaticStr, VariantArray};
 
-use crate::model::{Action, StringId};
+use crate::model::{Action, Id, StringId};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, FromRepr, IntoStaticStr, VariantArray)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, EnumCount, FromRepr, IntoStaticStr, VariantArray,
+)]
 #[strum(serialize_all = "snake_case")]
 #[repr(u32)]
 pub enum Word {
@@ -62,17 +64,8 @@ pub enum Word {
     Stage,
 
     // Values
-    Alloc,
+    /// What PyTorch's viewer calls a completed free, and so some scripts.
     Free,
-    FreeRequested,
-    FreeCompleted,
-    SegmentAlloc,
-    SegmentFree,
-    SegmentMap,
-    SegmentUnmap,
-    Oom,
-    Snapshot,
-    Annotate,
     #[strum(serialize = "N/A")]
     NotApplicable,
     #[strum(serialize = "none")]
@@ -84,25 +77,18 @@ impl Word {
     pub fn of(id: StringId) -> Option<Self> {
         Self::from_repr(id.0)
     }
+}
 
-    pub fn text(self) -> &'static str {
-        self.into()
-    }
+/// All the words and then the names of the actions, in the order of their ids.
+pub fn vocabulary() -> impl Iterator<Item = &'static str> {
+    Word::VARIANTS.iter().map(<&str>::from).chain(Action::VARIANTS.iter().map(<&str>::from))
+}
 
-    #[inline]
-    pub fn action(self) -> Action {
-        match self {
-            Self::Alloc => Action::Alloc,
-            Self::FreeRequested => Action::FreeRequested,
-            Self::FreeCompleted | Self::Free => Action::FreeCompleted,
-            Self::SegmentAlloc => Action::SegmentAlloc,
-            Self::SegmentFree => Action::SegmentFree,
-            Self::SegmentMap => Action::SegmentMap,
-            Self::SegmentUnmap => Action::SegmentUnmap,
-            Self::Oom => Action::Oom,
-            Self::Snapshot => Action::Snapshot,
-            Self::Annotate => Action::Annotate,
-            _ => Action::Unknown,
-        }
+/// None for any text but the name of an action that we know.
+#[inline]
+pub fn action(id: StringId) -> Option<Action> {
+    match id.index().checked_sub(Word::COUNT) {
+        Some(index) => Action::VARIANTS.get(index).copied().filter(|&action| action != Action::Unknown),
+        None => (Word::of(id) == Some(Word::Free)).then_some(Action::FreeCompleted),
     }
 }

@@ -15,7 +15,7 @@ use foldhash::HashMap;
 use pickler::{Pickler, Shared};
 
 use crate::analysis::DeviceView;
-use crate::classify::Code;
+use crate::classify::{blanked_path, without_folders};
 use crate::model::{
     Action, AllocationId, Details, DeviceId, EventId, FrameId, Id, Moment, StackId, StringId,
 };
@@ -162,7 +162,7 @@ impl<'a> Cut<'a> {
         self.name(pickler.key("name")?, frame.name)?;
         pickler.key("filename")?.shared(Shared::Path(frame.file), |pickler| {
             let path = &table.strings[frame.file];
-            if self.blanks_paths { pickler.text(&Code::blanked_path(path)) } else { pickler.text(path) }
+            if self.blanks_paths { pickler.text(&blanked_path(path)) } else { pickler.text(path) }
         })?;
         if self.keeps(frame.fx_source) {
             self.text(pickler.key("fx_original_trace")?, frame.fx_source)?;
@@ -174,7 +174,7 @@ impl<'a> Cut<'a> {
     fn name(self, pickler: &mut Pickler<'a, impl Write>, id: StringId) -> io::Result<()> {
         let name = &self.device.analysis.snapshot.stacks.strings[id];
         pickler.shared(Shared::Name(id), |pickler| {
-            if self.blanks_paths { pickler.text(&Code::without_folders(name)) } else { pickler.text(name) }
+            if self.blanks_paths { pickler.text(&without_folders(name)) } else { pickler.text(name) }
         })
     }
 

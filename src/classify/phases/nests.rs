@@ -8,7 +8,7 @@ use crate::model::{AllocationId, Id};
 use crate::timeline::Timeline;
 
 /// Blocks from the innermost out. Each is born before the one inside it, and dies at least one allocation later.
-pub(super) type Nest = Vec<AllocationId>;
+pub type Nest = Vec<AllocationId>;
 
 #[derive(Clone, Copy, Default)]
 struct Link {
@@ -18,7 +18,7 @@ struct Link {
 }
 
 /// For each innermost block its deepest nest, if that has `fewest` blocks. The deepest come first.
-pub(super) fn find(timeline: &Timeline, fewest: u32) -> Vec<Nest> {
+pub fn find(timeline: &Timeline, fewest: u32) -> Vec<Nest> {
     let links = link(timeline);
     let mut outermost: BTreeMap<AllocationId, AllocationId> = BTreeMap::new();
     for id in timeline.ids().rev().filter(|id| links[id.index()].depth >= fewest) {

@@ -2,57 +2,8 @@
 
 use foldhash::HashSet;
 
-use super::evidence::Evidence;
-use crate::model::{Action, Id, Moment, Phase, PhaseSpan, StackId};
-
-/// Spans that follow one another and cover the whole trace.
-#[derive(Debug, Default)]
-pub struct Phases {
-    pub spans: Vec<PhaseSpan>,
-}
-
-impl Phases {
-    /// From the first moment of each phase, in order. The first reaches back to the start.
-    pub(super) fn from_starts(starts: impl IntoIterator<Item = (Moment, Phase)>, end: Moment) -> Self {
-        let mut spans: Vec<PhaseSpan> = Vec::new();
-        for (start, phase) in starts.into_iter().filter(|&(start, _)| start < end) {
-            spans.pop_if(|last| last.start >= start);
-            match spans.last_mut() {
-                Some(last) if last.phase == phase => last.end = end,
-                Some(last) => {
-                    last.end = start;
-                    spans.push(PhaseSpan { phase, start, end });
-                }
-                None => spans.push(PhaseSpan { phase, start: Moment::START, end }),
-            }
-        }
-        Self { spans }
-    }
-
-    /// The index of the span that holds the event before the moment.
-    pub fn index_at(&self, moment: Moment) -> Option<usize> {
-        let index = self.spans.partition_point(|span| span.end < moment);
-        (moment != Moment::START && index < self.spans.len()).then_some(index)
-    }
-
-    pub fn at(&self, moment: Moment) -> Option<PhaseSpan> {
-        self.index_at(moment).map(|index| self.spans[index])
-    }
-
-    pub fn of(&self, phase: Phase) -> impl DoubleEndedIterator<Item = PhaseSpan> + Clone {
-        self.spans.iter().copied().filter(move |span| span.phase == phase)
-    }
-
-    /// The first span of a phase that starts at the moment or later.
-    pub fn next(&self, phase: Phase, from: Moment) -> Option<PhaseSpan> {
-        let later = &self.spans[self.spans.partition_point(|span| span.start < from)..];
-        later.iter().copied().find(|span| span.phase == phase)
-    }
-
-    pub fn has(&self, phase: Phase) -> bool {
-        self.of(phase).next().is_some()
-    }
-}
+use crate::classify::evidence::Evidence;
+use crate::model::{Action, Id, Moment, Phase, Phases, StackId};
 
 /// Consecutive events whose stacks name the same phase.
 struct Run {
@@ -62,7 +13,7 @@ struct Run {
     first_alloc: Option<StackId>,
 }
 
-pub(super) fn from_stacks(evidence: &Evidence) -> Phases {
+pub fn phases(evidence: &Evidence) -> Phases {
     let mut runs = runs(evidence);
     absorb_interruptions(&mut runs);
     absorb_losses(&mut runs);
@@ -111,10 +62,9 @@ fn constructors_in_the_loop(evidence: &Evidence) -> HashSet<StackId> {
 /// The moment before an event, and before the reservations that were made for it.
 fn with_its_segments(evidence: &Evidence, event: usize) -> Moment {
     let before = evidence.device.events.action[..event].iter().rev();
-    Moment::new(
-        event
-            - before.take_while(|action| matches!(action, Action::SegmentAlloc | Action::SegmentMap)).count(),
-    )
+    let reservations =
+        before.take_while(|action| matches!(action, Action::SegmentAlloc | Action::SegmentMap));
+    Moment::new(event - reservations.count())
 }
 
 /// Hooks, garbage collection and lazy set-up break into a phase, which then goes on.

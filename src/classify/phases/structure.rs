@@ -4,10 +4,9 @@ use std::collections::BTreeMap;
 
 use foldhash::HashSet;
 
-use super::draft::Draft;
 use super::nests::{self, Nest};
-use super::{LARGEST_SCALAR_BYTES, Phases, Reason};
-use crate::model::{AllocationId, Id, Moment, Phase};
+use crate::classify::evidence::LARGEST_SCALAR_BYTES;
+use crate::model::{AllocationId, Moment, Phase, Phases};
 use crate::timeline::Timeline;
 
 /// The shallowest nest that a small model's backward leaves.
@@ -18,16 +17,10 @@ const DEEP_LAYERS: usize = 10;
 const DEPTH_RANGE: usize = 4;
 /// The innermost blocks of a nest may be the loss's scratch, from forward or backward.
 const UNSURE_DEPTH: usize = 2;
-
 /// Backward's last operators free the gradients handed to them within this many allocations.
 const TAIL_ALLOCATIONS: usize = 8;
 
-/// A block that outlasts this many allocations in backward is being kept for later.
-const PILED_ALLOCATIONS: usize = 12;
-/// Backward recomputes if more than this share of its blocks are kept so.
-const PILED_SHARE: f64 = 0.15;
-
-pub(super) fn phases(timeline: &Timeline) -> Phases {
+pub fn phases(timeline: &Timeline) -> Phases {
     if !timeline.has_history() {
         return Phases::default();
     }
@@ -58,26 +51,6 @@ fn weight_sizes(timeline: &Timeline, nests: &[Nest]) -> HashSet<u64> {
     let Some(first) = outermost.min_by_key(|block| block.born) else { return HashSet::default() };
     let lasting = timeline.alive_at(first.born).into_iter().filter(|&id| timeline[id].died > first.died);
     lasting.map(|id| timeline[id].size_bytes).filter(|&size| size > LARGEST_SCALAR_BYTES).collect()
-}
-
-/// Checkpointing makes backward pile up blocks as forward does. Ordinary gradients of activations
-/// are handed on and freed within a few operators, but for the odd one of a residual connection.
-pub(super) fn find_recomputation(draft: &mut Draft) {
-    if draft.evidence.has_stacks {
-        return;
-    }
-    let timeline = draft.timeline;
-    for span in draft.phases.of(Phase::Backward) {
-        let temporaries = draft.born_in(span).filter(|&id| draft.reason(id) == Reason::WithinBackward);
-        let is_piled = |&id: &AllocationId| {
-            let later = timeline.allocations.get(id.index() + PILED_ALLOCATIONS);
-            later.is_some_and(|later| later.born < timeline[id].died)
-        };
-        let piled: Vec<_> = temporaries.clone().filter(is_piled).collect();
-        if piled.len() as f64 > PILED_SHARE * temporaries.count() as f64 {
-            draft.set_all(piled, Reason::PiledUpInBackward);
-        }
-    }
 }
 
 /// A model is built by a run of allocations that mostly stay for good.
@@ -205,6 +178,6 @@ impl Shape<'_> {
     }
 
     fn is_weight_sized(&self, id: AllocationId) -> bool {
-        self.weight_sizes.contains(&self.timeline.allocations[id.index()].size_bytes)
+        self.weight_sizes.contains(&self.timeline[id].size_bytes)
     }
 }

@@ -3,9 +3,8 @@
 
 use foldhash::HashSet;
 
-use super::evidence::Evidence;
-use super::{LARGEST_SCALAR_BYTES, Phases};
-use crate::model::{AllocationId, Moment, Phase, PhaseSpan};
+use crate::classify::evidence::{Evidence, LARGEST_SCALAR_BYTES, PASSES_EXAMINED};
+use crate::model::{AllocationId, Moment, Phase, PhaseSpan, Phases};
 use crate::timeline::{Allocation, Timeline};
 
 /// Samples and their labels.
@@ -13,7 +12,7 @@ const BATCH_BLOCKS: usize = 2;
 /// Loading a batch and logging a loss take fewer allocations than this.
 const MOST_USER_ALLOCATIONS: usize = 16;
 
-pub(super) fn fill(evidence: &Evidence, phases: &Phases) -> Phases {
+pub fn fill(evidence: &Evidence, phases: &Phases) -> Phases {
     let timeline = evidence.timeline;
     let phases = with_unnamed_forwards(timeline, phases);
     let gaps = Gaps { timeline, parameter_sizes: parameter_sizes(timeline, &phases), phases: &phases };
@@ -86,7 +85,7 @@ fn parameter_sizes(timeline: &Timeline, phases: &Phases) -> HashSet<u64> {
         timeline.alive_at(last_backward).into_iter().filter(|&id| timeline[id].born <= first_forward);
     let lasting: HashSet<_> = lasting.map(|id| timeline[id].size_bytes).collect();
     let mut sizes = HashSet::default();
-    for backward in phases.of(Phase::Backward).take(super::PASSES_EXAMINED) {
+    for backward in phases.of(Phase::Backward).take(PASSES_EXAMINED) {
         let computed = timeline.born_between(backward.start, backward.end).map(|id| &timeline[id]);
         let alike =
             computed.filter(|block| block.released > backward.end || lasting.contains(&block.size_bytes));
@@ -104,29 +103,25 @@ struct Gaps<'a> {
 impl Gaps<'_> {
     /// An update allocates blocks of the parameters' sizes, and `zero_grad` frees those that backward made.
     fn updates(&self, gap: PhaseSpan) -> Vec<(Moment, Phase)> {
-        let timeline = self.timeline;
-        let changes: Vec<_> = self.parameter_sized_changes(gap.start, gap.end).collect();
-        let batch = self.before_batch(gap);
-        let mut starts = Vec::new();
-        let mut done = gap.start;
-        let is_scratch = |&&(moment, id): &&(Moment, AllocationId)| {
-            timeline[id].born > gap.start || (timeline[id].died == moment && !self.is_gradient(id))
+        let step_end = self.end_of_optimizer_step(gap);
+        let step = step_end.map(|end| [(gap.start, Phase::Optimizer), (end, Phase::User)]);
+        let changes = self.parameter_sized_changes(step_end.unwrap_or(gap.start), gap.end);
+        let freed: Vec<_> = changes
+            .filter(|&(moment, id)| self.timeline[id].died == moment && self.is_gradient(id))
+            .collect();
+        step.into_iter().flatten().chain(self.zero_grad(&freed)).collect()
+    }
+
+    /// None if the gap holds no step, or no backward came before it.
+    fn end_of_optimizer_step(&self, gap: PhaseSpan) -> Option<Moment> {
+        let is_scratch = |&(moment, id): &(Moment, AllocationId)| {
+            let block = &self.timeline[id];
+            block.born > gap.start || (block.died == moment && !self.is_gradient(id))
         };
         let scratch: Vec<_> =
-            changes.iter().take_while(|&&(moment, _)| moment <= batch).filter(is_scratch).collect();
-        let follows_backward = gap.start != Moment::START;
-        if follows_backward
-            && self.covers_model(scratch.iter().map(|&&(_, id)| id))
-            && let Some(&&(last, _)) = scratch.last()
-        {
-            starts.extend([(gap.start, Phase::Optimizer), (last, Phase::User)]);
-            done = last;
-        }
-        let freed = changes
-            .iter()
-            .filter(|&&(moment, id)| moment > done && timeline[id].died == moment && self.is_gradient(id));
-        starts.extend(self.zero_grad(&freed.copied().collect::<Vec<_>>()));
-        starts
+            self.parameter_sized_changes(gap.start, self.before_batch(gap)).filter(is_scratch).collect();
+        let &(last, _) = scratch.last()?;
+        (gap.start != Moment::START && self.covers_model(scratch.iter().map(|&(_, id)| id))).then_some(last)
     }
 
     /// The moment before the next batch is made: the first tensor that stays and is unlike any parameter.
@@ -148,6 +143,7 @@ impl Gaps<'_> {
         self.zero_grad(&freed.collect::<Vec<_>>())
     }
 
+    /// The span of these frees of gradients, if they are the whole model's.
     fn zero_grad(&self, frees: &[(Moment, AllocationId)]) -> Vec<(Moment, Phase)> {
         match frees {
             [(_, first), .., (last, _)] if self.covers_model(frees.iter().map(|&(_, id)| id)) => {
@@ -166,6 +162,7 @@ impl Gaps<'_> {
         changes.filter(|&(_, id)| self.parameter_sizes.contains(&self.timeline[id].size_bytes))
     }
 
+    /// A block that is older than the trace may be one.
     fn is_gradient(&self, id: AllocationId) -> bool {
         self.phases.at(self.timeline[id].born).is_none_or(|span| span.phase == Phase::Backward)
     }

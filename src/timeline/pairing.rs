@@ -3,65 +3,15 @@
 
 use foldhash::{HashMap, HashSet};
 
+use super::Allocation;
 use super::faults::Faults;
-use crate::model::{Action, Block, BlockState, DetailsId, Device, Event, Id, Moment, StackId};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Allocation {
-    pub address: u64,
-    /// What was asked for.
-    pub size_bytes: u64,
-    /// What it occupies.
-    pub block_bytes: u64,
-    /// The first moment at which it is alive.
-    pub born: Moment,
-    /// The first moment at which its owner has let go of it.
-    pub released: Moment,
-    /// The first moment at which it is gone. Later than `released` by one event, or by more
-    /// where another stream was still using it.
-    pub died: Moment,
-    /// Where it was allocated; empty for most blocks that are older than the trace.
-    pub stack: StackId,
-    /// Those of its first event, or of its final block if the trace never mentions it.
-    pub details: DetailsId,
-}
-
-impl Allocation {
-    pub fn is_older_than_trace(&self) -> bool {
-        self.born == Moment::START
-    }
-
-    pub fn survives(&self) -> bool {
-        self.died == Moment::NEVER
-    }
-
-    pub fn is_alive_at(&self, moment: Moment) -> bool {
-        self.born <= moment && moment < self.died
-    }
-
-    fn older_than_trace(address: u64, size_bytes: u64) -> Self {
-        Self {
-            address,
-            size_bytes,
-            block_bytes: size_bytes,
-            born: Moment::START,
-            released: Moment::NEVER,
-            died: Moment::NEVER,
-            stack: StackId::EMPTY,
-            details: DetailsId::default(),
-        }
-    }
-
-    fn first_seen_in(event: Event) -> Self {
-        Self { details: event.details, ..Self::older_than_trace(event.address, event.size_bytes) }
-    }
-}
+use crate::model::{Action, Block, BlockState, Device, Event, Id, Moment, StackId};
 
 /// All allocations in order of birth, and what did not add up.
 pub(super) fn rebuild(device: &Device) -> (Vec<Allocation>, Faults) {
     let events = &device.events;
     let mut pairing = Pairing {
-        records_releases: events.len() == 1 || events.action.contains(&Action::FreeRequested),
+        records_releases: events.len() == 1 || events.has_any(&[Action::FreeRequested]),
         ..Pairing::default()
     };
     pairing.traced.reserve(events.action.iter().filter(|&&action| action == Action::Alloc).count());
@@ -82,7 +32,7 @@ pub(super) fn rebuild(device: &Device) -> (Vec<Allocation>, Faults) {
             _ => {}
         }
     }
-    pairing.reconcile(device.segments.iter().flat_map(|segment| &segment.blocks), events.end());
+    pairing.reconcile(device, events.end());
     let mut allocations = pairing.traced;
     allocations.splice(..0, pairing.old);
     (allocations, pairing.faults)
@@ -91,7 +41,7 @@ pub(super) fn rebuild(device: &Device) -> (Vec<Allocation>, Faults) {
 /// The final state's blocks alone, as if there were no trace.
 pub(super) fn at_dump(device: &Device) -> Vec<Allocation> {
     let mut pairing = Pairing::default();
-    pairing.reconcile(device.segments.iter().flat_map(|segment| &segment.blocks), Moment::START);
+    pairing.reconcile(device, Moment::START);
     pairing.old
 }
 
@@ -174,43 +124,46 @@ impl Pairing {
         }
     }
 
-    /// Brings in the final state: its blocks have true sizes, and some are older than the trace.
-    fn reconcile<'a>(&mut self, blocks: impl Iterator<Item = &'a Block>, end: Moment) {
-        let mut confirmed = HashSet::default();
+    /// Brings in the final state, and ends or names the allocations that it lacks.
+    fn reconcile(&mut self, device: &Device, end: Moment) {
+        let blocks = device.segments.iter().flat_map(|segment| &segment.blocks);
+        let mut final_addresses = HashSet::default();
         for block in blocks {
-            let tenant = self.tenants.get(&block.address).copied();
-            if let Some(allocation) = self.get(tenant) {
-                allocation.block_bytes = block.size_bytes;
-                if allocation.stack == StackId::EMPTY {
-                    allocation.stack = block.stack;
-                }
-                let is_revived = allocation.released != Moment::NEVER && block.state == BlockState::Allocated;
-                self.faults.revived_blocks += usize::from(is_revived);
-                confirmed.insert(block.address);
-            } else if tenant.is_some() {
-                self.faults.unexplained_blocks += 1;
-            } else {
-                self.old.push(Allocation {
-                    block_bytes: block.size_bytes,
-                    released: if block.state == BlockState::PendingFree {
-                        Moment::START
-                    } else {
-                        Moment::NEVER
-                    },
-                    stack: block.stack,
-                    details: block.details,
-                    ..Allocation::older_than_trace(block.address, block.requested_bytes)
-                });
-            }
+            self.add_final_block(block);
+            final_addresses.insert(block.address);
         }
         for (address, tenant) in std::mem::take(&mut self.tenants) {
             match self.get(Some(tenant)) {
-                Some(_) if confirmed.contains(&address) => {}
+                Some(_) if final_addresses.contains(&address) => {}
                 // `skip_actions` dropped its `free_completed`.
                 Some(allocation) if allocation.released <= end => allocation.died = allocation.released,
                 Some(&mut Allocation { size_bytes, .. }) => self.faults.vanished.push(size_bytes),
                 None => {}
             }
+        }
+    }
+
+    /// A final block gives its allocation the true size, or is one that the trace never mentions.
+    fn add_final_block(&mut self, block: &Block) {
+        let tenant = self.tenants.get(&block.address).copied();
+        let is_pending = block.state == BlockState::PendingFree;
+        if let Some(allocation) = self.get(tenant) {
+            allocation.block_bytes = block.size_bytes;
+            if allocation.stack == StackId::EMPTY {
+                allocation.stack = block.stack;
+            }
+            let is_revived = allocation.released != Moment::NEVER && !is_pending;
+            self.faults.revived_blocks += usize::from(is_revived);
+        } else if tenant.is_some() {
+            self.faults.unexplained_blocks += 1;
+        } else {
+            self.old.push(Allocation {
+                block_bytes: block.size_bytes,
+                released: if is_pending { Moment::START } else { Moment::NEVER },
+                stack: block.stack,
+                details: block.details,
+                ..Allocation::older_than_trace(block.address, block.requested_bytes)
+            });
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(super) struct Sizes(BTreeMap<u64, usize>);
+pub struct Sizes(BTreeMap<u64, usize>);
 
 impl Sizes {
     pub fn count_of(&self, size: u64) -> usize {
@@ -40,6 +40,10 @@ impl Sizes {
             *sizes.0.entry(size).or_default() += count;
         }
         sizes
+    }
+
+    pub fn filter(&self, keep: impl Fn(u64, usize) -> bool) -> Self {
+        Self(self.iter().filter(|&(size, count)| keep(size, count)).collect())
     }
 
     pub fn divided_by(&self, copies: usize) -> Self {

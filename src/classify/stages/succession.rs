@@ -1,16 +1,19 @@
 //! A block that takes the place of another inherits its category: fresh parameters from an
 //! out-of-place update, and attention caches that grow by concatenation.
 
+use std::collections::BTreeMap;
+
 use foldhash::HashMap;
 
-use super::Reason;
 use super::draft::Draft;
+use crate::classify::reason::Reason;
 use crate::model::{AllocationId, Category, Moment, Phase, StackId};
 
 /// Keys and values.
 const FEWEST_CACHE_BLOCKS: usize = 2;
 
-pub(super) fn pass_on_parameters(draft: &mut Draft) {
+/// The heir of a freed parameter is the newest block of its size that the same span made and kept.
+pub fn pass_on_parameters(draft: &mut Draft) {
     let timeline = draft.timeline;
     let is_replaced =
         |draft: &Draft, id| draft.category(id) == Category::Parameters && !timeline[id].survives();
@@ -41,7 +44,7 @@ pub(super) fn pass_on_parameters(draft: &mut Draft) {
 }
 
 /// In generation each forward leaves a set of equal blocks, which the next replaces with as many larger ones.
-pub(super) fn find_growing_caches(draft: &mut Draft) {
+pub fn find_growing_caches(draft: &mut Draft) {
     if draft.phases.has(Phase::Backward) {
         return;
     }
@@ -52,21 +55,17 @@ pub(super) fn find_growing_caches(draft: &mut Draft) {
         let current = equal_sets(draft, draft.born_in(span), span.end);
         let next_forward =
             draft.phases.next(Phase::Forward, span.end).map_or(timeline.end, |next| next.start);
-        previous.retain(|set| {
+        previous.retain(|_, set| {
             set.iter().all(|&id| timeline[id].released > span.start && timeline[id].released <= next_forward)
         });
-        for grown in &current {
-            let size = draft.size(grown[0]);
-            let is_ancestor =
-                |set: &&Vec<_>| set.len() == grown.len() && (size / 2..size).contains(&draft.size(set[0]));
-            if let Some(ancestor) = previous.iter().find(is_ancestor) {
-                let unnamed: Vec<_> = ancestor
-                    .iter()
-                    .chain(grown)
-                    .copied()
-                    .filter(|&id| draft.category(id) != Category::KvCache)
-                    .collect();
-                draft.set_all(unnamed, Reason::GrowsEveryStep);
+        for (&(count, size), grown) in &current {
+            let Some((_, ancestor)) = previous.range((count, size / 2)..(count, size)).next() else {
+                continue;
+            };
+            for &id in ancestor.iter().chain(grown) {
+                if draft.category(id) != Category::KvCache {
+                    draft.set(id, Reason::GrowsEveryStep);
+                }
             }
         }
         previous = current;
@@ -94,14 +93,16 @@ fn grown_block_by_block(draft: &mut Draft) {
     }
 }
 
-/// Those of the blocks that outlast a moment, grouped by size.
+/// Those of the blocks that outlast a moment, grouped by size. The key is a group's count and size.
 fn equal_sets(
     draft: &Draft,
     ids: impl IntoIterator<Item = AllocationId>,
     after: Moment,
-) -> Vec<Vec<AllocationId>> {
+) -> BTreeMap<(usize, u64), Vec<AllocationId>> {
     let mut kept: Vec<_> = ids.into_iter().filter(|&id| draft.timeline[id].released > after).collect();
     kept.sort_by_key(|&id| draft.size(id));
     let sets = kept.chunk_by(|&a, &b| draft.size(a) == draft.size(b));
-    sets.filter(|set| set.len() >= FEWEST_CACHE_BLOCKS).map(<[_]>::to_vec).collect()
+    sets.filter(|set| set.len() >= FEWEST_CACHE_BLOCKS)
+        .map(|set| ((set.len(), draft.size(set[0])), set.to_vec()))
+        .collect()
 }

@@ -1,12 +1,12 @@
 //! The reasons found so far, which each stage reads and improves.
 
-use super::evidence::Evidence;
 use super::sizes::Sizes;
-use super::{Phases, Reason};
-use crate::model::{AllocationId, Category, Id, Moment, Phase, PhaseSpan};
+use crate::classify::evidence::Evidence;
+use crate::classify::reason::Reason;
+use crate::model::{AllocationId, Category, Id, Moment, Phase, PhaseSpan, Phases};
 use crate::timeline::Timeline;
 
-pub(super) struct Draft<'a> {
+pub struct Draft<'a> {
     pub evidence: &'a Evidence<'a>,
     pub timeline: &'a Timeline,
     pub phases: &'a Phases,
@@ -69,6 +69,11 @@ impl<'a> Draft<'a> {
         let mut ids = self.timeline.alive_at(self.timeline.end);
         ids.retain(|&id| self.category(id) == category);
         ids
+    }
+
+    /// Whether blocks were born in one span of a phase.
+    pub fn share_a_span(&self, one: AllocationId, other: AllocationId) -> bool {
+        self.phases.index_at(self.timeline[one].born) == self.phases.index_at(self.timeline[other].born)
     }
 
     /// None for a block that is never released.

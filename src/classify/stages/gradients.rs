@@ -1,14 +1,14 @@
 //! Second thoughts on gradients, once the parameters are known.
 
-use super::Reason;
 use super::draft::Draft;
 use super::sizes::Sizes;
+use crate::classify::reason::Reason;
 use crate::model::{Category, Phase};
 
 /// What outlives a backward is a gradient if a parameter has its size, a framework made it as one, or
 /// `zero_grad` frees it. Anything else was held by a hook, or by a backward that never finished.
-pub(super) fn confirm(draft: &mut Draft, lasting: &Sizes) {
-    let has_stacks = draft.evidence.has_stacks;
+pub fn confirm(draft: &mut Draft, lasting: &Sizes) {
+    let (has_stacks, has_lasting) = (draft.evidence.has_stacks, lasting.distinct() > 0);
     for span in draft.phases.of(Phase::Backward) {
         let kept: Vec<_> =
             draft.born_in(span).filter(|&id| draft.reason(id) == Reason::OutlivesBackward).collect();
@@ -19,7 +19,7 @@ pub(super) fn confirm(draft: &mut Draft, lasting: &Sizes) {
                 draft.set(id, Reason::MatchesParameter);
             } else if !has_stacks && allocation.survives() && lasting.contains(allocation.size_bytes) {
                 draft.set(id, Reason::CopyOfParameters);
-            } else if lasting.count() > 0
+            } else if has_lasting
                 && draft.evidence.birth(allocation).holds.is_none()
                 && draft.release_phase(id) != Some(Phase::ZeroGrad)
             {
@@ -30,7 +30,7 @@ pub(super) fn confirm(draft: &mut Draft, lasting: &Sizes) {
 }
 
 /// With `gradient_as_bucket_view`, `p.grad` points into DDP's buckets and backward leaves nothing else.
-pub(super) fn find_bucket_views(draft: &mut Draft) {
+pub fn find_bucket_views(draft: &mut Draft) {
     let mut finished = draft.phases.of(Phase::Backward).filter(|span| span.end < draft.timeline.end);
     let Some(backward) = finished.next_back().filter(|_| draft.evidence.readings.uses_ddp) else { return };
     let is_bucket = |id| matches!(draft.reason(id), Reason::Buckets | Reason::SizeOfBuckets);
@@ -44,7 +44,7 @@ pub(super) fn find_bucket_views(draft: &mut Draft) {
 
 /// With a distributed optimizer, one constructor makes a flat buffer of parameters and then, on a
 /// later line, one of gradients.
-pub(super) fn split_flat_buffers(draft: &mut Draft) {
+pub fn split_flat_buffers(draft: &mut Draft) {
     let table = &draft.evidence.snapshot.stacks;
     let line_of = |id| {
         let mut frames = table.stacks[draft.timeline[id].stack].iter().map(|&frame| table.text(frame));

@@ -2,12 +2,12 @@
 
 use foldhash::HashSet;
 
-use super::Reason;
 use super::draft::Draft;
-use super::frameworks::CUBLAS_WORKSPACE_BYTES;
+use crate::classify::frameworks::CUBLAS_WORKSPACE_BYTES;
+use crate::classify::reason::Reason;
 use crate::model::{AllocationId, Category, Phase, PhaseSpan};
 
-pub(super) fn in_trace(draft: &mut Draft) {
+pub fn in_trace(draft: &mut Draft) {
     convolution_scratch(draft);
     for phase in [Phase::Forward, Phase::Backward] {
         let mut spans = draft.phases.of(phase);
@@ -38,7 +38,7 @@ fn cublas(draft: &Draft, first: PhaseSpan, size: u64, is_repeated: bool) -> Opti
 }
 
 /// After a wrap, a workspace still has the stack of its matrix product, and has outlived its whole pass.
-pub(super) fn before_trace(draft: &mut Draft) {
+pub fn before_trace(draft: &mut Draft) {
     let timeline = draft.timeline;
     for reason in [Reason::InForward, Reason::OutlivesBackward] {
         for size in CUBLAS_WORKSPACE_BYTES {

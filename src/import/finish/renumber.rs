@@ -74,6 +74,7 @@ impl Copier<'_> {
                 user_metadata: self.string(old.user_metadata),
                 compile_context: self.string(old.compile_context),
                 forward_frames: self.string(old.forward_frames),
+                unknown_action: self.string(old.unknown_action),
                 ..old
             };
             *self.details[id.index()].insert(self.new_details.intern(new))

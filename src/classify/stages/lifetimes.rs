@@ -2,14 +2,18 @@
 
 use foldhash::HashMap;
 
-use super::Reason;
 use super::draft::Draft;
-use crate::model::{AllocationId, Moment, Phase, PhaseSpan, StackId};
+use crate::classify::reason::Reason;
+use crate::model::{AllocationId, Id, Moment, Phase, PhaseSpan, StackId};
 
 /// A loop keeps its last batch and perhaps a prefetched one. More than that is piling up.
 const MOST_BATCHES_KEPT: usize = 2;
+/// A block that outlasts this many allocations in backward is being kept for later.
+const PILED_ALLOCATIONS: usize = 12;
+/// Backward recomputes if more than this share of its blocks are kept so.
+const PILED_SHARE: f64 = 0.15;
 
-pub(super) fn classify(draft: &mut Draft) {
+pub fn classify(draft: &mut Draft) {
     // Going backwards, each span knows what follows it.
     let (mut next_forward, mut backward_end) = (None, None);
     for &span in draft.phases.spans.iter().rev() {
@@ -24,8 +28,10 @@ pub(super) fn classify(draft: &mut Draft) {
         }
     }
     set_apart_what_piles_up(draft);
+    find_recomputation(draft);
 }
 
+/// A span, and what follows it.
 struct Place {
     span: PhaseSpan,
     next_forward: Option<Moment>,
@@ -76,9 +82,28 @@ fn set_apart_what_piles_up(draft: &mut Draft) {
         }
     }
     for ids in survivors.into_values() {
-        let span_of = |id: &AllocationId| draft.phases.index_at(draft.timeline[*id].born);
-        if ids.chunk_by(|a, b| span_of(a) == span_of(b)).count() > MOST_BATCHES_KEPT {
+        if ids.chunk_by(|&a, &b| draft.share_a_span(a, b)).count() > MOST_BATCHES_KEPT {
             draft.set_all(ids, Reason::KeptEveryStep);
+        }
+    }
+}
+
+/// Checkpointing makes backward pile up blocks as forward does. Ordinary gradients of activations
+/// are handed on and freed within a few operators, but for the odd one of a residual connection.
+fn find_recomputation(draft: &mut Draft) {
+    if draft.evidence.has_stacks {
+        return;
+    }
+    let timeline = draft.timeline;
+    for span in draft.phases.of(Phase::Backward) {
+        let temporaries = draft.born_in(span).filter(|&id| draft.reason(id) == Reason::WithinBackward);
+        let is_piled = |&id: &AllocationId| {
+            let later = timeline.allocations.get(id.index() + PILED_ALLOCATIONS);
+            later.is_some_and(|later| later.born < timeline[id].died)
+        };
+        let piled: Vec<_> = temporaries.clone().filter(is_piled).collect();
+        if piled.len() as f64 > PILED_SHARE * temporaries.count() as f64 {
+            draft.set_all(piled, Reason::PiledUpInBackward);
         }
     }
 }

@@ -3,14 +3,14 @@
 
 use std::cmp::Reverse;
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
-use super::Reason;
 use super::draft::Draft;
-use super::frameworks::CUBLAS_WORKSPACE_BYTES;
 use super::gradients;
 use super::sizes::Sizes;
 use super::trained::{self, Trained};
+use crate::classify::frameworks::CUBLAS_WORKSPACE_BYTES;
+use crate::classify::reason::Reason;
 use crate::model::{AllocationId, Category, MIB, Phase, StackId};
 
 /// A set counts as present with this share of its bytes: unused parameters get no state.
@@ -25,8 +25,9 @@ const MOST_WORKSPACES: usize = 4;
 /// Up to this size, a block that occurs once is taken for a buffer.
 const LARGEST_BUFFER_BYTES: u64 = 4 * MIB;
 
-pub(super) fn classify(draft: &mut Draft) {
+pub fn classify(draft: &mut Draft) {
     let mut pool = Pool::gather(draft);
+    pool.doubt_guessed_setup(draft);
     pool.take_workspaces(draft);
     let known = pool.known(draft, Category::Parameters);
     let may_be_parameter = |&id: &AllocationId| {
@@ -59,7 +60,7 @@ struct Pool {
 }
 
 impl Pool {
-    fn gather(draft: &mut Draft) -> Self {
+    fn gather(draft: &Draft) -> Self {
         let timeline = draft.timeline;
         let first_work = draft.phases.of(Phase::Backward).chain(draft.phases.of(Phase::Forward)).next();
         let alive = timeline.alive_at(first_work.map_or(timeline.end, |span| span.start));
@@ -79,30 +80,34 @@ impl Pool {
             );
             is_weak && stays(id)
         });
-        // Without stacks, set-up is a guess that says no more than that a block is long-lived.
-        if !draft.evidence.has_stacks {
-            let built: Vec<_> = open
-                .iter()
-                .copied()
-                .filter(|&id| {
-                    draft.reason(id) == Reason::BuiltInSetup && timeline[id].stack == StackId::EMPTY
-                })
-                .collect();
-            draft.set_all(built, Reason::Unknown);
-        }
         // An optimizer that replaces tensors replaces a parameter after its state.
         open.sort_by_key(|&id| (timeline[id].born, Reverse(timeline[id].released)));
         Self { open, settled, replaced }
     }
 
+    /// Without stacks, set-up is a guess that says no more than that a block is long-lived.
+    fn doubt_guessed_setup(&self, draft: &mut Draft) {
+        if draft.evidence.has_stacks {
+            return;
+        }
+        for &id in &self.open {
+            if draft.reason(id) == Reason::BuiltInSetup && draft.timeline[id].stack == StackId::EMPTY {
+                draft.set(id, Reason::Unknown);
+            }
+        }
+    }
+
+    /// The sizes that a category is known to have already.
     fn known(&self, draft: &Draft, category: Category) -> Sizes {
         draft.sizes(self.settled.iter().copied().filter(|&id| draft.category(id) == category))
     }
 
+    /// The open blocks of which nothing at all is known.
     fn residents(&self, draft: &Draft) -> Vec<AllocationId> {
         self.open.iter().copied().filter(|&id| draft.reason(id) == Reason::Unknown).collect()
     }
 
+    /// Settles one open block for each of the sizes.
     fn take(&mut self, draft: &mut Draft, mut sizes: Sizes, reason: Reason) {
         let taken: Vec<_> = self.open.extract_if(.., |&mut id| sizes.take(draft.size(id))).collect();
         draft.set_all(taken, reason);
@@ -162,6 +167,7 @@ impl Pool {
         }
     }
 
+    /// What is left of the residents was leaked, or is buckets, frozen weights or buffers.
     fn take_remainder(mut self, draft: &mut Draft, trained: &Trained) {
         self.open = self.residents(draft);
         self.take_leaked(draft);
@@ -173,9 +179,8 @@ impl Pool {
         }
         let left = draft.sizes(self.open.iter().copied());
         let is_mostly_frozen = left.bytes() > trained.sizes.bytes() / 2;
-        let frozen = left.map(|size, count| {
-            let is_weight = is_mostly_frozen || size <= LARGEST_BUFFER_BYTES || trained.sizes.contains(size);
-            (size, if is_weight { count } else { 0 })
+        let frozen = left.filter(|size, _| {
+            is_mostly_frozen || size <= LARGEST_BUFFER_BYTES || trained.sizes.contains(size)
         });
         self.take(draft, frozen, Reason::UntrainedResident);
     }
@@ -186,19 +191,21 @@ impl Pool {
         survivors.retain(|&id| !draft.timeline[id].is_older_than_trace());
         let kind = |id: AllocationId| (draft.size(id), draft.timeline[id].stack);
         survivors.sort_by_key(|&id| kind(id));
-        let span_of = |id: &AllocationId| draft.phases.index_at(draft.timeline[*id].born);
-        let leaked: Vec<(u64, Category)> = survivors
-            .chunk_by(|&a, &b| kind(a) == kind(b))
-            .filter(|ids| span_of(&ids[0]) != span_of(&ids[ids.len() - 1]))
-            .map(|ids| (draft.size(ids[0]), draft.category(ids[0])))
-            .filter(|&(_, category)| {
-                matches!(category, Category::Activations | Category::Other | Category::Inputs)
-            })
-            .collect();
-        self.open.retain(|&id| {
-            let found = leaked.binary_search_by_key(&draft.size(id), |&(size, _)| size);
-            let found = found.ok().filter(|_| draft.timeline[id].is_older_than_trace());
-            found.inspect(|&index| draft.set(id, Reason::Twin(leaked[index].1))).is_none()
+        let mut leaked = HashMap::default();
+        for ids in survivors.chunk_by(|&a, &b| kind(a) == kind(b)) {
+            let category = draft.category(ids[0]);
+            if !draft.share_a_span(ids[0], ids[ids.len() - 1])
+                && matches!(category, Category::Activations | Category::Other | Category::Inputs)
+            {
+                leaked.insert(draft.size(ids[0]), category);
+            }
+        }
+        self.open.retain(|&id| match leaked.get(&draft.size(id)) {
+            Some(&category) if draft.timeline[id].is_older_than_trace() => {
+                draft.set(id, Reason::Twin(category));
+                false
+            }
+            _ => true,
         });
     }
 
@@ -207,9 +214,15 @@ impl Pool {
         let mut largest_first = self.open.clone();
         largest_first.sort_by_key(|&id| Reverse(draft.size(id)));
         let mut room = trained.bytes();
-        let mut fits = |size| room.checked_sub(size).inspect(|&left| room = left).is_some();
-        let buckets: Sizes =
-            largest_first.into_iter().map(|id| draft.size(id)).filter(|&size| fits(size)).collect();
+        let buckets: Sizes = largest_first
+            .into_iter()
+            .map(|id| draft.size(id))
+            .filter(|&size| {
+                let fits = size <= room;
+                room -= if fits { size } else { 0 };
+                fits
+            })
+            .collect();
         if buckets.bytes() as f64 > WHOLE_SET * trained.bytes() as f64 {
             self.take(draft, buckets, Reason::SizeOfBuckets);
         }

@@ -2,6 +2,7 @@
 
 use super::draft::Draft;
 use super::sizes::Sizes;
+use crate::classify::evidence::PASSES_EXAMINED;
 use crate::model::{Category, Phase};
 
 /// Equal sets must account for this share of the bytes; buffers and workspaces make up the rest.
@@ -10,9 +11,12 @@ const COPIED_BYTES: f64 = 0.9;
 const COPIED_SIZES: f64 = 0.6;
 /// Fewer distinct sizes than this recur by chance.
 const FEWEST_SIZES: usize = 3;
+/// The parameters and two moments.
+const SETS_UNDER_ADAM: usize = 3;
+const SETS_WITH_GRADIENTS: usize = SETS_UNDER_ADAM + 1;
 
 #[derive(Debug, Default)]
-pub(super) struct Trained {
+pub struct Trained {
     pub sizes: Sizes,
     /// Whether a gradient or state showed the sizes, rather than their mere repetition.
     pub is_witnessed: bool,
@@ -21,7 +25,7 @@ pub(super) struct Trained {
 }
 
 /// `lasting` has every long-lived block that is or may be a parameter; `residents`, those without a stack.
-pub(super) fn find(draft: &Draft, lasting: &Sizes, residents: &Sizes) -> Trained {
+pub fn find(draft: &Draft, lasting: &Sizes, residents: &Sizes) -> Trained {
     let gradients = gradients(draft);
     let matched = gradients.common_with(lasting);
     // By number, since the gradient of an input can outweigh all those of LoRA's adapters.
@@ -41,7 +45,7 @@ fn gradients(draft: &Draft) -> Sizes {
     let mut sets = vec![draft.sizes(draft.old().into_iter().filter(is_gradient))];
     // Hooks cut a backward into many spans, so take all from one forward to the next.
     let passes = draft.phases.spans.chunk_by(|_, next| next.phase != Phase::Forward);
-    sets.extend(passes.take(super::PASSES_EXAMINED).map(|spans| {
+    sets.extend(passes.take(PASSES_EXAMINED).map(|spans| {
         draft.sizes(
             draft.timeline.born_between(spans[0].start, spans[spans.len() - 1].end).filter(is_gradient),
         )
@@ -49,6 +53,7 @@ fn gradients(draft: &Draft) -> Sizes {
     sets.into_iter().max_by_key(Sizes::bytes).unwrap_or_default()
 }
 
+/// Optimizer state that has stacks is one or more sets of the parameters' sizes.
 fn from_state(draft: &Draft, lasting: &Sizes) -> Option<Trained> {
     let state = draft.sizes(draft.survivors(Category::OptimizerState));
     let most = draft.evidence.most_states();
@@ -70,12 +75,11 @@ fn from_repetition(draft: &Draft, residents: &Sizes, gradients: &Sizes) -> Optio
         return from_repetition_alone(draft, residents);
     };
     let evidence = draft.evidence;
-    let among = |computed: &Sizes| {
-        residents.map(|size, count| (size, if computed.contains(size) { count } else { 0 }))
-    };
+    let among = |computed: &Sizes| residents.filter(|size, _| computed.contains(size));
     let in_optimizer = draft.sizes_in_longest(Phase::Optimizer).map(|computed| among(&computed));
     let candidates =
         in_optimizer.filter(|sizes| sizes.distinct() >= FEWEST_SIZES).unwrap_or_else(|| among(&in_backward));
+    // From the parameters and one more set, up to the parameters, gradients and all the state.
     let mut counts = (2..=2 + evidence.most_states()).filter(|&copies| repeats(&candidates, copies));
     let has_own_gradients = |copies| 2 * gradients.bytes() * copies as u64 > candidates.bytes();
     let copies = if evidence.has_optimizer(draft.phases) {
@@ -84,12 +88,12 @@ fn from_repetition(draft: &Draft, residents: &Sizes, gradients: &Sizes) -> Optio
         counts.find(|&copies| candidates.divided_by(copies).share_in(&in_backward) > COPIED_BYTES)
     }?;
     // Three sets under Adam leave none for gradients, which then live in buckets or for a moment only.
-    let has_resident_gradients = !(copies == 3 && evidence.named_states() == Some(2));
+    let has_resident_gradients = !(copies == SETS_UNDER_ADAM && evidence.named_states() == Some(2));
     Some(Trained { sizes: candidates.divided_by(copies), is_witnessed: true, has_resident_gradients })
 }
 
-/// Three sets are parameters and Adam's state, and a fourth is gradients. Layers repeat too, so the
-/// sets must show in a large tensor that a model has once or twice, such as its embedding.
+/// Layers repeat too, so the sets must show in a large tensor that a model has once or twice, such as
+/// its embedding.
 fn from_repetition_alone(draft: &Draft, residents: &Sizes) -> Option<Trained> {
     let (largest, _) = residents.iter().last()?;
     let large = || residents.iter().filter(|&(size, _)| size > largest / 2).map(|(_, count)| count);
@@ -98,15 +102,19 @@ fn from_repetition_alone(draft: &Draft, residents: &Sizes) -> Option<Trained> {
             && large().all(|count| count % copies == 0)
             && large().any(|count| count <= 2 * copies)
     };
-    let copies = [4, 3].into_iter().find(has_sets)?;
+    let copies = [SETS_WITH_GRADIENTS, SETS_UNDER_ADAM].into_iter().find(has_sets)?;
     let is_plausible = residents.distinct() >= FEWEST_SIZES && !draft.has_forward();
     let sizes = residents.divided_by(copies);
-    is_plausible.then_some(Trained { sizes, is_witnessed: false, has_resident_gradients: copies == 4 })
+    is_plausible.then_some(Trained {
+        sizes,
+        is_witnessed: false,
+        has_resident_gradients: copies == SETS_WITH_GRADIENTS,
+    })
 }
 
 /// Whether the sizes are, but for a few, some number of equal sets.
 fn repeats(sizes: &Sizes, copies: usize) -> bool {
-    let even = sizes.map(|size, count| (size, if count % copies == 0 { count } else { 0 }));
+    let even = sizes.filter(|_, count| count % copies == 0);
     even.bytes() as f64 > COPIED_BYTES * sizes.bytes() as f64
         && even.distinct() as f64 > COPIED_SIZES * sizes.distinct() as f64
 }

@@ -5,11 +5,11 @@ use std::cmp::Reverse;
 
 use foldhash::{HashMap, HashSet};
 
-use super::Reason;
 use super::draft::Draft;
+use crate::classify::reason::Reason;
 use crate::model::{AllocationId, Category, Phase};
 
-pub(super) fn classify(draft: &mut Draft) {
+pub fn classify(draft: &mut Draft) {
     let mut freed = Vec::new();
     for id in draft.old() {
         if let Some(reason) = by_birth(draft, id) {
@@ -52,12 +52,14 @@ fn by_death(draft: &Draft, id: AllocationId) -> Reason {
 /// Steps repeat, so a later one frees a block of the same size from the same line. Counting such
 /// frees from the end of their span pairs them, also where the trace begins inside a span.
 fn adopt_twins(draft: &mut Draft, freed: &[AllocationId]) {
+    if freed.is_empty() {
+        return;
+    }
     let (timeline, phases) = (draft.timeline, draft.phases);
     let sizes: HashSet<u64> = freed.iter().map(|&id| draft.size(id)).collect();
     let has_twin_size =
         |&id: &AllocationId| !timeline[id].survives() && sizes.contains(&timeline[id].size_bytes);
-    let mut ids: Vec<_> =
-        if sizes.is_empty() { Vec::new() } else { timeline.ids().filter(has_twin_size).collect() };
+    let mut ids: Vec<_> = timeline.ids().filter(has_twin_size).collect();
     ids.sort_by_key(|&id| Reverse(timeline[id].released));
 
     let mut twins = HashMap::default();
