@@ -4,7 +4,7 @@ use std::io;
 
 use crate::model::Bytes;
 
-const HOW_TO_DUMP: &str = "Save a snapshot with torch.cuda.memory._dump_snapshot(\"snapshot.pickle\").";
+const HOW_TO_DUMP: &str = "Save a snapshot with torch.cuda.memory._dump_snapshot(\"profile.pkl\").";
 
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
