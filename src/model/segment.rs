@@ -1,5 +1,7 @@
 //! The allocator's state at the time of the dump.
 
+use std::fmt;
+
 use super::{DetailsId, StackId};
 
 /// A private pool of a CUDA graph or `MemPool`; the default is the ordinary pool.
@@ -9,6 +11,13 @@ pub struct PoolId(pub u64, pub u64);
 impl PoolId {
     pub fn is_private(self) -> bool {
         self != Self::default()
+    }
+}
+
+/// As Python prints it.
+impl fmt::Display for PoolId {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "({}, {})", self.0, self.1)
     }
 }
 

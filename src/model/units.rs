@@ -9,18 +9,26 @@ pub const MIB: u64 = 1 << 20;
 #[derive(Clone, Copy, Debug)]
 pub struct Bytes(pub u64);
 
+impl Bytes {
+    /// The bytes and the name of the largest unit that it holds one of.
+    pub fn unit(self) -> (u64, &'static str) {
+        const NAMES: [&str; 7] = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
+        let power = self.0.max(1).ilog(KIB);
+        (KIB.pow(power), NAMES[power as usize])
+    }
+}
+
 impl fmt::Display for Bytes {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        const UNITS: [&str; 7] = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
-        let power = self.0.max(1).ilog(KIB);
-        let value = self.0 as f64 / KIB.pow(power) as f64;
+        let (unit_bytes, name) = self.unit();
+        let value = self.0 as f64 / unit_bytes as f64;
         let decimals = match value {
-            _ if power == 0 => 0,
+            _ if unit_bytes == 1 => 0,
             ..9.995 => 2,
             ..99.95 => 1,
             _ => 0,
         };
-        f.pad(&format!("{value:.decimals$} {}", UNITS[power as usize]))
+        f.pad(&format!("{value:.decimals$} {name}"))
     }
 }
 

@@ -76,6 +76,11 @@ impl Level {
         self.bytes.values()[self.changes_by(moment)]
     }
 
+    /// The highest level of all, at the first moment that has it.
+    pub fn peak(&self) -> Peak {
+        self.peak_in(Moment::START..=Moment::NEVER)
+    }
+
     /// The highest level among the moments, at the first of them that has it.
     pub fn peak_in(&self, moments: RangeInclusive<Moment>) -> Peak {
         let first = self.changes_by(*moments.start());

@@ -40,7 +40,7 @@ impl Lives {
         let (segments, entries_match) = segments::rebuild(device, &snapshot.details);
         let sizing = Sizing::infer(&snapshot.settings, &device.segments);
         block_sizes::fill_in(&mut self.allocations, &segments, &sizing);
-        self.reserved = segments::reserved(&segments);
+        self.reserved = SegmentLife::level(&segments);
         self.has_reserved = !segments.is_empty();
         if self.has_history && (!entries_match || segments::lacks_reservations(&segments, &self.allocations))
         {

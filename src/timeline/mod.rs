@@ -87,7 +87,7 @@ impl Timeline {
 
     /// The most requested bytes alive at once, at the first moment when they are.
     pub fn peak(&self) -> Peak {
-        self.requested.peak_in(Moment::START..=self.end)
+        self.requested.peak()
     }
 
     /// False for a file with segments alone, with the one event that `enabled="state"` leaves, or with

@@ -36,6 +36,20 @@ impl SegmentLife {
         self.born <= moment && moment < self.died
     }
 
+    /// The reserved bytes that segments add up to.
+    pub fn level<'a>(segments: impl IntoIterator<Item = &'a Self>) -> Level {
+        let mut changes: BTreeMap<Moment, i128> = BTreeMap::new();
+        for life in segments {
+            *changes.entry(life.born).or_default() += i128::from(life.size_bytes);
+            *changes.entry(life.died).or_default() -= i128::from(life.size_bytes);
+        }
+        changes.remove(&Moment::NEVER);
+        Level::from_steps(changes.into_iter().scan(0, |level, (moment, change)| {
+            *level += change;
+            Some((moment, *level as u64))
+        }))
+    }
+
     fn within(self, range: Range<u64>) -> Option<Self> {
         let (start, end) = (self.address.max(range.start), self.end_address().min(range.end));
         (start < end).then(|| Self { address: start, size_bytes: end - start, ..self })
@@ -119,17 +133,4 @@ fn cut(open: &mut BTreeMap<u64, SegmentLife>, range: Range<u64>) -> Vec<SegmentL
         open.extend(rest.into_iter().flatten().map(|rest| (rest.address, rest)));
     }
     touched.into_iter().filter_map(|life| life.within(range.clone())).collect()
-}
-
-pub(super) fn reserved(segments: &[SegmentLife]) -> Level {
-    let mut changes: BTreeMap<Moment, i128> = BTreeMap::new();
-    for life in segments {
-        *changes.entry(life.born).or_default() += i128::from(life.size_bytes);
-        *changes.entry(life.died).or_default() -= i128::from(life.size_bytes);
-    }
-    changes.remove(&Moment::NEVER);
-    Level::from_steps(changes.into_iter().scan(0, |level, (moment, change)| {
-        *level += change;
-        Some((moment, *level as u64))
-    }))
 }
