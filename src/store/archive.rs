@@ -6,14 +6,13 @@ use std::sync::Arc;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use tokio::sync::mpsc;
-use tokio::task::spawn_blocking;
 
 use super::intake::MAX_FILES;
 use super::labels::file_name;
 use super::receive::Counted;
 use super::spool::{Spool, SpoolWriter};
 use super::stage::{Job, Outcome};
-use super::{Result, StoreError};
+use super::{Result, StoreError, background};
 use crate::import::{self, ImportError};
 
 const COPY_BUFFER_BYTES: usize = 128 * 1024;
@@ -24,7 +23,7 @@ impl Job {
     pub async fn stage_archive(self: Arc<Self>, name: String, archive: &Spool) -> Result<Vec<Outcome>> {
         let (sender, mut members) = mpsc::channel(1);
         let (job, archive) = (self.clone(), archive.unpacked()?);
-        let unpacking = spawn_blocking(move || job.unpack(archive, &sender));
+        let unpacking = background::spawn(move || job.unpack(archive, &sender));
         // One more than the workers, so that all of them have work while a finished file is written.
         let mut outcomes: Vec<Outcome> = stream::poll_fn(move |context| members.poll_recv(context))
             .map(|member| self.clone().stage_member(member))
@@ -32,7 +31,7 @@ impl Job {
             .try_collect()
             .await?;
         // An archive that is cut off keeps the files before the cut.
-        if let Err(error) = unpacking.await? {
+        if let Err(error) = unpacking.result().await? {
             outcomes.push(Outcome::new(name, Err(error))?);
         }
         Ok(outcomes)

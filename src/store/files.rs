@@ -1,6 +1,6 @@
 //! The stored files: compressed, named by their hash, in a folder or an S3 bucket.
 
-use std::io::{self, Read};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,6 +16,7 @@ use tokio::io::AsyncWriteExt;
 use tokio_util::io::{StreamReader, SyncIoBridge};
 
 use super::spool::Spool;
+use super::stored_file::StoredFile;
 use super::{Result, Secret, StoreError};
 
 /// A person is waiting, so a bucket that is down has to fail in seconds.
@@ -95,8 +96,7 @@ impl Files {
             object => object?,
         };
         let packed = StreamReader::new(object.into_stream().map_err(io::Error::other));
-        let unpacked = zstd::Decoder::with_buffer(SyncIoBridge::new(packed))?;
-        Ok(StoredFile { unpacked: Box::new(unpacked), failure: None })
+        Ok(StoredFile::new(SyncIoBridge::new(packed), hash)?)
     }
 
     pub async fn delete(&self, hash: &str) -> Result<()> {
@@ -137,30 +137,4 @@ fn remove_partial(folder: &Path, written_before: Timestamp) -> io::Result<()> {
         }
     }
     Ok(())
-}
-
-/// Remembers why reading failed, since a parser would take any failure for a bad snapshot.
-pub struct StoredFile {
-    unpacked: Box<dyn Read + Send>,
-    failure: Option<StoreError>,
-}
-
-impl StoredFile {
-    /// Reads on to the checksum at the end, and tells whether all that was read is what was stored.
-    pub fn verify(mut self) -> Result<()> {
-        if self.failure.is_none() {
-            io::copy(&mut self, &mut io::sink()).ok();
-        }
-        self.failure.map_or(Ok(()), Err)
-    }
-}
-
-impl Read for StoredFile {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.unpacked.read(buffer).inspect_err(|error| {
-            let is_storage = error.get_ref().is_some_and(|cause| cause.is::<object_store::Error>());
-            self.failure =
-                Some(if is_storage { StoreError::Storage(error.to_string()) } else { StoreError::Damaged });
-        })
-    }
 }

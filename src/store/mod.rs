@@ -5,6 +5,7 @@
 //! old links, and replicas share nothing but the two stores.
 
 mod archive;
+mod background;
 mod cache;
 mod catalogue;
 mod error;
@@ -16,11 +17,13 @@ mod runs;
 mod secret;
 mod spool;
 mod stage;
+mod stored_file;
 mod sweep;
 mod upload;
 mod workers;
 
 use std::fs::{DirBuilder, File};
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -32,11 +35,12 @@ use catalogue::Catalogue;
 pub use catalogue::{Listing, NewPin, Order, Pin, Search};
 pub use error::{Result, StoreError};
 use files::Files;
-pub use files::{Bucket, Location, StoredFile};
+pub use files::{Bucket, Location};
 pub use intake::{Intake, Receipt, Submission};
 pub use labels::Labels;
 pub use receive::Progress;
 pub use secret::Secret;
+use stored_file::StoredFile;
 pub use upload::{Kind, Owner, Upload};
 use workers::Workers;
 
@@ -128,9 +132,9 @@ impl Store {
     }
 
     async fn rebuild(self: Arc<Self>, upload: Upload) -> Result<Analysis> {
-        let _place = self.workers.admit_rebuild()?;
+        let _place = self.workers.admit_read()?;
         let worker = self.workers.wait_for_idle().await?;
-        let (store, mut file) = (self.clone(), self.original(&upload).await?);
+        let (store, mut file) = (self.clone(), self.read(&upload).await?);
         let parse = move || {
             let parsed = store.parse(&mut file, worker);
             file.verify().and(parsed)
@@ -146,7 +150,15 @@ impl Store {
     }
 
     /// The bytes as they were sent. Read them off the async threads.
-    pub async fn original(&self, upload: &Upload) -> Result<StoredFile> {
+    ///
+    /// They are checked first, because a download that has begun can no longer say what is wrong.
+    pub async fn original(&self, upload: &Upload) -> Result<impl Read + Send + use<>> {
+        let (_place, file) = (self.workers.admit_read()?, self.read(upload).await?);
+        background::spawn(move || file.verify()).result().await??;
+        self.read(upload).await
+    }
+
+    async fn read(&self, upload: &Upload) -> Result<StoredFile> {
         match self.files.read(&upload.hash).await {
             // The upload may have been deleted a moment ago.
             Err(StoreError::Damaged) => self.upload(&upload.id).await.and(Err(StoreError::Damaged)),

@@ -11,11 +11,12 @@ use bytes::{Buf, Bytes};
 use futures_util::{Stream, StreamExt};
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
-use tokio::task::{JoinHandle, spawn_blocking};
+
 use tokio::time::timeout;
 
+use super::background::{self, Running};
 use super::spool::{Spool, SpoolWriter};
-use super::workers::{Place, Running};
+use super::workers::Place;
 use super::{Result, Store, StoreError};
 use crate::analysis::Analysis;
 use crate::render::PeakSummary;
@@ -73,7 +74,7 @@ impl Store {
             }
         }
         drop(to_packer);
-        let spool = packer.await??;
+        let spool = packer.result().await??;
         Ok(Received { spool, parsed: parsed.or(Parser::finish(parser).await?) })
     }
 
@@ -88,10 +89,10 @@ impl Store {
         if size_bytes > limit { Err(StoreError::TooLarge(limit)) } else { Ok(()) }
     }
 
-    fn start_packer(&self) -> Result<(mpsc::Sender<Bytes>, JoinHandle<io::Result<Spool>>)> {
+    fn start_packer(&self) -> Result<(mpsc::Sender<Bytes>, Running<io::Result<Spool>>)> {
         let (sender, mut chunks) = mpsc::channel::<Bytes>(CHUNKS_IN_FLIGHT);
         let mut writer = SpoolWriter::new(&self.options.data_dir)?;
-        let packer = spawn_blocking(move || {
+        let packer = background::spawn(move || {
             while let Some(chunk) = chunks.blocking_recv() {
                 writer.write_all(&chunk)?;
             }

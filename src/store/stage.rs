@@ -75,6 +75,8 @@ impl Job {
             summary_stamp: &store.stamp,
             owner: &self.owner,
         };
+        // An upload must not take the room that the next deletion needs.
+        store.keep_reserve().await;
         store.catalogue.add_pending(&pending, store.options.quota_bytes).await?;
         store.files.write(spool).await?;
         Ok(staged)

@@ -23,6 +23,7 @@ impl Store {
         if let Err(error) = self.release(&hashes).await {
             tracing::warn!(%error, "could not remove a deleted upload's file yet");
         }
+        self.keep_reserve().await;
         Ok(())
     }
 
@@ -38,7 +39,7 @@ impl Store {
         }
     }
 
-    /// Without room for it now, a later sweep tries again.
+    /// Without room for all of it, it takes what there is, and the next call tries again.
     pub(super) async fn keep_reserve(&self) {
         let reserve = self.options.data_dir.join(RESERVE);
         if !fs::metadata(&reserve).await.is_ok_and(|file| file.len() == RESERVE_BYTES) {

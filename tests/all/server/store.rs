@@ -89,15 +89,17 @@ async fn a_damaged_file_is_reported_and_repaired_by_sending_it_again(back_end: B
     let (objects, name) = (back_end.objects(&server), back_end.files(&server).await.remove(0));
     let whole = objects.get(&name).await.unwrap().bytes().await.unwrap().to_vec();
     let flipped = |index: usize| [&whole[..index], &[!whole[index]], &whole[index + 1..]].concat();
-    let damages =
-        [Some(flipped(whole.len() / 2)), Some(flipped(whole.len() - 1)), Some(whole[..100].to_vec()), None];
-    for damage in damages {
+    let another = zstd::encode_all(&distinct_file(0)[..], 1).unwrap();
+    let wrong = [flipped(whole.len() / 2), flipped(whole.len() - 1), whole[..100].to_vec(), vec![], another];
+    for damage in wrong.into_iter().map(Some).chain([None]) {
         match damage {
             Some(bytes) => drop(objects.put(&name, bytes.into()).await.unwrap()),
             None => objects.delete(&name).await.unwrap(),
         }
         server.restart();
-        assert_eq!(refusal(server.request(Method::GET, &route(&upload))).await, "500 stored_file_damaged");
+        for route in [route(&upload), route(&upload) + "/original"] {
+            assert_eq!(refusal(server.request(Method::GET, &route)).await, "500 stored_file_damaged");
+        }
     }
     created(server.post_file("", fixture(SMALL))).await;
     server.restart();
