@@ -7,8 +7,8 @@ use std::sync::Arc;
 use futures_util::TryStreamExt;
 use tokio::net::{TcpListener, lookup_host};
 
+use super::output::remark;
 use super::{Failure, files, serve};
-use crate::render::printable;
 use crate::store::{Labels, Receipt, Store, StoreError, Submission};
 
 /// Serve, add the files, and open the browser at the peak
@@ -31,9 +31,10 @@ pub fn run(args: Args) -> Result<(), Failure> {
         let store = args.server.open_store().await?;
         let receipt = add(&store, &args.files).await?;
         for file in &receipt.rejected {
-            eprintln!("vramscope: {}", printable(&format!("{}: {}", file.name, file.message)));
+            remark(&format!("vramscope: {}: {}", file.name, file.message));
         }
-        eprintln!("Delete token: {}\nServing until Ctrl-C.", receipt.delete_token.reveal());
+        remark(&format!("Delete token: {}", receipt.delete_token.reveal()));
+        remark("Serving until Ctrl-C.");
         // Without `/peak`, a snapshot opens where it ran out of memory.
         let view = if receipt.upload.is_run() || receipt.upload.summary.ooms > 0 { "" } else { "/peak" };
         let link = args.server.base_url(&listener)? + &receipt.upload.route() + view;

@@ -1,10 +1,10 @@
-//! Prints an answer in the form that `--format` asks for.
+//! Prints an answer in the form that `--format` asks for, and remarks beside it.
 
 use std::io::{self, Write};
 
 use serde::Serialize;
 
-use crate::render::Markup;
+use crate::render::{Markup, printable};
 
 #[derive(clap::ValueEnum, Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Format {
@@ -28,4 +28,9 @@ impl Format {
         };
         io::stdout().write_all(text.as_bytes())
     }
+}
+
+/// Writes one line to standard error. Unlike `eprintln!`, it survives a closed pipe.
+pub fn remark(line: &str) {
+    writeln!(io::stderr(), "{}", printable(line)).ok();
 }

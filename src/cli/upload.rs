@@ -8,9 +8,10 @@ use std::time::Duration;
 use futures_util::{StreamExt, stream};
 use indicatif::ProgressBar;
 use reqwest::redirect::Policy;
-use reqwest::{Body, Client, RequestBuilder, Response, StatusCode, header};
+use reqwest::{Body, Client, RequestBuilder, Response, StatusCode, Url, header};
 
 use super::files::{self, NamedFile};
+use super::output::remark;
 use super::{Failure, serve};
 use crate::render::printable;
 use crate::server::{Created, PublicUrl, RUN_HEADER, UploadQuery};
@@ -26,9 +27,9 @@ pub struct Args {
     /// Snapshots, folders or archives, or - for standard input; several make one run
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
-    /// The server, such as http://lab-host:7878
-    #[arg(long, env = "VRAMSCOPE_SERVER", value_name = "URL")]
-    server: PublicUrl,
+    /// The server, such as http://lab-host:7878, or https://USER:PASSWORD@HOST behind a proxy with a login
+    #[arg(long, env = "VRAMSCOPE_SERVER", value_name = "URL", hide_env_values = true, value_parser = server)]
+    server: Server,
     /// The server's token
     #[arg(long, env = "VRAMSCOPE_TOKEN", hide_env_values = true, value_parser = serve::token)]
     token: Option<Secret>,
@@ -49,7 +50,22 @@ pub struct Args {
     run_key: Option<Secret>,
 }
 
+#[derive(Clone)]
+struct Server {
+    /// Without a login, so it can be shown.
+    address: PublicUrl,
+    /// reqwest turns a login in it into a header.
+    upload_url: Url,
+}
+
+fn server(text: &str) -> Result<Server, Box<dyn Error + Send + Sync>> {
+    let address: PublicUrl = text.parse()?;
+    let upload_url = Url::parse(text)?.join(&format!("{}/api/v1/snapshots", address.prefix))?;
+    Ok(Server { address, upload_url })
+}
+
 pub fn run(mut args: Args) -> Result<(), Failure> {
+    let has_own_key = args.run_key.is_some();
     let files = files::list(&args.files)?;
     if files.len() > 1 {
         args.run_key.get_or_insert_with(Secret::random);
@@ -62,19 +78,27 @@ pub fn run(mut args: Args) -> Result<(), Failure> {
         let results: Vec<_> =
             stream::iter(&files).map(|file| sender.send(file)).buffered(PARALLEL_UPLOADS).collect().await;
         sender.bar.finish_and_clear();
+        if let Some(created) = results.iter().flatten().next() {
+            announce(created, has_own_key)?;
+        }
         conclude(&files, &results)
     })
 }
 
-/// Prints the link if anything arrived, and fails if anything did not.
-fn conclude(files: &[NamedFile], results: &[Result<Created, String>]) -> Result<(), Failure> {
-    if let Some(created) = results.iter().flatten().next() {
-        writeln!(io::stdout(), "{}", printable(&created.peak_url))?;
-        if created.is_run() {
-            eprintln!("All ranks: {}", printable(&created.url));
-        }
-        eprintln!("Delete token: {}", printable(&created.delete_token));
+/// A run's key is its delete token. One that the user chose stays out of the logs of every rank.
+fn announce(created: &Created, has_own_key: bool) -> io::Result<()> {
+    writeln!(io::stdout(), "{}", printable(&created.peak_url))?;
+    if created.is_run() {
+        remark(&format!("All ranks: {}", created.url));
     }
+    if !has_own_key {
+        remark(&format!("Delete token: {}", created.delete_token));
+    }
+    Ok(())
+}
+
+/// Fails if anything did not arrive.
+fn conclude(files: &[NamedFile], results: &[Result<Created, String>]) -> Result<(), Failure> {
     let mut problems = Vec::new();
     for (file, result) in files.iter().zip(results) {
         match result {
@@ -83,6 +107,7 @@ fn conclude(files: &[NamedFile], results: &[Result<Created, String>]) -> Result<
             Err(message) => problems.push(format!("{}: {message}", file.path.display())),
         }
     }
+    let problems: Vec<_> = problems.iter().map(|problem| printable(problem)).collect();
     if problems.is_empty() { Ok(()) } else { Err(Failure::Failed(problems.join("\n"))) }
 }
 
@@ -99,14 +124,14 @@ impl Sender<'_> {
         loop {
             let request = self.request(file).map_err(|error| error.to_string())?;
             let response = request.send().await.map_err(|error| {
-                format!("cannot reach {}: {}", self.args.server, root_cause(&error.without_url()))
+                format!("cannot reach {}: {}", self.args.server.address, root_cause(&error.without_url()))
             })?;
             match (retry_after(&response), file.size_bytes) {
                 (Some(pause), Some(size_bytes)) if attempts < BUSY_ATTEMPTS => {
                     self.bar.inc_length(size_bytes);
                     tokio::time::sleep(pause).await;
                 }
-                _ => return created(response).await,
+                _ => return self.created(response).await,
             }
             attempts += 1;
         }
@@ -123,8 +148,9 @@ impl Sender<'_> {
             unlisted: unlisted.then_some(true),
             progress: None,
         };
-        let query = serde_urlencoded::to_string(query).map_err(io::Error::other)?;
-        let mut request = self.client.post(format!("{server}/api/v1/snapshots?{query}"));
+        let mut url = server.upload_url.clone();
+        url.set_query(Some(&serde_urlencoded::to_string(query).map_err(io::Error::other)?));
+        let mut request = self.client.post(url);
         if let Some(token) = token {
             request = request.bearer_auth(token.reveal());
         }
@@ -136,26 +162,34 @@ impl Sender<'_> {
         }
         Ok(request.body(Body::wrap_stream(file.chunks(&self.bar)?)))
     }
+
+    async fn created(&self, response: Response) -> Result<Created, String> {
+        let status = response.status();
+        let body: serde_json::Value = response.json().await.unwrap_or_default();
+        let not_ours =
+            format!("the answer ({status}) is not vramscope's. Check --server and any proxy before it.");
+        let problem = match (status, body["error"]["message"].as_str()) {
+            (StatusCode::UNAUTHORIZED, None) => {
+                "a proxy before the server asks for a login: give --server https://USER:PASSWORD@HOST."
+            }
+            (StatusCode::UNAUTHORIZED, _) if self.args.token.is_some() => {
+                "the server refused this token. Check --token or VRAMSCOPE_TOKEN."
+            }
+            (StatusCode::UNAUTHORIZED, _) => "the server needs its token: set --token or VRAMSCOPE_TOKEN.",
+            (StatusCode::PAYLOAD_TOO_LARGE, None) => {
+                "a proxy before the server refused the size. Raise its limit (client_max_body_size in nginx)."
+            }
+            (StatusCode::NOT_FOUND, _) => &not_ours,
+            (_, Some(message)) => message,
+            (_, None) => return serde_json::from_value(body).map_err(|_| not_ours),
+        };
+        Err(problem.to_owned())
+    }
 }
 
 fn retry_after(response: &Response) -> Option<Duration> {
     let seconds = response.headers().get(header::RETRY_AFTER)?.to_str().ok()?.parse().ok()?;
     Some(Duration::from_secs(seconds))
-}
-
-async fn created(response: Response) -> Result<Created, String> {
-    let status = response.status();
-    let body: serde_json::Value = response.json().await.unwrap_or_default();
-    let not_ours =
-        || format!("the answer ({status}) is not vramscope's. Check --server and any proxy before it.");
-    match (status, body["error"]["message"].as_str()) {
-        (StatusCode::UNAUTHORIZED, _) => {
-            Err("the server needs its token: set --token or VRAMSCOPE_TOKEN.".to_owned())
-        }
-        (StatusCode::NOT_FOUND, _) => Err(not_ours()),
-        (_, Some(message)) => Err(message.to_owned()),
-        _ => serde_json::from_value(body).map_err(|_| not_ours()),
-    }
 }
 
 /// reqwest's own message is only "error sending request".

@@ -17,7 +17,9 @@ impl FromStr for PublicUrl {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        let url = url.ok_or("expected an address such as https://lab.example/vramscope")?;
+        let url = url.ok_or(
+            "expected an address that starts with http:// or https://, such as https://lab.example/vramscope",
+        )?;
         Ok(Self {
             origin: url.origin().ascii_serialization(),
             prefix: url.path().trim_end_matches('/').to_owned(),

@@ -5,9 +5,11 @@ mod signals;
 mod storage;
 
 use std::io::{self, IsTerminal, Write};
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use gethostname::gethostname;
 use tokio::net::TcpListener;
 use tracing_subscriber::EnvFilter;
 
@@ -15,6 +17,7 @@ pub use access::token;
 
 use super::Failure;
 use super::input::AnalysisOptions;
+use super::output::remark;
 use crate::server::{self, PublicUrl, Settings};
 use crate::store::Store;
 
@@ -59,6 +62,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
         let listener = TcpListener::bind(&args.listen).await.map_err(|error| args.cannot_listen(&error))?;
         let store = args.open_store().await?;
         let address = listener.local_addr()?;
+        args.log_reach(address);
         let public = args.public_url.as_ref().map(|url| format!(" and {url}")).unwrap_or_default();
         args.serve(listener, store, &format!("vramscope is at http://{address}{public}")).await
     })
@@ -77,10 +81,22 @@ pub fn block_on(command: impl Future<Output = Result<(), Failure>>) -> Result<()
 
 impl Args {
     pub fn cannot_listen(&self, error: &io::Error) -> Failure {
-        Failure::Failed(format!(
-            "cannot listen on {}: {error}. Choose another address with --listen.",
-            self.listen
-        ))
+        let advice = "Give --listen a free HOST:PORT, such as 127.0.0.1:8000.";
+        Failure::Failed(format!("cannot listen on {}: {error}. {advice}", self.listen))
+    }
+
+    /// Neither `127.0.0.1` nor `0.0.0.0` is an address to pass on to a teammate.
+    fn log_reach(&self, address: SocketAddr) {
+        let port = address.port();
+        match (&self.public_url, address.ip(), gethostname().to_str()) {
+            (None, ip, _) if ip.is_loopback() => {
+                tracing::info!("only this machine can reach it; --listen 0.0.0.0:{port} serves the network");
+            }
+            (None, ip, Some(host)) if ip.is_unspecified() => {
+                tracing::info!("teammates reach it by this machine's name, such as http://{host}:{port}");
+            }
+            _ => {}
+        }
     }
 
     /// The start of every link.
@@ -96,6 +112,7 @@ impl Args {
     pub async fn open_store(&self) -> Result<Arc<Store>, Failure> {
         self.start_logging();
         let options = self.storage.store_options(&self.analysis)?;
+        tracing::info!("the data folder is {}", options.data_dir.display());
         let place = format!("cannot start with the data folder {}", options.data_dir.display());
         Store::open(options).await.map_err(|error| Failure::about(place, error))
     }
@@ -109,9 +126,9 @@ impl Args {
     ) -> Result<(), Failure> {
         let access = self.access.access(listener.local_addr()?);
         if !access.is_on_loopback && !access.is_controlled() {
-            eprintln!(
+            remark(
                 "Warning: anyone who can reach this address can upload files and see the library. \
-                 Set --token to require a login."
+                 Set --token to require a login.",
             );
         }
         let stop = signals::stop_on_signal()?;

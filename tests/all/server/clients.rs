@@ -4,6 +4,8 @@ use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::process::{Command, Output, Stdio};
 
+use axum::body::Bytes;
+use axum::http::{HeaderMap, StatusCode};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -47,7 +49,9 @@ async fn upload_prints_the_peak_link() {
     let server = Server::with(&["--token", "secret"]);
     let refused = upload(&server, &fixture_path(SMALL)).output().unwrap();
     assert_eq!(refused.status.code(), Some(1));
-    assert!(text(&refused.stderr).contains("--token"));
+    assert!(text(&refused.stderr).contains("set --token"));
+    let refused = upload(&server, &fixture_path(SMALL)).args(["--token", "wrong"]).output().unwrap();
+    assert!(text(&refused.stderr).contains("refused this token"));
 
     let mut from_input = upload(&server, Path::new("-"));
     from_input
@@ -56,6 +60,32 @@ async fn upload_prints_the_peak_link() {
     let output = from_input.output().unwrap();
     assert!(output.status.success() && text(&output.stderr).starts_with("Delete token: "));
     assert_eq!(linked(&server, &output).await["title"], "A & B");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn upload_passes_a_login_to_a_proxy_and_explains_its_refusals() {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let address = listener.local_addr().unwrap();
+    let refuse = async |headers: HeaderMap, _: Bytes| match headers.get("authorization") {
+        // "user:password"
+        Some(login) if login == "Basic dXNlcjpwYXNzd29yZA==" => StatusCode::PAYLOAD_TOO_LARGE,
+        _ => StatusCode::UNAUTHORIZED,
+    };
+    let proxy = axum::Router::new().route("/prefix/api/v1/snapshots", axum::routing::post(refuse));
+    tokio::spawn(axum::serve(listener, proxy).into_future());
+    for (login, advice) in [("", "USER:PASSWORD@HOST"), ("user:password@", "client_max_body_size")] {
+        let server = format!("http://{login}{address}/prefix/");
+        let output =
+            vramscope().args(["upload", "--server", &server]).arg(fixture_path(SMALL)).output().unwrap();
+        assert!(text(&output.stderr).contains(advice), "{output:?}");
+    }
+}
+
+#[tokio::test]
+async fn upload_keeps_a_given_run_key_out_of_its_output() {
+    let (server, key) = (Server::start(), "a-key-that-all-ranks-share");
+    let output = upload(&server, &fixture_path(SMALL)).args(["--run-key", key]).output().unwrap();
+    assert!(output.status.success() && !text(&output.stderr).contains(key));
 }
 
 #[tokio::test]

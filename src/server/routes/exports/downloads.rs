@@ -20,7 +20,7 @@ use crate::render::picture::Look;
 use crate::render::view::{View, event_of};
 use crate::server::opened::device_of;
 use crate::server::{App, AppError, Opened, Result, Routes, Site, compute};
-use crate::store::{Kind, Upload};
+use crate::store::Upload;
 
 /// What snapshots and their containers are usually called.
 const ENDINGS: [&str; 9] = [".gz", ".zst", ".zip", ".tar", ".pickle", ".pkl", ".json", ".html", ".raw"];
@@ -85,7 +85,7 @@ async fn export(
     responses((status = OK, description = "The file, as an attachment"))
 )]
 async fn original(State(app): State<App>, upload: Upload) -> Result<Response> {
-    if upload.kind != Kind::Snapshot {
+    if upload.is_run() {
         return Err(AppError::not_found("A run has no one file. Download each of its snapshots."));
     }
     let mut file = app.store.original(&upload).await?;

@@ -3,7 +3,7 @@
 use axum::extract::Query;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
-use axum::routing::get;
+use utoipa_axum::routes;
 
 use crate::render::picture::{Look, Picture};
 use crate::render::view::View;
@@ -11,9 +11,16 @@ use crate::server::opened::device_of;
 use crate::server::{AppError, Opened, Result, Routes, compute};
 
 pub fn routes() -> Routes {
-    Routes::new().route("/s/{id}/chart.svg", get(svg)).route("/s/{id}/chart.png", get(png))
+    Routes::new().routes(routes!(svg)).routes(routes!(png))
 }
 
+/// The chart as an SVG. The page's query string selects the view.
+#[utoipa::path(
+    get,
+    path = "/s/{id}/chart.svg",
+    params(("id" = String, Path), Look),
+    responses((status = OK, description = "The picture", content_type = "image/svg+xml"))
+)]
 async fn svg(
     opened: Opened,
     Query(view): Query<View>,
@@ -23,6 +30,13 @@ async fn svg(
     Ok(([(CONTENT_TYPE, "image/svg+xml")], text))
 }
 
+/// The chart as a PNG. The page's query string selects the view.
+#[utoipa::path(
+    get,
+    path = "/s/{id}/chart.png",
+    params(("id" = String, Path), Look),
+    responses((status = OK, description = "The picture", content_type = "image/png"))
+)]
 async fn png(
     opened: Opened,
     Query(view): Query<View>,
