@@ -1,0 +1,1 @@
+"""The trials of stress.py. Each `run` returns its figures as a sentence, or raises `Broken`."""
