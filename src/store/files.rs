@@ -79,6 +79,7 @@ impl Files {
 
     /// Replaces the file in one step, which also repairs a damaged copy.
     pub async fn write(&self, spool: &Spool) -> Result<()> {
+        self.check_folder().await?;
         let mut packed = tokio::fs::File::from_std(spool.packed()?);
         let mut writer = BufWriter::new(self.objects.clone(), object_name(&spool.hash))
             .with_max_concurrency(PARTS_IN_FLIGHT);
@@ -92,7 +93,10 @@ impl Files {
     /// The bytes as they were sent, to be read off the async threads.
     pub async fn read(&self, hash: &str) -> Result<StoredFile> {
         let object = match self.objects.get(&object_name(hash)).await {
-            Err(object_store::Error::NotFound { .. }) => return Err(StoreError::Damaged),
+            // All files are missing while a volume is away, and none of them is damaged.
+            Err(object_store::Error::NotFound { .. }) => {
+                return self.check().await.and(Err(StoreError::Damaged));
+            }
             object => object?,
         };
         let packed = StreamReader::new(object.into_stream().map_err(io::Error::other));
@@ -100,6 +104,7 @@ impl Files {
     }
 
     pub async fn delete(&self, hash: &str) -> Result<()> {
+        self.check_folder().await?;
         match self.objects.delete(&object_name(hash)).await {
             Err(object_store::Error::NotFound { .. }) => Ok(()),
             result => Ok(result?),
@@ -107,11 +112,17 @@ impl Files {
     }
 
     pub async fn check(&self) -> Result<()> {
+        self.check_folder().await?;
+        // A listing fails on a missing bucket, where a look-up would only miss the object.
+        self.objects.list(Some(&"ready".into())).try_next().await?;
+        Ok(())
+    }
+
+    /// object_store would make a missing folder anew, under a volume that may come back and hide it.
+    async fn check_folder(&self) -> Result<()> {
         if let Some(folder) = &self.folder {
             tokio::fs::metadata(folder).await?;
         }
-        // A listing fails on a missing bucket, where a look-up would only miss the object.
-        self.objects.list(Some(&"ready".into())).try_next().await?;
         Ok(())
     }
 

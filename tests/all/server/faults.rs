@@ -1,4 +1,4 @@
-//! The database and the bucket going away and coming back.
+//! The database, the bucket and the folder of files going away and coming back.
 
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use tokio::sync::watch;
 
 use super::back_ends::Shared;
 use super::{distinct_file, eventually, route, status};
-use crate::harness::{created, refusal};
+use crate::harness::{Server, created, refusal};
 
 /// Passes connections on to the server in `url`, and points `url` at itself. Sending `false` cuts them.
 async fn relay(url: &mut String) -> watch::Sender<bool> {
@@ -55,5 +55,19 @@ async fn an_outage_is_named_and_needs_no_restart_on_postgres_and_s3() {
         server.json(&route(&upload)).await;
         assert_eq!(server.json("/api/v1/snapshots").await["uploads"].as_array().unwrap().len(), 1);
     }
+    created(server.post_file("", distinct_file(1))).await;
+}
+
+#[tokio::test]
+async fn a_folder_that_is_away_is_not_taken_for_damage_and_takes_no_upload() {
+    let mut server = Server::start();
+    let upload = created(server.post_file("", distinct_file(0))).await;
+    server.restart();
+    let [here, away] = ["files", "away"].map(|name| server.data_dir.path().join(name));
+    std::fs::rename(&here, &away).unwrap();
+    assert_eq!(refusal(server.request(Method::GET, &route(&upload))).await, "503 storage_unavailable");
+    assert_eq!(refusal(server.post_file("", distinct_file(1))).await, "503 storage_unavailable");
+    std::fs::rename(&away, &here).unwrap();
+    server.json(&route(&upload)).await;
     created(server.post_file("", distinct_file(1))).await;
 }
