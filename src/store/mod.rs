@@ -4,7 +4,6 @@
 //! holds them, and analyses are rebuilt into a `cache` when needed. So a better classifier improves
 //! old links, and replicas share nothing but the two stores.
 
-mod archive;
 mod background;
 mod cache;
 mod catalogue;
@@ -12,35 +11,31 @@ mod error;
 mod files;
 mod intake;
 mod labels;
-mod receive;
+mod reading;
 mod runs;
 mod secret;
 mod spool;
-mod stage;
 mod stored_file;
 mod sweep;
 mod upload;
 mod workers;
 
 use std::fs::{DirBuilder, File};
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
 
-use cache::{Cache, Weigh};
+use cache::Cache;
 use catalogue::Catalogue;
 pub use catalogue::{Listing, NewPin, Order, Pin, Search};
 pub use error::{Result, StoreError};
 use files::Files;
 pub use files::{Bucket, Location};
-pub use intake::{Intake, Receipt, Submission};
+pub use intake::{Intake, Progress, Receipt, Submission};
 pub use labels::Labels;
-pub use receive::Progress;
 pub use secret::Secret;
-use stored_file::StoredFile;
 pub use upload::{Kind, Owner, Upload};
 use workers::Workers;
 
@@ -126,46 +121,6 @@ impl Store {
         self.catalogue.upload(id).await
     }
 
-    /// Taking an [`Upload`] makes sure that the catalogue was asked first: the cache may outlive a deletion.
-    pub async fn analysis(self: &Arc<Self>, upload: &Upload) -> Result<Arc<Analysis>> {
-        self.cache.get_or_build(&upload.hash, self.clone().rebuild(upload.clone())).await
-    }
-
-    async fn rebuild(self: Arc<Self>, upload: Upload) -> Result<Analysis> {
-        let _place = self.workers.admit_read()?;
-        let worker = self.workers.wait_for_idle().await?;
-        let (store, mut file) = (self.clone(), self.read(&upload).await?);
-        let parse = move || {
-            let parsed = store.parse(&mut file, worker);
-            file.verify().and(parsed)
-        };
-        let parsed = self.workers.run(parse).result().await??;
-        if upload.summary_stamp != self.stamp
-            && let Err(error) =
-                self.catalogue.replace_summary(&upload.hash, &parsed.summary, &self.stamp).await
-        {
-            tracing::warn!(%error, "could not renew a summary");
-        }
-        Ok(parsed.analysis)
-    }
-
-    /// The bytes as they were sent. Read them off the async threads.
-    ///
-    /// They are checked first, because a download that has begun can no longer say what is wrong.
-    pub async fn original(&self, upload: &Upload) -> Result<impl Read + Send + use<>> {
-        let (_place, file) = (self.workers.admit_read()?, self.read(upload).await?);
-        background::spawn(move || file.verify()).result().await??;
-        self.read(upload).await
-    }
-
-    async fn read(&self, upload: &Upload) -> Result<StoredFile> {
-        match self.files.read(&upload.hash).await {
-            // The upload may have been deleted a moment ago.
-            Err(StoreError::Damaged) => self.upload(&upload.id).await.and(Err(StoreError::Damaged)),
-            file => file,
-        }
-    }
-
     pub fn load(&self) -> Load {
         Load {
             running: self.workers.running(),
@@ -191,10 +146,4 @@ fn create_private_folder(folder: &Path) -> std::io::Result<()> {
     #[cfg(unix)]
     std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
     builder.recursive(true).create(folder)
-}
-
-impl Weigh for Analysis {
-    fn weight_bytes(&self) -> u64 {
-        self.memory_bytes()
-    }
 }

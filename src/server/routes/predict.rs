@@ -2,7 +2,6 @@
 
 use axum::Json;
 use axum::extract::Query;
-
 use axum::routing::get;
 use serde::Serialize;
 use utoipa_axum::routes;

@@ -3,6 +3,11 @@
 //! Each file is received, analysed and written while its row is pending. Only `finish` makes rows
 //! live, so a request that breaks off leaves nothing. One file makes a snapshot, and several a run.
 
+mod archive;
+mod progress;
+mod receive;
+mod stage;
+
 use std::collections::VecDeque;
 use std::sync::Arc;
 
@@ -10,16 +15,18 @@ use bytes::Bytes;
 use futures_util::Stream;
 use tokio::task::JoinHandle;
 
+pub use progress::Progress;
+use stage::{Job, Outcome, Staged};
+
 use super::catalogue::NewRun;
 use super::labels::file_name;
-use super::stage::{Job, Outcome, Staged};
 use super::workers::Place;
-use super::{Labels, Owner, Progress, Result, Secret, Store, StoreError, Upload};
+use super::{Labels, Owner, Result, Secret, Store, StoreError, Upload};
 use crate::insight::ranks::name_without_rank;
 use crate::render::Rejected;
 
 /// In one request or archive.
-pub const MAX_FILES: usize = 4096;
+const MAX_FILES: usize = 4096;
 
 #[derive(Clone, Debug, Default)]
 pub struct Submission {

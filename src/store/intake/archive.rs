@@ -7,13 +7,13 @@ use std::sync::Arc;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use tokio::sync::mpsc;
 
-use super::intake::MAX_FILES;
-use super::labels::file_name;
-use super::receive::Counted;
-use super::spool::{Spool, SpoolWriter};
+use super::MAX_FILES;
+use super::progress::Counted;
 use super::stage::{Job, Outcome};
-use super::{Result, StoreError, background};
 use crate::import::{self, ImportError};
+use crate::store::labels::file_name;
+use crate::store::spool::{Spool, SpoolWriter};
+use crate::store::{Result, StoreError, background};
 
 const COPY_BUFFER_BYTES: usize = 128 * 1024;
 

@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
-use super::catalogue::Pending;
-use super::receive::{Counted, Parsed, Received};
-use super::secret::random_id;
-use super::spool::Spool;
-use super::{Owner, Progress, Result, Store, StoreError};
+use super::progress::{Counted, Progress};
+use super::receive::Received;
 use crate::render::PeakSummary;
+use crate::store::catalogue::Pending;
+use crate::store::reading::Parsed;
+use crate::store::secret::random_id;
+use crate::store::spool::Spool;
+use crate::store::{Owner, Result, Store, StoreError};
 
 /// What all files of one request share.
 pub struct Job {

@@ -4,41 +4,26 @@
 use std::io::{self, Read, Write};
 use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use bytes::{Buf, Bytes};
 use futures_util::{Stream, StreamExt};
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
-
 use tokio::time::timeout;
 
-use super::background::{self, Running};
-use super::spool::{Spool, SpoolWriter};
-use super::workers::Place;
-use super::{Result, Store, StoreError};
-use crate::analysis::Analysis;
-use crate::render::PeakSummary;
+use super::progress::{Counted, Progress};
+use crate::store::background::{self, Running};
+use crate::store::reading::Parsed;
+use crate::store::spool::{Spool, SpoolWriter};
+use crate::store::workers::Place;
+use crate::store::{Result, Store, StoreError};
 
 /// Chunks are at most a few hundred kilobytes.
 const CHUNKS_IN_FLIGHT: usize = 16;
 /// How long a parser may wait for the network, in all, before it makes way for others who need a worker.
 const PATIENCE: Duration = Duration::from_secs(1);
 const PATIENCE_STEP: Duration = Duration::from_millis(100);
-
-/// How far the analysis of one request has come.
-#[derive(Debug, Default)]
-pub struct Progress {
-    pub analysed_bytes: AtomicU64,
-}
-
-/// Holds its worker until it is in the cache, so that finished analyses cannot pile up.
-pub struct Parsed {
-    pub analysis: Analysis,
-    pub summary: PeakSummary,
-    pub worker: Place,
-}
 
 pub struct Received {
     pub spool: Spool,
@@ -76,12 +61,6 @@ impl Store {
         drop(to_packer);
         let spool = packer.result().await??;
         Ok(Received { spool, parsed: parsed.or(Parser::finish(parser).await?) })
-    }
-
-    /// Blocks for as long as the analysis takes.
-    pub(super) fn parse(&self, file: impl Read, worker: Place) -> Result<Parsed> {
-        let analysis = Analysis::read(file, &self.options.limits, &self.options.rules)?;
-        Ok(Parsed { summary: PeakSummary::new(&analysis), analysis, worker })
     }
 
     pub fn check_size(&self, size_bytes: u64) -> Result<()> {
@@ -157,26 +136,5 @@ impl Read for Arriving<'_> {
             self.waited += start.elapsed();
         }
         (&mut self.chunk).reader().read(buffer)
-    }
-}
-
-/// Reports how much of a file has been read.
-pub struct Counted<'a, R> {
-    reader: R,
-    progress: &'a Progress,
-}
-
-impl<'a, R> Counted<'a, R> {
-    pub fn new(reader: R, progress: &'a Progress) -> Self {
-        progress.analysed_bytes.store(0, Ordering::Relaxed);
-        Self { reader, progress }
-    }
-}
-
-impl<R: Read> Read for Counted<'_, R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.reader.read(buffer)?;
-        self.progress.analysed_bytes.fetch_add(count as u64, Ordering::Relaxed);
-        Ok(count)
     }
 }
