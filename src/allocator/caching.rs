@@ -72,13 +72,12 @@ impl<'a> CachingAllocator<'a> {
 
     /// Returns every wholly free segment and page to the driver. Private pools keep theirs.
     pub fn empty_cache(&mut self) {
-        for (pool, key) in self.spans.pools().into_iter().filter(|(_, key)| !key.id.is_private()) {
-            for id in self.spans.free_from(pool, 0).collect::<Vec<_>>() {
-                if self.spans[id].is_expandable {
-                    self.unmap(id, self.policy.page_bytes(key.class));
-                } else {
-                    self.release(id);
-                }
+        // What the last call left stays as it is, and a program may call this at every step.
+        for id in self.spans.take_newly_free() {
+            match self.spans.pool_key(id) {
+                key if key.id.is_private() => {}
+                key if self.spans[id].is_expandable => self.unmap(id, self.policy.page_bytes(key.class)),
+                _ => _ = self.release(id),
             }
         }
     }

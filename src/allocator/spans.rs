@@ -5,6 +5,7 @@
 use std::collections::BTreeSet;
 use std::ops::{Index, Range};
 
+use foldhash::HashSet;
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
@@ -26,7 +27,7 @@ pub enum State {
     Unmapped,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct SpanId(u32);
 
 #[derive(Clone, Copy, Debug)]
@@ -63,6 +64,7 @@ pub struct Spans {
     spans: Vec<Span>,
     vacant: Vec<SpanId>,
     pools: IndexMap<PoolKey, Pool, RandomState>,
+    newly_free: HashSet<SpanId>,
 }
 
 impl Spans {
@@ -74,8 +76,15 @@ impl Spans {
         index
     }
 
-    pub fn pools(&self) -> Vec<(usize, PoolKey)> {
-        self.pools.keys().copied().enumerate().collect()
+    /// The spans that have become free, or changed while free, since this was last asked.
+    pub fn take_newly_free(&mut self) -> Vec<SpanId> {
+        let mut ids = Vec::from_iter(std::mem::take(&mut self.newly_free));
+        ids.sort_unstable();
+        ids
+    }
+
+    pub fn pool_key(&self, id: SpanId) -> PoolKey {
+        self.pools.keys()[self[id].pool]
     }
 
     /// An ordinary segment starts out free, and an expandable one unmapped.
@@ -183,7 +192,10 @@ impl Spans {
     fn list(&mut self, id: SpanId) {
         let Span { address, bytes, state, pool, rank, .. } = self[id];
         match state {
-            State::Free => self.pools[pool].free.insert((bytes, rank, address, id)),
+            State::Free => {
+                self.newly_free.insert(id);
+                self.pools[pool].free.insert((bytes, rank, address, id))
+            }
             State::Unmapped => self.pools[pool].unmapped.insert((address, id)),
             State::Used => false,
         };
@@ -192,7 +204,10 @@ impl Spans {
     fn unlist(&mut self, id: SpanId) {
         let Span { address, bytes, state, pool, rank, .. } = self[id];
         match state {
-            State::Free => self.pools[pool].free.remove(&(bytes, rank, address, id)),
+            State::Free => {
+                self.newly_free.remove(&id);
+                self.pools[pool].free.remove(&(bytes, rank, address, id))
+            }
             State::Unmapped => self.pools[pool].unmapped.remove(&(address, id)),
             State::Used => false,
         };
