@@ -311,6 +311,21 @@ fn without_stacks_the_nest_of_lifetimes_gives_the_phases() {
 }
 
 #[test]
+fn a_batch_of_a_parameters_size_is_no_part_of_the_update_before_it() {
+    let mut sketch = Sketch::default();
+    set(&mut sketch, "");
+    let mut batches = vec![sketch.alloc(WEIGHTS[0], "")];
+    for step in 0..3 {
+        let (_, gradients) = pass(&mut sketch, "");
+        update(&mut sketch, "");
+        free_all(&mut sketch, gradients, "");
+        batches.push(sketch.alloc(WEIGHTS[0], ""));
+        sketch.free(batches[step], "");
+    }
+    Outcome::of(sketch).assert(&batches[1..3], Inputs);
+}
+
+#[test]
 fn one_state_without_stacks_is_guessed_only_from_whole_sets() {
     let state = |copies: usize, layers: usize| {
         let mut sketch = Sketch::default();

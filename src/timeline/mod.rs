@@ -25,7 +25,7 @@ pub use bands::Bands;
 pub use directory::Directory;
 pub use level::{Level, Peak};
 use lives::Lives;
-use pyramid::Pyramid;
+pub use pyramid::Pyramid;
 pub use segments::SegmentLife;
 
 use crate::model::{Action, AllocationId, Device, EventId, Id, Moment, Snapshot};
@@ -146,9 +146,7 @@ impl Timeline {
     }
 
     fn outliving(&self, indices: Range<usize>, moment: Moment) -> Vec<AllocationId> {
-        let mut found = Vec::new();
-        self.deaths.visit_above(indices, moment, &mut |index| found.push(AllocationId::new(index)));
-        found
+        self.deaths.all_above(indices, moment).into_iter().map(AllocationId::new).collect()
     }
 
     fn born_by(&self, moment: Moment) -> usize {

@@ -40,26 +40,61 @@ impl<T: Copy + Ord> Pyramid<T> {
         before.chain(best..best + FAN_OUT).chain(after).reduce(better)
     }
 
-    /// Visits, in order, the indices in the range whose value is above `floor`.
-    pub fn visit_above(&self, range: Range<usize>, floor: T, visit: &mut impl FnMut(usize)) {
-        self.descend(self.layers.len() - 1, 0, &range, floor, visit);
+    /// The indices in the range whose value is above `floor`, in order.
+    pub fn all_above(&self, range: Range<usize>, floor: T) -> Vec<usize> {
+        let mut found = Vec::new();
+        Search { layers: &self.layers, range, floor }.all(self.layers.len() - 1, 0, &mut found);
+        found
     }
 
-    fn descend(
-        &self,
-        depth: usize,
-        first: usize,
-        range: &Range<usize>,
-        floor: T,
-        visit: &mut impl FnMut(usize),
-    ) {
-        let covered = FAN_OUT.pow(depth as u32);
-        let indices = (range.start / covered).max(first)..range.end.div_ceil(covered).min(first + FAN_OUT);
-        for index in indices.filter(|&index| self.layers[depth][index] > floor) {
-            match depth {
-                0 => visit(index),
-                _ => self.descend(depth - 1, index * FAN_OUT, range, floor, visit),
-            }
+    /// The last of [`Self::all_above`], without a visit to the others.
+    pub fn last_above(&self, range: Range<usize>, floor: T) -> Option<usize> {
+        Search { layers: &self.layers, range, floor }.last(self.layers.len() - 1, 0)
+    }
+}
+
+struct Search<'a, T> {
+    layers: &'a [Vec<T>],
+    range: Range<usize>,
+    floor: T,
+}
+
+impl<T: Copy + Ord> Search<'_, T> {
+    fn all(&self, depth: usize, parent: usize, found: &mut Vec<usize>) {
+        match depth {
+            0 => found.extend(self.children(0, parent)),
+            _ => self.children(depth, parent).for_each(|child| self.all(depth - 1, child, found)),
+        }
+    }
+
+    fn last(&self, depth: usize, parent: usize) -> Option<usize> {
+        match depth {
+            0 => self.children(0, parent).next_back(),
+            _ => self.children(depth, parent).rev().find_map(|child| self.last(depth - 1, child)),
+        }
+    }
+
+    /// The places in a layer, under one of the layer above, that may hide a match.
+    fn children(&self, depth: usize, parent: usize) -> impl DoubleEndedIterator<Item = usize> {
+        let (covered, first) = (FAN_OUT.pow(depth as u32), parent * FAN_OUT);
+        let places =
+            (self.range.start / covered).max(first)..self.range.end.div_ceil(covered).min(first + FAN_OUT);
+        places.filter(move |&place| self.layers[depth][place] > self.floor)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn finds_what_a_scan_finds() {
+        let values: Vec<usize> = (0..700).map(|index| index * 37 % 101).collect();
+        let pyramid = Pyramid::new(values.clone());
+        for (range, floor) in [(0..700, 99), (15..273, 97), (256..257, 0), (300..300, 0), (1..699, 100)] {
+            let above: Vec<_> = range.clone().filter(|&index| values[index] > floor).collect();
+            assert_eq!(pyramid.last_above(range.clone(), floor), above.last().copied());
+            assert_eq!(pyramid.all_above(range, floor), above);
         }
     }
 }

@@ -259,6 +259,14 @@ fn the_profilers_categories_are_kept() {
 }
 
 #[test]
+fn a_timeline_has_the_phases_that_its_categories_show() {
+    for name in ["timeline.json", "timeline.raw.json.gz"] {
+        let device = &report(&sample(&format!("profiler/{name}")))["devices"][0];
+        assert_eq!((&device["steps"], &device["peak_phase"]), (&json!(3), &json!("backward")), "{name}");
+    }
+}
+
+#[test]
 fn a_timeline_of_levels_never_rises_above_its_rows() {
     let rows = "[[5, 5, 6, 7], [[0,8,0,0,0,0,0,0,0], [0,8,0,0,0,50,0,0,0], [0,8,0,0,0,20,35,0,0], [0,0,0,0,0,0,35,0,0]]]";
     let device = &report(rows.as_bytes())["devices"][0];

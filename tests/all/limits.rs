@@ -101,6 +101,23 @@ fn a_stack_may_be_deeper_than_a_batch() {
     assert_eq!(feed("--max-extra-values=2000", &file, b""), (Some(0), String::new()));
 }
 
+/// A JSON trace of `turns` times the entries `(action, address, size)`.
+fn repeated(turns: usize, entries: &[(&str, u64, u64)]) -> Vec<u8> {
+    let entry = |(action, at, size): &(&str, u64, u64)| {
+        format!(r#"{{"action":"{action}","addr":{at},"size":{size}}}"#)
+    };
+    let trace = vec![entries.iter().map(entry).collect::<Vec<_>>().join(","); turns];
+    format!(r#"{{"device_traces": [[{}]]}}"#, trace.join(",")).into_bytes()
+}
+
+#[test]
+fn long_inference_without_stacks_is_not_searched_again_for_each_call() {
+    let allocs = [1, 2, 3].map(|depth| ("alloc", depth << 20, 1000));
+    let returns = [3, 2, 1].map(|depth| [("free", depth << 20, 1000), ("alloc", 0, 77), ("free", 0, 77)]);
+    let file = repeated(20_000, &[&allocs, returns.as_flattened()].concat());
+    assert_eq!(feed(FEW_VALUES, &file, b""), (Some(0), String::new()));
+}
+
 #[test]
 fn nesting() {
     let (option, words) = ("--max-nesting=64", "64 levels of nesting");

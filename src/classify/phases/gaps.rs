@@ -106,9 +106,7 @@ impl Gaps<'_> {
         let step_end = self.end_of_optimizer_step(gap);
         let step = step_end.map(|end| [(gap.start, Phase::Optimizer), (end, Phase::User)]);
         let changes = self.parameter_sized_changes(step_end.unwrap_or(gap.start), gap.end);
-        let freed: Vec<_> = changes
-            .filter(|&(moment, id)| self.timeline[id].died == moment && self.is_gradient(id))
-            .collect();
+        let freed: Vec<_> = changes.filter(|&change| self.frees_gradient(change)).collect();
         step.into_iter().flatten().chain(self.zero_grad(&freed)).collect()
     }
 
@@ -118,10 +116,19 @@ impl Gaps<'_> {
             let block = &self.timeline[id];
             block.born > gap.start || (block.died == moment && !self.is_gradient(id))
         };
-        let scratch: Vec<_> =
-            self.parameter_sized_changes(gap.start, self.before_batch(gap)).filter(is_scratch).collect();
+        let limit = self.before_batch(gap).min(self.after_zero_grad(gap).unwrap_or(gap.end));
+        let scratch: Vec<_> = self.parameter_sized_changes(gap.start, limit).filter(is_scratch).collect();
         let &(last, _) = scratch.last()?;
         (gap.start != Moment::START && self.covers_model(scratch.iter().map(|&(_, id)| id))).then_some(last)
+    }
+
+    /// Where the gradients have been freed in one go. No step comes after that, whatever the batch's size.
+    fn after_zero_grad(&self, gap: PhaseSpan) -> Option<Moment> {
+        let changes: Vec<_> = self.parameter_sized_changes(gap.start, gap.end).collect();
+        let mut frees = changes.split(|&change| !self.frees_gradient(change));
+        let whole =
+            frees.find(|frees| frees.len() > 1 && self.covers_model(frees.iter().map(|&(_, id)| id)))?;
+        whole.last().map(|&(moment, _)| moment)
     }
 
     /// The moment before the next batch is made: the first tensor that stays and is unlike any parameter.
@@ -160,6 +167,10 @@ impl Gaps<'_> {
     ) -> impl Iterator<Item = (Moment, AllocationId)> {
         let changes = self.timeline.changes_between(start, end);
         changes.filter(|&(_, id)| self.parameter_sizes.contains(&self.timeline[id].size_bytes))
+    }
+
+    fn frees_gradient(&self, (moment, id): (Moment, AllocationId)) -> bool {
+        self.timeline[id].died == moment && self.is_gradient(id)
     }
 
     /// A block that is older than the trace may be one.

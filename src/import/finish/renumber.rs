@@ -60,24 +60,30 @@ impl Copier<'_> {
 
     #[inline]
     fn stack(&mut self, id: StackId) -> StackId {
-        self.stacks[id.index()].unwrap_or_else(|| {
-            let frames = self.old.stacks[id].iter().map(|&frame| self.frame(frame)).collect();
-            *self.stacks[id.index()].insert(self.new.stacks.intern(frames))
-        })
+        self.stacks[id.index()].unwrap_or_else(|| self.copy_stack(id))
     }
 
     #[inline]
     fn details(&mut self, id: DetailsId) -> DetailsId {
-        self.details[id.index()].unwrap_or_else(|| {
-            let old = self.old_details[id];
-            let new = Details {
-                user_metadata: self.string(old.user_metadata),
-                compile_context: self.string(old.compile_context),
-                forward_frames: self.string(old.forward_frames),
-                unknown_action: self.string(old.unknown_action),
-                ..old
-            };
-            *self.details[id.index()].insert(self.new_details.intern(new))
-        })
+        self.details[id.index()].unwrap_or_else(|| self.copy_details(id))
+    }
+
+    #[cold]
+    fn copy_stack(&mut self, id: StackId) -> StackId {
+        let frames = self.old.stacks[id].iter().map(|&frame| self.frame(frame)).collect();
+        *self.stacks[id.index()].insert(self.new.stacks.intern(frames))
+    }
+
+    #[cold]
+    fn copy_details(&mut self, id: DetailsId) -> DetailsId {
+        let old = self.old_details[id];
+        let new = Details {
+            user_metadata: self.string(old.user_metadata),
+            compile_context: self.string(old.compile_context),
+            forward_frames: self.string(old.forward_frames),
+            unknown_action: self.string(old.unknown_action),
+            ..old
+        };
+        *self.details[id.index()].insert(self.new_details.intern(new))
     }
 }

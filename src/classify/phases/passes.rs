@@ -1,0 +1,168 @@
+//! Tells which nests of lifetimes are a forward and its backward, and where each turns and ends.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashSet;
+
+use super::nests::Nest;
+use crate::classify::evidence::LARGEST_SCALAR_BYTES;
+use crate::model::{AllocationId, Moment};
+use crate::timeline::{Allocation, Pyramid, Timeline};
+
+/// Deeper than the nests that calls within calls leave in a forward alone.
+const DEEP_LAYERS: usize = 10;
+/// The innermost blocks of a nest may be the loss's scratch, from forward or backward.
+const UNSURE_DEPTH: usize = 2;
+/// Backward's last operators free the gradients handed to them within this many allocations.
+const TAIL_ALLOCATIONS: usize = 8;
+
+/// One forward and its backward.
+#[derive(Clone, Copy)]
+pub struct Pass {
+    pub start: Moment,
+    pub turn: Moment,
+    pub end: Moment,
+}
+
+/// In order of time. The nests come deepest first, and a later one counts only between the passes so far.
+pub fn find(timeline: &Timeline, nests: &[Nest]) -> Vec<Pass> {
+    Shape::new(timeline, nests).passes(nests).into_values().collect()
+}
+
+struct Shape<'a> {
+    timeline: &'a Timeline,
+    weight_sizes: HashSet<u64>,
+    /// The births of each two successive blocks of weights' sizes whose sizes differ.
+    size_changes: Vec<(Moment, Moment)>,
+    /// Those that are freed, in order of birth.
+    scalars: Vec<&'a Allocation>,
+    scalar_deaths: Pyramid<Moment>,
+}
+
+impl<'a> Shape<'a> {
+    fn new(timeline: &'a Timeline, nests: &[Nest]) -> Self {
+        let weight_sizes = weight_sizes(timeline, nests);
+        let weight_sized: Vec<_> =
+            timeline.allocations.iter().filter(|block| weight_sizes.contains(&block.size_bytes)).collect();
+        let differing = weight_sized.array_windows().filter(|[one, next]| one.size_bytes != next.size_bytes);
+        let size_changes = differing.map(|[one, next]| (one.born, next.born)).collect();
+        let is_freed_scalar =
+            |block: &&Allocation| block.size_bytes <= LARGEST_SCALAR_BYTES && !block.survives();
+        let scalars: Vec<_> = timeline.allocations.iter().filter(is_freed_scalar).collect();
+        let scalar_deaths = Pyramid::new(scalars.iter().map(|scalar| scalar.died).collect());
+        Self { timeline, weight_sizes, size_changes, scalars, scalar_deaths }
+    }
+
+    /// By their turn.
+    fn passes(&self, nests: &[Nest]) -> BTreeMap<Moment, Pass> {
+        let mut passes: BTreeMap<Moment, Pass> = BTreeMap::new();
+        for nest in nests {
+            let core = self.timeline[nest[0]].born;
+            let before = passes.range(..core).next_back().map_or(Moment::START, |(_, pass)| pass.end);
+            let after = passes.range(core..).next().map_or(self.timeline.end, |(_, pass)| pass.start);
+            if (before..after).contains(&core)
+                && let Some(pass) = self.pass(nest, before, after)
+            {
+                passes.insert(pass.turn, pass);
+            }
+        }
+        passes
+    }
+
+    /// The pass that a nest shows between two moments, if it computes gradients. A long trace of inference
+    /// has many nests and no pass to bound them, so nothing here may search all the way to those moments.
+    fn pass(&self, nest: &Nest, before: Moment, after: Moment) -> Option<Pass> {
+        let timeline = self.timeline;
+        let within = nest.partition_point(|&id| timeline[id].born > before && timeline[id].died <= after);
+        let saved = self.without_outer_loop(&nest[..within]);
+        let (&inner, &outer) = (saved.get(UNSURE_DEPTH)?, saved.last()?);
+        let seeded = self.seed(saved, before, after);
+        let (turn, end) = seeded.unwrap_or_else(|| {
+            let turn = self.turn_within(inner);
+            (turn, self.end_after(turn, timeline[outer].died).min(after))
+        });
+        // Sharded weights do not show the sizes of their gradients.
+        let is_deep = seeded.is_some() && saved.len() >= DEEP_LAYERS;
+        if !is_deep && !self.makes_gradients(turn, end) {
+            return None;
+        }
+        let freed =
+            timeline.changes_between(turn, end).map(|(_, id)| id).filter(|&id| !self.is_weight_sized(id));
+        let first_saved =
+            freed.map(|id| timeline[id].born).filter(|&born| before < born && born <= turn).min()?;
+        Some(Pass { start: first_saved.previous(), turn, end })
+    }
+
+    /// A batch encloses its whole step. Such blocks die after an update, which touches many weights at once.
+    fn without_outer_loop<'n>(&self, nest: &'n [AllocationId]) -> &'n [AllocationId] {
+        let mut touched = 0;
+        for (index, pair) in nest.windows(2).enumerate() {
+            let between =
+                self.timeline.changes_between(self.timeline[pair[0]].died, self.timeline[pair[1]].died);
+            let weights = between.filter(|&(_, id)| self.is_weight_sized(id)).count();
+            if 2 * index >= nest.len() && 3 * weights > touched.max(TAIL_ALLOCATIONS) {
+                return &nest[..=index];
+            }
+            touched += weights;
+        }
+        nest
+    }
+
+    /// On a GPU, `backward()` holds the scalar gradient of the loss from its first event to its last.
+    /// The outermost quarter of the saved blocks may outlast it.
+    fn seed(&self, saved: &[AllocationId], before: Moment, after: Moment) -> Option<(Moment, Moment)> {
+        let timeline = self.timeline;
+        let [inner, outer] = [UNSURE_DEPTH, saved.len() * 3 / 4].map(|index| &timeline[saved[index]]);
+        let born_by = |moment| self.scalars.partition_point(|scalar| scalar.born <= moment);
+        let last_before = |end| self.scalar_deaths.last_above(born_by(before)..end, outer.died);
+        let outlasting = std::iter::successors(last_before(born_by(inner.died)), |&index| last_before(index));
+        let seed = outlasting.map(|index| self.scalars[index]).find(|scalar| scalar.died <= after)?;
+        Some((seed.born.previous(), seed.died))
+    }
+
+    /// Whether the events between two moments allocate blocks of two or more of the weights' sizes.
+    fn makes_gradients(&self, start: Moment, end: Moment) -> bool {
+        let first = self.size_changes.partition_point(|&(earlier, _)| earlier <= start);
+        self.size_changes.get(first).is_some_and(|&(_, later)| later <= end)
+    }
+
+    /// Otherwise backward begins with the two gradients of the loss that make the highest level, before
+    /// that of any weight.
+    fn turn_within(&self, inner: AllocationId) -> Moment {
+        let timeline = self.timeline;
+        let mut born = timeline.born_between(timeline[inner].born, timeline[inner].died);
+        let gradient = born.find(|&id| self.is_weight_sized(id) && timeline[id].died > timeline[inner].died);
+        let latest = gradient.map_or(timeline[inner].died, |id| timeline[id].born).previous();
+        let top = timeline.requested.peak_in(timeline[inner].born..=latest).moment;
+        let second_last = timeline.born_between(timeline[inner].born, top).nth_back(1);
+        second_last.map_or(top, |id| timeline[id].born.previous())
+    }
+
+    /// The first layers' gradients are computed after the last saved block has gone.
+    fn end_after(&self, turn: Moment, last_saved: Moment) -> Moment {
+        let timeline = self.timeline;
+        let mut end = last_saved;
+        loop {
+            let horizon = timeline.born_between(end, timeline.end).nth(TAIL_ALLOCATIONS);
+            let changes = timeline.changes_between(end, horizon.map_or(timeline.end, |id| timeline[id].born));
+            let is_handed_on = |id: AllocationId| timeline[id].born > turn && timeline[id].born <= end;
+            let mut deaths = changes.filter(|&(moment, id)| timeline[id].died == moment && is_handed_on(id));
+            match deaths.next() {
+                Some((moment, id)) if !self.is_weight_sized(id) => end = moment,
+                _ => return end,
+            }
+        }
+    }
+
+    fn is_weight_sized(&self, id: AllocationId) -> bool {
+        self.weight_sizes.contains(&self.timeline[id].size_bytes)
+    }
+}
+
+/// Weights are alive before the first nest begins, and after it ends.
+fn weight_sizes(timeline: &Timeline, nests: &[Nest]) -> HashSet<u64> {
+    let outermost = nests.iter().filter_map(|nest| nest.last()).map(|&id| &timeline[id]);
+    let Some(first) = outermost.min_by_key(|block| block.born) else { return HashSet::default() };
+    let lasting = timeline.alive_at(first.born).into_iter().filter(|&id| timeline[id].died > first.died);
+    lasting.map(|id| timeline[id].size_bytes).filter(|&size| size > LARGEST_SCALAR_BYTES).collect()
+}
