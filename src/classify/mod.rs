@@ -24,7 +24,7 @@ pub use code::{Code, Origin};
 use evidence::Evidence;
 pub use labels::{Label, Labels};
 pub use layers::{Layer, Layers};
-pub use paths::{blanked_path, without_folders};
+pub use paths::{blanked_path, normal_path, without_folders};
 use reading::Readings;
 use reason::Reason;
 pub use rules::{Rules, RulesError};

@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Failure;
+use super::failure::Failure;
+use super::files::NamedFile;
 use super::input::{AnalysisOptions, DeviceChoice};
 use super::output::Format;
 use crate::insight::compare::Basis;
@@ -27,8 +28,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<(), Failure> {
-    let analyses: Vec<_> =
-        args.files.iter().map(|file| args.analysis.analyse(file)).collect::<Result<_, _>>()?;
+    let analyse = |path: &PathBuf| args.analysis.analyse(&NamedFile::new(path)?);
+    let analyses: Vec<_> = args.files.iter().map(analyse).collect::<Result<_, _>>()?;
     let mut runs = Vec::new();
     for (file, analysis) in args.files.iter().zip(&analyses) {
         let view = args.device.pick(analysis).map_err(|error| Failure::about(file.display(), error))?;

@@ -1,13 +1,14 @@
 //! `vramscope estimate`
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::{fs, io};
 
-use super::Failure;
+use super::failure::Failure;
+use super::files::is_standard_stream;
 use super::output::Format;
 use crate::insight::estimate::{Estimate, EstimateForm};
 use crate::insight::{CapacityChoice, FieldError};
-use crate::render::prediction::EstimateReport;
+use crate::render::EstimateReport;
 
 /// Estimate a model's memory from a formula, without a snapshot
 #[derive(clap::Args)]
@@ -27,7 +28,7 @@ pub struct Args {
 pub fn run(mut args: Args) -> Result<(), Failure> {
     if let Some(path) = &args.config {
         let text =
-            if path == Path::new("-") { io::read_to_string(io::stdin()) } else { fs::read_to_string(path) };
+            if is_standard_stream(path) { io::read_to_string(io::stdin()) } else { fs::read_to_string(path) };
         args.form.config = Some(text.map_err(|error| Failure::about(path.display(), error))?);
     }
     let plan = args.form.plan().map_err(|errors| refusal(&errors))?;

@@ -4,8 +4,10 @@ use std::fs::File;
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
-use super::Failure;
+use super::failure::Failure;
+use super::files::{NamedFile, is_standard_stream};
 use super::input::{AnalysisOptions, DeviceChoice};
+use crate::classify::Labels;
 use crate::render::export::{Export, Format};
 use crate::render::picture::Look;
 use crate::render::view::{Axis, Mode, View};
@@ -15,9 +17,9 @@ use crate::render::view::{Axis, Mode, View};
 pub struct Args {
     /// The snapshot, or - for standard input
     file: PathBuf,
-    /// What to write
+    /// What to write [default: by the ending of OUT]
     #[arg(long, value_enum)]
-    format: Format,
+    format: Option<Format>,
     #[command(flatten)]
     device: DeviceChoice,
     /// Where to write it [default: standard output]
@@ -94,16 +96,21 @@ impl ViewOptions {
 }
 
 impl Args {
-    /// Before the file is read, which can take a while.
-    fn check(&self) -> Result<(), Failure> {
-        let fault = if self.blank_paths && self.format != Format::Pickle {
-            "--blank-paths goes with --format pickle"
-        } else if self.format.is_binary() && self.output.is_none() && io::stdout().is_terminal() {
-            "this format is binary: name a file with -o, or redirect the output"
-        } else if self.output.as_ref().is_some_and(|output| is_same_file(output, &self.file)) {
-            "-o names the snapshot itself; choose another name"
-        } else {
-            return Ok(());
+    /// The format, if the arguments go together. This comes before the file is read, which can take a while.
+    fn checked_format(&self) -> Result<Format, Failure> {
+        let by_name = || Format::of_file_name(self.output.as_ref()?.to_str()?);
+        let fault = match self.format.or_else(by_name) {
+            None => "give --format, or -o with a name that tells it, such as chart.png",
+            Some(format) if self.blank_paths && format != Format::Pickle => {
+                "--blank-paths goes with --format pickle"
+            }
+            Some(format) if format.is_binary() && self.output.is_none() && io::stdout().is_terminal() => {
+                "this format is binary: name a file with -o, or redirect the output"
+            }
+            _ if self.output.as_ref().is_some_and(|output| is_same_file(output, &self.file)) => {
+                "-o names the snapshot itself; choose another name"
+            }
+            Some(format) => return Ok(format),
         };
         Err(Failure::Usage(fault.to_owned()))
     }
@@ -113,29 +120,28 @@ fn is_same_file(one: &Path, other: &Path) -> bool {
     matches!((one.canonicalize(), other.canonicalize()), (Ok(one), Ok(other)) if one == other)
 }
 
+fn check_categories(view: &View, labels: &Labels) -> Result<(), Failure> {
+    let mut categories = view.category.iter().flat_map(|keys| keys.split(','));
+    let Some(unknown) = categories.find(|key| labels.find(key).is_none()) else { return Ok(()) };
+    let known: Vec<_> = labels.iter().map(|(_, label)| label.key()).collect();
+    Err(Failure::Usage(format!("there is no category {unknown}; choose from {}", known.join(", "))))
+}
+
 pub fn run(args: Args) -> Result<(), Failure> {
-    args.check()?;
-    let analysis = args.analysis.analyse(&args.file)?;
+    let (format, file) = (args.checked_format()?, NamedFile::new(&args.file)?);
+    let analysis = args.analysis.analyse(&file)?;
     let view = args.view.view();
     let device = args.device.or(view.device).pick(&analysis)?;
-    let mut categories = view.category.iter().flat_map(|keys| keys.split(','));
-    if let Some(unknown) = categories.find(|key| analysis.labels.find(key).is_none()) {
-        let known: Vec<_> = analysis.labels.iter().map(|(_, label)| label.key()).collect();
-        return Err(Failure::Usage(format!(
-            "there is no category {unknown}; choose from {}",
-            known.join(", ")
-        )));
-    }
-    let name = args.file.file_name().unwrap_or_default().to_string_lossy();
-    let title = args.title.as_deref().unwrap_or(&name);
+    check_categories(&view, &analysis.labels)?;
+    let title = args.title.as_deref().unwrap_or(&file.name);
     let export =
         Export { device, view: &view, title, link: None, look: args.look, blanks_paths: args.blank_paths };
     let mut out = BufWriter::<Box<dyn Write>>::new(match &args.output {
-        Some(path) if path != Path::new("-") => {
+        Some(path) if !is_standard_stream(path) => {
             Box::new(File::create(path).map_err(|error| Failure::about(path.display(), error))?)
         }
         _ => Box::new(io::stdout().lock()),
     });
-    export.write(args.format, &mut out)?;
+    export.write(format, &mut out)?;
     Ok(out.flush()?)
 }

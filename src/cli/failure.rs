@@ -1,8 +1,9 @@
 //! How a command fails, and the exit code that says so.
 
-use std::io::{self, Write};
+use std::io;
 use std::process::ExitCode;
 
+use super::output::remark;
 use crate::classify::RulesError;
 use crate::render::printable;
 
@@ -26,7 +27,8 @@ pub enum Failure {
 impl Failure {
     /// An error about a file, an address or the like.
     pub fn about(subject: impl std::fmt::Display, error: impl std::fmt::Display) -> Self {
-        Self::Failed(format!("{subject}: {error}"))
+        // A line break in a file's name must not begin a line of the message.
+        Self::Failed(format!("{}: {error}", printable(&subject.to_string())))
     }
 
     pub fn report(self) -> ExitCode {
@@ -34,9 +36,7 @@ impl Failure {
         if matches!(&self, Self::Output(error) if error.kind() == io::ErrorKind::BrokenPipe) {
             return ExitCode::SUCCESS;
         }
-        let lines: Vec<_> = self.to_string().lines().map(printable).collect();
-        // The exit code must survive a closed pipe.
-        writeln!(io::stderr(), "vramscope: {}", lines.join("\n")).ok();
+        format!("vramscope: {self}").lines().for_each(remark);
         ExitCode::from(match self {
             Self::Usage(_) => 2,
             Self::OverBudget(_) => 3,

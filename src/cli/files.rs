@@ -10,9 +10,12 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use tokio::task::spawn_blocking;
 use walkdir::WalkDir;
 
-use super::Failure;
+use super::failure::Failure;
+use crate::model::MIB;
 
 const CHUNK_BYTES: usize = 256 * 1024;
+/// Less is read before a progress bar could be seen.
+const PROGRESS_FROM_BYTES: u64 = 64 * MIB;
 
 pub struct NamedFile {
     pub path: PathBuf,
@@ -22,41 +25,47 @@ pub struct NamedFile {
     pub size_bytes: Option<u64>,
 }
 
-/// `-` is standard input. Hidden files in folders are passed over.
+/// `-` is standard input. Hidden files and broken links in folders are passed over.
 pub fn list(paths: &[PathBuf]) -> Result<Vec<NamedFile>, Failure> {
     let mut files = Vec::new();
     for path in paths {
-        if path == Path::new("-") {
-            files.push((path.clone(), None));
-        } else {
+        if path.is_dir() && !is_standard_stream(path) {
             files.extend(walk(path).map_err(|error| Failure::about(path.display(), error))?);
+        } else {
+            files.push(NamedFile::new(path)?);
         }
     }
-    let (first, _) = files.first().ok_or_else(|| Failure::Failed("the folder holds no files".to_owned()))?;
-    let mut folders = first.ancestors().skip(1);
-    let shared = folders.find(|folder| files.iter().all(|(path, _)| path.starts_with(folder)));
+    let first = files.first().ok_or_else(|| Failure::Failed("the folder holds no files".to_owned()))?;
+    let mut folders = first.path.ancestors().skip(1);
+    let shared = folders.find(|folder| files.iter().all(|file| file.path.starts_with(folder)));
     let shared = shared.map(Path::to_owned).unwrap_or_default();
-    let named = files.into_iter().map(|(path, size_bytes)| {
-        let name = path.strip_prefix(&shared).unwrap_or(&path).to_string_lossy();
-        NamedFile { name: if name == "-" { "snapshot".into() } else { name.into_owned() }, path, size_bytes }
-    });
-    Ok(named.collect())
+    for file in files.iter_mut().filter(|file| !is_standard_stream(&file.path)) {
+        file.name = file.path.strip_prefix(&shared).unwrap_or(&file.path).display().to_string();
+    }
+    Ok(files)
 }
 
-fn walk(root: &Path) -> io::Result<Vec<(PathBuf, Option<u64>)>> {
-    let metadata = root.metadata()?;
-    if !metadata.is_dir() {
-        return Ok(vec![(root.to_owned(), metadata.is_file().then_some(metadata.len()))]);
-    }
+fn walk(root: &Path) -> Result<Vec<NamedFile>, walkdir::Error> {
     let entries = WalkDir::new(root).min_depth(1).follow_links(true).sort_by_file_name().into_iter();
     let mut files = Vec::new();
     for entry in entries.filter_entry(|entry| !entry.file_name().as_encoded_bytes().starts_with(b".")) {
-        let entry = entry?;
-        if entry.file_type().is_file() {
-            files.push((entry.path().to_owned(), Some(entry.metadata()?.len())));
+        match entry {
+            Ok(entry) if entry.file_type().is_file() => {
+                let size_bytes = Some(entry.metadata()?.len());
+                files.push(NamedFile { path: entry.into_path(), name: String::new(), size_bytes });
+            }
+            Err(error) if error.io_error().is_none_or(|cause| cause.kind() != io::ErrorKind::NotFound) => {
+                return Err(error);
+            }
+            _ => {}
         }
     }
     Ok(files)
+}
+
+/// Whether the path is `-`.
+pub fn is_standard_stream(path: &Path) -> bool {
+    path == Path::new("-")
 }
 
 /// A run that is one folder takes that folder's name.
@@ -79,10 +88,25 @@ pub fn progress_bar(verb: &'static str, files: &[NamedFile]) -> ProgressBar {
     bar.with_style(style).with_message(verb).with_finish(ProgressFinish::AndClear)
 }
 
+/// As [`progress_bar`], but hidden for little data, and for a pipe, whose writer may show its own.
+pub fn reading_bar(files: &[NamedFile]) -> ProgressBar {
+    let known_bytes: u64 = files.iter().filter_map(|file| file.size_bytes).sum();
+    if known_bytes < PROGRESS_FROM_BYTES { ProgressBar::hidden() } else { progress_bar("Reading", files) }
+}
+
 impl NamedFile {
+    pub fn new(path: &Path) -> Result<Self, Failure> {
+        if is_standard_stream(path) {
+            return Ok(Self { path: path.to_owned(), name: "snapshot".to_owned(), size_bytes: None });
+        }
+        let metadata = path.metadata().map_err(|error| Failure::about(path.display(), error))?;
+        let name = path.file_name().unwrap_or_default().display().to_string();
+        Ok(Self { path: path.to_owned(), name, size_bytes: metadata.is_file().then_some(metadata.len()) })
+    }
+
     /// Reading moves the bar.
     pub fn open(&self, bar: &ProgressBar) -> io::Result<Box<dyn Read + Send>> {
-        Ok(if self.path == Path::new("-") {
+        Ok(if is_standard_stream(&self.path) {
             Box::new(bar.wrap_read(io::stdin()))
         } else {
             Box::new(bar.wrap_read(File::open(&self.path)?))

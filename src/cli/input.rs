@@ -1,20 +1,16 @@
 //! Reads the snapshot that a command names, under the options that every command shares.
 
-use std::fs::File;
-use std::io::{self, Read};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+use std::slice;
 
 use bytesize::ByteSize;
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use super::Failure;
+use super::failure::Failure;
+use super::files::{self, NamedFile};
 use crate::analysis::{Analysis, DeviceView};
 use crate::classify::Rules;
-use crate::import::{ImportError, Limits};
-use crate::model::{DeviceId, MIB};
-
-/// Smaller files are read before a progress bar could be seen.
-const PROGRESS_FROM_BYTES: u64 = 64 * MIB;
+use crate::import::Limits;
+use crate::model::DeviceId;
 
 #[derive(clap::Args, Clone, Debug)]
 #[command(next_help_heading = "Analysis")]
@@ -33,7 +29,8 @@ pub struct AnalysisOptions {
     #[arg(long, env = "VRAMSCOPE_MAX_NESTING", value_name = "N", default_value_t = Limits::default().max_nesting)]
     #[arg(value_parser = clap::value_parser!(u32).range(..=i64::from(Limits::NESTING_CEILING)))]
     max_nesting: u32,
-    /// Refuse a file that multiplies itself through shared references, or holds other data, beyond this many values
+    /// Refuse a file that multiplies itself through shared references, or holds other data, beyond this
+    /// many values
     #[arg(long, env = "VRAMSCOPE_MAX_EXTRA_VALUES", value_name = "N")]
     #[arg(default_value_t = Limits::default().max_extra_values)]
     max_extra_values: u64,
@@ -53,33 +50,12 @@ impl AnalysisOptions {
         }
     }
 
-    /// `-` is standard input.
-    pub fn analyse(&self, path: &Path) -> Result<Analysis, Failure> {
-        self.read(path)?.map_err(|error| Failure::about(path.display(), error))
+    pub fn analyse(&self, file: &NamedFile) -> Result<Analysis, Failure> {
+        let (rules, bar) = (self.rules()?, files::reading_bar(slice::from_ref(file)));
+        let input = file.open(&bar).map_err(|error| Failure::about(file.path.display(), error))?;
+        Analysis::read(input, &self.limits(), &rules)
+            .map_err(|error| Failure::about(file.path.display(), error))
     }
-
-    /// The inner error is about the file's content.
-    pub fn read(&self, path: &Path) -> Result<Result<Analysis, ImportError>, Failure> {
-        let rules = self.rules()?;
-        let input = open(path).map_err(|error| Failure::about(path.display(), error))?;
-        Ok(Analysis::read(input, &self.limits(), &rules))
-    }
-}
-
-fn open(path: &Path) -> io::Result<Box<dyn Read>> {
-    if path == Path::new("-") {
-        return Ok(Box::new(io::stdin().lock()));
-    }
-    let file = File::open(path)?;
-    let bytes = file.metadata()?.len();
-    if bytes < PROGRESS_FROM_BYTES {
-        return Ok(Box::new(file));
-    }
-    let style = ProgressStyle::with_template("Reading {wide_bar} {bytes} of {total_bytes}")
-        .map_err(io::Error::other)?;
-    Ok(Box::new(
-        ProgressBar::new(bytes).with_style(style).with_finish(ProgressFinish::AndClear).wrap_read(file),
-    ))
 }
 
 #[derive(clap::Args, Clone, Copy, Debug)]

@@ -13,8 +13,10 @@ mod report;
 mod serve;
 mod upload;
 
+use std::path::Path;
 use std::process::ExitCode;
 
+use clap::error::{ContextKind, ContextValue};
 use clap::{Parser, Subcommand};
 use failure::Failure;
 
@@ -42,7 +44,7 @@ enum Command {
 
 /// Runs the program on the process's arguments.
 pub fn main() -> ExitCode {
-    let Cli { command, serve } = Cli::parse();
+    let Cli { command, serve } = Cli::try_parse().unwrap_or_else(|error| with_tip(error).exit());
     let outcome = match command.unwrap_or(Command::Serve(serve.into())) {
         Command::Serve(args) => serve::run(*args),
         Command::Open(args) => open::run(*args),
@@ -54,4 +56,15 @@ pub fn main() -> ExitCode {
         Command::Estimate(args) => estimate::run(*args),
     };
     outcome.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+}
+
+/// Tells someone who gave only a file which commands take one.
+fn with_tip(mut error: clap::Error) -> clap::Error {
+    if let Some(ContextValue::String(word)) = error.get(ContextKind::InvalidSubcommand)
+        && Path::new(word).exists()
+    {
+        let tip = "to see a snapshot in the browser, use 'vramscope open FILE'; for a summary, 'vramscope report FILE'";
+        error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
+    }
+    error
 }

@@ -2,12 +2,13 @@
 
 use std::path::PathBuf;
 
-use super::Failure;
+use super::failure::Failure;
+use super::files::NamedFile;
 use super::input::{AnalysisOptions, DeviceChoice};
 use super::output::Format;
 use crate::insight::predict::Scenario;
 use crate::insight::{CapacityChoice, FieldError};
-use crate::render::prediction::PredictionReport;
+use crate::render::PredictionReport;
 
 /// Predict the peak after a change, and what fits on a GPU
 #[derive(clap::Args)]
@@ -31,7 +32,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
     let usage = |error: FieldError| Failure::Usage(error.for_flag());
     args.scenario.check().map_err(usage)?;
     let capacity = args.capacity.resolve().map_err(usage)?;
-    let analysis = args.analysis.analyse(&args.file)?;
+    let analysis = args.analysis.analyse(&NamedFile::new(&args.file)?)?;
     let report = PredictionReport::new(args.device.pick(&analysis)?, &args.scenario, capacity);
     Ok(args.format.print(&report, PredictionReport::summary)?)
 }

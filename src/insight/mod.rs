@@ -1,25 +1,22 @@
-//! Answers drawn from a classified timeline.
+//! Answers drawn from a classified timeline. All the other folders build on `facts` and `choices`.
 
-mod capacity;
+mod choices;
 pub mod compare;
 pub mod estimate;
 pub mod explore;
-mod field_error;
+mod facts;
 pub mod findings;
-mod inferred;
-mod memory_map;
-mod optimizer;
+#[cfg(test)]
+pub mod fixtures;
 pub mod predict;
 pub mod ranks;
-mod replay;
-mod steady;
-mod tally;
+pub mod words;
 
-pub use capacity::{Capacity, CapacityChoice, GPUS, Gpu};
-pub use field_error::FieldError;
-pub use inferred::Inferred;
-pub use memory_map::{MappedSegment, MemoryMap, Usage};
-pub use optimizer::Optimizer;
-pub use replay::{Fidelity, Replay};
-pub use steady::{later_steps, spans_of, steady_step, step_peak};
-pub use tally::Tally;
+pub use choices::{Capacity, CapacityChoice, FieldError, GPUS, Gpu, Optimizer};
+pub use facts::{
+    Fidelity, Inferred, MappedSegment, MemoryMap, Placement, PrivatePools, Tally, Usage, bytes_by_key,
+    level_of, steady_step, step_peak,
+};
+
+/// The most columns that any chart is given, whatever width is asked for.
+pub const MAX_COLUMNS: usize = 4096;

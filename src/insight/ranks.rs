@@ -25,7 +25,8 @@ static PARTIAL_RANK: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?i)(?:local|node|lora|\b[dtpce]p|_[dtpce]p)[-_ ]?rank").expect("the pattern is valid")
 });
 
-/// The rank in a name such as `rank3_memory_snapshot.pickle`, `tag_rank3_pid77.pickle` or `000003_step_20.pickle`.
+/// The rank in a name such as `rank3_memory_snapshot.pickle`, `tag_rank3_pid77.pickle` or
+/// `000003_step_20.pickle`.
 pub fn rank_in_name(name: &str) -> Option<u32> {
     name[rank_digits(name)?].parse().ok()
 }

@@ -13,7 +13,7 @@ use serde_json::Value;
 use simulation::{Levels, Move, Simulation};
 
 use crate::model::{MIB, Moment};
-use crate::render::csv;
+use crate::render::export::csv;
 use crate::timeline::Timeline;
 use crate::{Analysis, Limits, Report, Rules, import};
 

@@ -67,9 +67,8 @@ impl Document {
     }
 
     /// A title with a few short paragraphs under it. `advice` is our own text, with code in backticks.
-    pub fn item(&mut self, title: &str, paragraphs: &[&str], advice: &str) {
-        let pieces = advice.split('`').zip([false, true].into_iter().cycle());
-        let pieces = pieces.map(|(piece, is_code)| match (is_code, self.markup) {
+    pub fn item(&mut self, title: &str, paragraphs: &[String], advice: &str) {
+        let pieces = code_pieces(advice).map(|(piece, is_code)| match (is_code, self.markup) {
             (true, Markup::Html) => self.tagged("code", self.escape(piece)),
             (true, _) => format!("`{piece}`"),
             (false, _) => self.escape(piece),
@@ -155,6 +154,11 @@ fn html_row(row: &[String], aligns: &[Align], tag: &str) -> String {
         format!("<{tag}{class}>{text}</{tag}>")
     };
     format!("<tr>{}</tr>", row.iter().zip(aligns).map(cell).collect::<String>())
+}
+
+/// The pieces of a text that has code in backticks, each with whether it is code.
+pub fn code_pieces(text: &str) -> impl Iterator<Item = (&str, bool)> {
+    text.split('`').zip([false, true].into_iter().cycle())
 }
 
 /// Replaces control characters, line breaks among them, and the marks that reverse text.

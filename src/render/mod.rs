@@ -1,28 +1,18 @@
-//! Turns an analysis into reports, pictures and exports.
+//! Turns an analysis into reports, the data of the page's chart and panels, pictures and exports.
 
-mod budget;
 pub mod chart;
-mod comparison;
-pub mod csv;
 mod document;
 pub mod export;
-mod findings;
-mod headline;
 pub mod palette;
 pub mod panels;
-mod peak_summary;
 pub mod picture;
-pub mod prediction;
 mod report;
-mod run;
-mod summary;
+pub mod ticks;
 pub mod view;
 
-pub use budget::Budget;
-pub use comparison::{Change, Comparison, Difference};
-pub use document::{Align, Document, Markup, Table, printable};
-pub use findings::{FindingReport, Outlook};
-pub use headline::headline;
-pub use peak_summary::PeakSummary;
-pub use report::{DeviceReport, LineReport, Report};
-pub use run::{RankReport, Rejected, RunReport};
+pub use document::{Markup, printable};
+pub use report::estimate as prediction;
+pub use report::{
+    Budget, Change, Comparison, DeviceReport, Difference, EstimateReport, FindingReport, LineReport, Outlook,
+    PeakSummary, PredictionReport, RankReport, Rejected, Report, RunReport,
+};

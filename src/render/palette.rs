@@ -4,18 +4,25 @@
 
 use std::fmt;
 
+use serde::{Serialize, Serializer};
 use strum::{EnumCount, VariantArray};
 
 use crate::model::{Category, Id, LabelId};
 
-/// Displays as CSS: `#3b78d1`.
+/// Displays and serialises as CSS: `#3b78d1`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Colour(pub u8, pub u8, pub u8);
 
 impl Colour {
-    const fn hex(rgb: u32) -> Self {
+    pub const fn hex(rgb: u32) -> Self {
         let [_, red, green, blue] = rgb.to_be_bytes();
         Self(red, green, blue)
+    }
+}
+
+impl Serialize for Colour {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
     }
 }
 

@@ -3,8 +3,6 @@
 //! The keys are a released interface, listed in `docs/tour.md`. `static/js/snapshot/view.js` is this
 //! module's twin in the browser. Links count events, with -1 for the state before the first one.
 
-use std::ops::RangeInclusive;
-
 use serde::{Deserialize, Serialize};
 
 use crate::analysis::{Analysis, DeviceView};
@@ -74,11 +72,6 @@ impl View {
     /// By default the last OOM, else the peak.
     pub fn cursor(&self, device: DeviceView) -> Moment {
         self.cursor.map_or_else(|| device.focus(), |event| moment_of(device, event))
-    }
-
-    /// The moments that the zoom shows.
-    pub fn window(&self, device: DeviceView) -> RangeInclusive<Moment> {
-        super::chart::Scale::new(device, self).moments()
     }
 
     /// The categories alone. The chart hides what this leaves out.

@@ -105,6 +105,7 @@ fn the_command_refuses_what_would_mislead_or_destroy() {
         vramscope().arg("export").arg(&copy).args(["--format", "pickle", "-o"]).arg(&copy).output();
     let outputs = [
         (onto_itself.unwrap(), "names the snapshot itself"),
+        (export(SMALL, "--from 3"), "give --format"),
         (export(SMALL, "--format csv --blank-paths"), "goes with --format pickle"),
         (export(SMALL, "--format csv --category weights"), "choose from parameters"),
     ];
@@ -113,6 +114,19 @@ fn the_command_refuses_what_would_mislead_or_destroy() {
         assert!(String::from_utf8_lossy(&output.stderr).contains(message), "{message}");
     }
     assert!(std::fs::read(&copy).unwrap() == fixture(SMALL));
+}
+
+#[test]
+fn the_name_of_the_output_tells_the_format() {
+    let folder = tempfile::tempdir().unwrap();
+    for (name, format) in [("chart.SVG", "svg"), ("cut.pickle", "pickle"), ("run.pandas.pickle", "pandas")] {
+        let path = folder.path().join(name);
+        vramscope().arg("export").arg(fixture_path(SMALL)).arg("-o").arg(&path).status().unwrap();
+        assert!(
+            std::fs::read(path).unwrap() == export(SMALL, &format!("--format {format}")).stdout,
+            "{name}"
+        );
+    }
 }
 
 /// What PyTorch's tools take for granted, checked with Python's own unpickler.

@@ -10,5 +10,6 @@ mod limits;
 mod predict;
 mod public;
 mod refusals;
+mod report;
 mod samples;
 mod server;

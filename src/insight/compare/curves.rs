@@ -4,11 +4,13 @@
 use std::ops::Range;
 
 use crate::analysis::DeviceView;
-use crate::insight::{spans_of, steady_step};
+use crate::insight::facts::{spans_of, steady_step};
 use crate::model::{Moment, Phase};
 
 /// The width of each part of a step. A plain optimizer has most of the events, and the least to show.
 const PHASES: [(&str, f64); 3] = [("Forward", 0.35), ("Backward", 0.45), ("Update", 0.2)];
+/// The title of a stretch that could not be divided.
+const WHOLE: &str = "First to last event";
 /// The width of set-up, where a step's is 1.
 const SETUP_WEIGHT: f64 = 0.15;
 
@@ -47,10 +49,11 @@ impl Overlay {
             moments: cuts.iter().map(|cuts| cuts[first]..cuts[last]).collect(),
             weight,
         };
-        let mut parts = if cuts.iter().all(|cuts| cuts[1] < cuts[2]) {
+        let all_have_backward = cuts.iter().all(|[_, start, end, _]| start < end);
+        let mut parts = if all_have_backward {
             (0..).zip(PHASES).map(|(index, (title, weight))| part(title, weight, index, index + 1)).collect()
         } else {
-            vec![part("First to last event", 1.0, 0, PHASES.len())]
+            vec![part(WHOLE, 1.0, 0, PHASES.len())]
         };
         parts.retain(Part::has_events);
         Some(Self::new(views, parts, columns))
@@ -65,7 +68,7 @@ impl Overlay {
             Part { title, moments, weight }
         };
         if steps > most_steps || counts().any(|count| count == 0) {
-            let whole = part("First to last event".to_owned(), 1.0, &|view| {
+            let whole = part(WHOLE.to_owned(), 1.0, &|view| {
                 Some(Moment::START..view.timeline.end.max(Moment::START.next()))
             });
             return Self::new(views, vec![whole], columns);

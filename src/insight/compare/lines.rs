@@ -6,7 +6,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Row, State, largest_first};
+use super::rows::{Row, State, largest_first};
 use crate::analysis::Analysis;
 use crate::insight::Tally;
 use crate::model::FrameId;
@@ -72,8 +72,8 @@ fn empty_row(place: Option<&(Function, u32)>, runs: usize) -> Row {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::classify::Rules;
     use crate::insight::compare::Basis;
+    use crate::insight::fixtures::analyse;
     use crate::timeline::sketch::Sketch;
 
     fn rows(runs: [&[(u64, &str)]; 2]) -> Vec<(String, Vec<u64>)> {
@@ -82,7 +82,7 @@ mod tests {
             for &(bytes, stack) in blocks {
                 sketch.alloc(bytes, stack);
             }
-            Analysis::new(sketch.finish(), &Rules::default())
+            analyse(sketch.finish())
         });
         let states = analyses.each_ref().map(|analysis| State::new(analysis.default_device(), Basis::Peak));
         by_line(&states).into_iter().map(|row| (row.key, row.bytes)).collect()

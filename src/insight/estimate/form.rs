@@ -2,33 +2,37 @@
 //! refused at its own field.
 
 use serde::Deserialize;
-use utoipa::ToSchema;
+use utoipa::{IntoParams, ToSchema};
 
-use super::formula::{Activations, Plan};
+use super::count::{self, short_count};
+use super::formula::Plan;
 use super::shape::{Block, Outline, Shape};
 use crate::insight::{FieldError, Optimizer};
 
 const MAX_PARAMETERS: f64 = 1e14;
 const MAX_SIZE: f64 = 1e8;
 const MAX_VALUE_BYTES: f64 = 16.0;
+/// A count such as `1.1B` is whole but for the error of its multiplication.
+const ROUNDING_ERROR: f64 = 0.01;
 const DEFAULT_VALUE_BYTES: f64 = 4.0;
 const DEFAULT_LENGTH: u64 = 1024;
 
-#[derive(Clone, Debug, Default, Deserialize, clap::Args, ToSchema, utoipa::IntoParams)]
+#[derive(Clone, Debug, Default, Deserialize, clap::Args, ToSchema, IntoParams)]
 #[serde(default)]
 #[into_params(parameter_in = Query)]
+#[command(allow_negative_numbers = true)]
 pub struct EstimateForm {
     /// N, the number of parameters, such as 1.5B or 350M [default: from the shape]
-    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    #[arg(long, value_name = "N")]
     pub parameters: Option<String>,
     /// P, the bytes of each value: 4 for float32, 2 for bfloat16 [default: 4]
-    #[arg(long, value_name = "P", alias = "precision", allow_negative_numbers = true)]
+    #[arg(long, value_name = "P", alias = "precision")]
     pub bytes: Option<String>,
     /// Sequences in a batch, or in a micro-batch [default: 1]
-    #[arg(long, value_name = "N", alias = "batch-size", allow_negative_numbers = true)]
+    #[arg(long, value_name = "N", alias = "batch-size")]
     pub batch: Option<String>,
     /// Tokens in a sequence [default: 1024]
-    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    #[arg(long, value_name = "N")]
     pub length: Option<String>,
     /// The optimizer [default: adamw]
     #[arg(long, value_name = "NAME")]
@@ -36,43 +40,39 @@ pub struct EstimateForm {
     pub optimizer: Option<Optimizer>,
     /// The optimizer is fused, and needs no scratch
     #[arg(long)]
-    #[param(required = false)]
     pub fused: bool,
     /// Gradients are accumulated, so they are alive during forward
     #[arg(long)]
-    #[param(required = false)]
     pub accumulate: bool,
     /// DistributedDataParallel keeps buckets
     #[arg(long)]
-    #[param(required = false)]
     pub ddp: bool,
     /// Inference: the weights and the KV cache
     #[arg(long)]
-    #[param(required = false)]
     pub inference: bool,
     /// A, the activation values kept for each token [default: from the shape, else a rough fit]
-    #[arg(long, value_name = "A", allow_negative_numbers = true)]
+    #[arg(long, value_name = "A")]
     pub activations: Option<String>,
     /// The text of a Hugging Face config.json
     #[arg(skip)]
     pub config: Option<String>,
     /// The number of transformer blocks
-    #[arg(long, value_name = "N", help_heading = "Shape", allow_negative_numbers = true)]
+    #[arg(long, value_name = "N", help_heading = "Shape")]
     pub layers: Option<String>,
     /// The hidden size
-    #[arg(long, value_name = "N", help_heading = "Shape", allow_negative_numbers = true)]
+    #[arg(long, value_name = "N", help_heading = "Shape")]
     pub hidden: Option<String>,
     /// The width of the MLP [default: 8/3 of the hidden size if it is gated, else 4 times]
-    #[arg(long, value_name = "N", help_heading = "Shape", allow_negative_numbers = true)]
+    #[arg(long, value_name = "N", help_heading = "Shape")]
     pub intermediate: Option<String>,
     /// Attention heads
-    #[arg(long, value_name = "N", help_heading = "Shape", allow_negative_numbers = true)]
+    #[arg(long, value_name = "N", help_heading = "Shape")]
     pub heads: Option<String>,
     /// Key and value heads [default: as many as heads]
-    #[arg(long, value_name = "N", help_heading = "Shape", allow_negative_numbers = true)]
+    #[arg(long, value_name = "N", help_heading = "Shape")]
     pub kv_heads: Option<String>,
     /// The size of the vocabulary
-    #[arg(long, value_name = "N", help_heading = "Shape", alias = "vocab", allow_negative_numbers = true)]
+    #[arg(long, value_name = "N", help_heading = "Shape", alias = "vocab")]
     pub vocabulary: Option<String>,
     /// The kind of block [default: llama]
     #[arg(long, value_name = "KIND", help_heading = "Shape")]
@@ -80,7 +80,6 @@ pub struct EstimateForm {
     pub block: Option<Block>,
     /// The output layer shares the embedding's weights
     #[arg(long, help_heading = "Shape")]
-    #[param(required = false)]
     pub tied: bool,
 }
 
@@ -97,15 +96,12 @@ impl EstimateForm {
             return Err(fields.errors);
         }
         let shape = Shape::new(outline).map_err(|error| vec![error])?;
-        let parameters = parameters
-            .map(|count| count as f64)
-            .or(shape.map(|shape| shape.parameters()))
-            .ok_or_else(|| {
-                vec![FieldError::new(
-                    "parameters",
-                    "Give the number of parameters, such as 1.5B, or the model's shape.",
-                )]
-            })?;
+        let Some(parameters) = parameters.map(|count| count as f64).or(shape.map(|shape| shape.parameters()))
+        else {
+            let message = "Give the number of parameters, such as 1.5B, or the model's shape: its config, \
+                           or its layers, hidden size and vocabulary.";
+            return Err(vec![FieldError::new("parameters", message)]);
+        };
         Ok(Plan {
             parameters,
             trained_parameters: parameters,
@@ -117,8 +113,7 @@ impl EstimateForm {
             accumulates: self.accumulate,
             uses_ddp: self.ddp,
             is_inference: self.inference,
-            activations: typed_activations
-                .map_or(Activations::Derived, |values| Activations::Typed(values as f64)),
+            typed_activations: typed_activations.map(|values| values as f64),
             shape,
         })
     }
@@ -156,10 +151,10 @@ impl Fields {
     }
 
     fn count(&mut self, field: &'static str, text: &Option<String>, most: f64, example: &str) -> Option<u64> {
-        let count = number(filled(text)?)
-            .filter(|count| (1.0..=most).contains(count) && (count - count.round()).abs() < 0.01);
-        let message =
-            || format!("Give a whole number from 1 to {}, such as {example}.", super::short_count(most));
+        let is_whole = |count: f64| (count - count.round()).abs() < ROUNDING_ERROR;
+        let count =
+            count::parse(filled(text)?).filter(|&count| (1.0..=most).contains(&count) && is_whole(count));
+        let message = || format!("Give a whole number from 1 to {}, such as {example}.", short_count(most));
         self.keep(count.map(|count| count.round() as u64).ok_or_else(|| FieldError::new(field, message())))
     }
 
@@ -180,14 +175,4 @@ impl Fields {
 
 fn filled(text: &Option<String>) -> Option<&str> {
     text.as_deref().map(str::trim).filter(|text| !text.is_empty())
-}
-
-/// `1.5B`, `350m`, `7e9` or `151,936`. A comma that separates no thousands, as in `1,5B`, is refused.
-fn number(text: &str) -> Option<f64> {
-    let text = text.replace(['_', ' '], "").to_uppercase();
-    let suffixed =
-        super::SUFFIXES.iter().find_map(|&(suffix, unit)| Some((text.strip_suffix(suffix)?, unit)));
-    let (digits, unit) = suffixed.unwrap_or((&text, 1.0));
-    let is_thousands = |group: &str| group.split('.').next().is_some_and(|whole| whole.len() == 3);
-    digits.split(',').skip(1).all(is_thousands).then_some(digits.replace(',', "").parse::<f64>().ok()? * unit)
 }

@@ -3,8 +3,8 @@
 use serde::Serialize;
 use utoipa::ToSchema;
 
+use super::count::short_count;
 use super::shape::Shape;
-use super::short_count;
 use crate::insight::Optimizer;
 use crate::model::Category;
 
@@ -16,16 +16,11 @@ const LOSS_VALUE_BYTES: f64 = 4.0;
 /// The gradients of the log-probabilities and of the logits.
 const LOGIT_GRADIENTS: f64 = 2.0;
 
-const TRAINING_FORMULA: &str = "weights + state + buckets + max(gradients + scratch, activations + backward temporaries + kept gradients)";
+const TRAINING_FORMULA: &str = "weights + state + buckets + \
+    max(gradients + scratch, activations + backward temporaries + kept gradients)";
 const INFERENCE_FORMULA: &str = "weights + KV cache";
 
-#[derive(Clone, Copy, Debug)]
-pub enum Activations {
-    Typed(f64),
-    /// From the shape or, without one, from the rough fit.
-    Derived,
-}
-
+/// The numbers that go into the formula. Counts are floats, so that no product of them overflows.
 #[derive(Clone, Copy, Debug)]
 pub struct Plan {
     pub parameters: f64,
@@ -38,7 +33,8 @@ pub struct Plan {
     pub accumulates: bool,
     pub uses_ddp: bool,
     pub is_inference: bool,
-    pub activations: Activations,
+    /// Without it, A comes from the shape or else from the rough fit.
+    pub typed_activations: Option<f64>,
     pub shape: Option<Shape>,
 }
 
@@ -50,6 +46,16 @@ pub enum During {
     Always,
     Backward,
     Optimizer,
+}
+
+impl During {
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::Always => "Always",
+            Self::Backward => "Start of backward",
+            Self::Optimizer => "Optimizer step",
+        }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, ToSchema)]
@@ -86,7 +92,7 @@ pub struct Estimate {
 impl Estimate {
     pub fn new(plan: &Plan) -> Self {
         let terms = if plan.is_inference { plan.inference_terms() } else { plan.training_terms() };
-        let (peak_bytes, peak_phase) = peak(&terms);
+        let (peak_bytes, peak_phase) = peak(terms.iter());
         let (activations, activations_source) = plan.activations_per_token();
         Self {
             peak_bytes,
@@ -119,12 +125,10 @@ impl Estimate {
 }
 
 /// The terms that are always alive, with those of the phase that needs more.
-pub fn peak(terms: &[Term]) -> (u64, During) {
+pub fn peak<'a>(terms: impl Iterator<Item = &'a Term> + Clone) -> (u64, During) {
     let sum = |during| {
-        terms
-            .iter()
-            .filter(|term| term.during == during)
-            .fold(0_u64, |sum, term| sum.saturating_add(term.bytes))
+        let alive = terms.clone().filter(|term| term.during == during);
+        alive.map(|term| term.bytes).fold(0, u64::saturating_add)
     };
     let (bytes, phase) = match (sum(During::Backward), sum(During::Optimizer)) {
         (0, 0) => (0, During::Always),
@@ -146,10 +150,10 @@ fn term(
 
 impl Plan {
     fn activations_per_token(&self) -> (f64, &'static str) {
-        match (self.activations, self.shape) {
-            (Activations::Typed(values), _) => (values, "typed"),
+        match (self.typed_activations, self.shape) {
+            (Some(values), _) => (values, "typed"),
             (_, Some(shape)) => {
-                (shape.saved_values() + shape.vocabulary() * self.loss_bytes() / self.value_bytes, "shape")
+                (shape.saved_values() + shape.vocabulary * self.loss_bytes() / self.value_bytes, "shape")
             }
             (_, None) => (ROUGH_SLOPE * self.parameters + ROUGH_INTERCEPT, "rough"),
         }
@@ -160,18 +164,18 @@ impl Plan {
     }
 
     fn weights(&self) -> Term {
-        term(
-            "weights",
-            "Weights",
-            Category::Parameters,
-            During::Always,
-            ("N·P".to_owned(), self.parameters * self.value_bytes),
-        )
+        let size = ("N·P".to_owned(), self.parameters * self.value_bytes);
+        term("weights", "Weights", Category::Parameters, During::Always, size)
     }
 
-    /// Some copies of the trained weights. Where some weights are frozen, T counts the others.
+    /// Where some weights are frozen, T counts the others.
+    fn trained_symbol(&self) -> &'static str {
+        if self.trained_parameters == self.parameters { "N" } else { "T" }
+    }
+
+    /// The formula and the bytes of some copies of the trained weights.
     fn copies(&self, count: u64) -> (String, f64) {
-        let symbol = if self.trained_parameters == self.parameters { "N" } else { "T" };
+        let symbol = self.trained_symbol();
         let formula = match count {
             0 => "0".to_owned(),
             1 => format!("{symbol}·P"),
@@ -181,10 +185,11 @@ impl Plan {
     }
 
     fn training_terms(&self) -> Vec<Term> {
+        use Category::*;
         use During::{Always, Backward};
         let tokens = self.batch * self.length;
         let state = match self.optimizer {
-            Optimizer::Adamw8bit => (self.copies(2).0.replace("·P", ""), 2.0 * self.trained_parameters),
+            Optimizer::Adamw8bit => (format!("2·{}", self.trained_symbol()), 2.0 * self.trained_parameters),
             optimizer => self.copies(optimizer.state_count()),
         };
         let scratch = self.copies((self.optimizer.needs_scratch() && !self.is_fused).into());
@@ -192,35 +197,18 @@ impl Plan {
             ("A·batch·length·P".to_owned(), self.activations_per_token().0 * tokens * self.value_bytes);
         let temporaries = self.shape.map_or(("unknown".to_owned(), 0.0), |shape| {
             let formula = format!("{LOGIT_GRADIENTS}·vocabulary·batch·length·{}", self.loss_bytes());
-            (formula, LOGIT_GRADIENTS * shape.vocabulary() * tokens * self.loss_bytes())
+            (formula, LOGIT_GRADIENTS * shape.vocabulary * tokens * self.loss_bytes())
         });
+        let (buckets, kept) = (self.copies(self.uses_ddp.into()), self.copies(self.accumulates.into()));
         vec![
             self.weights(),
-            term("state", "Optimizer state", Category::OptimizerState, Always, state),
-            term(
-                "buckets",
-                "DDP buckets",
-                Category::Communication,
-                Always,
-                self.copies(self.uses_ddp.into()),
-            ),
-            term(
-                "kept_gradients",
-                "Kept gradients",
-                Category::Gradients,
-                Backward,
-                self.copies(self.accumulates.into()),
-            ),
-            term("activations", "Activations", Category::Activations, Backward, activations),
-            term(
-                "backward_temporaries",
-                "Backward temporaries",
-                Category::BackwardTemporaries,
-                Backward,
-                temporaries,
-            ),
-            term("gradients", "Gradients", Category::Gradients, During::Optimizer, self.copies(1)),
-            term("scratch", "Optimizer scratch", Category::OptimizerTemporaries, During::Optimizer, scratch),
+            term("state", "Optimizer state", OptimizerState, Always, state),
+            term("buckets", "DDP buckets", Communication, Always, buckets),
+            term("kept_gradients", "Kept gradients", Gradients, Backward, kept),
+            term("activations", "Activations", Activations, Backward, activations),
+            term("backward_temporaries", "Backward temporaries", BackwardTemporaries, Backward, temporaries),
+            term("gradients", "Gradients", Gradients, During::Optimizer, self.copies(1)),
+            term("scratch", "Optimizer scratch", OptimizerTemporaries, During::Optimizer, scratch),
         ]
     }
 
@@ -233,31 +221,35 @@ impl Plan {
     }
 
     fn assumptions(&self) -> Vec<String> {
-        let (trains, source) = (!self.is_inference, self.activations_per_token().1);
+        let mut sentences = Vec::new();
         let rough = format!(
-            "A is rough: it comes from the fit A = {ROUGH_SLOPE:e}·N + {ROUGH_INTERCEPT:e}, which can be wrong by a factor of two or more. Give the model's shape or its config.json for a better one."
+            "A is rough: it comes from the fit A = {ROUGH_SLOPE:e}·N + {ROUGH_INTERCEPT:e}, which can be wrong \
+             by a factor of two or more. Give the model's shape or its config.json for a better one."
         );
-        [
-            (trains && source == "rough", rough.as_str()),
-            (trains && source == "shape", "A counts what an eager model with fused attention keeps for backward, without checkpointing, autocast or dropout."),
-            (trains && self.shape.is_none(), "Backward temporaries are left out: they are mostly the gradients of the logits, whose size needs the model's shape."),
-            (!trains && self.shape.is_none(), "The KV cache is left out: its size needs the model's shape."),
-            (!trains, "The prompt's activations are left out. They live for one layer at a time."),
-            (true, "The CUDA context, library workspaces and the allocator's rounding and fragmentation come on top."),
-        ]
-        .into_iter()
-        .filter(|&(holds, _)| holds)
-        .map(|(_, sentence)| sentence.to_owned())
-        .collect()
-    }
-}
-
-impl During {
-    pub fn title(self) -> &'static str {
-        match self {
-            Self::Always => "Always",
-            Self::Backward => "Start of backward",
-            Self::Optimizer => "Optimizer step",
+        if self.is_inference {
+            if self.shape.is_none() {
+                sentences.push("The KV cache is left out: its size needs the model's shape.");
+            }
+            sentences.push("The prompt's activations are left out. They live for one layer at a time.");
+        } else {
+            match (self.typed_activations, self.shape) {
+                (Some(_), _) => {}
+                (None, None) => sentences.push(&rough),
+                (None, Some(_)) => sentences.push(
+                    "A counts what an eager model with fused attention keeps for backward, without \
+                     checkpointing, autocast or dropout.",
+                ),
+            }
+            if self.shape.is_none() {
+                sentences.push(
+                    "Backward temporaries are left out: they are mostly the gradients of the logits, whose \
+                     size needs the model's shape.",
+                );
+            }
         }
+        sentences.push(
+            "The CUDA context, library workspaces and the allocator's rounding and fragmentation come on top.",
+        );
+        sentences.into_iter().map(str::to_owned).collect()
     }
 }

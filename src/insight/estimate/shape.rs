@@ -10,7 +10,7 @@ use crate::insight::FieldError;
 const PLAIN_FAMILIES: [&str; 10] =
     ["gpt2", "gpt_neo", "gpt_neox", "gptj", "gpt_bigcode", "opt", "bloom", "bert", "phi", "starcoder2"];
 /// The usual width of a plain MLP, in hidden sizes.
-pub const PLAIN_WIDTH: u64 = 4;
+const PLAIN_WIDTH: f64 = 4.0;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum, ToSchema)]
 #[serde(rename_all = "lowercase")]
@@ -44,7 +44,7 @@ impl Outline {
     pub fn from_config(text: &str) -> Result<Self, FieldError> {
         let error = |message: String| FieldError::new("config", message);
         let whole: Value = serde_json::from_str(text.trim_start_matches('\u{feff}'))
-            .map_err(|cause| error(format!("This is no JSON: {cause}. Give the whole config.json.")))?;
+            .map_err(|cause| error(format!("This is not JSON: {cause}. Give the whole config.json.")))?;
         // A multimodal model keeps its language model's keys one level down.
         let get =
             |key: &&str| whole["text_config"].get(key).or(whole.get(key)).filter(|value| !value.is_null());
@@ -85,6 +85,25 @@ impl Outline {
         }
         Ok(outline)
     }
+
+    /// Without a number of heads, one head has the whole width, which gives the same sizes.
+    fn checked_heads(&self, hidden: u64) -> Result<u64, FieldError> {
+        let heads = match self.kv_heads {
+            Some(_) => needed("heads", self.heads, "the number of heads beside that of KV heads")?,
+            None => self.heads.unwrap_or(1),
+        };
+        if self.head_size.is_none() && !hidden.is_multiple_of(heads) {
+            Err(FieldError::new("heads", format!("Give a number that divides the hidden size, {hidden}.")))
+        } else if self.kv_heads.is_some_and(|kv_heads| !heads.is_multiple_of(kv_heads)) {
+            Err(FieldError::new("kv_heads", format!("Give a number that divides the {heads} heads.")))
+        } else {
+            Ok(heads)
+        }
+    }
+}
+
+fn needed(field: &'static str, value: Option<u64>, what: &str) -> Result<u64, FieldError> {
+    value.ok_or_else(|| FieldError::new(field, format!("A shape needs {what}.")))
 }
 
 /// Counts are floats, so that no product of them overflows.
@@ -96,7 +115,7 @@ pub struct Shape {
     /// The widths of all query heads together, and of all key heads.
     queries: f64,
     keys: f64,
-    vocabulary: f64,
+    pub vocabulary: f64,
     experts: f64,
     active_experts: f64,
     block: Block,
@@ -111,32 +130,13 @@ impl Shape {
         if [layers, hidden, intermediate, heads, kv_heads, vocabulary].iter().all(Option::is_none) {
             return Ok(None);
         }
-        let needed = |field, value: Option<u64>, what| {
-            value.ok_or_else(|| FieldError::new(field, format!("A shape needs {what}.")))
-        };
-        let (layers, hidden) =
-            (needed("layers", layers, "the number of layers")?, needed("hidden", hidden, "the hidden size")?);
-        let heads = if kv_heads.is_some() {
-            needed("heads", heads, "the number of heads beside that of KV heads")?
-        } else {
-            heads.unwrap_or(1)
-        };
-        if outline.head_size.is_none() && !hidden.is_multiple_of(heads) {
-            return Err(FieldError::new(
-                "heads",
-                format!("Give a number that divides the hidden size, {hidden}."),
-            ));
-        }
-        if kv_heads.is_some_and(|kv_heads| !heads.is_multiple_of(kv_heads)) {
-            return Err(FieldError::new(
-                "kv_heads",
-                format!("Give a number that divides the {heads} heads."),
-            ));
-        }
+        let layers = needed("layers", layers, "the number of layers")?;
+        let hidden = needed("hidden", hidden, "the hidden size")?;
+        let heads = outline.checked_heads(hidden)?;
         let block = outline.block.unwrap_or_default();
         let head_size = outline.head_size.unwrap_or(hidden / heads) as f64;
         // A gated MLP is usually as much narrower as keeps its three matrices the size of two.
-        let usual_width = PLAIN_WIDTH as f64 * hidden as f64 * 2.0 / block.mlp_matrices();
+        let usual_width = PLAIN_WIDTH * hidden as f64 * 2.0 / block.mlp_matrices();
         Ok(Some(Self {
             layers: layers as f64,
             hidden: hidden as f64,
@@ -164,8 +164,10 @@ impl Shape {
 
     /// The values that autograd keeps for a token in an eager model with fused attention, before the loss.
     pub fn saved_values(&self) -> f64 {
-        // RMSNorm is written out, and keeps its input, the normalised value and its output; LayerNorm keeps two.
-        // A gated MLP keeps gate, its activation, up and their product; a plain one the activation's input and output.
+        // RMSNorm is written out, and keeps its input, the normalised value and its output; LayerNorm keeps
+        // two.
+        // A gated MLP keeps gate, its activation, up and their product; a plain one the activation's input
+        // and output.
         let (norm, mlp) = match self.block {
             Block::Llama => (3.0, 4.0),
             Block::Gpt if self.has_written_out_gelu => (2.0, 5.0),
@@ -174,10 +176,6 @@ impl Shape {
         let attention = 2.0 * (self.queries + self.keys);
         let layer = 2.0 * norm * self.hidden + attention + self.active_experts * mlp * self.intermediate;
         self.layers * layer + norm * self.hidden
-    }
-
-    pub fn vocabulary(&self) -> f64 {
-        self.vocabulary
     }
 
     /// A token's keys and values in all layers.

@@ -1,5 +1,6 @@
+use super::count::short_count;
 use super::*;
-use crate::{Analysis, Limits, Rules};
+use crate::insight::fixtures::open;
 
 const QWEN: &str = "layers=6&hidden=384&intermediate=1536&heads=6&kv_heads=2&vocabulary=8000&length=128";
 const QWEN_1_5B: &str = r#"{"model_type": "qwen2", "hidden_act": "silu", "hidden_size": 1536, "intermediate_size": 8960,
@@ -35,8 +36,7 @@ fn the_shape_gives_the_recorded_peaks() {
         ("batch=4&accumulate=true", "qwen-accumulate"),
         ("batch=4&ddp=true", "qwen-ddp"),
     ] {
-        let file = std::fs::File::open(format!("fixtures/labelled/{name}.python-whole.pickle.gz")).unwrap();
-        let analysis = Analysis::read(file, &Limits::default(), &Rules::default()).unwrap();
+        let analysis = open(name);
         let estimated = estimate(&format!("{QWEN}&{options}")).peak_bytes;
         assert!(is_near(estimated, analysis.default_device().timeline.peak().bytes), "{name}: {estimated}");
     }
@@ -82,7 +82,10 @@ fn counts_are_read_as_people_write_them() {
     for text in ["1.5B", "1.5 b", "1500M", "1.5e9", "1,500,000,000", "1_500_000_000"] {
         assert_eq!(estimate(&format!("parameters={text}")).parameters, 1_500_000_000, "{text}");
     }
-    assert_eq!([1e3, 1_543_714_304.0, 999.0].map(short_count), ["1K", "1.54B", "999"]);
+    assert_eq!(
+        [0.0, 999.0, 1e3, 999_999.0, 1_543_714_304.0].map(short_count),
+        ["0", "999", "1K", "1M", "1.54B"]
+    );
 }
 
 #[test]

@@ -1,10 +1,12 @@
 //! Which allocations a search and its filters let through.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use super::{Depth, Grouping, Placement};
+use super::groups::{Depth, Grouping};
 use crate::analysis::DeviceView;
-use crate::model::{AllocationId, FrameId, Id};
+use crate::insight::Placement;
+use crate::model::{AllocationId, FrameId, Id, Moment};
 
 /// An allocation must pass each part that is given.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -32,6 +34,11 @@ impl Filter {
         format!("{self:?}")
     }
 
+    /// The blocks that are alive at a moment and pass, oldest first.
+    pub fn alive_at(&self, device: DeviceView, moment: Moment) -> Vec<AllocationId> {
+        self.matcher(device).keep(device, device.timeline.alive_at(moment))
+    }
+
     /// Works out the answer for each stack once.
     pub fn matcher(&self, device: DeviceView) -> Arc<Matcher> {
         let build = || Matcher::new(self, device);
@@ -42,7 +49,7 @@ impl Filter {
 
 pub struct Matcher {
     labels: Vec<bool>,
-    sizes: std::ops::RangeInclusive<u64>,
+    sizes: RangeInclusive<u64>,
     stream: Option<(u64, Arc<Placement>)>,
     /// For each stack, whether it has the line and the layer.
     in_groups: Vec<Vec<bool>>,
@@ -56,8 +63,9 @@ enum Text {
 
 impl Matcher {
     fn new(filter: &Filter, device: DeviceView) -> Self {
-        let listed = filter.categories.as_ref().map(|keys| format!(",{keys},"));
-        let is_listed = |key: &str| listed.as_ref().is_none_or(|keys| keys.contains(&format!(",{key},")));
+        let is_listed = |key: &str| {
+            filter.categories.as_ref().is_none_or(|keys| keys.split(',').any(|listed| listed == key))
+        };
         let line = filter.line.as_ref().map(|(key, depth)| Grouping::by_line(device, *depth).stacks_in(key));
         let layer = filter.layer.as_ref().map(|key| Grouping::by_layer(device).stacks_in(key));
         Self {

@@ -26,14 +26,17 @@ pub struct FlameNode {
 impl Flame {
     /// Unless `is_unfolded`, PyTorch's and the interpreter's frames are left out.
     pub fn new(device: DeviceView, ids: Vec<AllocationId>, is_unfolded: bool) -> Self {
-        let leaf = |frame| FlameNode { frame, tally: Tally::of(device, []), children: Vec::new() };
+        let leaf = |frame| FlameNode { frame, tally: Tally::empty(device), children: Vec::new() };
         let mut nodes = vec![leaf(None)];
         let mut known = HashMap::default();
         for (stack, tally) in Tally::by(device, ids, |id| device.timeline[id].stack) {
             let mut path: Vec<_> = path(device, stack, is_unfolded).into_iter().map(Some).collect();
-            path.resize(path.len().clamp(1, MAX_DEPTH), None);
+            path.truncate(MAX_DEPTH);
+            if path.is_empty() {
+                path.push(None);
+            }
             let mut parent = 0;
-            add(&mut nodes[parent].tally, &tally);
+            nodes[parent].tally.merge(&tally);
             for frame in path {
                 parent = *known.entry((parent, frame)).or_insert_with(|| {
                     let child = nodes.len();
@@ -41,17 +44,11 @@ impl Flame {
                     nodes[parent].children.push(child);
                     child
                 });
-                add(&mut nodes[parent].tally, &tally);
+                nodes[parent].tally.merge(&tally);
             }
         }
         Self { nodes }
     }
-}
-
-fn add(sum: &mut Tally, part: &Tally) {
-    sum.bytes += part.bytes;
-    sum.count += part.count;
-    sum.label_bytes.iter_mut().zip(&part.label_bytes).for_each(|(sum, part)| *sum += part);
 }
 
 /// Outermost first: Python, then the C++ that it called.

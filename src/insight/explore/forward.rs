@@ -1,6 +1,6 @@
 //! One forward pass, call by call: what each allocated, and how much of that it left for backward.
 
-use super::{Depth, Grouping};
+use super::groups::{Depth, Grouping};
 use crate::analysis::DeviceView;
 use crate::model::{AllocationId, Moment, Phase, PhaseSpan, StackId};
 

@@ -2,8 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Depth, Grouping, Placement};
+use super::groups::{Depth, Grouping};
 use crate::analysis::DeviceView;
+use crate::insight::Placement;
 use crate::model::{AllocationId, Id};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,8 +1,9 @@
 //! Much reserved memory is free, yet lies in segments that a few blocks keep from being returned or joined.
 
-use super::scene::{counted, reaches};
-use super::{Finding, Kind, Scene, Words};
-use crate::insight::{MappedSegment, MemoryMap, Replay, Usage};
+use super::finding::{Finding, Kind, Words};
+use super::scene::{Scene, reaches};
+use crate::insight::facts::{MappedSegment, MemoryMap, Replay, Usage};
+use crate::insight::words::counted;
 use crate::model::{AllocationId, Bytes, MIB, Moment, Percent, SizeClass};
 
 pub const EXPANDABLE_ADVICE: &str =
@@ -22,11 +23,10 @@ pub fn find(scene: &Scene) -> Option<Finding> {
     let moment = worst_peak(scene);
     let map = MemoryMap::at(timeline, moment);
     let usage = map.usage();
-    let trapped_bytes = usage.free_bytes - usage.empty_segment_bytes;
-    // An expandable segment gives its free pages back to the driver when memory runs short.
-    let is_expandable = map.segments.iter().any(|segment| segment.is_expandable);
+    let trapped_bytes = usage.trapped_bytes();
     let least_share = if timeline.has_history() { LEAST_SHARE } else { LEAST_SHARE_OF_A_STATE };
-    if is_expandable
+    // An expandable segment gives its free pages back to the driver when memory runs short.
+    if map.has_expandable_segments()
         || trapped_bytes < LEAST_BYTES
         || !reaches(trapped_bytes, least_share, usage.reserved_bytes)
     {
@@ -36,20 +36,7 @@ pub fn find(scene: &Scene) -> Option<Finding> {
     let pins: Vec<AllocationId> =
         pinned.iter().flat_map(|segment| &segment.blocks).map(|block| block.id).collect();
     let pinned_bytes = Usage::of(pinned.iter().copied()).reserved_bytes;
-    let share = Percent { part: trapped_bytes, whole: usage.reserved_bytes };
-    let mut evidence = format!(
-        "Of {} reserved, {share} lies in gaps between live blocks, and no free block is larger than {}.",
-        Bytes(usage.reserved_bytes),
-        Bytes(usage.largest_free_bytes)
-    );
-    if !pins.is_empty() {
-        let (blocks, size) = (counted(pins.len(), "block"), Bytes(scene.size(&pins)));
-        evidence += &format!(" {} of segments is pinned by {blocks} of {size} in all.", Bytes(pinned_bytes));
-    }
-    evidence += &match usage.empty_segment_bytes {
-        0 => " empty_cache() would return nothing.".to_owned(),
-        bytes => format!(" empty_cache() would return {} besides, and none of the gaps.", Bytes(bytes)),
-    };
+    let evidence = evidence(scene, usage, pinned_bytes, &pins);
     let title =
         format!("Fragmentation leaves {} reserved but unusable at {}.", Bytes(trapped_bytes), scene.name());
     let words = Words { title, evidence, fix: fix(scene) };
@@ -64,6 +51,24 @@ pub fn find(scene: &Scene) -> Option<Finding> {
         ],
         ..scene.finding(Kind::Fragmentation, &pins, words)
     })
+}
+
+fn evidence(scene: &Scene, usage: Usage, pinned_bytes: u64, pins: &[AllocationId]) -> String {
+    let share = Percent { part: usage.trapped_bytes(), whole: usage.reserved_bytes };
+    let mut evidence = format!(
+        "Of {} reserved, {share} lies in gaps between live blocks, and no free block is larger than {}.",
+        Bytes(usage.reserved_bytes),
+        Bytes(usage.largest_free_bytes)
+    );
+    if !pins.is_empty() {
+        let (blocks, size) = (counted(pins.len(), "block"), Bytes(scene.size(pins)));
+        evidence += &format!(" {} of segments is pinned by {blocks} of {size} in all.", Bytes(pinned_bytes));
+    }
+    evidence += &match usage.empty_segment_bytes {
+        0 => " empty_cache() would return nothing.".to_owned(),
+        bytes => format!(" empty_cache() would return {} besides, and none of the gaps.", Bytes(bytes)),
+    };
+    evidence
 }
 
 /// Steps with equal peaks may go on reserving more, and the peak's own moment is the first of them.
@@ -84,17 +89,14 @@ fn is_pinned(segment: &MappedSegment) -> bool {
 }
 
 fn fix(scene: &Scene) -> String {
-    let outcome = Replay::of(scene.view)
-        .filter(|_| !scene.ends_in_oom)
-        .and_then(|replay| replay.with_expandable_segments(None));
-    let timeline = scene.view.timeline;
-    let recorded = timeline.reserved.peak_in(Moment::START..=timeline.end).bytes;
-    let trial = outcome.map(|outcome| {
-        let replayed = Bytes(outcome.peak_reserved_bytes);
-        format!(
-            " A replay of this trace with that setting reserves {replayed} in place of {}.",
-            Bytes(recorded)
-        )
-    });
-    format!("{EXPANDABLE_ADVICE}{}", trial.unwrap_or_default())
+    // After an OOM, what was reserved is not what the run needed, and there is nothing to compare with.
+    let replay = if scene.ends_in_oom { None } else { Replay::of(scene.view) };
+    match replay.and_then(|replay| replay.with_expandable_segments(None)) {
+        Some(outcome) => format!(
+            "{EXPANDABLE_ADVICE} A replay of this trace with that setting reserves {} in place of {}.",
+            Bytes(outcome.peak_reserved_bytes),
+            Bytes(scene.view.timeline.reserved.peak().bytes)
+        ),
+        None => EXPANDABLE_ADVICE.to_owned(),
+    }
 }

@@ -1,14 +1,16 @@
 //! DDP keeps the gradients twice: in `p.grad`, and in the buckets that it reduces.
 
-use super::scene::{is_in, reaches};
-use super::{Finding, Kind, Scene, Words};
-use crate::insight::{spans_of, steady_step};
+use super::finding::{Finding, Kind, Words};
+use super::scene::{Scene, reaches};
+use crate::insight::facts::{is_in, spans_of, steady_step};
 use crate::model::{Bytes, Category, Phase, StackId};
 
 pub const DDP_FILE: &str = "/torch/nn/parallel/distributed.py";
 const LEAST_SHARE: f64 = 0.02;
 /// Buckets and gradients are copies of each other if neither is smaller than this share of the other.
 const COPY_SHARE: f64 = 0.8;
+const FIX: &str = "Pass `gradient_as_bucket_view=True` to `DistributedDataParallel`, so that the gradients are \
+    the buckets. It lowers a peak that lies late in backward or in the optimizer step.";
 
 pub fn find(scene: &Scene) -> Option<Finding> {
     let (view, timeline) = (scene.view, scene.view.timeline);
@@ -16,7 +18,8 @@ pub fn find(scene: &Scene) -> Option<Finding> {
     let moment = spans_of(view, step).iter().rfind(|span| span.phase == Phase::Backward)?.end;
     let alive = timeline.alive_at(moment);
     let mut buckets = scene.only(Category::Communication, &alive);
-    // FSDP's buffers and DataParallel's replicas are gone by the step's end; DDP rebuilds its buckets once, later.
+    // FSDP's buffers and DataParallel's replicas are gone by the step's end; DDP rebuilds its buckets once,
+    // later.
     buckets.retain(|&id| timeline[id].died > step.end);
     let (bytes, gradient_bytes) = (scene.size(&buckets), scene.size_of(Category::Gradients, &alive));
     let is_copy = reaches(bytes.min(gradient_bytes), COPY_SHARE, bytes.max(gradient_bytes));
@@ -24,7 +27,7 @@ pub fn find(scene: &Scene) -> Option<Finding> {
         return None;
     }
     let has_stacks = alive.iter().any(|&id| timeline[id].stack != StackId::EMPTY);
-    if has_stacks && !scene.uses(DDP_FILE) {
+    if has_stacks && !scene.uses(&[DDP_FILE]) {
         return None;
     }
     let words = Words {
@@ -34,13 +37,10 @@ pub fn find(scene: &Scene) -> Option<Finding> {
              all-reduce. The buckets stay through the whole step.",
             Bytes(gradient_bytes)
         ),
-        fix:
-            "Pass `gradient_as_bucket_view=True` to `DistributedDataParallel`, so that the gradients are the \
-              buckets. It lowers a peak that lies late in backward or in the optimizer step."
-                .to_owned(),
+        fix: FIX.to_owned(),
     };
     // The buckets are rebuilt in a forward, but the fix belongs where the model is wrapped.
-    let wraps = scene.stacks_with(|frame| frame.name == "__init__" && is_in(frame, DDP_FILE));
+    let wraps = scene.stacks_with(|frame| frame.name == "__init__" && is_in(frame, &[DDP_FILE]));
     let wrapping = timeline.allocations.iter().find(|allocation| wraps.has(allocation.stack));
     let finding = scene.finding(Kind::GradientBuckets, &buckets, words);
     Some(Finding {

@@ -2,9 +2,7 @@
 
 use foldhash::{HashMap, HashSet};
 
-use super::Scene;
-use super::growth::Source;
-use super::scene::reaches;
+use super::scene::{Scene, Source, reaches};
 use crate::classify::Origin;
 use crate::model::{AllocationId, Category, FrameId, Phase, StackId};
 

@@ -1,8 +1,10 @@
 //! Forward saves activations for a backward that never comes.
 
-use super::scene::{Stacks, counted, reaches};
-use super::{Finding, Kind, Scene, Words, graph};
-use crate::model::{AllocationId, Bytes, Category, Moment, Phase, PhaseSpan, StackId};
+use super::finding::{Finding, Kind, Words};
+use super::graph;
+use super::scene::{Scene, Stacks, reaches};
+use crate::insight::words::counted;
+use crate::model::{AllocationId, Bytes, Category, Moment, Phase, PhaseSpan};
 
 const LEAST_SHARE: f64 = 0.02;
 /// A graph keeps about half of what forward allocates. Outputs, caches and skip connections are far fewer.
@@ -15,26 +17,22 @@ const GRAPH_DESTRUCTORS: [&str; 2] =
     ["torch::autograd::deleteNode", "torch::autograd::SavedVariable::reset_data"];
 /// A free is two events, so the next block's comes no later than this.
 const NEXT_FREE_EVENTS: u32 = 2;
+const FIX: &str = "If this is inference or validation, run it under `torch.no_grad()` or \
+    `torch.inference_mode()`. `model.eval()` alone does not turn the graph off.";
 
 pub fn find(scene: &Scene) -> Option<Finding> {
-    let destructors =
-        scene.stacks_with(|frame| GRAPH_DESTRUCTORS.iter().any(|name| frame.name.starts_with(name)));
     let trains = scene.view.classification.phases.has(Phase::Backward);
     // Without stacks, an optimizer that piles up temporaries looks just like such a forward.
-    if trains && scene.view.timeline.allocations.iter().all(|allocation| allocation.stack == StackId::EMPTY) {
+    if trains && !scene.has_stacks() {
         return None;
     }
-    let forwards = unanswered_forwards(scene);
     // A run that trains, or that failed, may have been stopped just short of a backward.
     let may_be_cut_short = trains || scene.view.analysis.devices().any(|view| !view.ooms.is_empty());
-    let graphs = forwards.iter().enumerate().filter_map(|(index, &forward)| {
-        let (moment, mut blocks) = saved_activations(scene, forward, &destructors)?;
-        blocks
-            .extend(forwards.get(index + 1).into_iter().flat_map(|&next| saved_inputs(scene, forward, next)));
+    let unused = graphs(scene).map(|(moment, mut blocks)| {
         blocks.retain(|&id| !may_be_cut_short || scene.view.timeline[id].released <= scene.horizon);
-        Some((moment, blocks))
+        (moment, blocks)
     });
-    let (moment, blocks) = graphs.max_by_key(|(_, blocks)| scene.size(blocks))?;
+    let (moment, blocks) = unused.max_by_key(|(_, blocks)| scene.size(blocks))?;
     let bytes = scene.size(&blocks);
     if !scene.matters(bytes, LEAST_SHARE) {
         return None;
@@ -46,16 +44,27 @@ pub fn find(scene: &Scene) -> Option<Finding> {
              a graph, a tensor is freed as soon as nothing else needs it.",
             counted(blocks.len(), "tensor")
         ),
-        fix:
-            "If this is inference or validation, run it under `torch.no_grad()` or `torch.inference_mode()`. \
-              `model.eval()` alone does not turn the graph off."
-                .to_owned(),
+        fix: FIX.to_owned(),
     };
     // A saved input is made before the call that needs `no_grad`, so the call's last block stands in.
     let mut activations = scene.only(Category::Activations, &blocks);
     activations.extend(scene.view.timeline.born_between(moment.previous(), moment));
     let line = graph::calling_line(scene, &activations);
     Some(Finding { moment, line, ..scene.finding(Kind::GraphWithoutBackward, &blocks, words) })
+}
+
+/// For each forward that no backward follows: the moment of its last allocation, and what a graph holds then.
+pub fn graphs(scene: &Scene) -> impl Iterator<Item = (Moment, Vec<AllocationId>)> {
+    let destructors =
+        scene.stacks_with(|frame| GRAPH_DESTRUCTORS.iter().any(|name| frame.name.starts_with(name)));
+    let forwards = unanswered_forwards(scene);
+    (0..forwards.len()).filter_map(move |index| {
+        let (moment, mut blocks) = saved_activations(scene, forwards[index], &destructors)?;
+        if let Some(&next) = forwards.get(index + 1) {
+            blocks.extend(saved_inputs(scene, forwards[index], next));
+        }
+        Some((moment, blocks))
+    })
 }
 
 /// The forwards after which the model's next work is not a backward.

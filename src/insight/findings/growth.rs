@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
-use super::Scene;
+use super::scene::{Scene, Source};
 use crate::model::{AllocationId, Category, Phase, StackId};
 use crate::timeline::Allocation;
 
@@ -14,22 +14,6 @@ use crate::timeline::Allocation;
 const LEAST_STEPS: usize = 3;
 /// Three equal rises in a row are no accident of batch sizes.
 const LEAST_SIZES: usize = 4;
-
-/// What tells the blocks of one statement from others: their stack or, without one, their size.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Source {
-    Stack(StackId),
-    Size(u64),
-}
-
-impl Source {
-    pub fn of(allocation: &Allocation) -> Self {
-        match allocation.stack {
-            StackId::EMPTY => Self::Size(allocation.size_bytes),
-            stack => Self::Stack(stack),
-        }
-    }
-}
 
 pub struct Growth {
     /// Those that are still held at the end, oldest first.

@@ -2,9 +2,11 @@
 
 use foldhash::{HashMap, HashSet};
 
-use super::growth::Source;
-use super::scene::{counted, is_in};
-use super::{Finding, Kind, Scene, Words, graph};
+use super::finding::{Finding, Kind, Words};
+use super::graph;
+use super::scene::{Scene, Source};
+use crate::insight::facts::is_in;
+use crate::insight::words::counted;
 use crate::model::{AllocationId, Bytes, Category, Phase};
 
 const LEAST_SHARE: f64 = 0.04;
@@ -22,8 +24,8 @@ pub fn outputs(scene: &Scene, is_graph_reported: bool) -> Option<Finding> {
     let words = Words {
         title: format!("{} of the previous step's outputs is still alive at {}.", Bytes(bytes), scene.name()),
         evidence: format!(
-            "That is {} of memory, in {}. A variable keeps its old value until the statement that assigns the \
-             new one has finished, so two steps' outputs are alive at once.",
+            "That is {} of the memory in use, in {}. A variable keeps its old value until the statement \
+             that assigns the new one has finished, so two steps' outputs are alive at once.",
             scene.share(bytes),
             counted(blocks.len(), "tensor")
         ),
@@ -66,7 +68,8 @@ pub fn checkpoint(scene: &Scene) -> Option<Finding> {
     let words = Words {
         title: format!("A loaded checkpoint of {} is still on the GPU at {}.", Bytes(bytes), scene.name()),
         evidence: format!(
-            "That is {} of memory, in {} read from a file. The model or its optimizer has a copy of each.",
+            "That is {} of the memory in use, in {} read from a file. The model or its optimizer has a \
+             copy of each.",
             scene.share(bytes),
             counted(blocks.len(), "tensor")
         ),
@@ -79,7 +82,7 @@ pub fn checkpoint(scene: &Scene) -> Option<Finding> {
 fn loaded_copies(scene: &Scene) -> Vec<AllocationId> {
     let timeline = scene.view.timeline;
     let loads = scene
-        .stacks_with(|frame| LOADERS.iter().any(|&(file, name)| frame.name == name && is_in(frame, file)));
+        .stacks_with(|frame| LOADERS.iter().any(|&(file, name)| frame.name == name && is_in(frame, &[file])));
     let (mut loaded, others): (Vec<_>, Vec<_>) =
         scene.alive.iter().partition(|&&id| loads.has(timeline[id].stack));
     let mut twins: HashMap<u64, usize> = HashMap::default();
@@ -92,7 +95,9 @@ fn loaded_copies(scene: &Scene) -> Vec<AllocationId> {
     }
     loaded.retain(|&id| {
         let left = twins.entry(timeline[id].size_bytes).or_default();
-        left.checked_sub(1).map(|rest| *left = rest).is_some()
+        let has_twin = *left > 0;
+        *left = left.saturating_sub(1);
+        has_twin
     });
     loaded
 }

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::scene::counted;
-use super::{Finding, Kind, Scene, Words};
+use super::finding::{Finding, Kind, Words};
+use super::scene::Scene;
 use crate::classify::Layer;
+use crate::insight::words::counted;
 use crate::model::{AllocationId, Bytes, Category, Moment};
 
 /// The share of the peak from which one tensor is large.
@@ -14,59 +15,32 @@ const MOST_TENSORS: usize = 5;
 const SCORES_SHARE: f64 = 0.2;
 const LOGITS_SHARE: f64 = 0.25;
 const UNKNOWN_SHARE: f64 = 0.4;
+const UNKNOWN_VERDICT: &str = "other";
 const LOSS_NAMES: [&str; 5] = ["cross_entropy", "log_softmax", "LogSoftmax", "nll_loss", "NllLoss"];
 
+/// The tensors that a finding is about.
+struct Culprit {
+    verdict: &'static str,
+    /// Its name with a verb, to begin the title.
+    subject: String,
+    fix: &'static str,
+    blocks: Vec<AllocationId>,
+}
+
 pub fn find(scene: &Scene) -> Option<Finding> {
-    let timeline = scene.view.timeline;
-    // What an earlier step left behind is another finding's.
-    let start = scene.view.classification.step_at(scene.moment).map_or(Moment::START, |step| step.start);
-    let is_transient = |&id: &AllocationId| {
-        matches!(scene.category(id), Category::Activations | Category::BackwardTemporaries)
-            && (start == Moment::START || timeline[id].born > start)
-    };
-    let transient: Vec<_> = scene.alive.iter().copied().filter(is_transient).collect();
-    let mut large = transient.clone();
-    large.retain(|&id| scene.matters(timeline[id].size_bytes, TENSOR_SHARE));
-    let entropies = scene.stacks_with(|frame| LOSS_NAMES.iter().any(|name| frame.name.contains(name)));
-    // A loss that is not fused has the logits and at least one copy of them.
-    let are_logits =
-        large.len() > 1 && large.iter().any(|&id| entropies.has(timeline[id].stack) && is_in_loss(scene, id));
-    let scores = attention_scores(scene, &transient);
-    let enough = |blocks: &[AllocationId], share| scene.matters(scene.size(blocks), share);
-    let (blocks, verdict, name, fix) = if enough(&scores, SCORES_SHARE)
-        && scene.size(&scores) >= scene.size(&large)
-    {
-        let fix = "Use `torch.nn.functional.scaled_dot_product_attention` or FlashAttention, which never store \
-                   the scores. In transformers, pass `attn_implementation=\"sdpa\"`.";
-        (scores, "attention_scores", "Attention scores".to_owned(), fix)
-    } else if are_logits && enough(&large, LOGITS_SHARE) {
-        let fix = "Compute the last layer and the loss together in chunks, as Liger Kernel's and Cut \
-                   Cross-Entropy's fused losses do, so that the full logits never exist.";
-        (large, "logits", "The logits and their copies in the loss".to_owned(), fix)
-    } else if large.len() <= MOST_TENSORS && enough(&large, UNKNOWN_SHARE) {
-        let fix =
-            "Compute them in chunks or in lower precision, or work in place so that fewer are alive at once.";
-        let name = format!("Just {}", counted(large.len(), "tensor"));
-        (large, "other", name, fix)
-    } else {
-        return None;
-    };
+    let Culprit { verdict, subject, fix, blocks } = culprit(scene)?;
     let bytes = scene.size(&blocks);
-    let largest_bytes = blocks.iter().map(|&id| timeline[id].size_bytes).max()?;
-    let verb = if blocks.len() == 1 && verdict == "other" { "takes" } else { "take" };
+    let largest_bytes = blocks.iter().map(|&id| scene.view.timeline[id].size_bytes).max()?;
+    let alive = counted(scene.alive.len(), "tensor");
     let words = Words {
-        title: format!(
-            "{name} {verb} {}, {} of memory at {}.",
-            Bytes(bytes),
-            scene.share(bytes),
-            scene.name()
-        ),
-        evidence: format!(
-            "That is {} of the {} alive then. The largest is {}.",
-            blocks.len(),
-            counted(scene.alive.len(), "tensor"),
-            Bytes(largest_bytes)
-        ),
+        title: format!("{subject} {}, {} of memory at {}.", Bytes(bytes), scene.share(bytes), scene.name()),
+        evidence: match blocks.len() {
+            1 => format!("It is one of the {alive} alive then."),
+            count => format!(
+                "They are {count} of the {alive} alive then. The largest is {}.",
+                Bytes(largest_bytes)
+            ),
+        },
         fix: fix.to_owned(),
     };
     // Backward's lines are C++, and the cure lies in forward.
@@ -78,6 +52,66 @@ pub fn find(scene: &Scene) -> Option<Finding> {
         figures: vec![("largest_tensor_bytes", largest_bytes)],
         ..finding
     })
+}
+
+/// Whether the finding knows what the tensors are, and so what removes them.
+pub fn has_cure(finding: &Finding) -> bool {
+    finding.verdict != Some(UNKNOWN_VERDICT)
+}
+
+fn culprit(scene: &Scene) -> Option<Culprit> {
+    let transient = transient(scene);
+    let scores = attention_scores(scene, &transient);
+    let mut large = transient;
+    large.retain(|&id| scene.matters(scene.view.timeline[id].size_bytes, TENSOR_SHARE));
+    let (score_bytes, large_bytes) = (scene.size(&scores), scene.size(&large));
+    if scene.matters(score_bytes, SCORES_SHARE) && score_bytes >= large_bytes {
+        Some(Culprit {
+            verdict: "attention_scores",
+            subject: "Attention scores take".to_owned(),
+            fix: "Use `torch.nn.functional.scaled_dot_product_attention` or FlashAttention, which never store \
+                  the scores. In transformers, pass `attn_implementation=\"sdpa\"`.",
+            blocks: scores,
+        })
+    } else if scene.matters(large_bytes, LOGITS_SHARE) && are_logits(scene, &large) {
+        Some(Culprit {
+            verdict: "logits",
+            subject: "The logits and their copies in the loss take".to_owned(),
+            fix: "Compute the last layer and the loss together in chunks, as Liger Kernel's and Cut \
+                  Cross-Entropy's fused losses do, so that the full logits never exist.",
+            blocks: large,
+        })
+    } else if scene.matters(large_bytes, UNKNOWN_SHARE) && large.len() <= MOST_TENSORS {
+        Some(Culprit {
+            verdict: UNKNOWN_VERDICT,
+            subject: match large.len() {
+                1 => "One large tensor takes".to_owned(),
+                count => format!("{count} large tensors take"),
+            },
+            fix: "Compute them in chunks or in lower precision, or work in place so that fewer are alive \
+                  at once.",
+            blocks: large,
+        })
+    } else {
+        None
+    }
+}
+
+/// This step's activations and backward temporaries. What an earlier step left behind is another finding's.
+fn transient(scene: &Scene) -> Vec<AllocationId> {
+    let start = scene.view.classification.step_at(scene.moment).map_or(Moment::START, |step| step.start);
+    let is_transient = |&id: &AllocationId| {
+        matches!(scene.category(id), Category::Activations | Category::BackwardTemporaries)
+            && (start == Moment::START || scene.view.timeline[id].born > start)
+    };
+    scene.alive.iter().copied().filter(is_transient).collect()
+}
+
+/// A loss that is not fused has the logits and at least one copy of them.
+fn are_logits(scene: &Scene, large: &[AllocationId]) -> bool {
+    let losses = scene.stacks_with(|frame| LOSS_NAMES.iter().any(|name| frame.name.contains(name)));
+    large.len() > 1
+        && large.iter().any(|&id| losses.has(scene.view.timeline[id].stack) && is_in_loss(scene, id))
 }
 
 fn is_in_loss(scene: &Scene, id: AllocationId) -> bool {

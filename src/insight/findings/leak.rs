@@ -3,14 +3,16 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use super::finding::{Finding, Kind, Words};
+use super::graph;
 use super::growth::{self, Growth};
-use super::scene::{counted, reaches};
-use super::{Finding, Kind, Scene, Words, graph};
-use crate::model::{AllocationId, Bytes, Category, KIB, MIB, Moment};
+use super::scene::{Scene, reaches};
+use crate::insight::words::counted;
+use crate::model::{AllocationId, Bytes, Category, KIB, MIB};
 
-/// A leak counts if a step adds this much,
+/// A leak of this much a step always counts.
 const ALWAYS_BYTES: u64 = MIB;
-/// or if a thousand steps double the peak. A list of scalar losses does neither.
+/// A smaller one counts if a thousand steps double the peak, which a list of scalar losses does not.
 const LEAST_SHARE: f64 = 0.001;
 const LEAST_BYTES: u64 = 16 * KIB;
 const MOST_LEAKS: usize = 3;
@@ -48,7 +50,7 @@ fn leak(scene: &Scene, growths: &[Growth], is_graph: bool) -> Option<Finding> {
     }
     let blocks = blocks_of(growths);
     let births = || blocks.iter().map(|&id| scene.view.timeline[id].born);
-    let (first, last): (Moment, Moment) = (births().min()?, births().max()?);
+    let (first, last) = (births().min()?, births().max()?);
     let held_bytes = scene.size(&blocks);
     let held = match (scene.step_number(first)?, scene.step_number(last)?) {
         (from, to) if from == to => format!(
@@ -78,9 +80,12 @@ fn words(growth: Bytes, held: String, is_graph: bool) -> Words {
     if is_graph {
         Words {
             title: format!("Memory leaks {growth} a step: a result is kept with its autograd graph."),
-            evidence: format!("{held} They are the activations of whole forward passes, which no backward frees."),
-            fix: "Keep `result.detach()` or `loss.item()` in place of the tensor itself. If that forward needs no \
-                  gradients, run it under `torch.no_grad()`."
+            evidence: format!(
+                "{held} They are the activations of whole forward passes, which no backward \
+                               frees."
+            ),
+            fix: "Keep `result.detach()` or `loss.item()` in place of the tensor itself. If that forward \
+                  needs no gradients, run it under `torch.no_grad()`."
                 .to_owned(),
         }
     } else {

@@ -3,6 +3,7 @@
 //! Each reasons from lifetimes, phases and categories, so it works without stacks as far as the
 //! classification does; stacks add the line. Each passes over the allocations a few times at most.
 
+mod finding;
 mod fragmentation;
 mod gradient_buckets;
 mod graph;
@@ -22,84 +23,12 @@ mod warmup_spike;
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use strum::{EnumString, IntoStaticStr};
-
+pub use finding::{Finding, Kind};
 use scene::Scene;
 
-use super::Tally;
+use super::facts::later_steps;
 use crate::analysis::DeviceView;
-use crate::model::{FrameId, Moment};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString, IntoStaticStr)]
-#[strum(serialize_all = "snake_case")]
-pub enum Kind {
-    Oom,
-    Leak,
-    Fragmentation,
-    WarmupSpike,
-    OptimizerPeak,
-    StaleGradients,
-    HeldOver,
-    GraphWithoutBackward,
-    GradientBuckets,
-    LargeTensor,
-}
-
-impl Kind {
-    pub fn key(self) -> &'static str {
-        self.into()
-    }
-
-    pub fn title(self) -> &'static str {
-        match self {
-            Self::Oom => "Out of memory",
-            Self::Leak => "Leak",
-            Self::Fragmentation => "Fragmentation",
-            Self::WarmupSpike => "Warm-up",
-            Self::OptimizerPeak => "Optimizer peak",
-            Self::StaleGradients => "Stale gradients",
-            Self::HeldOver => "Held over",
-            Self::GraphWithoutBackward => "Unused graph",
-            Self::GradientBuckets => "DDP buckets",
-            Self::LargeTensor => "Large tensors",
-        }
-    }
-
-    /// An `error` ends a run, a `warning` is memory that does no work, and a `note` explains a sound run's peak.
-    pub fn severity(self) -> &'static str {
-        match self {
-            Self::Oom | Self::Leak => "error",
-            Self::WarmupSpike | Self::OptimizerPeak | Self::LargeTensor => "note",
-            _ => "warning",
-        }
-    }
-}
-
-#[derive(Clone, Debug)]
-pub struct Finding {
-    pub kind: Kind,
-    /// What is at stake: the request of an OOM, the growth per step of a leak.
-    pub bytes: u64,
-    /// Where the evidence is best seen.
-    pub moment: Moment,
-    pub line: Option<FrameId>,
-    /// The lines that hold the blocks in question, the largest first.
-    pub lines: Vec<(FrameId, Tally)>,
-    /// Which case of its kind it is, such as `full` or `fragmented`.
-    pub verdict: Option<&'static str>,
-    /// The numbers behind the words, for scripts.
-    pub figures: Vec<(&'static str, u64)>,
-    pub words: Words,
-}
-
-#[derive(Clone, Debug)]
-pub struct Words {
-    /// One sentence that stands alone.
-    pub title: String,
-    pub evidence: String,
-    /// Code stands in backticks, so this never holds text from the file.
-    pub fix: String,
-}
+use crate::model::Moment;
 
 impl DeviceView<'_> {
     /// Where a reader looks first: the last OOM, which is the one that was not survived, else the peak.
@@ -118,11 +47,16 @@ impl DeviceView<'_> {
     }
 }
 
+/// Whether some forward keeps a graph that no backward in the trace uses. Unlike the finding, this
+/// holds for a small graph too, and for a run that may have been stopped short of its backward.
+pub fn keeps_unused_graph(view: DeviceView) -> bool {
+    graph_without_backward::graphs(&Scene::new(view)).any(|(_, blocks)| !blocks.is_empty())
+}
+
 fn find(view: DeviceView) -> Vec<Finding> {
     let scene = Scene::new(view);
     let graph = graph_without_backward::find(&scene);
-    let warmup = warmup_spike::find(&scene);
-    let is_peak_explained = warmup.as_ref().is_some_and(warmup_spike::is_spike);
+    let (warmup, large_tensor) = notes(&scene);
     let singles = [
         oom::find(&scene),
         fragmentation::find(&scene),
@@ -133,9 +67,20 @@ fn find(view: DeviceView) -> Vec<Finding> {
         held_over::checkpoint(&scene),
         graph,
         gradient_buckets::find(&scene),
-        large_tensor::find(&scene).filter(|_| !is_peak_explained),
+        large_tensor,
     ];
     let mut findings: Vec<_> = singles.into_iter().flatten().chain(leak::find(&scene)).collect();
     findings.sort_by_key(|finding| (finding.kind != Kind::Oom, Reverse(finding.bytes)));
     findings
+}
+
+/// The notes on warm-up and on large tensors, less the one that adds little to the other.
+fn notes(scene: &Scene) -> (Option<Finding>, Option<Finding>) {
+    let has_second_step = || !later_steps(scene.view).is_empty();
+    match (warmup_spike::find(scene), large_tensor::find(scene)) {
+        (Some(warmup), _) if warmup_spike::is_spike(&warmup) => (Some(warmup), None),
+        // That step 2 is higher than step 1 is true of most runs, and the chart shows it.
+        (_, Some(large)) if large_tensor::has_cure(&large) && has_second_step() => (None, Some(large)),
+        both => both,
+    }
 }

@@ -1,16 +1,19 @@
 //! A request failed: was memory full, or only in pieces too small?
 
+use super::finding::{Finding, Kind, Words};
 use super::fragmentation::EXPANDABLE_ADVICE;
-use super::scene::{counted, reaches};
-use super::{Finding, Kind, Scene, Words};
+use super::scene::{Scene, reaches};
 use crate::analysis::DeviceView;
-use crate::insight::{MemoryMap, Replay, Tally, Usage};
-use crate::model::{AllocationId, Bytes, Category, MIB, Moment, Percent, StackId};
+use crate::insight::facts::{MemoryMap, Replay, Tally, Usage, step_peak};
+use crate::insight::words::{counted, listed};
+use crate::model::{AllocationId, Bytes, Category, DeviceId, MIB, Moment, Percent, StackId};
 
 /// A request takes up to this much more from the driver than it asks for: a whole segment or page.
 const SEGMENT_SLACK_BYTES: u64 = 20 * MIB;
 /// Any full memory has some gaps. They are to blame only from this share of the capacity on.
 const FRAGMENTED_SHARE: f64 = 0.1;
+/// An earlier step or another GPU is worth a sentence if it needed no more than this share.
+const MUCH_LESS_SHARE: f64 = 0.6;
 const LINES_NAMED: usize = 3;
 
 pub struct Failure {
@@ -56,10 +59,15 @@ pub fn find(scene: &Scene) -> Option<Finding> {
     let (usage, live_bytes) = (map.usage(), scene.size(&alive));
     let is_fragmented = failure.is_fragmented(usage);
     let verdict = if is_fragmented { "fragmented, not full" } else { "full, not fragmented" };
-    let sentences =
-        [state(scene, &failure, usage, live_bytes), contents(scene, &alive), circumstances(scene, &failure)];
+    let memory = if failure.is_limited { "the memory that this process may use" } else { "memory" };
+    let sentences = [
+        state(scene, &failure, usage, live_bytes),
+        contents(scene, &alive),
+        contrasts(view, &failure, live_bytes),
+        circumstances(scene, &failure),
+    ];
     let words = Words {
-        title: format!("A request for {} failed: memory was {verdict}.", Bytes(failure.request_bytes)),
+        title: format!("A request for {} failed: {memory} was {verdict}.", Bytes(failure.request_bytes)),
         evidence: sentences.concat().join(" "),
         fix: if is_fragmented {
             fix_fragmented(view, &failure, &map)
@@ -70,18 +78,10 @@ pub fn find(scene: &Scene) -> Option<Finding> {
     let mut figures = vec![("capacity_bytes", failure.capacity_bytes), ("live_bytes", live_bytes)];
     figures.extend(failure.device_free_bytes.map(|free| ("device_free_bytes", free)));
     figures.push(("reserved_bytes", view.timeline.reserved.at(failure.moment)));
-    figures.extend(
-        view.analysis
-            .snapshot
-            .source
-            .has_segments()
-            .then_some([
-                ("cached_free_bytes", usage.free_bytes),
-                ("largest_free_block_bytes", usage.largest_free_bytes),
-            ])
-            .into_iter()
-            .flatten(),
-    );
+    if view.analysis.snapshot.source.has_segments() {
+        figures.push(("cached_free_bytes", usage.free_bytes));
+        figures.push(("largest_free_block_bytes", usage.largest_free_bytes));
+    }
     Some(Finding {
         bytes: failure.request_bytes,
         moment: failure.moment,
@@ -118,7 +118,8 @@ fn contents(scene: &Scene, alive: &[AllocationId]) -> Vec<String> {
     let analysis = scene.view.analysis;
     let tally = Tally::of(scene.view, alive.iter().copied());
     let mut sentences = Vec::new();
-    if let Some(&(label, part)) = tally.largest_labels().first().filter(|top| top.0 != Category::Other.into())
+    if let Some(&(label, part)) = tally.largest_labels().first()
+        && label != Category::Other.into()
     {
         let share = Percent { part, whole: tally.bytes };
         sentences.push(format!("{} made up {share} of what was live.", analysis.labels[label].title()));
@@ -127,11 +128,31 @@ fn contents(scene: &Scene, alive: &[AllocationId]) -> Vec<String> {
     lines.truncate(LINES_NAMED);
     let held = Bytes(lines.iter().map(|(_, tally)| tally.bytes).sum());
     let names: Vec<_> = lines.iter().map(|&(line, _)| analysis.location(line)).collect();
-    sentences.extend(match names.as_slice() {
-        [] => None,
-        [only] => Some(format!("{only} held {held}.")),
-        [first @ .., last] => Some(format!("{} and {last} held {held}.", first.join(", "))),
-    });
+    if !names.is_empty() {
+        sentences.push(format!("{} held {held}.", listed(&names)));
+    }
+    sentences
+}
+
+/// Where the same program needed far less, which points to a long batch or an uneven split.
+fn contrasts(view: DeviceView, failure: &Failure, live_bytes: u64) -> Vec<String> {
+    let is_much_less = |bytes: u64| !reaches(bytes, MUCH_LESS_SHARE, live_bytes);
+    let mut sentences = Vec::new();
+    // The first step runs without optimizer state, so it is lower anyway.
+    let earlier = view.classification.steps.iter().skip(1).take_while(|step| step.end < failure.moment);
+    if let Some(bytes) =
+        earlier.map(|&step| step_peak(view, step).bytes).max().filter(|&bytes| is_much_less(bytes))
+    {
+        sentences
+            .push(format!("The steps before needed only {}, so this batch may be larger.", Bytes(bytes)));
+    }
+    let is_other_gpu = |other: &DeviceView| ![view.device.id, DeviceId::HOST].contains(&other.device.id);
+    let others = view.analysis.devices().filter(is_other_gpu);
+    if let Some(bytes) =
+        others.map(|other| other.timeline.peak().bytes).max().filter(|&bytes| is_much_less(bytes))
+    {
+        sentences.push(format!("The load is uneven: no other GPU held more than {}.", Bytes(bytes)));
+    }
     sentences
 }
 
@@ -144,7 +165,7 @@ fn circumstances(scene: &Scene, failure: &Failure) -> Vec<String> {
 }
 
 fn fix_fragmented(view: DeviceView, failure: &Failure, map: &MemoryMap) -> String {
-    if map.segments.iter().any(|segment| segment.is_expandable) {
+    if map.has_expandable_segments() {
         return "Expandable segments are on, so the free memory lies in partly used pages or belongs to other \
                 streams. Use fewer streams, and allocate long-lived tensors before short-lived ones."
             .to_owned();

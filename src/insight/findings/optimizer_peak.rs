@@ -1,8 +1,8 @@
 //! The peak lies in the optimizer step, on top of temporaries that a fused optimizer does without.
 
-use super::scene::reaches;
-use super::{Finding, Kind, Scene, Words};
-use crate::model::{Bytes, Category, Phase};
+use super::finding::{Finding, Kind, Words};
+use super::scene::{Scene, reaches};
+use crate::model::{AllocationId, Bytes, Category, Phase};
 
 /// With fewer temporaries the optimizer is fused already, or steps one tensor at a time.
 const LEAST_SHARE: f64 = 0.03;
@@ -12,30 +12,19 @@ const BATCH_SHARE: f64 = 0.2;
 const MOST_COPIES: u64 = 4;
 
 pub fn find(scene: &Scene) -> Option<Finding> {
-    let view = scene.view;
-    let temporaries = scene.only(Category::OptimizerTemporaries, &scene.alive);
+    let (view, temporaries) = (scene.view, scene.only(Category::OptimizerTemporaries, &scene.alive));
+    if !make_the_peak(scene, &temporaries) {
+        return None;
+    }
     let bytes = scene.size(&temporaries);
-    let depends_on_batch =
-        reaches(scene.size_of(Category::Activations, &scene.alive), BATCH_SHARE, scene.bytes);
-    if scene.phase(scene.moment) != Some(Phase::Optimizer)
-        || !scene.matters(bytes, LEAST_SHARE)
-        || depends_on_batch
-    {
-        return None;
-    }
-    let is_guessed = temporaries.iter().all(|&id| view.classification[id].is_inferred);
-    if is_guessed && bytes > MOST_COPIES * scene.size_of(Category::Gradients, &scene.alive) {
-        return None;
-    }
     let others = view.classification.phases.spans.iter().filter(|span| span.phase != Phase::Optimizer);
     let elsewhere =
         others.map(|span| view.timeline.requested.peak_in(span.start.next()..=span.end).bytes).max();
     let fused_bytes = elsewhere.unwrap_or(0).max(scene.bytes - bytes);
-    let gain = match scene.bytes.checked_sub(fused_bytes) {
-        Some(1..) if !scene.ends_in_oom => {
-            format!(" Without them the peak would be about {}.", Bytes(fused_bytes))
-        }
-        _ => String::new(),
+    let gain = if fused_bytes < scene.bytes && !scene.ends_in_oom {
+        format!(" Without them the peak would be about {}.", Bytes(fused_bytes))
+    } else {
+        String::new()
     };
     let words = Words {
         title: format!(
@@ -48,12 +37,24 @@ pub fn find(scene: &Scene) -> Option<Finding> {
              parameters, gradients and optimizer state.{gain}",
             scene.share(bytes)
         ),
-        fix: "Use a fused optimizer, such as `torch.optim.AdamW(..., fused=True)`, which updates in place. Where \
-              there is none, `foreach=False` needs temporaries for only one tensor at a time."
+        fix: "Use a fused optimizer, such as `torch.optim.AdamW(..., fused=True)`, which updates in place. \
+              Where there is none, `foreach=False` needs temporaries for only one tensor at a time."
             .to_owned(),
     };
     Some(Finding {
         figures: vec![("fused_peak_bytes", fused_bytes)],
         ..scene.finding(Kind::OptimizerPeak, &temporaries, words)
     })
+}
+
+fn make_the_peak(scene: &Scene, temporaries: &[AllocationId]) -> bool {
+    let bytes = scene.size(temporaries);
+    let depends_on_batch =
+        reaches(scene.size_of(Category::Activations, &scene.alive), BATCH_SHARE, scene.bytes);
+    let is_guessed = temporaries.iter().all(|&id| scene.view.classification[id].is_inferred);
+    let is_implausible = is_guessed && bytes > MOST_COPIES * scene.size_of(Category::Gradients, &scene.alive);
+    scene.phase(scene.moment) == Some(Phase::Optimizer)
+        && scene.matters(bytes, LEAST_SHARE)
+        && !depends_on_batch
+        && !is_implausible
 }

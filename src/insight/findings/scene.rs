@@ -1,9 +1,10 @@
 //! The moment that findings explain, with what is alive at it, and the questions that they all ask.
 
-use super::{Finding, Kind, Words};
+use super::finding::{Finding, Kind, Words};
 use crate::analysis::DeviceView;
-use crate::insight::Tally;
+use crate::insight::facts::{Tally, runs_through};
 use crate::model::{AllocationId, Category, FrameId, FrameText, Id, MIB, Moment, Percent, Phase, StackId};
+use crate::timeline::Allocation;
 
 /// Nobody changes a program to save less.
 const LEAST_BYTES: u64 = MIB;
@@ -84,10 +85,13 @@ impl<'a> Scene<'a> {
         bytes >= LEAST_BYTES && reaches(bytes, share, self.bytes)
     }
 
-    /// Whether any frame's path has this part.
-    pub fn uses(&self, part: &str) -> bool {
-        let table = &self.view.analysis.snapshot.stacks;
-        table.frames.ids().any(|frame| is_in(table.text(frame), part))
+    /// Whether any frame's path has one of these parts.
+    pub fn uses(&self, parts: &[&str]) -> bool {
+        runs_through(self.view.analysis, parts)
+    }
+
+    pub fn has_stacks(&self) -> bool {
+        self.view.timeline.allocations.iter().any(|allocation| allocation.stack != StackId::EMPTY)
     }
 
     /// The stacks that have such a frame.
@@ -126,16 +130,23 @@ impl Stacks {
     }
 }
 
+/// What tells the blocks of one statement from others: their stack or, without one, their size.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Source {
+    Stack(StackId),
+    Size(u64),
+}
+
+impl Source {
+    pub fn of(allocation: &Allocation) -> Self {
+        match allocation.stack {
+            StackId::EMPTY => Self::Size(allocation.size_bytes),
+            stack => Self::Stack(stack),
+        }
+    }
+}
+
+/// Whether a part is at least this share of a whole.
 pub fn reaches(part: u64, share: f64, whole: u64) -> bool {
     part as f64 >= share * whole as f64
-}
-
-/// `1 tensor`, `3 tensors`.
-pub fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
-/// Whether a frame's path has this part, on any platform.
-pub fn is_in(frame: FrameText, part: &str) -> bool {
-    frame.is_python() && frame.file.replace('\\', "/").contains(part)
 }

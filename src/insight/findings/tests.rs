@@ -1,22 +1,13 @@
 //! Each kind where it fires and where it must not: on recordings, and on sketches of what none of them shows.
 
 use super::{Finding, Kind};
-use crate::model::{Action, Details, MIB, PoolId, Segment, Snapshot};
+use crate::Analysis;
+use crate::insight::fixtures::{analyse, open};
+use crate::model::{Action, Block, Details, Device, DeviceId, MIB, PoolId, Segment, StackId};
 use crate::timeline::sketch::Sketch;
-use crate::{Analysis, Limits, Rules};
 
 const FORWARD: &str = "torch/nn/modules/module.py:_call_impl < train.py:20:main";
 const BACKWARD: &str = "torch/autograd/graph.py:_engine_run_backward < train.py:21:main";
-
-/// Such as `cuda/gpt2.python-whole`.
-fn open(name: &str) -> Analysis {
-    let file = std::fs::File::open(format!("fixtures/{name}.pickle.gz")).unwrap();
-    Analysis::read(file, &Limits::default(), &Rules::default()).unwrap()
-}
-
-fn analyse(snapshot: Snapshot) -> Analysis {
-    Analysis::new(snapshot, &Rules::default())
-}
 
 fn all(analysis: &Analysis, kind: Kind) -> Vec<Finding> {
     analysis.default_device().findings().iter().filter(|finding| finding.kind == kind).cloned().collect()
@@ -88,11 +79,11 @@ fn an_oom_is_full_or_fragmented() {
     check(
         Kind::Oom,
         &[
-            ("cuda/oom-device-full.python-whole", "full 3342 models.py:40"),
-            ("cuda/oom-device-fragmented.all-whole", "fragmented 53485 device.py:125"),
-            ("cuda/oom-full.all-whole", "full 18 models.py:40"),
-            ("cuda/oom-fragmented.all-whole", "fragmented 768 device.py:125"),
-            ("cuda/gpt2.python-whole", ""),
+            ("oom-device-full.python-whole", "full 3342 models.py:40"),
+            ("oom-device-fragmented.all-whole", "fragmented 53485 device.py:125"),
+            ("oom-full.all-whole", "full 18 models.py:40"),
+            ("oom-fragmented.all-whole", "fragmented 768 device.py:125"),
+            ("gpt2.python-whole", ""),
         ],
     );
 }
@@ -116,6 +107,21 @@ fn what_the_device_has_free_is_no_capacity_under_a_limit() {
 }
 
 #[test]
+fn an_oom_says_where_far_less_was_needed() {
+    let evidence = |analysis: &Analysis| all(analysis, Kind::Oom)[0].words.evidence.clone();
+    assert!(evidence(&open("oom-full.all-whole")).contains("The steps before needed only 1.3"));
+
+    let beside = |other_mib| {
+        let mut snapshot = failure(98, 200, 5).snapshot;
+        let mut other = Sketch::default();
+        other.alloc(other_mib * MIB, "");
+        snapshot.devices.push(Device { id: DeviceId(1), ..other.finish().devices.remove(0) });
+        evidence(&analyse(snapshot)).contains("The load is uneven")
+    };
+    assert_eq!([100, 700].map(beside), [true, false]);
+}
+
+#[test]
 fn fragmentation_names_the_blocks_that_pin_segments() {
     let analysis = failure(10, 200, 5);
     assert_eq!(told(&analysis, Kind::Fragmentation), "- 720 data.py:9");
@@ -125,10 +131,7 @@ fn fragmentation_names_the_blocks_that_pin_segments() {
         [800, 0]
     );
     assert_eq!(told(&failure(98, 200, 5), Kind::Fragmentation), "");
-    check(
-        Kind::Fragmentation,
-        &[("cuda/gpt2-ragged.python-whole", ""), ("cuda/gpt-cuda-graph.all-whole", "")],
-    );
+    check(Kind::Fragmentation, &[("gpt2-ragged.python-whole", ""), ("gpt-cuda-graph.all-whole", "")]);
 }
 
 #[test]
@@ -136,9 +139,9 @@ fn a_kept_graph_leaks_at_the_line_that_keeps_it() {
     check(
         Kind::Leak,
         &[
-            ("labelled/resnet18-leak.all-whole", "graph 6 train.py:160"),
-            ("labelled/resnet18-leak.python-whole", "graph 6 train.py:160"),
-            ("cuda/gpt-leak-graph.python-whole", "graph 133 habits.py:67"),
+            ("resnet18-leak.all-whole", "graph 6 train.py:160"),
+            ("resnet18-leak.python-whole", "graph 6 train.py:160"),
+            ("gpt-leak-graph.python-whole", "graph 133 habits.py:67"),
         ],
     );
 }
@@ -190,12 +193,14 @@ fn warm_up_lies_above_or_below_the_steady_state() {
     check(
         Kind::WarmupSpike,
         &[
-            ("cuda/resnet50-benchmark.all-whole", "autotuning 4385 ConvolutionBackward0"),
-            ("labelled/qwen-adamw-b16.python-whole", "optimizer_state 145 train.py:39"),
-            ("labelled/qwen-adamw-b16.python-wrapped", ""),
-            ("labelled/qwen-sgd-b2.python-whole", ""),
-            ("labelled/qwen-generate.python-whole", ""),
-            ("cuda/gpt2-ragged.python-whole", ""),
+            ("resnet50-benchmark.all-whole", "autotuning 4385 ConvolutionBackward0"),
+            ("qwen-adamw-b16.python-whole", "optimizer_state 145 train.py:39"),
+            ("qwen-adamw-b16.python-wrapped", ""),
+            // Its logits are the more useful note.
+            ("qwen-amp-b16.python-whole", ""),
+            ("qwen-sgd-b2.python-whole", ""),
+            ("qwen-generate.python-whole", ""),
+            ("gpt2-ragged.python-whole", ""),
         ],
     );
 }
@@ -224,11 +229,11 @@ fn the_peak_may_lie_in_the_optimizer() {
     check(
         Kind::OptimizerPeak,
         &[
-            ("labelled/qwen-adamw-b2.python-whole", "- 72 train.py:39"),
-            ("labelled/qwen-adamw-b2.none-whole", "- 72 -"),
-            ("labelled/qwen-adamw-b16.python-whole", ""),
-            ("cuda/gpt2-batch-1-fused.python-whole", ""),
-            ("cuda/gpt-step-in-backward.python-whole", ""),
+            ("qwen-adamw-b2.python-whole", "- 72 train.py:39"),
+            ("qwen-adamw-b2.none-whole", "- 72 -"),
+            ("qwen-adamw-b16.python-whole", ""),
+            ("gpt2-batch-1-fused.python-whole", ""),
+            ("gpt-step-in-backward.python-whole", ""),
         ],
     );
 }
@@ -238,15 +243,31 @@ fn gradients_are_stale_unless_they_accumulate() {
     check(
         Kind::StaleGradients,
         &[
-            ("labelled/seq2seq-adam.python-whole", "never_dropped 18 train.py:39"),
-            ("labelled/seq2seq-adam.python-late", "never_dropped 18 train.py:39"),
-            ("cuda/vit-zero-grad-middle.python-wrapped", "dropped_late 165 train.py:80"),
-            ("labelled/qwen-accumulate.python-whole", ""),
-            ("labelled/qwen-accumulate.python-late", ""),
-            ("cuda/trainer-llama.all-late", ""),
-            ("cuda/gpt-zero-grad-top.python-late", ""),
+            ("seq2seq-adam.python-whole", "never_dropped 18 train.py:39"),
+            ("seq2seq-adam.python-late", "never_dropped 18 train.py:39"),
+            ("vit-zero-grad-middle.python-wrapped", "dropped_late 165 train.py:80"),
+            ("qwen-accumulate.python-whole", ""),
+            ("qwen-accumulate.python-late", ""),
+            ("trainer-llama.all-late", ""),
+            ("gpt-zero-grad-top.python-late", ""),
         ],
     );
+}
+
+#[test]
+fn gradients_that_are_a_guess_are_stale_only_if_the_sizes_add_up() {
+    let with_unknown_block = |mib| {
+        let mut snapshot = open("llama-zero-grad-kept.python-late").snapshot;
+        let device = &mut snapshot.devices[0];
+        device.events.stack.fill(StackId::EMPTY);
+        let blocks = device.segments.iter_mut().flat_map(|segment| &mut segment.blocks);
+        blocks.for_each(|block| block.stack = StackId::EMPTY);
+        let (address, size_bytes) = (MIB, mib * MIB);
+        let blocks = vec![Block { address, size_bytes, requested_bytes: size_bytes, ..Block::default() }];
+        device.segments.insert(0, Segment { address, size_bytes, blocks, ..Segment::default() });
+        told(&analyse(snapshot), Kind::StaleGradients)
+    };
+    assert_eq!([1, 300].map(with_unknown_block), ["never_dropped 305 -", ""]);
 }
 
 #[test]
@@ -254,11 +275,11 @@ fn outputs_and_checkpoints_are_held_over() {
     check(
         Kind::HeldOver,
         &[
-            ("labelled/linear-loop.python-whole", "outputs 9 train.py:78"),
-            ("cuda/gpt-resumed.python-whole", "checkpoint 172 habits.py:56"),
-            ("cuda/convnext-ema.python-late", ""),
-            ("cuda/gan.python-whole", ""),
-            ("labelled/qwen-generate.python-whole", ""),
+            ("linear-loop.python-whole", "outputs 9 train.py:78"),
+            ("gpt-resumed.python-whole", "checkpoint 172 habits.py:56"),
+            ("convnext-ema.python-late", ""),
+            ("gan.python-whole", ""),
+            ("qwen-generate.python-whole", ""),
         ],
     );
 }
@@ -268,13 +289,13 @@ fn a_graph_needs_a_backward() {
     check(
         Kind::GraphWithoutBackward,
         &[
-            ("cuda/vit-no-backward.python-whole", "- 1360 models.py:36"),
-            ("labelled/linear-loop.all-whole", "- 1 train.py:78"),
-            ("labelled/linear-loop.python-whole", "- 1 train.py:78"),
-            ("labelled/qwen-generate.all-whole", ""),
-            ("cuda/vit-inference.python-whole", ""),
-            ("cuda/resnet50-validation.python-late", ""),
-            ("cuda/oom-device-full.python-whole", ""),
+            ("vit-no-backward.python-whole", "- 1360 models.py:36"),
+            ("linear-loop.all-whole", "- 1 train.py:78"),
+            ("linear-loop.python-whole", "- 1 train.py:78"),
+            ("qwen-generate.all-whole", ""),
+            ("vit-inference.python-whole", ""),
+            ("resnet50-validation.python-late", ""),
+            ("oom-device-full.python-whole", ""),
         ],
     );
 }
@@ -284,10 +305,10 @@ fn ddp_copies_gradients_unless_they_are_views() {
     check(
         Kind::GradientBuckets,
         &[
-            ("labelled/qwen-ddp.python-whole", "- 72 train.py:111"),
-            ("cuda/gpt2-ddp.python-late", "- 209 models.py:40"),
-            ("cuda/gpt2-ddp-bucket-view.all-whole", ""),
-            ("cuda/gpt2-fsdp2.python-late", ""),
+            ("qwen-ddp.python-whole", "- 72 train.py:111"),
+            ("gpt2-ddp.python-late", "- 209 models.py:40"),
+            ("gpt2-ddp-bucket-view.all-whole", ""),
+            ("gpt2-fsdp2.python-late", ""),
         ],
     );
 }
@@ -297,9 +318,9 @@ fn logits_and_attention_scores_are_large() {
     check(
         Kind::LargeTensor,
         &[
-            ("labelled/seq2seq-adam.python-whole", "logits 131 train.py:189"),
-            ("labelled/resnet18.python-whole", ""),
-            ("cuda/vit-inference.python-whole", ""),
+            ("seq2seq-adam.python-whole", "logits 131 train.py:189"),
+            ("resnet18.python-whole", ""),
+            ("vit-inference.python-whole", ""),
         ],
     );
     let mut sketch = Sketch::default();
@@ -318,7 +339,7 @@ fn only_the_workloads_with_a_fault_get_more_than_notes() {
         for entry in std::fs::read_dir(format!("fixtures/{folder}")).unwrap() {
             let file = entry.unwrap().file_name().into_string().unwrap();
             let Some(name) = file.strip_suffix(".pickle.gz") else { continue };
-            let analysis = open(&format!("{folder}/{name}"));
+            let analysis = open(name);
             let findings = analysis.default_device().findings();
             let kinds = findings.iter().map(|finding| finding.kind);
             let workload = name.split('.').next().unwrap();

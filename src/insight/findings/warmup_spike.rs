@@ -4,9 +4,9 @@ use std::cmp::Reverse;
 
 use foldhash::HashSet;
 
-use super::scene::{is_in, reaches};
-use super::{Finding, Kind, Scene, Words};
-use crate::insight::{later_steps, spans_of, step_peak};
+use super::finding::{Case, Finding, Kind, Words};
+use super::scene::{Scene, reaches};
+use crate::insight::facts::{is_in, later_steps, spans_of, step_peak};
 use crate::model::{AllocationId, Bytes, Category, Moment, Phase, Step};
 use crate::timeline::Peak;
 
@@ -21,18 +21,38 @@ const COMPILER_FILES: [&str; 4] = [
 const LEAST_SHARE: f64 = 0.1;
 /// The share of a difference that a cause must account for.
 const EXPLAINED_SHARE: f64 = 0.6;
+/// From this share on, it is the only cause worth naming.
+const WHOLLY_SHARE: f64 = 0.9;
 /// A spike is a few blocks. A larger first batch changes the size of every activation.
 const MOST_SPIKE_BLOCKS: usize = 3;
 /// A library frees its trial's scratch memory within this many events.
 const SCRATCH_EVENTS: u32 = 32;
+
+const SETUP: Case = Case {
+    verdict: "setup",
+    cause: "The peak comes before the first step, while the model is built, loaded or sharded.",
+    fix: "Load, cast and shard the model on the CPU or the `meta` device, and move it to the GPU last.",
+};
+const COMPILATION: Case = Case {
+    verdict: "compilation",
+    cause: "The first step compiles the model, and tries kernels on tensors of their own.",
+    fix: "Size the job by the later steps. If the first one fails, compile without `max-autotune`.",
+};
+const AUTOTUNING: Case = Case {
+    verdict: "autotuning",
+    cause: "The first step takes scratch memory that no later one does, as cuDNN does while it tries \
+            algorithms.",
+    fix: "Size the job by the later steps: cuDNN tries only what fits. `torch.backends.cudnn.benchmark = \
+          False` removes the spike.",
+};
 
 pub fn find(scene: &Scene) -> Option<Finding> {
     let view = scene.view;
     let first = *view.classification.steps.first()?;
     let early = view.timeline.requested.peak_in(Moment::START..=first.end);
     let later = later_steps(view);
-    match later.iter().map(|&step| (step, step_peak(view, step))).min_by_key(|(_, peak)| Reverse(peak.bytes))
-    {
+    let peaks = later.iter().map(|&step| (step, step_peak(view, step)));
+    match peaks.min_by_key(|(_, peak)| Reverse(peak.bytes)) {
         Some((step, steady)) if steady.bytes < early.bytes => spike(scene, early, step, steady),
         Some(_) => second_step(scene, first, later[0]),
         None => next_step(scene, first),
@@ -58,7 +78,9 @@ fn spike(scene: &Scene, early: Peak, step: Step, steady: Peak) -> Option<Finding
     blocks.retain(|&id| {
         timeline[id].died <= step.start && (is_setup || !usual.contains(&timeline[id].size_bytes))
     });
-    let (verdict, cause, fix) = cause(scene, &mut blocks, bytes, is_setup)?;
+    let (Case { verdict, cause, fix }, blocks) = suspects(scene, &blocks, is_setup)
+        .into_iter()
+        .find(|(_, blocks)| reaches(scene.size(blocks), EXPLAINED_SHARE, bytes))?;
     let words = Words {
         title: format!(
             "Warm-up peaks {} above the steady state, which needs only {}.",
@@ -77,44 +99,26 @@ fn spike(scene: &Scene, early: Peak, step: Step, steady: Peak) -> Option<Finding
     })
 }
 
-/// The verdict, its sentence and its fix. Only the blocks that make the spike are left.
-fn cause(
-    scene: &Scene,
-    blocks: &mut Vec<AllocationId>,
-    excess_bytes: u64,
-    is_setup: bool,
-) -> Option<(&'static str, &'static str, &'static str)> {
+/// What may have caused a spike, the likeliest first, each with its part of the spike's blocks.
+fn suspects(scene: &Scene, blocks: &[AllocationId], is_setup: bool) -> Vec<(Case, Vec<AllocationId>)> {
     let timeline = scene.view.timeline;
-    let explains = |blocks: &[AllocationId]| reaches(scene.size(blocks), EXPLAINED_SHARE, excess_bytes);
+    let those =
+        |is_part: &dyn Fn(AllocationId) -> bool| blocks.iter().copied().filter(|&id| is_part(id)).collect();
     if is_setup {
-        blocks.retain(|&id| !timeline[id].is_older_than_trace());
-        return explains(blocks).then_some((
-            "setup",
-            "The peak comes before the first step, while the model is built, loaded or sharded.",
-            "Load, cast and shard the model on the CPU or the `meta` device, and move it to the GPU last.",
-        ));
+        return vec![(SETUP, those(&|id| !timeline[id].is_older_than_trace()))];
     }
-    let compiles = scene.stacks_with(|frame| COMPILER_FILES.iter().any(|part| is_in(frame, part)));
-    let compiling: Vec<_> = blocks.iter().copied().filter(|&id| compiles.has(timeline[id].stack)).collect();
-    if explains(&compiling) {
-        *blocks = compiling;
-        return Some((
-            "compilation",
-            "The first step compiles the model, and tries kernels on tensors of their own.",
-            "Size the job by the later steps. If the first one fails, compile without `max-autotune`.",
-        ));
-    }
+    let compiles = scene.stacks_with(|frame| is_in(frame, &COMPILER_FILES));
     // Without backward, a high first step is a prompt's prefill, unless a library is seen at work.
-    let trains = scene.view.classification.phases.has(Phase::Backward);
+    let may_be_trials =
+        scene.view.classification.phases.has(Phase::Backward) && blocks.len() <= MOST_SPIKE_BLOCKS;
     let is_brief = |id: AllocationId| timeline[id].died.0 - timeline[id].born.0 <= SCRATCH_EVENTS;
-    let is_unique = blocks.len() <= MOST_SPIKE_BLOCKS;
-    blocks.retain(|&id| scene.category(id) == Category::Workspace || (trains && is_unique && is_brief(id)));
-    explains(blocks).then_some((
-        "autotuning",
-        "The first step takes scratch memory that no later one does, as cuDNN does while it tries algorithms.",
-        "Size the job by the later steps: cuDNN tries only what fits. `torch.backends.cudnn.benchmark = False` \
-         removes the spike.",
-    ))
+    vec![
+        (COMPILATION, those(&|id| compiles.has(timeline[id].stack))),
+        (
+            AUTOTUNING,
+            those(&|id| scene.category(id) == Category::Workspace || (may_be_trials && is_brief(id))),
+        ),
+    ]
 }
 
 /// The optimizer state that a whole step creates, where none was before.
@@ -136,8 +140,9 @@ fn second_step(scene: &Scene, first: Step, second: Step) -> Option<Finding> {
     if !scene.matters(bytes, LEAST_SHARE) || !reaches(scene.size(&state), EXPLAINED_SHARE, bytes) {
         return None;
     }
+    let mostly = if reaches(scene.size(&state), WHOLLY_SHARE, bytes) { "" } else { "mostly " };
     let title = format!(
-        "Step {} peaks {} above step 1, because optimizer state now exists.",
+        "Step {} peaks {} above step 1, {mostly}because optimizer state now exists.",
         second.number,
         Bytes(bytes)
     );
@@ -160,8 +165,8 @@ fn understated(scene: &Scene, title: String, state: &[AllocationId], low: u64, h
     let words = Words {
         title,
         evidence: format!(
-            "The optimizer creates its {} of state at the end of step 1, after that step's activations are gone. \
-             So step 1 needs {}, and the next {}.",
+            "The optimizer creates its {} of state at the end of step 1, after that step's activations are \
+             gone. So step 1 needs {}, and the next {}.",
             Bytes(scene.size(state)),
             Bytes(low),
             Bytes(high)

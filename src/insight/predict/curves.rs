@@ -3,16 +3,16 @@
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::Forecast;
-use super::run::Change;
+use super::forecast::Forecast;
+use super::run::{Time, Turn};
+use crate::insight::MAX_COLUMNS;
 use crate::model::{Id, Moment};
-
-const MAX_COLUMNS: usize = 4096;
 
 /// As in the recorded chart, each column shows its highest instant.
 #[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct Curves {
-    /// Column `i` holds the events from `edges[i]` up to `edges[i + 1]`. Event -1 is the state before the first.
+    /// Column `i` holds the events from `edges[i]` up to `edges[i + 1]`. Event -1 is the state before the
+    /// first.
     pub edges: Vec<i64>,
     /// The predicted bytes of each label, from the bottom up, without those that are always empty.
     pub bands: Vec<PredictedBand>,
@@ -35,7 +35,8 @@ impl Curves {
 
         let mut levels = Levels { forecast, by_label: vec![0; labels.len()] };
         let mut rest = &forecast.order[..];
-        levels.highest_over(take_before(&mut rest, f64::MIN_POSITIVE));
+        // Blocks that are older than the trace are there before the first column.
+        levels.highest_over(take_before(&mut rest, Time::MIN_POSITIVE));
         let columns: Vec<_> = edges[1..]
             .iter()
             .map(|&end| levels.highest_over(take_before(&mut rest, end as f64 - 0.5)))
@@ -55,9 +56,9 @@ impl Curves {
     }
 }
 
-fn take_before<'a>(changes: &mut &'a [Change], time: f64) -> &'a [Change] {
-    let (before, after) = changes.split_at(changes.partition_point(|change| change.time < time));
-    *changes = after;
+fn take_before<'a>(turns: &mut &'a [Turn], time: Time) -> &'a [Turn] {
+    let (before, after) = turns.split_at(turns.partition_point(|turn| turn.time < time));
+    *turns = after;
     before
 }
 
@@ -67,13 +68,13 @@ struct Levels<'a> {
 }
 
 impl Levels<'_> {
-    /// Makes the changes, and returns the highest state that one of them leads to.
-    fn highest_over(&mut self, changes: &[Change]) -> Vec<u64> {
+    /// Takes the turns, and returns the highest state that one of them leads to.
+    fn highest_over(&mut self, turns: &[Turn]) -> Vec<u64> {
         let (mut highest, mut most_bytes) = (self.by_label.clone(), 0);
-        for change in changes {
-            let tensor = &self.forecast.run.tensors[change.index as usize];
+        for turn in turns {
+            let tensor = &self.forecast.run.tensors[turn.index as usize];
             let level = &mut self.by_label[tensor.label.index()];
-            *level = if change.is_birth {
+            *level = if turn.is_birth {
                 level.saturating_add(tensor.bytes)
             } else {
                 level.saturating_sub(tensor.bytes)

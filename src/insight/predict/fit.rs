@@ -5,10 +5,11 @@ use std::cmp::Reverse;
 use serde::Serialize;
 use utoipa::ToSchema;
 
+use super::changes::{Status, batch};
+use super::forecast::Forecast;
 use super::reserved::Judge;
 use super::run::{Shape, Tensor};
-use super::scenario::MAX_BATCH_SCALE;
-use super::{Forecast, Scenario, Status, batch};
+use super::scenario::{MAX_BATCH_SCALE, Scenario};
 use crate::analysis::DeviceView;
 use crate::insight::{Capacity, Optimizer};
 
@@ -34,7 +35,8 @@ pub struct FitVerdict {
     pub capacity: Capacity,
     /// Whether the scenario's replay completes.
     pub fits: bool,
-    /// The largest multiple of the recorded batch that fits with the scenario's other changes; none if no batch does.
+    /// The largest multiple of the recorded batch that fits with the scenario's other changes; none if no
+    /// batch does.
     pub largest_batch_scale: Option<f64>,
     /// The same with each doubtful tensor at the high end of its range.
     pub cautious_batch_scale: Option<f64>,
@@ -55,30 +57,39 @@ impl Fit {
     pub fn new(view: DeviceView, scenario: &Scenario, capacity: Option<Capacity>) -> Self {
         let current = Forecast::steady(view, scenario);
         let capacity = capacity.or_else(|| view.capacity_bytes().map(Capacity::recorded));
-        let judge = capacity.map(|capacity| Judge::new(&current, capacity.usable_bytes));
+        let judge = capacity.map(|capacity| Judge::new(view, capacity.usable_bytes));
         let verdict = capacity
             .zip(judge.as_ref())
             .map(|(capacity, judge)| verdict(&current, scenario, capacity, judge));
         let (current_bytes, _) = current.peak();
-        let option = |(key, scenario): (&str, Scenario)| {
-            let forecast = Forecast::steady(view, &scenario);
-            let change = forecast
-                .changes
-                .iter()
-                .find(|change| change.key == key && change.effect.status == Status::Applied)?;
-            let (peak_bytes, _) = forecast.peak();
-            let saved_bytes = current_bytes
-                .checked_sub(peak_bytes)
-                .filter(|&saved| saved > current_bytes / NEGLIGIBLE_SAVING)?;
-            let fits = judge.as_ref().map(|judge| judge.fits(&forecast, &scenario, |tensor| tensor.bytes));
-            Some(FitOption { title: change.title.clone(), scenario, peak_bytes, saved_bytes, fits })
-        };
+        let option = |(key, scenario)| FitOption::new(view, key, scenario, current_bytes, judge.as_ref());
         let mut options: Vec<_> = candidates(scenario).into_iter().filter_map(option).collect();
         options.sort_by_key(|option| Reverse(option.saved_bytes));
         if let (Some(judge), Some(FitVerdict { fits: false, .. })) = (&judge, &verdict) {
             options.splice(..0, expandable_option(&current, scenario, judge));
         }
         Self { verdict, options }
+    }
+}
+
+impl FitOption {
+    /// None unless the change with this key applies, and saves something.
+    fn new(
+        view: DeviceView,
+        key: &str,
+        scenario: Scenario,
+        current_bytes: u64,
+        judge: Option<&Judge>,
+    ) -> Option<Self> {
+        let forecast = Forecast::steady(view, &scenario);
+        let change = forecast.changes.iter().find(|change| change.key == key)?;
+        let (peak_bytes, _) = forecast.peak();
+        let saved_bytes = current_bytes.saturating_sub(peak_bytes);
+        if change.effect.status != Status::Applied || saved_bytes <= current_bytes / NEGLIGIBLE_SAVING {
+            return None;
+        }
+        let fits = judge.map(|judge| judge.fits(&forecast, &scenario, |tensor| tensor.bytes));
+        Some(Self { title: change.title.clone(), scenario, peak_bytes, saved_bytes, fits })
     }
 }
 
@@ -106,12 +117,7 @@ fn largest_multiple(fits: impl Fn(f64) -> bool, at_most: f64) -> Option<f64> {
         (10..100).map(move |digits| f64::from(digits) * power / (10.0 / SMALLEST_MULTIPLE))
     });
     let multiples: Vec<_> = multiples.take_while(|&multiple| multiple <= at_most).collect();
-    let (mut fitting, mut too_large) = (0, multiples.len());
-    while fitting < too_large {
-        let middle = fitting.midpoint(too_large);
-        if fits(multiples[middle]) { fitting = middle + 1 } else { too_large = middle }
-    }
-    multiples[..fitting].last().copied()
+    multiples[..multiples.partition_point(|&multiple| fits(multiple))].last().copied()
 }
 
 /// It leaves the peak as it is, so it is worth listing only where it decides.

@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
-use super::effect::{ChangeReport, Effect, Status};
+use super::changes::{
+    ChangeReport, Effect, Status, autocast, batch, checkpoint, inference, optimizers, sharding,
+};
 use super::recording::Recording;
-use super::run::{Change, Run, Shape, Time};
-use super::{Scenario, batch, checkpoint, inference, optimizers, precision, sharding};
+use super::run::{Run, Shape, Tensor, Time, Turn};
+use super::scenario::Scenario;
 use crate::analysis::DeviceView;
 
 const DEFAULT_ZERO_STAGE: u32 = 3;
@@ -15,16 +17,16 @@ const MARGIN: f64 = 0.01;
 
 /// The run as it would be.
 pub struct Forecast<'a> {
-    pub view: DeviceView<'a>,
-    pub recording: Arc<Recording>,
-    pub run: Run,
+    pub(super) view: DeviceView<'a>,
+    pub(super) recording: Arc<Recording>,
+    pub(super) run: Run,
     /// The births and deaths of `run`.
-    pub order: Vec<Change>,
-    pub changes: Vec<ChangeReport>,
+    pub(super) order: Vec<Turn>,
+    pub(super) changes: Vec<ChangeReport>,
     /// Whether optimizer state was moved to before the trace's only step.
-    pub is_later_step: bool,
+    pub(super) is_later_step: bool,
     /// Whether the activations of a pass that the trace begins in were left out.
-    pub skips_partial_pass: bool,
+    pub(super) skips_partial_pass: bool,
 }
 
 impl<'a> Forecast<'a> {
@@ -33,7 +35,7 @@ impl<'a> Forecast<'a> {
     }
 
     /// For searches: without the middle steps of a long trace.
-    pub fn abridged(view: DeviceView<'a>, scenario: &Scenario) -> Self {
+    pub(super) fn abridged(view: DeviceView<'a>, scenario: &Scenario) -> Self {
         Self::of(view, Recording::abridged(view), scenario)
     }
 
@@ -53,32 +55,32 @@ impl<'a> Forecast<'a> {
         if forecast.is_changed() {
             forecast.is_later_step = optimizers::reach_steady_state(&forecast.recording, &mut forecast.run);
         }
-        forecast.order = forecast.run.changes();
+        forecast.order = forecast.run.order();
         forecast
     }
 
     /// Abridged, and as every step after the first would be, also where nothing is changed.
-    pub fn steady(view: DeviceView<'a>, scenario: &Scenario) -> Self {
+    pub(super) fn steady(view: DeviceView<'a>, scenario: &Scenario) -> Self {
         let mut forecast = Self::abridged(view, scenario);
         if optimizers::reach_steady_state(&forecast.recording, &mut forecast.run) {
-            forecast.order = forecast.run.changes();
+            forecast.order = forecast.run.order();
         }
         forecast
     }
 
-    pub fn is_changed(&self) -> bool {
+    pub(super) fn is_changed(&self) -> bool {
         self.changes.iter().any(|change| change.effect.status == Status::Applied)
     }
 
-    pub fn peak(&self) -> (u64, Time) {
+    pub(super) fn peak(&self) -> (u64, Time) {
         self.run.peak(&self.order, |tensor| tensor.bytes)
     }
 
     /// The peak with every doubtful tensor at its smallest, and at its largest.
-    pub fn range(&self) -> [u64; 2] {
+    pub(super) fn range(&self) -> [u64; 2] {
         let margin = if self.is_changed() { MARGIN } else { 0.0 };
-        let (low, _) = self.run.peak(&self.order, |tensor| tensor.low_bytes());
-        let (high, _) = self.run.peak(&self.order, |tensor| tensor.high_bytes());
+        let (low, _) = self.run.peak(&self.order, Tensor::low_bytes);
+        let (high, _) = self.run.peak(&self.order, Tensor::high_bytes);
         [low - (low as f64 * margin) as u64, high.saturating_add((high as f64 * margin) as u64)]
     }
 
@@ -86,11 +88,11 @@ impl<'a> Forecast<'a> {
     fn apply_all(&mut self, scenario: &Scenario) {
         let view = self.view;
         if scenario.amp {
-            self.apply("amp", "Mixed precision".into(), precision::autocast);
+            self.apply("amp", "Mixed precision".into(), autocast::apply);
         }
         if scenario.inference {
             self.apply("inference", "Inference only".into(), |recording, run| {
-                inference::only_forward(view, recording, run)
+                inference::apply(view, recording, run)
             });
         }
         if scenario.checkpoint || scenario.checkpoint_segments.is_some() {
@@ -100,7 +102,7 @@ impl<'a> Forecast<'a> {
                 None => ("checkpoint", "Checkpointing of each block".into()),
             };
             self.train(scenario, key, title, |recording, run| {
-                checkpoint::checkpoint(view, recording, run, segments)
+                checkpoint::apply(view, recording, run, segments)
             });
         }
         if let Some(optimizer) = scenario.optimizer {
@@ -121,7 +123,7 @@ impl<'a> Forecast<'a> {
         if let Some(ranks) = scenario.ranks {
             let stage = scenario.zero_stage.unwrap_or(DEFAULT_ZERO_STAGE);
             let title = format!("ZeRO stage {stage} over {ranks} ranks");
-            self.apply("ranks", title, |recording, run| sharding::shard(view, recording, run, ranks, stage));
+            self.apply("ranks", title, |recording, run| sharding::apply(view, recording, run, ranks, stage));
         }
         if let Some(factor) = scenario.batch_scale.filter(|&factor| factor != 1.0) {
             self.apply("batch_scale", format!("Batch × {}", factor as f32), |_, run| {

@@ -3,11 +3,12 @@
 use serde::Serialize;
 use utoipa::ToSchema;
 
+use super::forecast::Forecast;
 use super::run::{Tensor, time};
-use super::{Forecast, Scenario, abridge};
+use super::scenario::Scenario;
 use crate::allocator::{Call, Request, Script};
 use crate::analysis::DeviceView;
-use crate::insight::{Fidelity, Replay};
+use crate::insight::facts::{Fidelity, Replay};
 use crate::model::{Id, MIB, Settings};
 
 /// What `max_split_size_mb` is tried at unless the scenario gives it.
@@ -52,7 +53,7 @@ impl Reserved {
             UnderSettings { name: name(&settings), reserved_bytes, smallest_capacity_bytes }
         };
         let settings = std::iter::once(chosen.clone()).chain(others).map(under).collect();
-        let is_abridged = !abridge::skipped(view).is_empty();
+        let is_abridged = forecast.recording.is_abridged;
         Some(Self { replay: *view.memo.get("", || replay.fidelity()), settings, is_abridged })
     }
 }
@@ -64,8 +65,8 @@ pub struct Judge<'a> {
 }
 
 impl<'a> Judge<'a> {
-    pub fn new(forecast: &Forecast<'a>, budget_bytes: u64) -> Self {
-        Self { replay: Replay::of(forecast.view), budget_bytes }
+    pub fn new(view: DeviceView<'a>, budget_bytes: u64) -> Self {
+        Self { replay: Replay::of(view), budget_bytes }
     }
 
     /// `bytes` gives each tensor's size. Without segments to learn from, only their sum counts.
@@ -86,12 +87,10 @@ impl<'a> Judge<'a> {
 
 fn settings(replay: &Replay, scenario: &Scenario) -> Settings {
     let recorded = replay.settings();
+    let max_split_bytes = scenario.max_split_size_mb.map(|mb| u64::from(mb) * MIB);
     Settings {
         expandable_segments: recorded.expandable_segments || scenario.expandable_segments,
-        max_split_bytes: scenario
-            .max_split_size_mb
-            .map(|mb| u64::from(mb) * MIB)
-            .or(recorded.max_split_bytes),
+        max_split_bytes: max_split_bytes.or(recorded.max_split_bytes),
         ..recorded
     }
 }
@@ -99,11 +98,8 @@ fn settings(replay: &Replay, scenario: &Scenario) -> Settings {
 fn name(settings: &Settings) -> String {
     let expandable = settings.expandable_segments.then(|| "expandable_segments:True".to_owned());
     let limit = settings.max_split_bytes.map(|bytes| format!("max_split_size_mb:{}", bytes / MIB));
-    expandable
-        .into_iter()
-        .chain(limit)
-        .reduce(|first, second| format!("{first},{second}"))
-        .unwrap_or_else(|| "default".to_owned())
+    let parts: Vec<_> = expandable.into_iter().chain(limit).collect();
+    if parts.is_empty() { "default".to_owned() } else { parts.join(",") }
 }
 
 fn script(forecast: &Forecast, replay: &Replay, bytes: impl Fn(&Tensor) -> u64) -> Script {
@@ -111,11 +107,11 @@ fn script(forecast: &Forecast, replay: &Replay, bytes: impl Fn(&Tensor) -> u64) 
         |tensor: &Tensor| Request { bytes: bytes(tensor), ..replay.script.requests[tensor.origin.index()] };
     let mut flushes = replay.flushes.iter().peekable();
     let mut calls = Vec::with_capacity(forecast.order.len());
-    for change in &forecast.order {
-        while flushes.next_if(|&&flush| time(flush) < change.time).is_some() {
+    for turn in &forecast.order {
+        while flushes.next_if(|&&flush| time(flush) < turn.time).is_some() {
             calls.push(Call::EmptyCache);
         }
-        calls.push(if change.is_birth { Call::Allocate(change.index) } else { Call::Free(change.index) });
+        calls.push(if turn.is_birth { Call::Allocate(turn.index) } else { Call::Free(turn.index) });
     }
     Script { requests: forecast.run.tensors.iter().map(request).collect(), calls, old_segments: Vec::new() }
 }

@@ -2,12 +2,16 @@
 
 use std::ops::Range;
 
+use foldhash::HashMap;
+
 use crate::model::{AllocationId, Category, LabelId, Moment};
 
 /// A moment of the recording, with fractions for what a change puts between two events.
 pub type Time = f64;
 /// Far enough to order two things, and near enough that no recorded event lies between them.
 pub const INSTANT: Time = 1.0 / 16.0;
+/// More than any device holds. It keeps sums in range.
+const MAX_TENSOR_BYTES: u64 = 1 << 50;
 
 pub fn time(moment: Moment) -> Time {
     if moment == Moment::NEVER { Time::INFINITY } else { moment.0.into() }
@@ -65,12 +69,19 @@ impl Tensor {
     }
 }
 
-/// More than any device holds. It keeps sums in range.
-const MAX_TENSOR_BYTES: u64 = 1 << 50;
+pub fn total_bytes<'a>(tensors: impl IntoIterator<Item = &'a Tensor>) -> u64 {
+    tensors.into_iter().fold(0, |total, tensor| total.saturating_add(tensor.bytes))
+}
+
+pub fn count_sizes<'a>(tensors: impl IntoIterator<Item = &'a Tensor>) -> HashMap<u64, usize> {
+    let mut counts = HashMap::default();
+    tensors.into_iter().for_each(|tensor| *counts.entry(tensor.bytes).or_default() += 1);
+    counts
+}
 
 /// A tensor's birth or death.
 #[derive(Clone, Copy, Debug)]
-pub struct Change {
+pub struct Turn {
     pub time: Time,
     pub index: u32,
     pub is_birth: bool,
@@ -78,14 +89,18 @@ pub struct Change {
 
 #[derive(Clone, Debug, Default)]
 pub struct Run {
-    /// In order of birth, once `add` has run.
+    /// In order of birth, once it is tidied.
     pub tensors: Vec<Tensor>,
 }
 
 impl Run {
-    /// Also puts back in order what a change has moved, and drops what it has left without a life.
-    pub fn add(&mut self, tensors: Vec<Tensor>) {
+    pub fn add(&mut self, tensors: impl IntoIterator<Item = Tensor>) {
         self.tensors.extend(tensors);
+        self.tidy();
+    }
+
+    /// Puts back in order what a change has moved, and drops what it has left without a life.
+    pub fn tidy(&mut self) {
         self.tensors.retain(|tensor| tensor.born < tensor.died);
         self.tensors.sort_by(|a, b| a.born.total_cmp(&b.born));
     }
@@ -96,32 +111,37 @@ impl Run {
         born_by(times.start)..born_by(times.end.max(times.start))
     }
 
+    /// The tensors of [`Self::born_in`].
+    pub fn made_in(&self, times: &Range<Time>) -> &[Tensor] {
+        &self.tensors[self.born_in(times)]
+    }
+
     pub fn of(&self, category: Category) -> impl DoubleEndedIterator<Item = &Tensor> + Clone {
         self.tensors.iter().filter(move |tensor| tensor.category == category)
     }
 
     /// In order, deaths before the births of the same time.
-    pub fn changes(&self) -> Vec<Change> {
+    pub fn order(&self) -> Vec<Turn> {
         let indexed = || (0..).zip(&self.tensors);
-        let deaths = indexed().map(|(index, tensor)| Change { time: tensor.died, index, is_birth: false });
-        let births = indexed().map(|(index, tensor)| Change { time: tensor.born, index, is_birth: true });
-        let mut changes: Vec<_> = deaths.filter(|death| death.time.is_finite()).chain(births).collect();
-        changes.sort_by(|a, b| a.time.total_cmp(&b.time));
-        changes
+        let deaths = indexed().map(|(index, tensor)| Turn { time: tensor.died, index, is_birth: false });
+        let births = indexed().map(|(index, tensor)| Turn { time: tensor.born, index, is_birth: true });
+        let mut turns: Vec<_> = deaths.filter(|death| death.time.is_finite()).chain(births).collect();
+        turns.sort_by(|a, b| a.time.total_cmp(&b.time));
+        turns
     }
 
-    /// The sum of `bytes` over the living, after each change.
-    pub fn levels(&self, changes: &[Change], bytes: impl Fn(&Tensor) -> u64) -> impl Iterator<Item = u64> {
-        changes.iter().scan(0_u128, move |level, change| {
-            let step = u128::from(bytes(&self.tensors[change.index as usize]));
-            *level = if change.is_birth { *level + step } else { *level - step };
+    /// The sum of `bytes` over the living, after each turn.
+    fn levels(&self, turns: &[Turn], bytes: impl Fn(&Tensor) -> u64) -> impl Iterator<Item = u64> {
+        turns.iter().scan(0_u128, move |level, turn| {
+            let step = u128::from(bytes(&self.tensors[turn.index as usize]));
+            *level = if turn.is_birth { *level + step } else { *level - step };
             Some(u64::try_from(*level).unwrap_or(u64::MAX))
         })
     }
 
     /// The highest of those sums, and the first time at which it holds.
-    pub fn peak(&self, changes: &[Change], bytes: impl Fn(&Tensor) -> u64) -> (u64, Time) {
-        let levels = self.levels(changes, bytes).zip(changes).map(|(level, change)| (level, change.time));
+    pub fn peak(&self, turns: &[Turn], bytes: impl Fn(&Tensor) -> u64) -> (u64, Time) {
+        let levels = self.levels(turns, bytes).zip(turns).map(|(level, turn)| (level, turn.time));
         levels.fold((0, 0.0), |best, next| if next.0 > best.0 { next } else { best })
     }
 }

@@ -3,8 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use crate::insight::FieldError;
-use crate::insight::Optimizer;
+use crate::insight::{FieldError, Optimizer};
 
 pub const MAX_BATCH_SCALE: f64 = 100_000.0;
 const MAX_COUNT: u32 = 100_000;
@@ -28,15 +27,12 @@ pub struct Scenario {
     pub optimizer: Option<Optimizer>,
     /// Use the optimizer's fused kernel
     #[arg(long)]
-    #[param(required = false)]
     pub fused: bool,
     /// Run forward under autocast to a 16-bit type
     #[arg(long)]
-    #[param(required = false)]
     pub amp: bool,
     /// Checkpoint each repeated block
     #[arg(long)]
-    #[param(required = false)]
     pub checkpoint: bool,
     /// Checkpoint in N segments, as checkpoint_sequential does
     #[arg(long, value_name = "N")]
@@ -49,11 +45,9 @@ pub struct Scenario {
     pub zero_stage: Option<u32>,
     /// Only run forward, under no_grad
     #[arg(long)]
-    #[param(required = false)]
     pub inference: bool,
     /// Set expandable_segments:True in the allocator
     #[arg(long)]
-    #[param(required = false)]
     pub expandable_segments: bool,
     /// Set max_split_size_mb in the allocator
     #[arg(long, value_name = "MB")]

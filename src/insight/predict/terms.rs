@@ -3,13 +3,17 @@
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::optimizers;
-use super::recording::{Recording, total_bytes};
-use super::run::Time;
+use super::changes::optimizers;
+use super::recording::{Pass, Recording};
+use super::run::{Time, time, total_bytes};
 use crate::analysis::DeviceView;
 use crate::insight::Optimizer;
-use crate::insight::estimate::{self, Activations, During, Estimate, Plan, Term};
+use crate::insight::estimate::{self, During, Estimate, Plan, Term};
 use crate::model::{Category, Moment};
+
+/// Weights of which no more than one part in this many has no gradient count as all trained. That part
+/// is buffers, such as a batch norm's statistics.
+const WEIGHTS_PER_BUFFER: u64 = 100;
 
 #[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct RecordedTerms {
@@ -40,61 +44,16 @@ impl RecordedTerms {
     /// None for a trace without a whole forward and backward.
     pub fn new(view: DeviceView) -> Option<Self> {
         let recording = Recording::of(view);
-        let pass =
-            recording.typical_pass().filter(|pass| pass.is_whole() && !recording.gradients.is_empty())?;
-        let next = recording.passes.iter().find(|next| next.forward.start >= pass.end());
-        let highest = |from: Time, to: Time| {
-            view.timeline
-                .requested
-                .peak_in(Moment(from as u32)..=Moment(to as u32).min(view.timeline.end))
-                .moment
-        };
-        let in_backward = Time::from(highest(pass.forward.end, pass.end()).0);
-        let in_optimizer =
-            Time::from(highest(pass.end(), next.map_or(Time::MAX, |next| next.forward.start)).0);
-        let alive =
-            |category, time| recording.alive_at(category, time).map(|tensor| tensor.bytes).sum::<u64>();
-        let measured = |term: &Term| match term.key {
-            "kept_gradients" => recording
-                .alive_at(Category::Gradients, in_backward)
-                .filter(|gradient| gradient.born <= pass.forward.end)
-                .map(|gradient| gradient.bytes)
-                .sum(),
-            _ => alive(
-                term.category.parse().unwrap_or(Category::Other),
-                if term.during == During::Backward { in_backward } else { in_optimizer },
-            ),
-        };
-
-        let (weight_bytes, gradient_bytes) =
-            (total_bytes(&recording.weights), total_bytes(&recording.gradients));
-        let is_much = |bytes: u64| bytes > gradient_bytes / 2;
-        let parameters = weight_bytes / recording.element_bytes;
-        // Buffers, such as a batch norm's statistics, do not make a model a partly frozen one.
-        let is_all_trained = gradient_bytes.abs_diff(weight_bytes) < weight_bytes / 100;
-        let trained_parameters =
-            if is_all_trained { parameters } else { gradient_bytes / recording.element_bytes };
-        let plan = Plan {
-            parameters: parameters as f64,
-            trained_parameters: trained_parameters as f64,
-            value_bytes: recording.element_bytes as f64,
-            batch: 1.0,
-            length: 1.0,
-            optimizer: optimizers::recorded(view, &recording).unwrap_or_default(),
-            is_fused: !optimizers::has_scratch(&recording, &recording.run),
-            accumulates: is_much(alive(Category::Gradients, pass.forward.end)),
-            uses_ddp: is_much(alive(Category::Communication, in_optimizer)),
-            is_inference: false,
-            activations: Activations::Derived,
-            shape: None,
-        };
+        let pass = recording.typical_pass().filter(|pass| pass.is_whole() && recording.trains())?;
+        let gauge = Gauge::new(view, &recording, pass);
+        let plan = gauge.plan(optimizers::recorded(view, &recording).unwrap_or_default());
         let Estimate { terms, formula, .. } = Estimate::new(&plan);
-        let terms: Vec<_> = terms.into_iter().map(|term| ComparedTerm::new(measured(&term), term)).collect();
-        let (formula_peak_bytes, _) =
-            estimate::peak(&terms.iter().map(|compared| compared.term.clone()).collect::<Vec<_>>());
+        let terms: Vec<_> =
+            terms.into_iter().map(|term| ComparedTerm::new(gauge.measure(&term), term)).collect();
+        let (formula_peak_bytes, _) = estimate::peak(terms.iter().map(|compared| &compared.term));
         Some(Self {
-            parameters,
-            trained_parameters,
+            parameters: plan.parameters as u64,
+            trained_parameters: plan.trained_parameters as u64,
             value_bytes: recording.element_bytes,
             optimizer: plan.optimizer,
             formula,
@@ -102,6 +61,62 @@ impl RecordedTerms {
             formula_peak_bytes,
             measured_peak_bytes: view.timeline.peak().bytes,
         })
+    }
+}
+
+/// One pass, with its highest moments in backward and in the optimizer step.
+struct Gauge<'a> {
+    recording: &'a Recording,
+    pass: &'a Pass,
+    in_backward: Time,
+    in_optimizer: Time,
+}
+
+impl<'a> Gauge<'a> {
+    fn new(view: DeviceView, recording: &'a Recording, pass: &'a Pass) -> Self {
+        let highest = |from: Time, to: Time| {
+            time(view.timeline.requested.peak_in(Moment(from as u32)..=Moment(to as u32)).moment)
+        };
+        let next = recording.passes.iter().find(|next| next.forward.start >= pass.end());
+        let next_start = next.map_or(time(view.timeline.end), |next| next.forward.start);
+        let in_backward = highest(pass.forward.end, pass.end());
+        Self { recording, pass, in_backward, in_optimizer: highest(pass.end(), next_start) }
+    }
+
+    fn bytes_at(&self, category: Category, time: Time) -> u64 {
+        self.recording.alive_at(category, time).map(|tensor| tensor.bytes).sum()
+    }
+
+    fn measure(&self, term: &Term) -> u64 {
+        if term.key == "kept_gradients" {
+            let gradients = self.recording.alive_at(Category::Gradients, self.in_backward);
+            return gradients.filter(|old| old.born <= self.pass.forward.end).map(|old| old.bytes).sum();
+        }
+        let time = if term.during == During::Backward { self.in_backward } else { self.in_optimizer };
+        self.bytes_at(term.category.parse().unwrap_or(Category::Other), time)
+    }
+
+    fn plan(&self, optimizer: Optimizer) -> Plan {
+        let recording = self.recording;
+        let (weight_bytes, gradient_bytes) =
+            (total_bytes(&recording.weights), total_bytes(&recording.gradients));
+        let is_all_trained = gradient_bytes.abs_diff(weight_bytes) < weight_bytes / WEIGHTS_PER_BUFFER;
+        let trained_bytes = if is_all_trained { weight_bytes } else { gradient_bytes };
+        let is_much = |bytes: u64| bytes > gradient_bytes / 2;
+        Plan {
+            parameters: (weight_bytes / recording.element_bytes) as f64,
+            trained_parameters: (trained_bytes / recording.element_bytes) as f64,
+            value_bytes: recording.element_bytes as f64,
+            batch: 1.0,
+            length: 1.0,
+            optimizer,
+            is_fused: !optimizers::has_scratch(recording, &recording.run),
+            accumulates: is_much(self.bytes_at(Category::Gradients, self.pass.forward.end)),
+            uses_ddp: is_much(self.bytes_at(Category::Communication, self.in_optimizer)),
+            is_inference: false,
+            typed_activations: None,
+            shape: None,
+        }
     }
 }
 

@@ -1,20 +1,13 @@
 use std::collections::HashMap;
-use std::path::Path;
 
 use clap::Parser;
 
 use super::*;
+use crate::Analysis;
+use crate::insight::fixtures::{analyse, open};
 use crate::insight::{CapacityChoice, Optimizer};
-use crate::model::MIB;
+use crate::model::{Action, Category, MIB};
 use crate::timeline::sketch::Sketch;
-use crate::{Analysis, Limits, Rules};
-
-fn open(name: &str) -> Analysis {
-    let form = if name.contains('.') { "" } else { ".python-whole" };
-    let paths = ["labelled", "cuda"].map(|folder| format!("fixtures/{folder}/{name}{form}.pickle.gz"));
-    let path = paths.iter().find(|path| Path::new(path).exists()).unwrap_or_else(|| panic!("no {name}"));
-    Analysis::read(std::fs::File::open(path).unwrap(), &Limits::default(), &Rules::default()).unwrap()
-}
 
 fn scenario(flags: &str) -> Scenario {
     #[derive(Parser)]
@@ -139,6 +132,8 @@ fn a_change_that_cannot_apply_says_why_and_changes_nothing() {
         ("resnet18-checkpointed", "--checkpoint-segments 2", Already),
         ("qwen-adamw-b2", "--optimizer adam", Already),
         ("resnet18", "--optimizer momentum", Already),
+        ("resnet18.none-whole", "--optimizer momentum", Already),
+        ("gpt2-fsdp2.all-whole", "--optimizer adamw", Already),
         ("vit-fused", "--fused", Already),
         ("vit-accumulate", "--accumulate 2", Already),
         ("gpt2-fsdp2.python-late", "--ranks 8", Already),
@@ -164,7 +159,7 @@ fn each_stage_shards_one_more_category() {
         let after_backward = forecast.recording.typical_pass().unwrap().end();
         [Category::OptimizerState, Category::Gradients, Category::Parameters].map(|category| {
             let alive = forecast.run.of(category).filter(|tensor| tensor.is_alive_at(after_backward));
-            (4.0 * recording::total_bytes(alive) as f64 / whole as f64).round() as u64
+            (4.0 * run::total_bytes(alive) as f64 / whole as f64).round() as u64
         })
     };
     assert_eq!([1, 2, 3].map(sizes), [[2, 4, 4], [2, 1, 4], [2, 1, 1]]);
@@ -174,6 +169,30 @@ fn each_stage_shards_one_more_category() {
 fn eight_bit_state_takes_two_bytes_a_weight() {
     let sizes = predict(&open("qwen-adamw-b16"), "--optimizer adamw-8bit").peak_categories;
     assert!(error(sizes["optimizer_state"], sizes["parameters"] / 2) < 0.02, "{sizes:?}");
+}
+
+#[test]
+fn the_optimizer_state_of_a_trace_without_backward_can_be_replaced() {
+    let mut sketch = Sketch::default();
+    sketch.alloc(4 * MIB, "torch/nn/modules/module.py:_apply < train.py:main");
+    for _ in 0..2 {
+        sketch.alloc(4 * MIB, "torch/optim/adam.py:_init_group < torch/optim/adam.py:step < train.py:main");
+    }
+    sketch.alloc(MIB, "model.py:forward < torch/nn/modules/module.py:_call_impl < train.py:main");
+    let analysis = analyse(sketch.finish());
+    let peaks = ["sgd", "momentum", "adamw"]
+        .map(|name| predict(&analysis, &format!("--optimizer {name}")).peak_bytes);
+    assert_eq!(peaks, [5 * MIB, 9 * MIB, 13 * MIB]);
+}
+
+#[test]
+fn a_forward_that_ran_out_of_memory_can_be_predicted_without_its_graph() {
+    let mut sketch = Sketch::default();
+    let forward =
+        |line| format!("model.py:{line}:forward < torch/nn/modules/module.py:_call_impl < train.py:main");
+    (1..=20).for_each(|line| _ = sketch.alloc(MIB, &forward(line)));
+    sketch.event(Action::Oom, 0, MIB, &forward(21));
+    assert_eq!(predict(&analyse(sketch.finish()), "--inference").peak_bytes, 3 * MIB);
 }
 
 #[test]
@@ -232,7 +251,7 @@ fn a_first_step_is_predicted_as_a_later_one() {
     for _ in 0..2 {
         sketch.alloc(MIB, "torch/optim/adam.py:_init_group < torch/optim/adam.py:step < train.py:main");
     }
-    let analysis = Analysis::new(sketch.finish(), &Rules::default());
+    let analysis = analyse(sketch.finish());
     let state_at_peak = |flags| predict(&analysis, flags).peak_categories["optimizer_state"];
     assert_eq!(["", "--batch-scale 2"].map(state_at_peak), [0, 2 * MIB]);
 }
@@ -249,7 +268,7 @@ fn a_long_trace_is_searched_without_its_middle_but_with_its_peak_and_leaks() {
         saved.into_iter().rev().for_each(|address| sketch.free(address, ""));
         sketch.free(gradient, "torch/optim/optimizer.py:zero_grad < train.py:main");
     }
-    let analysis = Analysis::new(sketch.finish(), &Rules::default());
+    let analysis = analyse(sketch.finish());
     let view = analysis.default_device();
     let (whole, short) =
         (Forecast::new(view, &Scenario::default()), Forecast::abridged(view, &Scenario::default()));
@@ -267,6 +286,13 @@ fn the_formula_matches_a_recorded_run_term_by_term() {
         }
         assert!(error(terms.formula_peak_bytes, terms.measured_peak_bytes) < 0.02, "{name}");
     }
+}
+
+#[test]
+fn the_formula_counts_one_state_where_no_stack_names_the_optimizer() {
+    let terms = RecordedTerms::new(open("resnet18.none-whole").default_device()).unwrap();
+    let state = terms.terms.iter().find(|compared| compared.term.key == "state").unwrap();
+    assert!(error(state.term.bytes, state.measured_bytes) < 0.01, "{state:?}");
 }
 
 #[test]

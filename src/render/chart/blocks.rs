@@ -5,9 +5,7 @@
 
 use std::ops::Range;
 
-use serde::Serialize;
-
-use super::Band;
+use super::bands::{Band, Piece};
 use crate::analysis::DeviceView;
 use crate::model::{AllocationId, Id, Moment};
 use crate::render::view::View;
@@ -15,19 +13,6 @@ use crate::timeline::Timeline;
 
 /// The pixels of a tall plot, counted generously.
 const ROWS: u64 = 400;
-
-/// A stretch of columns in which one block keeps its place.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-pub struct Piece {
-    pub id: AllocationId,
-    pub first: usize,
-    pub last: usize,
-    /// From the bottom of its band.
-    pub offset: u64,
-    pub bytes: u64,
-    /// Whether it passes the search and the selection.
-    pub is_match: bool,
-}
 
 /// A block of the column in hand.
 struct Live {

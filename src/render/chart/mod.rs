@@ -7,6 +7,7 @@ mod bands;
 mod blocks;
 mod scale;
 mod spans;
+mod split;
 #[cfg(test)]
 mod tests;
 
@@ -14,17 +15,17 @@ use std::ops::RangeInclusive;
 
 use serde::Serialize;
 
+pub use bands::Band;
 use bands::Stack;
-pub use bands::{Band, Series, Split};
 pub use scale::{Scale, Times};
 pub use spans::Span;
+pub use split::{Series, Split};
 
 use super::view::{Axis, Mode, View, event_of};
 use crate::analysis::DeviceView;
-use crate::insight::explore::PrivatePools;
+use crate::insight::{MAX_COLUMNS, PrivatePools};
 use crate::model::Moment;
 
-pub const MAX_COLUMNS: usize = 4096;
 /// Room above the highest level, for the peak's label.
 const HEADROOM: f64 = 1.08;
 
@@ -67,7 +68,7 @@ pub struct Chart {
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Line {
-    /// `requested`, `allocated`, `reserved` or `held`.
+    /// `requested`, `allocated` or `reserved`.
     pub key: &'static str,
     pub name: &'static str,
     /// Its highest value in each column.
@@ -86,20 +87,17 @@ impl Chart {
     pub fn new(device: DeviceView, view: &View, width: usize) -> Self {
         let (timeline, scale) = (device.timeline, Scale::new(device, view));
         let width = width.clamp(1, MAX_COLUMNS);
-        let edges = scale.edges(width);
-        let columns: Vec<_> = edges.windows(2).map(|edge| scale.moments_in(edge[0], edge[1])).collect();
+        let (edges, columns) = scale.columns(width);
         let stack = Stack::of(device, view);
         let shown: Vec<_> =
             columns.iter().map(|column| stack.total(device).peak_in(column.clone()).moment).collect();
         let mut bands = stack.bands(device, &shown);
         // Beside a few categories, the levels of the whole would only take up room.
         let is_whole = view.category.is_none();
-        bands.extend(held(device, &shown).filter(|_| is_whole && view.shows_level("held")));
+        bands.extend(held(device, &shown).filter(|_| is_whole && view.shows_level(Series::HELD_KEY)));
         let lines = if is_whole { lines(device, view, &columns) } else { Vec::new() };
         let capacity_bytes = device.capacity_bytes().filter(|_| is_whole);
-        let totals = (0..shown.len()).map(|column| bands.iter().map(|band| band.bytes[column]).sum());
-        let levels = lines.iter().flat_map(|line| line.bytes.iter().copied()).chain(capacity_bytes);
-        let fitted_bytes = ((totals.chain(levels).max().unwrap_or(0) as f64 * HEADROOM) as u64).max(1);
+        let fitted_bytes = fitted_top(shown.len(), &bands, &lines, capacity_bytes);
         let top_bytes = view.top.unwrap_or(fitted_bytes).max(1);
         let bottom_bytes = view.bottom.unwrap_or(0).min(top_bytes - 1);
         let mode = view.mode.unwrap_or_default();
@@ -136,6 +134,13 @@ impl Marker {
     }
 }
 
+fn fitted_top(column_count: usize, bands: &[Band], lines: &[Line], capacity_bytes: Option<u64>) -> u64 {
+    let totals = (0..column_count).map(|column| bands.iter().map(|band| band.bytes[column]).sum());
+    let levels = lines.iter().flat_map(|line| line.bytes.iter().copied()).chain(capacity_bytes);
+    let highest = totals.chain(levels).max().unwrap_or(0);
+    ((highest as f64 * HEADROOM) as u64).max(1)
+}
+
 fn lines(device: DeviceView, view: &View, columns: &[RangeInclusive<Moment>]) -> Vec<Line> {
     let levels = [
         ("requested", "Requested", &device.timeline.requested),
@@ -143,19 +148,16 @@ fn lines(device: DeviceView, view: &View, columns: &[RangeInclusive<Moment>]) ->
         ("reserved", "Reserved", &device.timeline.reserved),
     ];
     let is_known = |key| key != "reserved" || device.timeline.has_reserved();
-    let lines = levels.into_iter().filter(|&(key, ..)| view.shows_level(key) && is_known(key)).map(
-        |(key, name, level)| Line {
-            key,
-            name,
-            bytes: columns.iter().map(|column| level.peak_in(column.clone()).bytes).collect(),
-        },
-    );
+    let shown = levels.into_iter().filter(|&(key, ..)| view.shows_level(key) && is_known(key));
+    let lines = shown.map(|(key, name, level)| {
+        let bytes = columns.iter().map(|column| level.peak_in(column.clone()).bytes).collect();
+        Line { key, name, bytes }
+    });
     lines.filter(|line| line.bytes.iter().any(|&bytes| bytes > 0)).collect()
 }
 
 fn held(device: DeviceView, shown: &[Moment]) -> Option<Band> {
-    let pools = PrivatePools::of(device);
-    let pools = pools.as_ref().as_ref()?;
+    let pools = PrivatePools::of(device)?;
     Band::new(&Series::held(), shown.iter().map(|&moment| pools.held_bytes(moment)).collect(), None)
 }
 

@@ -4,6 +4,7 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use crate::analysis::DeviceView;
+use crate::insight::MAX_COLUMNS;
 use crate::model::{Id, Moment};
 use crate::render::view::{Axis, View, event_of, moment_of};
 use crate::timeline::Directory;
@@ -54,8 +55,8 @@ pub struct Scale {
     times: Option<Arc<Times>>,
     last: Moment,
     /// The zoom, from `start` up to but not including `end`.
-    pub start: i64,
-    pub end: i64,
+    pub(super) start: i64,
+    pub(super) end: i64,
 }
 
 impl Scale {
@@ -90,12 +91,13 @@ impl Scale {
         self.position(moment) as f64 + if self.times.is_some() { 0.0 } else { 0.5 }
     }
 
+    /// Those that the zoom shows.
     pub fn moments(&self) -> RangeInclusive<Moment> {
         self.moments_in(self.start, self.end)
     }
 
     /// Those that hold at any position from `start` up to `end`, be it for no time at all.
-    pub fn moments_in(&self, start: i64, end: i64) -> RangeInclusive<Moment> {
+    fn moments_in(&self, start: i64, end: i64) -> RangeInclusive<Moment> {
         let before = |position: i64| match &self.times {
             Some(times) => times.before(position),
             None => (position + 1).max(0) as usize,
@@ -105,10 +107,12 @@ impl Scale {
         first..=Moment::new(before(end)).previous().clamp(first, self.last)
     }
 
-    /// The borders of at most `count` columns of about equal width.
-    pub fn edges(&self, count: usize) -> Vec<i64> {
+    /// Columns of about equal width, no more than asked for: their borders, and the moments in each.
+    pub fn columns(&self, count: usize) -> (Vec<i64>, Vec<RangeInclusive<Moment>>) {
         let length = i128::from(self.end - self.start);
-        let count = (count as i128).clamp(1, length);
-        (0..=count).map(|index| self.start + (length * index / count) as i64).collect()
+        let count = (count.min(MAX_COLUMNS) as i128).clamp(1, length);
+        let edges: Vec<_> = (0..=count).map(|index| self.start + (length * index / count) as i64).collect();
+        let moments = edges.windows(2).map(|edge| self.moments_in(edge[0], edge[1])).collect();
+        (edges, moments)
     }
 }

@@ -4,9 +4,10 @@
 
 use serde::Serialize;
 
-use super::Scale;
+use super::scale::Scale;
 use crate::analysis::DeviceView;
-use crate::model::{Id, Moment, Phase, StringId};
+use crate::model::{Id, Moment, Phase, Step, StringId};
+use crate::render::ticks::round_up;
 use crate::render::view::event_of;
 
 const MIN_SPAN_PIXELS: i64 = 2;
@@ -52,10 +53,10 @@ pub fn steps(device: DeviceView, scale: &Scale, width: usize) -> Vec<Span> {
     let end = steps.partition_point(|step| step.start < *moments.end()).max(first);
     let stride = match end - first {
         count if count <= (width / MIN_STEP_PIXELS).max(1) => 1,
-        count => round_up(count * JOINED_STEP_PIXELS / width.max(1)),
+        count => round_up((count * JOINED_STEP_PIXELS / width) as f64) as usize,
     };
     let groups = steps.chunks(stride).take(end.div_ceil(stride)).skip(first / stride);
-    let span = |group: &[crate::model::Step]| {
+    let span = |group: &[Step]| {
         let (head, tail) = (group[0], group[group.len() - 1]);
         let (word, numbers) = match group.len() {
             1 => ("Step", head.number.to_string()),
@@ -64,12 +65,6 @@ pub fn steps(device: DeviceView, scale: &Scale, width: usize) -> Vec<Span> {
         Span::new(scale, (head.start, tail.end), "step", [&format!("{word} {numbers}"), &numbers])
     };
     groups.map(span).collect()
-}
-
-/// The next of 1, 2, 5, 10, 20 and so on.
-fn round_up(count: usize) -> usize {
-    let power = 10_usize.pow(count.max(1).ilog10());
-    [1, 2, 5].into_iter().map(|digit| digit * power).find(|&round| round >= count).unwrap_or(10 * power)
 }
 
 pub fn phases(device: DeviceView, scale: &Scale, width: usize) -> Vec<Span> {
@@ -136,7 +131,7 @@ fn visible<'a, T>(
 ) -> Vec<&'a T> {
     let start_of = |span: &T| scale.position(bounds(span).0.next());
     let end_of = |span: &T| scale.position(bounds(span).1.next());
-    let narrowest = ((scale.end - scale.start) / width.max(1) as i64).saturating_mul(MIN_SPAN_PIXELS).max(1);
+    let narrowest = ((scale.end - scale.start) / width as i64).saturating_mul(MIN_SPAN_PIXELS).max(1);
     let (mut found, mut position) = (Vec::new(), scale.start);
     while let Some(span) = lane.get(lane.partition_point(|span| end_of(span) <= position)) {
         if start_of(span) >= scale.end {

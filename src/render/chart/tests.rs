@@ -3,7 +3,7 @@ use proptest::test_runner::RngSeed;
 
 use super::*;
 use crate::analysis::Analysis;
-use crate::classify::Rules;
+use crate::insight::fixtures::analyse;
 use crate::model::{Action, Annotation, MIB, PoolId, Snapshot};
 use crate::timeline::sketch::Sketch;
 
@@ -28,10 +28,6 @@ fn sketch(moves: &[(usize, u64)]) -> Snapshot {
     sketch.finish()
 }
 
-fn analysed(snapshot: Snapshot) -> Analysis {
-    Analysis::new(snapshot, &Rules::default())
-}
-
 fn view(query: &str) -> View {
     serde_urlencoded::from_str(query).unwrap()
 }
@@ -53,7 +49,7 @@ proptest! {
 
     #[test]
     fn each_column_is_the_highest_state_in_it(moves in moves(), from in -5..400_i64, to in -5..600_i64, width in 1..90_usize) {
-        let analysis = analysed(sketch(&moves));
+        let analysis = analyse(sketch(&moves));
         let requested = &analysis.default_device().timeline.requested;
         let level = |event: i64| requested.at(Moment((event + 1) as u32));
         for mode in ["category", "line", "layer", "allocation"] {
@@ -75,7 +71,7 @@ proptest! {
             now += gap * gap * gap;
             *time = now;
         }
-        let analysis = analysed(snapshot);
+        let analysis = analyse(snapshot);
         let chart = chart(&analysis, "x=time", width);
         prop_assert_eq!(chart.axis, Axis::Time);
         prop_assert!(chart.edges.is_sorted() && chart.events.is_sorted());
@@ -84,7 +80,7 @@ proptest! {
 
     #[test]
     fn a_block_lies_on_the_older_ones_of_its_band(moves in moves(), width in 1..700_usize) {
-        let analysis = analysed(sketch(&moves));
+        let analysis = analyse(sketch(&moves));
         let (device, chart) = (analysis.default_device(), chart(&analysis, "mode=allocation", width));
         for piece in chart.bands.iter().flat_map(|band| &band.blocks) {
             for column in [piece.first, piece.last] {
@@ -100,7 +96,7 @@ proptest! {
 
 #[test]
 fn thin_blocks_merge_and_come_apart_on_zooming_in() {
-    let analysis = analysed(sketch(&[(1, 64 * MIB), (1, 1024), (1, 2048)]));
+    let analysis = analyse(sketch(&[(1, 64 * MIB), (1, 1024), (1, 2048)]));
     let sizes = |query: &str| {
         let blocks = chart(&analysis, query, 100).bands.into_iter().flat_map(|band| band.blocks);
         blocks.map(|piece| piece.bytes).collect::<Vec<_>>()
@@ -114,7 +110,7 @@ fn thin_blocks_merge_and_come_apart_on_zooming_in() {
 
 #[test]
 fn a_search_marks_its_part_of_each_band() {
-    let analysis = analysed(sketch(&[(0, 100), (1, 20), (2, 4)]));
+    let analysis = analyse(sketch(&[(0, 100), (1, 20), (2, 4)]));
     let matched = |query: &str| {
         let bands = chart(&analysis, query, 1).bands;
         bands.iter().map(|band| band.matched.as_ref().unwrap()[0]).sum::<u64>()
@@ -138,7 +134,7 @@ fn a_category_alone_keeps_its_own_spike() {
     let weights = sketch.alloc(MIB, STACKS[0]);
     sketch.free(weights, STACKS[0]);
     sketch.alloc(50 * MIB, STACKS[1]);
-    let analysis = analysed(sketch.finish());
+    let analysis = analyse(sketch.finish());
     let device = analysis.default_device();
     let key = analysis.labels[device.classification[device.timeline.ids().next().unwrap()].label].key();
     let chart = chart(&analysis, &format!("category={key}"), 1);
@@ -149,7 +145,7 @@ fn a_category_alone_keeps_its_own_spike() {
 fn a_private_pool_holds_what_its_blocks_have_freed() {
     let mut snapshot = sketch(&[(1, 4096), (1, 3)]);
     snapshot.devices[0].segments[0].pool = PoolId(0, 1);
-    let analysis = analysed(snapshot);
+    let analysis = analyse(snapshot);
     let held = chart(&analysis, "", 100).bands.pop().unwrap();
     assert_eq!((held.key.as_str(), held.bytes), ("held", vec![4120, 24, 24, 4120]));
     assert!(chart(&analysis, "levels=reserved", 100).bands.iter().all(|band| band.key != "held"));
@@ -161,7 +157,7 @@ fn the_cursor_starts_on_the_oom_and_stays_within_the_trace() {
     sketch.alloc(MIB, STACKS[1]);
     sketch.event(Action::Oom, 0, 9 * MIB, STACKS[1]);
     sketch.alloc(MIB, STACKS[1]);
-    let analysis = analysed(sketch.finish());
+    let analysis = analyse(sketch.finish());
     let cursors =
         ["", "cursor=-9", "cursor=9223372036854775807"].map(|query| chart(&analysis, query, 10).cursor.event);
     assert_eq!(cursors, [1, -1, 2]);
@@ -178,7 +174,7 @@ fn annotations_nest_and_narrow_ones_wait_for_a_zoom() {
         let name = snapshot.stacks.strings.intern_borrowed(name);
         snapshot.devices[0].annotations.push(Annotation { name, start_us, end_us });
     }
-    let analysis = analysed(snapshot);
+    let analysis = analyse(snapshot);
     let lanes = |query| {
         let describe = |lane: Vec<Span>| {
             lane.iter().map(|span| format!("{} {}-{}", span.name, span.from, span.to)).collect()
@@ -201,7 +197,7 @@ fn steps_are_joined_where_their_numbers_would_not_fit() {
         sketch.free(output, "torch/autograd/__init__.py:backward < train.py:6:main");
         sketch.free(gradient, "torch/optim/optimizer.py:zero_grad < train.py:7:main");
     }
-    let analysis = analysed(sketch.finish());
+    let analysis = analyse(sketch.finish());
     let names =
         |query| chart(&analysis, query, 300).steps.into_iter().map(|span| span.name).collect::<Vec<_>>();
     assert_eq!(names(""), ["Steps 1–50", "Steps 51–100"]);

@@ -6,7 +6,7 @@ use serde::{Serialize, Serializer};
 
 use crate::analysis::DeviceView;
 use crate::classify::Layer;
-use crate::insight::explore::Placement;
+use crate::insight::Placement;
 use crate::model::{AllocationId, Id, Moment, PoolId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,7 +27,7 @@ impl Serialize for Cell<'_> {
             Self::Flag(flag) => serializer.serialize_bool(flag),
             Self::Count(number) | Self::Address(number) => serializer.serialize_u64(number),
             Self::Time(time_us) => serializer.serialize_i64(time_us),
-            Self::Pool(PoolId(first, second)) => serializer.serialize_str(&format!("({first}, {second})")),
+            Self::Pool(pool) => serializer.serialize_str(&pool.to_string()),
             Self::Text(text) => serializer.serialize_str(text),
         }
     }

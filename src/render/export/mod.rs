@@ -1,6 +1,7 @@
 //! A view of a snapshot as a file for other programs. Those that grow with the trace write as they go.
 
-pub(super) mod columns;
+mod columns;
+pub mod csv;
 mod pandas;
 mod perfetto;
 mod snapshot;
@@ -10,16 +11,17 @@ mod tests;
 
 use std::io::{self, Write};
 
+use clap::ValueEnum;
 use serde::Deserialize;
 use url::Url;
 
-use super::csv;
+use super::chart::Scale;
 use super::picture::{Look, Picture};
 use super::view::View;
 use crate::analysis::DeviceView;
-use crate::model::{AllocationId, Moment};
+use crate::model::AllocationId;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, clap::ValueEnum, utoipa::ToSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, ValueEnum, utoipa::ToSchema)]
 #[serde(rename_all = "snake_case")]
 #[schema(as = ExportFormat)]
 pub enum Format {
@@ -56,6 +58,16 @@ impl Format {
         }
     }
 
+    /// The format whose ending the name has. `.pandas.pickle` wins over `.pickle`.
+    pub fn of_file_name(name: &str) -> Option<Self> {
+        let has_ending = |format: &Self| name.to_lowercase().ends_with(&format!(".{}", format.file_type().0));
+        Self::value_variants()
+            .iter()
+            .copied()
+            .filter(has_ending)
+            .max_by_key(|format| format.file_type().0.len())
+    }
+
     pub fn is_binary(self) -> bool {
         matches!(self, Self::Png | Self::Pickle | Self::Pandas)
     }
@@ -76,14 +88,16 @@ pub struct Export<'a> {
 
 impl Export<'_> {
     pub fn write(self, format: Format, out: &mut impl Write) -> io::Result<()> {
-        let (device, window) = (self.device, self.view.window(self.device));
+        let (device, window) = (self.device, Scale::new(self.device, self.view).moments());
         let picture = || Picture::new(device, self.view, Some(self.title), self.look);
         match format {
             Format::Csv => csv::write(device, self.allocations(), out),
             Format::Svg => out.write_all(picture().svg()?.as_bytes()),
             Format::Png => out.write_all(&picture().png()?),
-            Format::Markdown => out.write_all(summary::markdown(self).as_bytes()),
-            Format::Html => out.write_all(summary::html(self)?.as_bytes()),
+            Format::Markdown => out.write_all(summary::markdown(device, self.title, self.link).as_bytes()),
+            Format::Html => {
+                out.write_all(summary::html(device, self.view, self.title, self.link)?.as_bytes())
+            }
             Format::Pickle => snapshot::write(device, window, self.blanks_paths, out),
             Format::Pandas => pandas::write(device, &self.allocations(), out),
             Format::Perfetto => perfetto::write(device, window, out),
@@ -92,12 +106,7 @@ impl Export<'_> {
 
     /// Those that are alive within the zoom and pass the search.
     fn allocations(self) -> Vec<AllocationId> {
-        let (timeline, window) = (self.device.timeline, self.view.window(self.device));
-        let matcher = self.view.search().matcher(self.device);
-        if window == (Moment::START..=timeline.end) {
-            matcher.keep(self.device, timeline.ids())
-        } else {
-            matcher.keep(self.device, timeline.alive_during(window))
-        }
+        let alive = self.device.timeline.alive_during(Scale::new(self.device, self.view).moments());
+        self.view.search().matcher(self.device).keep(self.device, alive)
     }
 }

@@ -81,11 +81,10 @@ impl<W: Write> Trace<'_, W> {
         for step in &classification.steps {
             self.slice(STEPS, &format!("Step {}", step.number), step.start, step.end)?;
         }
-        classification
-            .phases
-            .spans
-            .iter()
-            .try_for_each(|span| self.slice(PHASES, span.phase.key(), span.start, span.end))
+        for span in &classification.phases.spans {
+            self.slice(PHASES, span.phase.key(), span.start, span.end)?;
+        }
+        Ok(())
     }
 
     fn slice(&mut self, track: usize, name: &str, start: Moment, end: Moment) -> io::Result<()> {
@@ -93,7 +92,10 @@ impl<W: Write> Trace<'_, W> {
         if from == to {
             return Ok(());
         }
-        self.record(json!({"ph": "X", "pid": PROCESS, "tid": track, "name": name, "ts": micros(from), "dur": micros(to - from)}))
+        let (time, duration) = (micros(from), micros(to - from));
+        self.record(
+            json!({"ph": "X", "pid": PROCESS, "tid": track, "name": name, "ts": time, "dur": duration}),
+        )
     }
 
     fn marks(&mut self) -> io::Result<()> {
@@ -102,7 +104,9 @@ impl<W: Write> Trace<'_, W> {
         for (name, moment) in ooms.chain([(format!("Peak {}", Bytes(peak.bytes)), peak.moment)]) {
             if self.window.contains(&moment) {
                 let (time, args) = (micros(self.clock.ns(moment)), json!({"event": event_of(moment)}));
-                self.record(json!({"ph": "i", "s": "t", "pid": PROCESS, "tid": MARKS, "name": name, "ts": time, "args": args}))?;
+                self.record(json!({
+                    "ph": "i", "s": "t", "pid": PROCESS, "tid": MARKS, "name": name, "ts": time, "args": args
+                }))?;
             }
         }
         Ok(())
@@ -117,7 +121,7 @@ impl<W: Write> Trace<'_, W> {
         for (label, _) in Tally::of(self.device, timeline.alive_during(first..=last)).largest_labels() {
             self.sample(&names[label.index()], first, levels[label.index()])?;
         }
-        for (moment, id) in timeline.changes().filter(|&(moment, _)| first < moment && moment <= last) {
+        for (moment, id) in timeline.changes_between(first, last) {
             let (label, allocation) = (classification[id].label.index(), &timeline[id]);
             if allocation.born == moment {
                 levels[label] += allocation.size_bytes;

@@ -3,10 +3,14 @@
 use std::io;
 
 use askama::Template;
+use url::Url;
 
-use super::Export;
+use crate::analysis::DeviceView;
+use crate::insight::words::counted;
+use crate::render::document::{Document, Markup};
 use crate::render::picture::{Look, Picture, Theme};
-use crate::render::{Document, Markup, Report};
+use crate::render::report::Report;
+use crate::render::view::View;
 
 /// Less high than a picture with a heading.
 const CHART_HEIGHT: u32 = 480;
@@ -25,56 +29,48 @@ struct Standalone<'a> {
     footer: String,
 }
 
-pub fn markdown(export: Export) -> String {
+pub fn markdown(device: DeviceView, title: &str, link: Option<&Url>) -> String {
     let mut heading = Document::new(Markup::Markdown);
-    heading.paragraph(&format!("Memory snapshot: {}", export.title));
-    let link = export.link.map(|link| format!("[Open it in vramscope](<{link}>)\n"));
+    heading.paragraph(&format!("Memory snapshot: {title}"));
     let parts =
-        [heading.finish(), report(export).summary(Markup::Markdown), footer(export, Markup::Markdown)];
+        [heading.finish(), report(device).summary(Markup::Markdown), footer(device, Markup::Markdown)];
+    let link = link.map(|link| format!("[Open it in vramscope](<{link}>)\n"));
     parts.into_iter().chain(link).collect::<Vec<_>>().join("\n")
 }
 
-pub fn html(export: Export) -> io::Result<String> {
+pub fn html(device: DeviceView, view: &View, title: &str, link: Option<&Url>) -> io::Result<String> {
     let chart = |theme| {
-        Picture::new(
-            export.device,
-            export.view,
-            None,
-            Look { theme, height: CHART_HEIGHT, ..Look::default() },
-        )
-        .svg()
+        Picture::new(device, view, None, Look { theme, height: CHART_HEIGHT, ..Look::default() }).svg()
     };
-    let report = report(export);
+    let report = report(device);
     let mut body = Document::new(Markup::Html);
     report.devices[0].write_body(&mut body);
     body.list(report.warnings.iter().cloned());
     let page = Standalone {
-        title: export.title,
-        device: export.device.device.id.to_string(),
+        title,
+        device: device.device.id.to_string(),
         headline: &report.devices[0].headline,
-        link: export.link.map(url::Url::as_str),
+        link: link.map(Url::as_str),
         light_chart: chart(Theme::Light)?,
         dark_chart: chart(Theme::Dark)?,
         report: body.finish(),
-        footer: footer(export, Markup::Html),
+        footer: footer(device, Markup::Html),
     };
     page.render().map_err(io::Error::other)
 }
 
-fn report(export: Export) -> Report {
-    let mut report = Report::new(export.device.analysis);
-    report.devices.retain(|device| device.device == export.device.device.id.0);
+/// Without the other devices.
+fn report(device: DeviceView) -> Report {
+    let mut report = Report::new(device.analysis);
+    report.devices.retain(|other| other.device == device.device.id.0);
     report
 }
 
-fn footer(export: Export, markup: Markup) -> String {
-    let config = &export.device.analysis.snapshot.settings.config;
+fn footer(device: DeviceView, markup: Markup) -> String {
+    let config = &device.analysis.snapshot.settings.config;
     let settings = if config.is_empty() { String::new() } else { format!("Allocator settings: {config}. ") };
-    let events = export.device.device.events.len();
+    let events = counted(device.device.events.len(), "event");
     let mut footer = Document::new(markup);
-    footer.paragraph(&format!(
-        "{settings}Made by vramscope {} from {events} events.",
-        env!("CARGO_PKG_VERSION")
-    ));
+    footer.paragraph(&format!("{settings}Made by vramscope {} from {events}.", env!("CARGO_PKG_VERSION")));
     footer.finish()
 }

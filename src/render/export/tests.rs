@@ -5,24 +5,21 @@ use super::*;
 use crate::analysis::Analysis;
 use crate::classify::Rules;
 use crate::import::Limits;
-use crate::model::{Id, MIB};
+use crate::insight::fixtures::{analyse, open};
+use crate::model::{Id, MIB, Moment};
 use crate::timeline::Timeline;
 use crate::timeline::sketch::Sketch;
 
 const CUT_FIXTURES: [&str; 5] = [
-    "cuda/gpt2-ragged-expandable.python-whole.pickle.gz",
-    "cuda/gpt-cuda-graph.all-whole.pickle.gz",
-    "cuda/gpt-ring.all-wrapped.pickle.gz",
-    "cuda/oom-fragmented.all-whole.pickle.gz",
-    "cuda/vit-prefetch.all-whole.pickle.gz",
+    "gpt2-ragged-expandable.python-whole",
+    "gpt-cuda-graph.all-whole",
+    "gpt-ring.all-wrapped",
+    "oom-fragmented.all-whole",
+    "vit-prefetch.all-whole",
 ];
 
 fn read(bytes: &[u8]) -> Analysis {
     Analysis::read(bytes, &Limits::default(), &Rules::default()).unwrap()
-}
-
-fn fixture(path: &str) -> Analysis {
-    read(&std::fs::read(format!("fixtures/{path}")).unwrap())
 }
 
 fn export<'a>(analysis: &'a Analysis, view: &'a View) -> Export<'a> {
@@ -51,7 +48,7 @@ fn small() -> Analysis {
     let output = sketch.alloc(12 * MIB, "torch/nn/modules/linear.py:forward < =<i>.py:7:forward");
     sketch.free(output, "train.py:main");
     sketch.alloc(MIB, "train.py:9:main");
-    Analysis::new(sketch.finish(), &Rules::default())
+    analyse(sketch.finish())
 }
 
 fn levels(timeline: &Timeline, moments: std::ops::RangeInclusive<usize>) -> Vec<[u64; 3]> {
@@ -61,8 +58,8 @@ fn levels(timeline: &Timeline, moments: std::ops::RangeInclusive<usize>) -> Vec<
 
 #[test]
 fn a_cut_reads_back_to_the_same_levels() {
-    for path in CUT_FIXTURES {
-        let analysis = fixture(path);
+    for name in CUT_FIXTURES {
+        let analysis = open(name);
         let timeline = analysis.default_device().timeline;
         let count = timeline.end.index();
         // Neighbouring ends also fall between the two frees of a block.
@@ -72,7 +69,7 @@ fn a_cut_reads_back_to_the_same_levels() {
             let view = zoom(from as i64, end as i64 - 1);
             let cut = read(&bytes(export(&analysis, &view), Format::Pickle));
             let read_back = levels(cut.default_device().timeline, 0..=end - from);
-            assert!(read_back == levels(timeline, from..=end), "{path} from {from} to {end}");
+            assert!(read_back == levels(timeline, from..=end), "{name} from {from} to {end}");
             let (moment, same) = (Moment::new((end - from) / 2), Moment::new(from + (end - from) / 2));
             assert_eq!(
                 cut.default_device().label_bytes_at(moment),
@@ -85,7 +82,7 @@ fn a_cut_reads_back_to_the_same_levels() {
 
 #[test]
 fn a_whole_pickle_gives_the_same_table_even_with_blanked_paths() {
-    let (analysis, view) = (fixture("labelled/resnet18.all-whole.pickle.gz"), View::default());
+    let (analysis, view) = (open("resnet18.all-whole"), View::default());
     let original = export(&analysis, &view);
     for blanks_paths in [false, true] {
         let copy = read(&bytes(Export { blanks_paths, ..original }, Format::Pickle));

@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Amount, Paging, Place};
+use super::parts::{Amount, Paging, Place};
 use crate::analysis::DeviceView;
-use crate::insight::Tally;
-use crate::insight::explore::{self, Depth, Grouping, Placement, SortKey};
-use crate::model::{AllocationId, EventId, LabelId};
+use crate::insight::explore::{self, Depth, Grouping, SortKey};
+use crate::insight::{Placement, Tally};
+use crate::model::{AllocationId, EventId, LabelId, Moment};
+use crate::render::chart::Scale;
 use crate::render::view::View;
 
 const PAGE_SIZE: usize = 50;
@@ -74,8 +75,8 @@ impl Allocations {
         let order = order.unwrap_or(if is_amount { Order::Descending } else { Order::Ascending });
         let moments = match scope {
             Scope::Cursor => view.cursor(device)..=view.cursor(device),
-            Scope::Zoom => view.window(device),
-            Scope::All => View::default().window(device),
+            Scope::Zoom => Scale::new(device, view).moments(),
+            Scope::All => Moment::START..=device.timeline.end,
         };
         let (filter, depth) = (view.selection(), view.depth());
         let build = || {
@@ -98,6 +99,7 @@ impl Allocations {
 impl AllocationRow {
     pub(super) fn new(device: DeviceView, id: AllocationId, depth: Depth) -> Self {
         let (allocation, verdict) = (&device.timeline[id], device.classification[id]);
+        let has_address = device.analysis.snapshot.source.has_addresses();
         let stream = Placement::of(device).stream(device, id);
         Self {
             id,
@@ -108,12 +110,7 @@ impl AllocationRow {
             line: Place::new(device, Grouping::by_line(device, depth).group_of(allocation.stack)),
             alloc_event: allocation.born.event(),
             free_event: allocation.died.event(),
-            address: device
-                .analysis
-                .snapshot
-                .source
-                .has_addresses()
-                .then(|| format!("{:#x}", allocation.address)),
+            address: has_address.then(|| format!("{:#x}", allocation.address)),
             stream: stream.to_string(),
         }
     }

@@ -5,11 +5,11 @@ use std::cmp::Reverse;
 use serde::{Deserialize, Serialize};
 
 use super::allocations::AllocationRow;
+use super::parts::{Amount, when};
 use super::stack::{self, StackFrame};
-use super::{Amount, when};
 use crate::analysis::DeviceView;
-use crate::insight::Tally;
-use crate::insight::explore::{Grouping, Placement};
+use crate::insight::explore::Grouping;
+use crate::insight::{Placement, Tally};
 use crate::model::{AllocationId, Id, StackId};
 use crate::render::chart::{Scale, Times};
 use crate::render::view::View;
@@ -70,8 +70,7 @@ impl Detail {
         if let Some(id) = selected {
             return block(id);
         }
-        let ids =
-            view.selection().matcher(device).keep(device, device.timeline.alive_at(view.cursor(device)));
+        let ids = view.selection().alive_at(device, view.cursor(device));
         let named = |grouping: &Grouping, key: &String| {
             grouping.groups.iter().find(|group| group.key == *key).map_or(key, |group| &group.name).clone()
         };
@@ -132,7 +131,7 @@ impl Block {
             freed_in: when(device, allocation.died),
             lifetime_us: times.map(|times| times.at(allocation.died) - times.at(allocation.born)),
             release_event: allocation.released.event().filter(|_| is_delayed).map(|event| event.0),
-            pool: pool.is_private().then(|| format!("({}, {})", pool.0, pool.1)),
+            pool: pool.is_private().then(|| pool.to_string()),
             layer: analysis.layer(allocation.stack).map(|layer| layer.title()),
             metadata: stack::text(analysis, details.user_metadata),
             compile_context: stack::text(analysis, details.compile_context),
@@ -156,11 +155,8 @@ impl Pointer {
     pub fn block(&self, device: DeviceView, view: &View) -> Option<AllocationRow> {
         let label = device.analysis.labels.find(&self.band)?;
         let mut top = 0;
-        let mut band = device
-            .timeline
-            .alive_at(view.cursor(device))
-            .into_iter()
-            .filter(|&id| device.classification[id].label == label);
+        let alive = device.timeline.alive_at(view.cursor(device));
+        let mut band = alive.into_iter().filter(|&id| device.classification[id].label == label);
         let reaches = |&id: &AllocationId| {
             top += device.timeline[id].size_bytes;
             top > self.offset

@@ -50,7 +50,7 @@ impl FlameGraph {
     /// The search text marks frames here, where elsewhere it takes blocks away.
     pub fn new(device: DeviceView, view: &View, options: &FlameOptions) -> Self {
         let filter = Filter { text: None, ..view.search() };
-        let ids = filter.matcher(device).keep(device, device.timeline.alive_at(view.cursor(device)));
+        let ids = filter.alive_at(device, view.cursor(device));
         let flame = Flame::new(device, ids, options.unfold);
         let (keys, parents) = keys_and_parents(device, &flame);
         let focus = keys.iter().position(|key| Some(key) == options.focus.as_ref()).unwrap_or(0);

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use serde::Serialize;
 
-use super::{MAX_ROWS, Place};
+use super::parts::{MAX_ROWS, Place};
 use crate::analysis::DeviceView;
 use crate::insight::explore::Grouping;
 use crate::model::Moment;

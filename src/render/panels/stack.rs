@@ -9,13 +9,13 @@ use crate::model::{FrameId, StackId, StringId};
 #[derive(Clone, Debug, Serialize)]
 pub struct StackFrame {
     /// `model.py:39`, or the short name of a C++ node or operator.
-    pub location: String,
-    pub function: String,
-    pub file: String,
-    pub is_python: bool,
+    location: String,
+    function: String,
+    file: String,
+    is_python: bool,
     /// Whether it is the user's own, or else the line that stands for the stack. The others are folded.
-    pub is_telling: bool,
-    pub fx_source: Option<String>,
+    is_telling: bool,
+    fx_source: Option<String>,
 }
 
 /// Innermost first. The file's order holds only within a language, so C++ comes before Python.

@@ -4,10 +4,10 @@ use std::cmp::Reverse;
 
 use serde::Serialize;
 
-use super::{Amount, when};
+use super::parts::{Amount, when};
 use crate::analysis::DeviceView;
-use crate::insight::explore::{Filter, PrivatePools};
-use crate::insight::{Inferred, Tally};
+use crate::insight::explore::Filter;
+use crate::insight::{Inferred, PrivatePools, Tally};
 use crate::model::{AllocationId, Bytes, Moment, Percent};
 use crate::render::chart::{Marker, Scale, Series, Split, Times};
 use crate::render::view::{View, event_of, moment_of};
@@ -62,13 +62,7 @@ impl State {
     pub fn new(device: DeviceView, view: &View) -> Self {
         let (timeline, moment, scale) = (device.timeline, view.cursor(device), Scale::new(device, view));
         let alive = timeline.alive_at(moment);
-        let split = Split::of(device, view);
-        let mut rows: Vec<_> =
-            split.series.iter().map(|series| Row { series: series.clone(), bytes: 0 }).collect();
-        alive.iter().for_each(|&id| rows[split.band_of(device, id)].bytes += timeline[id].size_bytes);
-        let mut is_used = split.is_used.iter();
-        rows.retain(|_| is_used.next() == Some(&true));
-        rows.sort_by_key(|row| (row.series.key.is_empty(), Reverse(row.bytes)));
+        let rows = rows(device, view, &alive);
         let (cursor, inferred) = (Marker::new(device, &scale, moment), Inferred::among(device, &alive));
         let share = Percent { part: inferred.bytes, whole: cursor.bytes };
         let selection = view.selection();
@@ -82,10 +76,7 @@ impl State {
             rows,
             allocated_bytes: timeline.allocated.at(moment),
             reserved_bytes: timeline.reserved.at(moment),
-            held_bytes: PrivatePools::of(device)
-                .as_ref()
-                .as_ref()
-                .map_or(0, |pools| pools.held_bytes(moment)),
+            held_bytes: PrivatePools::of(device).map_or(0, |pools| pools.held_bytes(moment)),
             inferred: inferred
                 .advice
                 .map(|_| format!("{share} ({}) inferred without a stack", Bytes(inferred.bytes))),
@@ -94,6 +85,19 @@ impl State {
             next_oom: later_ooms.first().or(device.ooms.first()).map(|&oom| event_of(Moment::after(oom))),
         }
     }
+}
+
+fn rows(device: DeviceView, view: &View, alive: &[AllocationId]) -> Vec<Row> {
+    let split = Split::of(device, view);
+    let mut bytes = vec![0; split.series.len()];
+    for &id in alive {
+        bytes[split.band_of(device, id)] += device.timeline[id].size_bytes;
+    }
+    let used = (0..bytes.len()).filter(|&band| split.is_used[band]);
+    let mut rows: Vec<_> =
+        used.map(|band| Row { series: split.series[band].clone(), bytes: bytes[band] }).collect();
+    rows.sort_by_key(|row| (row.series.key.is_empty(), Reverse(row.bytes)));
+    rows
 }
 
 fn title(device: DeviceView, moment: Moment) -> &'static str {

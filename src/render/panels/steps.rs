@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::Paging;
+use super::parts::Paging;
 use crate::analysis::DeviceView;
 use crate::model::{Moment, Phase, PhaseSpan, Step};
 use crate::render::view::{View, event_of};

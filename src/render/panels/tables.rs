@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Amount, MAX_ROWS, Paging, Place, found_at_cursor, when};
+use super::parts::{Amount, MAX_ROWS, Paging, Place, when};
 use crate::analysis::DeviceView;
 use crate::insight::Tally;
 use crate::insight::explore::{Depth, Forward, Grouping};
@@ -27,7 +27,7 @@ struct Line {
 
 impl Lines {
     pub fn new(device: DeviceView, view: &View) -> Self {
-        Self::among(device, &found_at_cursor(device, view), view.depth())
+        Self::among(device, &view.search().alive_at(device, view.cursor(device)), view.depth())
     }
 
     fn among(device: DeviceView, ids: &[AllocationId], depth: Depth) -> Self {
@@ -56,7 +56,7 @@ struct LayerRow {
 
 impl Layers {
     pub fn new(device: DeviceView, view: &View) -> Self {
-        let (ids, layers) = (found_at_cursor(device, view), Grouping::by_layer(device));
+        let (ids, layers) = (view.search().alive_at(device, view.cursor(device)), Grouping::by_layer(device));
         let rows = layers.tally(device, ids.iter().copied()).into_iter().map(|(group, _)| {
             let is_member = |&id: &AllocationId| layers.group_of(device.timeline[id].stack).key == group.key;
             let members: Vec<_> = ids.iter().copied().filter(is_member).collect();

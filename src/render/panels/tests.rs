@@ -1,10 +1,13 @@
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json, to_value};
 
+use super::parts::Paging;
 use super::*;
-use crate::analysis::Analysis;
-use crate::classify::Rules;
+use crate::analysis::{Analysis, DeviceView};
+use crate::insight::fixtures::analyse;
 use crate::model::{Details, PoolId};
+use crate::render::view::View;
 use crate::timeline::sketch::Sketch;
 
 const CALL: &str = "torch/nn/modules/module.py:9:_call_impl < train.py:5:main";
@@ -20,7 +23,7 @@ fn analysis() -> Analysis {
     sketch.alloc(20, &format!("torch/nn/modules/dropout.py:70:forward < lib/zoo/net.py:41:forward < {CALL}"));
     sketch.alloc(3, "torch/autograd/__init__.py:backward < train.py:6:main");
     sketch.free(first, "torch/autograd/__init__.py:backward < train.py:6:main");
-    Analysis::new(sketch.finish(), &Rules::default())
+    analyse(sketch.finish())
 }
 
 fn parse<T: DeserializeOwned>(query: &str) -> T {
@@ -52,7 +55,7 @@ fn files_of_one_name_stay_apart() {
     let mut sketch = Sketch::default();
     sketch.alloc(2, "encoder/model.py:7:forward");
     sketch.alloc(1, "decoder/model.py:7:forward");
-    let analysis = Analysis::new(sketch.finish(), &Rules::default());
+    let analysis = analyse(sketch.finish());
     let keys = columns(&ask(&analysis, "", Lines::new)["rows"], &["/place/key"]);
     assert_eq!(keys, json!([["/project/encoder/model.py:7"], ["/project/decoder/model.py:7"]]));
     let selected = |line| ask(&analysis, &format!("line={line}"), Detail::new)["amount"]["bytes"].clone();
@@ -137,7 +140,7 @@ fn a_block_has_both_stacks_and_what_the_file_attached() {
     snapshot.devices[0].events.details[0] = snapshot.details.intern(details);
     snapshot.devices[0].segments[0].pool = PoolId(1, 0);
     snapshot.devices[0].segments[0].stream = 9;
-    let analysis = Analysis::new(snapshot, &Rules::default());
+    let analysis = analyse(snapshot);
     let block = json!([ask(&analysis, "block=1", Detail::new)]);
     let fields =
         ["/stream", "/pool", "/metadata", "/forward_frames", "/free_event", "/free_stack/1/location"];

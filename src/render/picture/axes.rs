@@ -2,9 +2,10 @@
 
 use super::plot::Plot;
 use super::scene::{Anchor, Rect, Scene, Type};
-use crate::model::{Category, KIB};
+use crate::model::Category;
 use crate::render::chart::{Chart, Span};
 use crate::render::palette::{self, Colour};
+use crate::render::ticks;
 use crate::render::view::Axis;
 
 pub const Y_AXIS_WIDTH: i32 = 60;
@@ -17,15 +18,11 @@ const PIXELS_PER_Y_TICK: i32 = 40;
 const PIXELS_PER_X_TICK: i32 = 95;
 
 pub fn y_axis(scene: &mut Scene, plot: Plot) {
-    const UNITS: [&str; 7] = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
-    let (area, ink) = (plot.area, scene.ink);
-    let power = plot.chart.top_bytes.max(1).ilog(KIB);
-    let unit = KIB.pow(power) as f64;
-    let range = [plot.chart.bottom_bytes, plot.chart.top_bytes].map(|bytes| bytes as f64 / unit);
-    for (value, number) in ticks(range, (area.bottom - area.top) / PIXELS_PER_Y_TICK, 1.0 / unit) {
-        let y = plot.y((value * unit) as u64);
+    let (Plot { area, chart }, ink) = (plot, scene.ink);
+    let count = (area.bottom - area.top) / PIXELS_PER_Y_TICK;
+    for (bytes, label) in ticks::sizes([chart.bottom_bytes, chart.top_bytes], count) {
+        let y = plot.y(bytes);
         scene.horizontal([area.left, area.right], y, ink.grid);
-        let label = if value == 0.0 { "0".to_owned() } else { format!("{number} {}", UNITS[power as usize]) };
         scene.text(&label, (area.left - GAP, y), Anchor::End, Type::new(TEXT_SIZE, ink.muted));
     }
 }
@@ -54,7 +51,7 @@ pub fn x_axis(scene: &mut Scene, plot: Plot) {
     let (style, y) = (Type::new(TEXT_SIZE, scene.ink.muted), top + TICK_ROW_HEIGHT - LANE_GAP);
     scene.text(name, (plot.area.left - Y_AXIS_WIDTH, y), Anchor::Start, style);
     let count = (plot.area.right - plot.area.left) / PIXELS_PER_X_TICK;
-    for (value, number) in ticks([start / unit, end / unit], count, 1.0 / unit) {
+    for (value, number) in ticks::numbers([start / unit, end / unit], count, 1.0 / unit) {
         let x = plot.x(value * unit);
         scene.vertical(x, [top, top + GAP / 2], scene.ink.border);
         scene.text(&format!("{number}{suffix}"), (x, y), Anchor::Middle, style);
@@ -83,18 +80,4 @@ fn phase_colour(kind: &str) -> Option<Colour> {
         _ => return None,
     };
     Some(palette::of_category(category))
-}
-
-/// At most about `count` round values in a range, no closer than `finest`, each with its text.
-pub(super) fn ticks([low, high]: [f64; 2], count: i32, finest: f64) -> Vec<(f64, String)> {
-    let rough = ((high - low) / f64::from(count.max(1))).max(finest);
-    let power = 10_f64.powf(rough.log10().floor());
-    let step = [1.0, 2.0, 5.0].into_iter().map(|digit| digit * power).find(|&step| step >= rough);
-    let step = step.unwrap_or(10.0 * power);
-    let decimals = (-step.log10().floor()).max(0.0) as usize;
-    let multiples = (low / step).ceil() as i64..=(high / step).floor() as i64;
-    multiples
-        .map(|multiple| multiple as f64 * step)
-        .map(|value| (value, format!("{value:.decimals$}")))
-        .collect()
 }

@@ -26,10 +26,7 @@ pub struct Ink {
 
 impl Ink {
     pub fn of(theme: Theme) -> Self {
-        let pick = |light: u32, dark: u32| {
-            let [_, red, green, blue] = if theme == Theme::Light { light } else { dark }.to_be_bytes();
-            Colour(red, green, blue)
-        };
+        let pick = |light, dark| Colour::hex(if theme == Theme::Light { light } else { dark });
         Self {
             surface: pick(0xffffff, 0x1b1e23),
             lane: pick(0xeceff3, 0x272b32),

@@ -1,19 +1,20 @@
 //! The legend, which is also the breakdown at the cursor.
 
+use super::ink::Ink;
 use super::plot::line_colour;
 use super::scene::{Anchor, Rect, Scene, Type};
 use crate::analysis::DeviceView;
 use crate::model::{Bytes, Percent};
-use crate::render::chart::{Band, Chart};
+use crate::render::chart::{Band, Chart, Series};
 use crate::render::palette::Colour;
 use crate::render::view::{View, event_of, moment_of};
 
 pub const WIDTH: i32 = 304;
-/// The band of private pools, which is no part of the total.
-const HELD: &str = "held";
 const TEXT_SIZE: i32 = 13;
 const TALLEST_ROW: i32 = 27;
 const SHORTEST_ROW: i32 = 16;
+/// The room that the title and the rules take.
+const FRAME_ROWS: usize = 2;
 const SWATCH: i32 = 12;
 const NAME_INDENT: i32 = 20;
 const SHARE_WIDTH: i32 = 48;
@@ -31,32 +32,15 @@ struct Row<'a> {
     bytes: u64,
 }
 
-/// Bands are listed as they are stacked, the top one first.
-pub fn draw<'a>(scene: &mut Scene, area: Rect, device: DeviceView, view: &View, chart: &'a Chart) {
+pub fn draw(scene: &mut Scene, area: Rect, device: DeviceView, view: &View, chart: &Chart) {
     let (name, event) = instant(device, chart);
     let one_event = View { from: Some(event), to: Some(event), x: None, ..view.clone() };
-    let state = Chart::new(device, &one_event, 1);
-    let whole = device.timeline.requested.at(moment_of(device, event));
-    let (held, bands): (Vec<_>, Vec<_>) = chart.bands.iter().rev().partition(|band| band.key == HELD);
-    let band_row = |band: &'a Band| Row {
-        key: Key::Swatch(band.colour),
-        name: &band.name,
-        bytes: state.bands.iter().find(|other| other.key == band.key).map_or(0, |band| band.bytes[0]),
-    };
     let ink = scene.ink;
-    let lines = chart.lines.iter().map(|line| Row {
-        key: Key::Line(line_colour(line.key, ink)),
-        name: line.name,
-        bytes: state.lines.iter().find(|other| other.key == line.key).map_or(0, |line| line.bytes[0]),
-    });
-    let capacity =
-        chart.capacity_bytes.map(|bytes| Row { key: Key::Dashes(ink.danger), name: "Capacity", bytes });
-    let levels: Vec<_> = held.into_iter().map(band_row).chain(lines).chain(capacity).collect();
-    let mut bands: Vec<_> = bands.into_iter().map(band_row).collect();
-
-    let height = area.bottom - area.top;
-    keep_largest(&mut bands, ((height / SHORTEST_ROW) as usize).saturating_sub(levels.len() + 2));
-    let pitch = (height / (bands.len() + levels.len() + 2) as i32).min(TALLEST_ROW);
+    let (mut bands, levels) = rows(chart, &Chart::new(device, &one_event, 1), ink);
+    let whole = device.timeline.requested.at(moment_of(device, event));
+    let (height, other_rows) = (area.bottom - area.top, levels.len() + FRAME_ROWS);
+    keep_largest(&mut bands, ((height / SHORTEST_ROW) as usize).saturating_sub(other_rows));
+    let pitch = (height / (bands.len() + other_rows) as i32).min(TALLEST_ROW);
     let (mut y, strong) = (area.top, Type::new(TEXT_SIZE, ink.text).bold());
     scene.text(&name, (area.left, y), Anchor::Start, strong);
     scene.text(&Bytes(whole).to_string(), (area.right - SHARE_WIDTH, y), Anchor::End, strong);
@@ -69,6 +53,27 @@ pub fn draw<'a>(scene: &mut Scene, area: Rect, device: DeviceView, view: &View, 
             row.draw(scene, area, y, *whole);
         }
     }
+}
+
+/// The chart's bands as they are stacked, the top one first, and then what is no part of the total.
+/// The sizes are those in the one column of `state`.
+fn rows<'a>(chart: &'a Chart, state: &Chart, ink: Ink) -> (Vec<Row<'a>>, Vec<Row<'a>>) {
+    let (held, bands): (Vec<_>, Vec<_>) =
+        chart.bands.iter().rev().partition(|band| band.key == Series::HELD_KEY);
+    let band_row = |band: &'a Band| Row {
+        key: Key::Swatch(band.colour),
+        name: &band.name,
+        bytes: state.bands.iter().find(|other| other.key == band.key).map_or(0, |band| band.bytes[0]),
+    };
+    let lines = chart.lines.iter().map(|line| Row {
+        key: Key::Line(line_colour(line.key, ink)),
+        name: line.name,
+        bytes: state.lines.iter().find(|other| other.key == line.key).map_or(0, |line| line.bytes[0]),
+    });
+    let capacity =
+        chart.capacity_bytes.map(|bytes| Row { key: Key::Dashes(ink.danger), name: "Capacity", bytes });
+    let levels = held.into_iter().map(band_row).chain(lines).chain(capacity);
+    (bands.into_iter().map(band_row).collect(), levels.collect())
 }
 
 /// The cursor if the window shows it, else the window's highest state.

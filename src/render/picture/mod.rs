@@ -23,7 +23,7 @@ pub use plot::plot_svg;
 use scene::{Anchor, Rect, Scene, Type};
 
 use super::chart::Chart;
-use super::headline;
+use super::report::headline;
 use super::view::View;
 use crate::analysis::DeviceView;
 

@@ -13,7 +13,7 @@ use crate::render::view::Mode;
 const STRETCHED_AREA: Rect = Rect { left: 0, top: 0, right: 4000, bottom: 1000 };
 /// How much lighter than its band each block is, by turns.
 const BLOCK_SHADES: [f64; 7] = [0.1, 0.38, 0.2, 0.46, 0.28, 0.14, 0.34];
-const WHITE: Colour = Colour(0xff, 0xff, 0xff);
+const WHITE: Colour = Colour::hex(0xffffff);
 const LABEL_SIZE: i32 = 13;
 const LABEL_PADDING: i32 = 4;
 const POINTER_HALF_WIDTH: i32 = 5;
@@ -49,7 +49,7 @@ impl<'a> Plot<'a> {
         for line in &self.chart.lines {
             scene.shapes.push(Shape::Path(self.steps(&line.bytes), line_colour(line.key, scene.ink)));
         }
-        if let Some(bytes) = self.chart.capacity_bytes {
+        if let Some(bytes) = self.chart.capacity_bytes.filter(|&bytes| self.reaches(bytes)) {
             scene.dashed([self.area.left, self.area.right], self.y(bytes), scene.ink.danger);
         }
     }
@@ -58,42 +58,61 @@ impl<'a> Plot<'a> {
     pub fn mark(self, scene: &mut Scene) {
         let (Chart { peak, cursor, ooms, .. }, ink) = (self.chart, scene.ink);
         let whole_height = [self.area.top, self.area.bottom];
-        let above = self.area.top - LABEL_SIZE;
         if self.shows(cursor) && cursor.event != peak.event {
             scene.vertical(self.x(cursor.x), whole_height, ink.accent);
         }
         for oom in ooms {
             scene.vertical(self.x(oom.x), whole_height, ink.danger);
         }
-        if let Some(first) = ooms.first() {
-            self.label(scene, "Out of memory", (self.x(first.x), above), ink.danger);
-        }
-        if self.shows(peak) {
+        let above = self.area.top - LABEL_SIZE;
+        let oom_patch = ooms
+            .first()
+            .map(|oom| self.label(scene, "Out of memory", (self.x(oom.x), above), ink.danger, None));
+        if self.shows(peak) && self.reaches(peak.bytes) {
             let (x, tip) = (self.x(peak.x), self.y(peak.bytes) - 2);
             let base = tip - POINTER_HEIGHT;
-            self.label(scene, &format!("Peak {}", Bytes(peak.bytes)), (x, base - LABEL_SIZE + 2), ink.text);
+            let text = format!("Peak {}", Bytes(peak.bytes));
+            self.label(scene, &text, (x, base - LABEL_SIZE + 2), ink.text, oom_patch);
             let corners = vec![(x - POINTER_HALF_WIDTH, base), (x + POINTER_HALF_WIDTH, base), (x, tip)];
             scene.shapes.push(Shape::Polygon(corners, ink.text));
         }
     }
 
-    pub fn shows(self, marker: &Marker) -> bool {
+    fn shows(self, marker: &Marker) -> bool {
         (self.chart.from..=self.chart.to).contains(&marker.event)
     }
 
-    /// On a patch of background, so that lines do not run through it.
-    fn label(self, scene: &mut Scene, text: &str, (x, y): Point, colour: Colour) {
+    /// Whether the y axis has this level.
+    fn reaches(self, bytes: u64) -> bool {
+        (self.chart.bottom_bytes..=self.chart.top_bytes).contains(&bytes)
+    }
+
+    /// Draws on a patch of background, so that lines do not run through it, and returns that patch.
+    /// It steps aside from a patch that is `taken`.
+    fn label(
+        self,
+        scene: &mut Scene,
+        text: &str,
+        (x, y): Point,
+        colour: Colour,
+        taken: Option<Rect>,
+    ) -> Rect {
         let style = Type::new(LABEL_SIZE, colour).bold();
         let (half_width, half_height) = (style.width_of(text) / 2 + LABEL_PADDING, LABEL_SIZE / 2 + 2);
-        let x = x.clamp(self.area.left + half_width, self.area.right - half_width);
-        let patch = Rect {
+        let patch = |x| Rect {
             left: x - half_width,
             top: y - half_height,
             right: x + half_width,
             bottom: y + half_height,
         };
-        scene.rect(patch, scene.ink.surface);
+        let mut x = x.clamp(self.area.left + half_width, self.area.right - half_width);
+        if let Some(taken) = taken.filter(|taken| taken.overlaps(patch(x))) {
+            let has_room_on_the_left = taken.left - self.area.left >= 2 * half_width;
+            x = if has_room_on_the_left { taken.left - half_width } else { taken.right + half_width };
+        }
+        scene.rect(patch(x), scene.ink.surface);
         scene.text(text, (x, y), Anchor::Middle, style);
+        patch(x)
     }
 
     /// Each band with the level at which it begins in each column, from the top band down.

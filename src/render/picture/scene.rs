@@ -2,8 +2,8 @@
 
 use super::font::Face;
 use super::ink::Ink;
+use crate::render::document::printable;
 use crate::render::palette::Colour;
-use crate::render::printable;
 
 pub type Point = (i32, i32);
 
@@ -13,6 +13,15 @@ pub struct Rect {
     pub top: i32,
     pub right: i32,
     pub bottom: i32,
+}
+
+impl Rect {
+    pub fn overlaps(self, other: Self) -> bool {
+        self.left < other.right
+            && other.left < self.right
+            && self.top < other.bottom
+            && other.top < self.bottom
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

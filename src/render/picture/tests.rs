@@ -1,7 +1,8 @@
+use super::scene::Shape;
 use super::*;
 use crate::analysis::Analysis;
-use crate::classify::Rules;
-use crate::model::MIB;
+use crate::insight::fixtures::analyse;
+use crate::model::{Action, MIB};
 use crate::timeline::sketch::Sketch;
 
 /// 4 MiB of parameters, then 12 MiB in forward that come and go.
@@ -10,7 +11,7 @@ fn analysis() -> Analysis {
     sketch.alloc(4 * MIB, "torch/nn/modules/module.py:_apply < train.py:main");
     let output = sketch.alloc(12 * MIB, "model.py:forward < train.py:main");
     sketch.free(output, "train.py:main");
-    Analysis::new(sketch.finish(), &Rules::default())
+    analyse(sketch.finish())
 }
 
 fn svg(view: &View, title: &str) -> String {
@@ -34,12 +35,26 @@ fn a_title_stays_text_and_is_cut_to_fit() {
     assert!(picture.matches("long").count() < 50);
 }
 
+/// Where the labels of the OOM and of the peak stand, in the lowest picture.
+fn labels(view: &View) -> Vec<(i32, i32)> {
+    let mut sketch = Sketch::default();
+    sketch.alloc(4 * MIB, "model.py:forward");
+    sketch.event(Action::Oom, 0, 9 * MIB, "model.py:forward");
+    (0..50).for_each(|_| sketch.event(Action::Snapshot, 0, 0, ""));
+    let look = Look { height: 0, ..Look::default() };
+    let Picture(scene) = Picture::new(analyse(sketch.finish()).default_device(), view, Some("run"), look);
+    let position = |shape| match shape {
+        Shape::Text(text, at, ..) if text == "Out of memory" || text == "Peak 4.00 MiB" => Some(at),
+        _ => None,
+    };
+    scene.shapes.into_iter().filter_map(position).collect()
+}
+
 #[test]
-fn ticks_are_round_and_never_finer_than_the_data() {
-    let texts =
-        |range, finest| axes::ticks(range, 5, finest).into_iter().map(|tick| tick.1).collect::<Vec<_>>();
-    assert_eq!(texts([0.0, 2.3], 0.0), ["0.0", "0.5", "1.0", "1.5", "2.0"]);
-    assert_eq!(texts([7.0, 9.0], 1.0), ["7", "8", "9"]);
+fn the_peak_has_a_label_clear_of_the_oom_and_none_beyond_the_axis() {
+    let [oom, peak] = labels(&View::default())[..] else { panic!("two labels are expected") };
+    assert!(oom.0.abs_diff(peak.0) > 100, "{oom:?} {peak:?}");
+    assert_eq!(labels(&View { top: Some(MIB), ..View::default() }), [oom]);
 }
 
 #[test]

@@ -11,7 +11,7 @@ use super::panels::Width;
 use crate::analysis::DeviceView;
 use crate::insight::predict::{Curves, Fit, Forecast, Prediction, RecordedTerms, Reserved, Scenario};
 use crate::insight::{Capacity, CapacityChoice, GPUS, Gpu};
-use crate::render::prediction::PredictionReport;
+use crate::render::PredictionReport;
 use crate::render::view::View;
 use crate::server::opened::device_of;
 use crate::server::{Opened, Result, Routes, compute};

@@ -2,6 +2,7 @@
 //!
 //! Frames and whole stacks are stored once, so it is a fraction of the size of PyTorch's own.
 
+mod cut;
 mod pickler;
 mod segments;
 mod settings;
@@ -10,15 +11,11 @@ mod state;
 use std::io::{self, Write};
 use std::ops::RangeInclusive;
 
-use foldhash::HashMap;
-
-use pickler::{Pickler, Shared};
+use cut::Cut;
+use pickler::Pickler;
 
 use crate::analysis::DeviceView;
-use crate::classify::{blanked_path, without_folders};
-use crate::model::{
-    Action, AllocationId, Details, DeviceId, EventId, FrameId, Id, Moment, StackId, StringId,
-};
+use crate::model::{DeviceId, Moment};
 
 /// `device_traces` has a list for every lower index, and only a damaged file names a higher one.
 const MAX_DEVICES: usize = 1 << 16;
@@ -31,180 +28,33 @@ pub fn write(
 ) -> io::Result<()> {
     let cut = Cut { device, first: *window.start(), last: *window.end(), blanks_paths };
     let mut pickler = Pickler::begin(out)?;
-    pickler.dict(|pickler| cut.contents(pickler))?;
+    pickler.dict(|pickler| contents(cut, pickler))?;
     pickler.end()
 }
 
-#[derive(Clone, Copy)]
-struct Cut<'a> {
-    device: DeviceView<'a>,
-    /// The state after the first event that is kept, and that after the last.
-    first: Moment,
-    last: Moment,
-    blanks_paths: bool,
-}
-
-/// Which allocation each address holds.
-type Tenants = HashMap<u64, AllocationId>;
-
-impl<'a> Cut<'a> {
-    fn contents(self, pickler: &mut Pickler<'a, impl Write>) -> io::Result<()> {
-        let (id, is_real) = (self.device.device.id, self.device.analysis.snapshot.source.has_segments());
-        if id == DeviceId::HOST && is_real {
-            pickler.key("segments")?.empty_list()?;
-            pickler.key("device_traces")?.empty_list()?;
-            self.trace(pickler.key("host_traces")?)?;
-            self.segments(pickler.key("host_segments")?, 0)?;
-        } else {
-            let index = id.0.max(0) as usize;
-            // In a snapshot without real segments, the last device is the CPU.
-            let count = index + 1 + usize::from(!is_real && id != DeviceId::HOST);
-            self.segments(pickler.key("segments")?, index)?;
-            pickler.key("device_traces")?.list(0..count.min(MAX_DEVICES), |pickler, other| {
-                if other == index { self.trace(pickler) } else { pickler.empty_list() }
-            })?;
-        }
-        if is_real {
-            let is_whole = self.first.previous() == Moment::START && self.last == self.device.timeline.end;
-            pickler.key("vramscope_cut")?.flag(!is_whole || self.was_cut())?;
-        }
-        settings::write(pickler.key("allocator_settings")?, &self.device.analysis.snapshot.settings)?;
-        self.annotations(pickler.key("external_annotations")?)
-    }
-
-    /// Of the allocator's snapshots, only a cut one states categories.
-    fn was_cut(self) -> bool {
-        self.device.analysis.snapshot.details.values().any(|details| details.category.is_some())
-    }
-
-    fn tenants_at(self, moment: Moment) -> Tenants {
-        let timeline = self.device.timeline;
-        timeline.alive_at(moment).into_iter().map(|id| (timeline[id].address, id)).collect()
-    }
-
-    fn trace(self, pickler: &mut Pickler<'a, impl Write>) -> io::Result<()> {
-        let (timeline, before) = (self.device.timeline, self.first.previous());
-        let mut tenants = self.tenants_at(before);
-        let mut unborn = timeline.born_between(before, self.last).peekable();
-        pickler.list((before.0..self.last.0).map(EventId), |pickler, event| {
-            if let Some(id) = unborn.next_if(|&id| timeline[id].born == Moment::after(event)) {
-                tenants.insert(timeline[id].address, id);
-            }
-            pickler.dict(|pickler| self.entry(pickler, event, &tenants))
-        })
-    }
-
-    fn entry(self, pickler: &mut Pickler<'a, impl Write>, id: EventId, tenants: &Tenants) -> io::Result<()> {
-        let event = self.device.device.events.get(id);
-        let details = self.device.analysis.snapshot.details[event.details];
-        pickler.key("action")?.word(event.action.into())?;
-        if event.action == Action::Oom {
-            details.device_free_bytes.map_or(Ok(()), |bytes| pickler.key("device_free")?.int(bytes))?;
-        } else {
-            pickler.key("addr")?.int(event.address)?;
-        }
-        pickler.key("size")?.int(event.size_bytes)?;
-        pickler.key("stream")?.int(details.stream)?;
-        if event.time_us != 0 {
-            pickler.key("time_us")?.int(event.time_us)?;
-        }
-        // The viewer takes a block that is older than the trace from the entry that frees it.
-        if matches!(event.action, Action::Alloc | Action::FreeRequested | Action::FreeCompleted) {
-            self.category(pickler, tenants.get(&event.address))?;
-        }
-        self.details(pickler, details)?;
-        // The frames of an unknown entry may be an annotation, and those are written apart.
-        self.stack(pickler, if event.action == Action::Unknown { StackId::EMPTY } else { event.stack })
-    }
-
-    fn category(self, pickler: &mut Pickler<'a, impl Write>, id: Option<&AllocationId>) -> io::Result<()> {
-        let Some(&id) = id else { return Ok(()) };
-        pickler.key("category")?.word(self.device.analysis.labels[self.device.classification[id].label].key())
-    }
-
-    fn details(self, pickler: &mut Pickler<'a, impl Write>, details: Details) -> io::Result<()> {
-        if details.pool.is_private() {
-            pickler.key("pool_id")?.pair(details.pool.0, details.pool.1)?;
-        }
-        if details.compile_context != StringId::default() {
-            self.text(pickler.key("compile_context")?, details.compile_context)?;
-        }
-        if self.keeps(details.user_metadata) {
-            self.text(pickler.key("user_metadata")?, details.user_metadata)?;
-        }
-        if self.keeps(details.forward_frames) {
-            pickler
-                .key("forward_frames")?
-                .list([details.forward_frames], |pickler, text| self.text(pickler, text))?;
-        }
-        Ok(())
-    }
-
-    /// Free text can hold a path anywhere, so blanking leaves it out.
-    fn keeps(self, text: StringId) -> bool {
-        text != StringId::default() && !self.blanks_paths
-    }
-
-    fn stack(self, pickler: &mut Pickler<'a, impl Write>, stack: StackId) -> io::Result<()> {
-        let frames = self.device.analysis.snapshot.stacks.stacks[stack].iter().copied();
-        pickler.key("frames")?.shared(Shared::Stack(stack), |pickler| {
-            pickler.list(frames, |pickler, frame| {
-                pickler.shared(Shared::Frame(frame), |pickler| {
-                    pickler.dict(|pickler| self.frame(pickler, frame))
-                })
-            })
-        })
-    }
-
-    fn frame(self, pickler: &mut Pickler<'a, impl Write>, id: FrameId) -> io::Result<()> {
-        let table = &self.device.analysis.snapshot.stacks;
-        let frame = table.frames[id];
-        self.name(pickler.key("name")?, frame.name)?;
-        pickler.key("filename")?.shared(Shared::Path(frame.file), |pickler| {
-            let path = &table.strings[frame.file];
-            if self.blanks_paths { pickler.text(&blanked_path(path)) } else { pickler.text(path) }
+fn contents<'a>(cut: Cut<'a>, pickler: &mut Pickler<'a, impl Write>) -> io::Result<()> {
+    let (id, snapshot) = (cut.device.device.id, &cut.device.analysis.snapshot);
+    let is_real = snapshot.source.has_segments();
+    if id == DeviceId::HOST && is_real {
+        pickler.key("segments")?.empty_list()?;
+        pickler.key("device_traces")?.empty_list()?;
+        cut.trace(pickler.key("host_traces")?)?;
+        cut.segments(pickler.key("host_segments")?, 0)?;
+    } else {
+        let index = id.0.max(0) as usize;
+        // In a snapshot without real segments, the last device is the CPU.
+        let count = index + 1 + usize::from(!is_real && id != DeviceId::HOST);
+        cut.segments(pickler.key("segments")?, index)?;
+        pickler.key("device_traces")?.list(0..count.min(MAX_DEVICES), |pickler, other| {
+            if other == index { cut.trace(pickler) } else { pickler.empty_list() }
         })?;
-        if self.keeps(frame.fx_source) {
-            self.text(pickler.key("fx_original_trace")?, frame.fx_source)?;
-        }
-        pickler.key("line")?.int(frame.line)
     }
-
-    /// A C++ lambda's name can say where it is defined.
-    fn name(self, pickler: &mut Pickler<'a, impl Write>, id: StringId) -> io::Result<()> {
-        let name = &self.device.analysis.snapshot.stacks.strings[id];
-        pickler.shared(Shared::Name(id), |pickler| {
-            if self.blanks_paths { pickler.text(&without_folders(name)) } else { pickler.text(name) }
-        })
+    if is_real {
+        let is_whole = cut.first.previous() == Moment::START && cut.last == cut.device.timeline.end;
+        // Of the allocator's snapshots, only a cut one states categories.
+        let was_cut = snapshot.details.values().any(|details| details.category.is_some());
+        pickler.key("vramscope_cut")?.flag(!is_whole || was_cut)?;
     }
-
-    fn text(self, pickler: &mut Pickler<'a, impl Write>, id: StringId) -> io::Result<()> {
-        pickler.shared(Shared::Text(id), |pickler| {
-            pickler.text(&self.device.analysis.snapshot.stacks.strings[id])
-        })
-    }
-
-    /// Those that overlap the window, with both their ends.
-    fn annotations(self, pickler: &mut Pickler<'a, impl Write>) -> io::Result<()> {
-        let device = self.device.device;
-        let time_of = |moment: Moment| moment.event().map(|event| device.events.time_us[event.index()]);
-        let from = time_of(self.first).unwrap_or(i64::MIN);
-        let to = time_of(self.last).filter(|_| self.last < self.device.timeline.end).unwrap_or(i64::MAX);
-        let overlapping = device.annotations.iter().filter(|range| {
-            range.start_us.is_none_or(|start| start <= to) && range.end_us.is_none_or(|end| from <= end)
-        });
-        let ends = overlapping
-            .flat_map(|range| [(range.name, "START", range.start_us), (range.name, "END", range.end_us)]);
-        let mut ends: Vec<_> =
-            ends.filter_map(|(name, stage, time_us)| Some((name, stage, time_us?))).collect();
-        ends.sort_by_key(|&(_, _, time_us)| time_us);
-        pickler.list(ends, |pickler, (name, stage, time_us)| {
-            pickler.dict(|pickler| {
-                self.name(pickler.key("name")?, name)?;
-                pickler.key("stage")?.word(stage)?;
-                pickler.key("device")?.int(device.id.0)?;
-                pickler.key("time_us")?.int(time_us)
-            })
-        })
-    }
+    settings::write(pickler.key("allocator_settings")?, &snapshot.settings)?;
+    cut.annotations(pickler.key("external_annotations")?)
 }

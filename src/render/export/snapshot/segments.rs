@@ -2,9 +2,10 @@
 
 use std::io::{self, Write};
 
+use super::cut::{Cut, Tenants};
 use super::pickler::Pickler;
-use super::{Cut, Tenants, state};
-use crate::model::{Block, BlockState, Segment, SizeClass, StackId};
+use super::state;
+use crate::model::{Block, BlockState, Segment, SizeClass};
 
 /// A block as the file lists it, free ones included.
 #[derive(Clone, Copy)]
@@ -45,11 +46,8 @@ impl<'a> Cut<'a> {
         sizes.into_iter().try_for_each(|(key, number)| pickler.key(key)?.int(number))?;
         // A segment without a type is how a reader knows that it is made up.
         if self.device.analysis.snapshot.source.has_segments() {
-            pickler.key("segment_type")?.word(if segment.class == SizeClass::Small {
-                "small"
-            } else {
-                "large"
-            })?;
+            let class = if segment.class == SizeClass::Small { "small" } else { "large" };
+            pickler.key("segment_type")?.word(class)?;
         }
         pickler.key("segment_pool_id")?.pair(segment.pool.0, segment.pool.1)?;
         pickler.key("is_expandable")?.flag(segment.is_expandable)?;
@@ -75,14 +73,7 @@ impl<'a> Cut<'a> {
 /// The blocks in use with the gaps between them, which together cover the segment.
 fn listed_blocks(segment: &Segment) -> Vec<Listed> {
     let gap = |address: u64, end: u64| {
-        let block = Block {
-            address,
-            size_bytes: end.saturating_sub(address),
-            requested_bytes: 0,
-            state: BlockState::Allocated,
-            stack: StackId::EMPTY,
-            details: Default::default(),
-        };
+        let block = Block { address, size_bytes: end.saturating_sub(address), ..Block::default() };
         (address < end).then_some(Listed { block, state: "inactive" })
     };
     let (mut listed, mut address) = (Vec::new(), segment.address);

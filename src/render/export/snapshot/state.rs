@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use crate::analysis::DeviceView;
 use crate::insight::{MappedSegment, MemoryMap};
-use crate::model::{AllocationId, Block, BlockState, Moment, PoolId, Segment, SizeClass, StackId};
+use crate::model::{AllocationId, Block, BlockState, Moment, Segment};
 
 pub fn segments_at(device: DeviceView<'_>, moment: Moment) -> Cow<'_, [Segment]> {
     if !device.analysis.snapshot.source.has_segments() {
@@ -36,16 +36,7 @@ fn made_up(device: DeviceView, moment: Moment) -> Segment {
     blocks.sort_by_key(|block| block.address);
     let address = blocks.first().map_or(0, |block| block.address);
     let end = blocks.iter().map(|block| block.address + block.size_bytes).max().unwrap_or(address);
-    Segment {
-        address,
-        size_bytes: end - address,
-        stream: 0,
-        pool: PoolId::default(),
-        class: SizeClass::Large,
-        is_expandable: false,
-        stack: StackId::EMPTY,
-        blocks,
-    }
+    Segment { address, size_bytes: end - address, blocks, ..Segment::default() }
 }
 
 fn block(device: DeviceView, id: AllocationId, moment: Moment) -> Block {

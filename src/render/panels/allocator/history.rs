@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::Arena;
+use super::arena::Arena;
 use crate::analysis::DeviceView;
 use crate::model::Moment;
-use crate::render::chart::{MAX_COLUMNS, Scale};
-use crate::render::palette;
+use crate::render::chart::Scale;
+use crate::render::palette::{self, Colour};
 use crate::render::view::{Axis, View, event_of};
 use crate::timeline::SegmentLife;
 
@@ -33,7 +33,7 @@ pub struct SegmentHistory {
 #[derive(Clone, Debug, Serialize)]
 pub struct ArenaBand {
     pub name: String,
-    pub colour: String,
+    pub colour: Colour,
     pub bytes: Vec<u64>,
     pub stripes: Vec<Stripe>,
 }
@@ -64,8 +64,7 @@ struct Live<'a> {
 impl SegmentHistory {
     pub fn new(device: DeviceView, view: &View, width: usize) -> Self {
         let (timeline, scale) = (device.timeline, Scale::new(device, view));
-        let edges = scale.edges(width.clamp(1, MAX_COLUMNS));
-        let columns: Vec<_> = edges.windows(2).map(|edge| scale.moments_in(edge[0], edge[1])).collect();
+        let (edges, columns) = scale.columns(width);
         let shown: Vec<_> =
             columns.iter().map(|column| timeline.reserved.peak_in(column.clone()).moment).collect();
         let highest_bytes = timeline.reserved.peak_in(scale.moments()).bytes;
@@ -116,7 +115,7 @@ fn bands(device: DeviceView, shown: &[Moment], thinnest_bytes: u64) -> Vec<Arena
 
 impl ArenaBand {
     fn empty(arena: Arena, index: usize, columns: usize) -> Self {
-        let colour = palette::of_series(index).to_string();
+        let colour = palette::of_series(index);
         Self { name: arena.name(), colour, bytes: vec![0; columns], stripes: Vec::new() }
     }
 }

@@ -1,5 +1,6 @@
 //! The Allocator tab: the map of segments and blocks at the cursor, the events around it, and the settings.
 
+mod arena;
 mod events;
 mod history;
 #[cfg(test)]
@@ -10,55 +11,48 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use arena::Arena;
 use events::Nearby;
 pub use history::SegmentHistory;
 
 use crate::analysis::DeviceView;
 use crate::insight::{MappedSegment, MemoryMap, Usage};
-use crate::model::{AllocationId, LabelId, PoolId, SizeClass};
+use crate::model::{AllocationId, LabelId};
 use crate::render::view::{View, event_of};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Allocator {
-    pub event: i64,
-    pub usage: Usage,
+    event: i64,
+    usage: Usage,
     /// The largest first.
-    pub arenas: Vec<ArenaMap>,
-    pub nearby: Nearby,
-    pub settings: Vec<(String, String)>,
-}
-
-/// Segments that serve the same requests. No free block is ever lent from one arena to another.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-struct Arena {
-    pool: PoolId,
-    stream: u64,
-    class: Reverse<SizeClass>,
+    arenas: Vec<ArenaMap>,
+    nearby: Nearby,
+    settings: Vec<(String, String)>,
 }
 
 #[derive(Clone, Debug, Serialize)]
-pub struct ArenaMap {
-    pub name: String,
-    pub is_private: bool,
-    pub is_small: bool,
-    pub usage: Usage,
+struct ArenaMap {
+    name: String,
+    is_private: bool,
+    is_small: bool,
+    usage: Usage,
     /// In address order.
-    pub segments: Vec<SegmentMap>,
+    segments: Vec<SegmentMap>,
 }
 
 #[derive(Clone, Debug, Serialize)]
-pub struct SegmentMap {
-    pub address: String,
-    pub size_bytes: u64,
-    pub is_expandable: bool,
+struct SegmentMap {
+    address: String,
+    size_bytes: u64,
+    is_expandable: bool,
     /// The line that caused the reservation.
-    pub location: Option<String>,
-    pub blocks: Vec<BlockCell>,
+    location: Option<String>,
+    blocks: Vec<BlockCell>,
 }
 
 /// Its id, offset in the segment, size, requested size, label and whether its free is pending.
 /// There can be very many, so they go without keys.
-pub type BlockCell = (AllocationId, u64, u64, u64, LabelId, bool);
+type BlockCell = (AllocationId, u64, u64, u64, LabelId, bool);
 
 impl Allocator {
     pub fn new(device: DeviceView, view: &View) -> Self {
@@ -78,27 +72,6 @@ impl Allocator {
             nearby: Nearby::new(device, moment),
             settings: device.analysis.snapshot.settings.listed.clone(),
         }
-    }
-}
-
-impl Arena {
-    fn new(pool: PoolId, stream: u64, class: SizeClass) -> Self {
-        Self { pool, stream, class: Reverse(class) }
-    }
-
-    fn is_small(self) -> bool {
-        self.class.0 == SizeClass::Small
-    }
-
-    /// Such as `Large blocks, private pool (0, 1), stream 0x55d0`. The default pool and stream go unnamed.
-    fn name(self) -> String {
-        let Self { pool, stream, .. } = self;
-        let parts = [
-            Some(if self.is_small() { "Small blocks" } else { "Large blocks" }.to_owned()),
-            pool.is_private().then(|| format!("private pool ({}, {})", pool.0, pool.1)),
-            (stream != 0).then(|| format!("stream {stream:#x}")),
-        ];
-        parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
     }
 }
 

@@ -1,14 +1,7 @@
 use super::*;
-use crate::analysis::Analysis;
-use crate::classify::Rules;
-use crate::import::Limits;
+use crate::insight::fixtures::open;
 use crate::model::Moment;
 use crate::render::view::moment_of;
-
-fn recording(name: &str) -> Analysis {
-    let file = std::fs::File::open(format!("fixtures/cuda/{name}.pickle.gz")).unwrap();
-    Analysis::read(file, &Limits::default(), &Rules::default()).unwrap()
-}
 
 fn at(device: DeviceView, event: i64) -> Allocator {
     Allocator::new(device, &View { cursor: Some(event), ..View::default() })
@@ -20,7 +13,7 @@ const RECORDINGS: [&str; 3] =
 #[test]
 fn the_map_accounts_for_every_reserved_and_requested_byte() {
     for name in RECORDINGS {
-        let analysis = recording(name);
+        let analysis = open(name);
         let device = analysis.default_device();
         for event in (-1..i64::from(device.timeline.end.0)).step_by(397) {
             let (usage, moment) = (at(device, event).usage, moment_of(device, event));
@@ -37,7 +30,7 @@ fn the_map_accounts_for_every_reserved_and_requested_byte() {
 #[test]
 fn the_last_map_is_the_one_that_pytorch_dumped() {
     for name in RECORDINGS {
-        let analysis = recording(name);
+        let analysis = open(name);
         let device = analysis.default_device();
         let map = MemoryMap::at(device.timeline, device.timeline.end);
         let rebuilt =
@@ -53,7 +46,7 @@ fn the_last_map_is_the_one_that_pytorch_dumped() {
 
 #[test]
 fn the_event_list_stays_full_at_both_ends_and_names_each_block() {
-    let analysis = recording("gpt-cuda-graph.all-whole");
+    let analysis = open("gpt-cuda-graph.all-whole");
     let device = analysis.default_device();
     let last = device.timeline.end.0 - 1;
     for (cursor, first) in [(-1, 0), (3000, 2993), (last.into(), last - 14)] {
@@ -71,7 +64,7 @@ fn the_event_list_stays_full_at_both_ends_and_names_each_block() {
 
 #[test]
 fn the_history_stacks_up_to_the_reserved_level() {
-    let analysis = recording("oom-fragmented.all-whole");
+    let analysis = open("oom-fragmented.all-whole");
     let device = analysis.default_device();
     let history = SegmentHistory::new(device, &View::default(), 300);
     for (column, &event) in history.events.iter().enumerate() {

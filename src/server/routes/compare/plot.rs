@@ -6,7 +6,7 @@ use askama::Template;
 
 use crate::analysis::DeviceView;
 use crate::insight::compare::{Overlay, Stretch};
-use crate::model::{Bytes, KIB};
+use crate::render::ticks;
 
 /// About one for each pixel or two.
 const STEP_COLUMNS: usize = 600;
@@ -14,7 +14,7 @@ const TRACE_COLUMNS: usize = 300;
 const HEIGHT_UNITS: f64 = 1000.0;
 /// More steps than this leave no room for their names.
 const MOST_STEPS: usize = 8;
-const MOST_TICKS: u64 = 5;
+const MOST_TICKS: i32 = 6;
 /// Keeps the highest curve off the frame.
 const HEADROOM: f64 = 1.04;
 
@@ -53,12 +53,8 @@ impl Plot {
 
     /// Round sizes in the unit of the highest, each with its depth in percent.
     fn ticks(&self) -> Vec<(String, f64)> {
-        let unit = KIB.pow(self.highest_bytes.ilog(KIB));
-        let quarters = [1, 2, 4, 8, 20, 40, 80, 200, 400, 800, 2000]
-            .map(|count| (unit / 4).saturating_mul(count).max(1));
-        let step = quarters.into_iter().find(|step| self.highest_bytes / step <= MOST_TICKS).unwrap_or(unit);
-        let ticks = (0..=self.highest_bytes / step).map(|index| index * step);
-        ticks.map(|bytes| (tick_label(bytes, unit), 100.0 * self.depth(bytes))).collect()
+        let ticks = ticks::sizes([0, self.highest_bytes], MOST_TICKS);
+        ticks.into_iter().map(|(bytes, label)| (label, 100.0 * self.depth(bytes))).collect()
     }
 
     /// Where a stretch starts and where its middle is, in percent.
@@ -77,11 +73,4 @@ impl Plot {
         }
         path
     }
-}
-
-/// `0`, `0.25 GiB`, `200 MiB`: one unit for the whole axis, and no trailing zeros.
-fn tick_label(bytes: u64, unit: u64) -> String {
-    let one = Bytes(unit).to_string();
-    let name = one.rsplit(' ').next().unwrap_or_default();
-    if bytes == 0 { "0".to_owned() } else { format!("{} {name}", bytes as f64 / unit as f64) }
 }

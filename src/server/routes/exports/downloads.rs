@@ -15,6 +15,7 @@ use utoipa_axum::routes;
 use super::stream;
 use crate::analysis::DeviceView;
 use crate::model::{DeviceId, Moment};
+use crate::render::chart::Scale;
 use crate::render::export::{Export, Format};
 use crate::render::picture::Look;
 use crate::render::view::{View, event_of};
@@ -98,7 +99,7 @@ fn file_name(upload_name: &str, device: DeviceView, view: &View, format: Format)
     let stem = ENDINGS.iter().fold(upload_name, |name, ending| name.strip_suffix(ending).unwrap_or(name));
     let id = device.device.id;
     let place = if id == DeviceId::HOST { "host".to_owned() } else { format!("gpu{}", id.0) };
-    let window = view.window(device);
+    let window = Scale::new(device, view).moments();
     let range = if window == (Moment::START..=device.timeline.end) {
         String::new()
     } else {

@@ -1,0 +1,135 @@
+//! `vramscope report`
+
+mod pipe;
+mod reader;
+
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+use bytesize::ByteSize;
+
+use reader::{Content, Outcome, Reader};
+
+use super::failure::Failure;
+use super::files;
+use super::input::AnalysisOptions;
+use super::output::Format;
+use crate::import::ImportError;
+use crate::render::{Budget, RankReport, Rejected, Report, RunReport, printable};
+
+/// Print what fills the peak, and what is wrong
+#[derive(clap::Args)]
+pub struct Args {
+    /// The snapshot, or - for standard input; several, a folder or an archive make a run
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// The form of the report
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+    /// Exit with 3 if a GPU's peak is above this, such as 40GiB
+    #[arg(long, value_name = "SIZE")]
+    max_peak: Option<ByteSize>,
+    /// The GPU's memory, against which a leak's remaining steps are counted
+    #[arg(long, value_name = "SIZE")]
+    capacity: Option<ByteSize>,
+    #[command(flatten)]
+    analysis: AnalysisOptions,
+}
+
+pub fn run(args: Args) -> Result<(), Failure> {
+    let files = files::list(&args.files)?;
+    let reader = Reader {
+        limits: args.analysis.limits(),
+        rules: args.analysis.rules()?,
+        bar: files::reading_bar(&files),
+    };
+    let contents = match &files[..] {
+        [file] if args.files == [file.path.clone()] => {
+            match reader.content(file).map_err(|error| Failure::about(file.path.display(), error))? {
+                Content::Snapshot(report) => {
+                    reader.bar.finish_and_clear();
+                    return args.print_snapshot(report);
+                }
+                archive => vec![Ok(archive)],
+            }
+        }
+        _ => reader.contents(&files),
+    };
+    let mut outcomes = Vec::new();
+    for (file, content) in files.iter().zip(contents) {
+        match content {
+            Ok(Content::Archive(archive)) => outcomes.extend(reader.members(&file.name, archive)),
+            Ok(Content::Snapshot(report)) => outcomes.push((file.name.clone(), Ok(report))),
+            Err(error) => outcomes.push((file.name.clone(), Err(error))),
+        }
+    }
+    reader.bar.finish_and_clear();
+    let is_named = |name: &str| files.iter().any(|file| file.name == name && args.files.contains(&file.path));
+    let problems = problems(&outcomes, is_named);
+    args.print_run(outcomes)?;
+    if problems.is_empty() { Ok(()) } else { Err(Failure::Failed(problems.join("\n"))) }
+}
+
+/// A line for each file whose failure fails the command. A log or a README that lies beside the
+/// snapshots in a folder or an archive is none.
+fn problems(outcomes: &[Outcome], is_named: impl Fn(&str) -> bool) -> Vec<String> {
+    let read = outcomes.iter().filter(|(_, report)| report.is_ok());
+    let endings: Vec<_> = read.map(|(name, _)| Path::new(name).extension()).collect();
+    let is_bystander = |name: &str, error: &ImportError| match error {
+        _ if endings.is_empty() || is_named(name) => false,
+        // An empty file with the ending of the others is a rank that died before it could write.
+        ImportError::EmptyFile => !endings.contains(&Path::new(name).extension()),
+        _ => error.is_foreign(),
+    };
+    let failed = outcomes.iter().filter_map(|(name, report)| Some((name, report.as_ref().err()?)));
+    failed
+        .filter(|(name, error)| !is_bystander(name, error))
+        .map(|(name, error)| printable(&format!("{name}: {error}")))
+        .collect()
+}
+
+impl Args {
+    fn print_snapshot(&self, report: Report) -> Result<(), Failure> {
+        let report = self.judged(report);
+        check_budget(report.budget, "", self.format.print(&report, Report::summary))
+    }
+
+    /// Prints nothing if no file could be read.
+    fn print_run(&self, outcomes: Vec<Outcome>) -> Result<(), Failure> {
+        let (mut ranks, mut rejected) = (Vec::new(), Vec::new());
+        for (name, outcome) in outcomes {
+            match outcome {
+                Ok(report) => ranks.push(RankReport::whole(name, self.judged(report))),
+                Err(error) => rejected.push(Rejected { name, message: error.to_string() }),
+            }
+        }
+        let Some(run) = RunReport::new(ranks, rejected) else { return Ok(()) };
+        let budgets = run.ranks.iter().filter_map(|rank| Some((rank.report.as_ref()?.budget?, &rank.name)));
+        let fullest = budgets.max_by_key(|(budget, _)| budget.peak_bytes);
+        let (budget, place) = fullest
+            .map(|(budget, name)| (Some(budget), format!("{}: ", printable(name))))
+            .unwrap_or_default();
+        check_budget(budget, &place, self.format.print(&run, RunReport::summary))
+    }
+
+    /// Holds a report against `--capacity` and `--max-peak`.
+    fn judged(&self, mut report: Report) -> Report {
+        if let Some(capacity) = self.capacity {
+            report.set_capacity(capacity.as_u64());
+        }
+        if let Some(budget) = self.max_peak {
+            report.set_budget(budget.as_u64());
+        }
+        report
+    }
+}
+
+fn check_budget(budget: Option<Budget>, place: &str, printed: io::Result<()>) -> Result<(), Failure> {
+    match budget.filter(|budget| budget.is_exceeded) {
+        // A reader such as `head` must not turn a failed check into a success.
+        Some(budget) if printed.as_ref().err().is_none_or(|error| error.kind() == ErrorKind::BrokenPipe) => {
+            Err(Failure::OverBudget(format!("{place}{budget}")))
+        }
+        _ => Ok(printed?),
+    }
+}

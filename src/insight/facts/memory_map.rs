@@ -1,0 +1,241 @@
+//! The allocator's state at one moment: its segments, the blocks in them and the free gaps between.
+
+use std::ops::Range;
+
+use serde::Serialize;
+
+use crate::model::{AllocationId, Moment, PoolId, SizeClass, StackId};
+use crate::timeline::{SegmentLife, Timeline};
+
+/// A segment, or an unbroken run of an expandable segment's pages.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct MappedSegment {
+    pub address: u64,
+    pub size_bytes: u64,
+    pub stream: u64,
+    pub pool: PoolId,
+    pub class: SizeClass,
+    pub is_expandable: bool,
+    /// What caused the reservation, of its first pages if it is expandable.
+    pub stack: StackId,
+    /// In address order, and never overlapping.
+    pub blocks: Vec<MappedBlock>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct MappedBlock {
+    pub id: AllocationId,
+    pub address: u64,
+    /// What it occupies.
+    pub size_bytes: u64,
+    pub requested_bytes: u64,
+    /// Released by its owner, and not yet free for reuse.
+    pub is_pending_free: bool,
+}
+
+/// Where reserved bytes are. The first five add up to `reserved_bytes`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Usage {
+    /// Requested by blocks that their owners hold.
+    pub in_use_bytes: u64,
+    /// Requested by blocks that wait to be freed.
+    pub pending_bytes: u64,
+    /// Inside blocks, beyond what was requested.
+    pub rounding_bytes: u64,
+    /// Gaps in the ordinary pool.
+    pub free_bytes: u64,
+    /// Gaps in private pools: a CUDA graph writes there when it is replayed, so nothing else may.
+    pub held_bytes: u64,
+    pub reserved_bytes: u64,
+    /// The part of `free_bytes` in segments without any block, which `empty_cache()` returns.
+    pub empty_segment_bytes: u64,
+    /// Among `free_bytes`.
+    pub largest_free_bytes: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct MemoryMap {
+    /// In address order. Empty for a source that has no segments.
+    pub segments: Vec<MappedSegment>,
+}
+
+impl MemoryMap {
+    pub fn at(timeline: &Timeline, moment: Moment) -> Self {
+        let mut segments = joined_segments(timeline, moment);
+        let mut alive = timeline.alive_at(moment);
+        alive.sort_by_key(|&id| timeline[id].address);
+        for id in alive {
+            let allocation = &timeline[id];
+            let following = segments.partition_point(|segment| segment.address <= allocation.address);
+            if let Some(segment) = segments[..following].last_mut() {
+                segment.place(MappedBlock {
+                    id,
+                    address: allocation.address,
+                    size_bytes: allocation.block_bytes,
+                    requested_bytes: allocation.size_bytes,
+                    is_pending_free: allocation.released <= moment,
+                });
+            }
+        }
+        Self { segments }
+    }
+
+    pub fn has_expandable_segments(&self) -> bool {
+        self.segments.iter().any(|segment| segment.is_expandable)
+    }
+
+    pub fn usage(&self) -> Usage {
+        Usage::of(&self.segments)
+    }
+}
+
+impl MappedSegment {
+    fn end_address(&self) -> u64 {
+        self.address.saturating_add(self.size_bytes)
+    }
+
+    /// The free blocks, in address order.
+    fn gaps(&self) -> impl Iterator<Item = Range<u64>> {
+        let starts = [self.address].into_iter().chain(self.blocks.iter().map(MappedBlock::end_address));
+        let ends = self.blocks.iter().map(|block| block.address).chain([self.end_address()]);
+        starts.zip(ends).map(|(start, end)| start..end).filter(|gap| !gap.is_empty())
+    }
+
+    /// A trace that contradicts itself has blocks that overlap or lie outside: they are cut to fit.
+    fn place(&mut self, mut block: MappedBlock) {
+        if block.address < self.end_address() {
+            if let Some(before) = self.blocks.last_mut() {
+                before.end_by(block.address);
+            }
+            block.end_by(self.end_address());
+            self.blocks.push(block);
+        }
+    }
+
+    fn continues_into(&self, life: &SegmentLife) -> bool {
+        self.is_expandable
+            && life.is_expandable
+            && self.end_address() == life.address
+            && (self.stream, self.pool) == (life.stream, life.pool)
+    }
+}
+
+impl MappedBlock {
+    fn end_address(&self) -> u64 {
+        self.address.saturating_add(self.size_bytes)
+    }
+
+    fn end_by(&mut self, address: u64) {
+        self.size_bytes = self.size_bytes.min(address - self.address);
+        self.requested_bytes = self.requested_bytes.min(self.size_bytes);
+    }
+}
+
+impl Usage {
+    pub fn of<'a>(segments: impl IntoIterator<Item = &'a MappedSegment>) -> Self {
+        let mut usage = Self::default();
+        segments.into_iter().for_each(|segment| usage.add(segment));
+        usage
+    }
+
+    /// The gaps between live blocks, which `empty_cache()` cannot return.
+    pub fn trapped_bytes(self) -> u64 {
+        self.free_bytes - self.empty_segment_bytes
+    }
+
+    fn add(&mut self, segment: &MappedSegment) {
+        self.reserved_bytes += segment.size_bytes;
+        for block in &segment.blocks {
+            let total = if block.is_pending_free { &mut self.pending_bytes } else { &mut self.in_use_bytes };
+            *total += block.requested_bytes;
+            self.rounding_bytes += block.size_bytes - block.requested_bytes;
+        }
+        for gap_bytes in segment.gaps().map(|gap| gap.end - gap.start) {
+            if segment.pool.is_private() {
+                self.held_bytes += gap_bytes;
+            } else {
+                self.free_bytes += gap_bytes;
+                self.largest_free_bytes = self.largest_free_bytes.max(gap_bytes);
+                self.empty_segment_bytes += if segment.blocks.is_empty() { gap_bytes } else { 0 };
+            }
+        }
+    }
+}
+
+/// Touching pages of an expandable segment are one run. Ordinary segments never merge.
+fn joined_segments(timeline: &Timeline, moment: Moment) -> Vec<MappedSegment> {
+    let mut lives: Vec<_> = timeline.segments.iter().filter(|life| life.is_alive_at(moment)).collect();
+    lives.sort_by_key(|life| life.address);
+    let mut segments: Vec<MappedSegment> = Vec::new();
+    for life in lives {
+        match segments.last_mut() {
+            Some(run) if run.continues_into(life) => {
+                run.size_bytes += life.size_bytes;
+                // Small pages that were unmapped ten at a time look like a large one.
+                run.class = run.class.min(life.class);
+            }
+            _ => segments.push(MappedSegment {
+                address: life.address,
+                size_bytes: life.size_bytes,
+                stream: life.stream,
+                pool: life.pool,
+                class: life.class,
+                is_expandable: life.is_expandable,
+                stack: life.stack,
+                blocks: Vec::new(),
+            }),
+        }
+    }
+    segments
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{Action, MIB, Snapshot};
+    use crate::timeline::sketch::Sketch;
+
+    fn map(snapshot: &Snapshot, moment: u32) -> MemoryMap {
+        MemoryMap::at(&Timeline::new(snapshot, &snapshot.devices[0]), Moment(moment))
+    }
+
+    /// Events: three allocs, then the two frees of the middle block.
+    fn with_a_hole() -> Snapshot {
+        let mut sketch = Sketch::default();
+        let blocks = [1000, 4096, 512].map(|bytes| sketch.alloc(bytes, ""));
+        sketch.free(blocks[1], "");
+        sketch.finish()
+    }
+
+    #[test]
+    fn a_block_is_in_use_then_pending_then_a_gap() {
+        let snapshot = with_a_hole();
+        let parts = |moment| {
+            let usage = map(&snapshot, moment).usage();
+            [usage.in_use_bytes, usage.pending_bytes, usage.rounding_bytes, usage.free_bytes]
+        };
+        assert_eq!([3, 4, 5].map(parts), [[5608, 0, 24, 0], [1512, 4096, 24, 0], [1512, 0, 24, 4096]]);
+        assert_eq!(map(&snapshot, 5).usage().largest_free_bytes, 4096);
+        assert_eq!(map(&snapshot, 0).usage().empty_segment_bytes, 5632);
+    }
+
+    #[test]
+    fn gaps_in_a_private_pool_are_held_and_not_free() {
+        let mut snapshot = with_a_hole();
+        snapshot.devices[0].segments[0].pool = PoolId(0, 1);
+        let usage = map(&snapshot, 5).usage();
+        assert_eq!((usage.held_bytes, usage.free_bytes, usage.largest_free_bytes), (4096, 0, 0));
+    }
+
+    #[test]
+    fn touching_pages_join_and_ordinary_segments_do_not() {
+        for (action, runs) in [(Action::SegmentUnmap, 1), (Action::SegmentFree, 2)] {
+            let mut sketch = Sketch::default();
+            sketch.event(action, 20 * MIB, 20 * MIB, "");
+            sketch.event(action, 40 * MIB, 20 * MIB, "");
+            let map = map(&sketch.finish(), 0);
+            assert_eq!(map.segments.iter().filter(|segment| segment.size_bytes > 0).count(), runs);
+            assert_eq!(map.usage().largest_free_bytes, 40 * MIB / runs as u64);
+        }
+    }
+}

@@ -1,0 +1,224 @@
+//! Replays a recording through the model of the allocator: as it was, to learn how far the model can
+//! be trusted, and under other settings.
+
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::placement::Placement;
+use crate::allocator::{Call, OldSegment, Outcome, Policy, PoolKey, Request, Script};
+use crate::analysis::DeviceView;
+use crate::model::{Action, EventId, Id, Moment, Settings};
+
+/// How well the model reproduces the recording.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
+pub struct Fidelity {
+    /// The allocations in the trace.
+    pub allocations: usize,
+    /// Those that the model puts at their recorded address.
+    pub matching_addresses: usize,
+    pub recorded_reserved_bytes: u64,
+    pub replayed_reserved_bytes: u64,
+}
+
+/// A device's requests, ready to be replayed. Those of its allocations come first, in their order,
+/// then those that ran out of memory.
+pub struct Replay<'a> {
+    view: DeviceView<'a>,
+    /// Begins with the blocks that are older than the trace, as if they were allocated then.
+    pub script: Script,
+    /// When the program emptied the cache.
+    pub flushes: Vec<Moment>,
+    was_refused: bool,
+}
+
+impl<'a> Replay<'a> {
+    /// None for a file without segments or without history.
+    pub fn of(view: DeviceView<'a>) -> Option<Self> {
+        if !view.analysis.snapshot.source.has_segments() || !view.timeline.has_history() {
+            return None;
+        }
+        let (flushes, was_refused) = releases(view);
+        let script =
+            Script { requests: requests(view), calls: calls(view, &flushes), old_segments: Vec::new() };
+        Some(Self { view, script, flushes, was_refused })
+    }
+
+    /// The recording's own settings. Older files do not list them, but their segments tell.
+    pub fn settings(&self) -> Settings {
+        let listed = &self.view.analysis.snapshot.settings;
+        let has_expandable = self.view.timeline.segments.iter().any(|segment| segment.is_expandable);
+        Settings { expandable_segments: listed.expandable_segments || has_expandable, ..listed.clone() }
+    }
+
+    pub fn policy(&self, settings: &Settings) -> Policy {
+        Policy::new(settings, &self.view.device.segments)
+    }
+
+    /// One pass under `expandable_segments:True`, within a capacity if one is given. None if the run has it on.
+    pub fn with_expandable_segments(&self, capacity_bytes: Option<u64>) -> Option<Outcome> {
+        let settings = self.settings();
+        let changed = Settings { expandable_segments: true, max_split_bytes: None, ..settings.clone() };
+        let mut policy = self.policy(&changed);
+        policy.capacity_bytes = capacity_bytes;
+        (!settings.expandable_segments).then(|| self.script.run(&policy))
+    }
+
+    /// Replays from the recorded starting state, with new segments at their recorded addresses.
+    pub fn fidelity(&self) -> Fidelity {
+        let timeline = self.view.timeline;
+        let old_count = timeline.alive_at(Moment::START).len();
+        let script = Script {
+            requests: self.script.requests.clone(),
+            calls: self.script.calls[old_count..].to_vec(),
+            old_segments: old_segments(self.view),
+        };
+        let recorded_reserved_bytes = timeline.reserved.peak().bytes;
+        let mut policy = self.policy(&self.settings());
+        // No file gives the capacity. But the most that was ever reserved grants all that the driver
+        // granted, and refuses all that it refused.
+        policy.capacity_bytes = self.was_refused.then_some(recorded_reserved_bytes);
+        let mut best = self.count_matches(&script, &policy);
+        let allocations = timeline.allocations.len() - old_count;
+        if best.0 < allocations {
+            policy.prefers_oldest_segment = true;
+            best = std::cmp::max_by_key(self.count_matches(&script, &policy), best, |&(matches, _)| matches);
+        }
+        let (matching_addresses, replayed_reserved_bytes) = best;
+        Fidelity { allocations, matching_addresses, recorded_reserved_bytes, replayed_reserved_bytes }
+    }
+
+    /// The addresses that match, and the most that was reserved.
+    fn count_matches(&self, script: &Script, policy: &Policy) -> (usize, u64) {
+        let DeviceView { timeline, device, .. } = self.view;
+        let mut matches = 0;
+        let outcome = script.watch(policy, |index, placement| {
+            if let (Some(recorded), Some(placement)) = (timeline.allocations.get(index as usize), placement) {
+                // A new segment is given the recorded address, which proves nothing unless one was new
+                // there too.
+                let before =
+                    recorded.born.previous().event().map(|event| device.events.action[event.index()]);
+                let is_as_new = placement.is_in_new_segment == (before == Some(Action::SegmentAlloc));
+                matches += usize::from(placement.address == recorded.address && is_as_new);
+            }
+            true
+        });
+        (matches, outcome.peak_reserved_bytes)
+    }
+}
+
+fn calls(view: DeviceView, flushes: &[Moment]) -> Vec<Call> {
+    let DeviceView { timeline, ooms, .. } = view;
+    let mut timed: Vec<_> =
+        timeline.alive_at(Moment::START).iter().map(|id| (Moment::START, Call::Allocate(id.0))).collect();
+    timed.extend(timeline.changes().map(|(moment, id)| {
+        (moment, if timeline[id].born == moment { Call::Allocate(id.0) } else { Call::Free(id.0) })
+    }));
+    for (index, &oom) in (timeline.allocations.len() as u32..).zip(ooms) {
+        timed.extend([Call::Allocate(index), Call::Free(index)].map(|call| (Moment::after(oom), call)));
+    }
+    timed.extend(flushes.iter().map(|&moment| (moment, Call::EmptyCache)));
+    timed.sort_by_key(|&(moment, _)| moment);
+    timed.into_iter().map(|(_, call)| call).collect()
+}
+
+fn requests(view: DeviceView) -> Vec<Request> {
+    let DeviceView { analysis, timeline, device, ooms, .. } = view;
+    let placement = Placement::of(view);
+    let allocated = timeline.ids().map(|id| Request {
+        bytes: timeline[id].size_bytes,
+        address: timeline[id].address,
+        stream: placement.stream(view, id),
+        pool: placement.pool(view, id),
+    });
+    let refused = ooms.iter().map(|&oom| device.events.get(oom)).map(|event| {
+        let stated = analysis.snapshot.details[event.details];
+        Request { bytes: event.size_bytes, address: 0, stream: stated.stream, pool: stated.pool }
+    });
+    allocated.chain(refused).collect()
+}
+
+/// When the program emptied the cache, and whether the driver ever refused. Both return segments;
+/// after a refusal, the same call goes on to reserve one or to fail.
+fn releases(view: DeviceView) -> (Vec<Moment>, bool) {
+    let events = &view.device.events;
+    let (mut flushes, mut was_refused) = (Vec::new(), !view.ooms.is_empty());
+    for id in events.of_kind(&[Action::SegmentFree, Action::SegmentUnmap]) {
+        let next = EventId::new(id.index() + 1);
+        let is_same_call = || events.stack[id.index()] == events.stack[next.index()];
+        match events.action.get(next.index()) {
+            Some(Action::SegmentFree | Action::SegmentUnmap | Action::Oom) => {}
+            Some(Action::SegmentAlloc | Action::SegmentMap) if is_same_call() => was_refused = true,
+            _ => flushes.push(Moment::after(id)),
+        }
+    }
+    (flushes, was_refused)
+}
+
+fn old_segments(view: DeviceView) -> Vec<OldSegment> {
+    let timeline = view.timeline;
+    let mut segments: Vec<OldSegment> = Vec::new();
+    for life in timeline.segments.iter().take_while(|life| life.born == Moment::START) {
+        let key = PoolKey { stream: life.stream, id: life.pool, class: life.class };
+        let (range, is_expandable) = (life.address..life.end_address(), life.is_expandable);
+        match segments.last_mut() {
+            // Pages that are unmapped at different times are separate lives of one run.
+            Some(run) if is_expandable && run.is_expandable && run.range.end == range.start => {
+                run.range.end = range.end;
+            }
+            _ => segments.push(OldSegment { key, range, is_expandable, blocks: Vec::new() }),
+        }
+    }
+    let mut old = timeline.alive_at(Moment::START);
+    old.sort_by_key(|&id| timeline[id].address);
+    for id in old {
+        let after = segments.partition_point(|segment| segment.range.start <= timeline[id].address);
+        if let Some(segment) = segments[..after].last_mut() {
+            segment.blocks.push((id.0, timeline[id].block_bytes));
+        }
+    }
+    segments
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::insight::fixtures::open;
+
+    #[test]
+    fn every_address_of_a_gpu_recording_is_reproduced() {
+        for name in [
+            "gpt2.all-late",
+            "gpt2-ragged-expandable.python-whole",
+            "gpt2-ragged-max-split.python-whole",
+            "gpt-cuda-graph.all-whole",
+            "gpt-ring.all-wrapped",
+            "oom-fragmented.all-whole",
+            "oom-full.all-whole",
+            "resnet50-benchmark.all-whole",
+            "vit-prefetch.all-whole",
+        ] {
+            let analysis = open(name);
+            let fidelity = Replay::of(analysis.default_device()).unwrap().fidelity();
+            assert_eq!(fidelity.matching_addresses, fidelity.allocations, "{name}");
+            assert_eq!(fidelity.replayed_reserved_bytes, fidelity.recorded_reserved_bytes, "{name}");
+        }
+    }
+
+    #[test]
+    fn the_wrong_settings_show_as_a_poor_match() {
+        let mut analysis = open("gpt2-ragged-max-split.python-whole");
+        analysis.snapshot.settings.max_split_bytes = None;
+        let fidelity = Replay::of(analysis.default_device()).unwrap().fidelity();
+        assert!(fidelity.matching_addresses < fidelity.allocations, "{fidelity:?}");
+        assert!(fidelity.replayed_reserved_bytes < fidelity.recorded_reserved_bytes, "{fidelity:?}");
+    }
+
+    #[test]
+    fn expandable_segments_reserve_what_a_run_with_them_did() {
+        let (plain, changed) =
+            (open("gpt2-ragged.python-whole"), open("gpt2-ragged-expandable.python-whole"));
+        let predicted = Replay::of(plain.default_device()).unwrap().with_expandable_segments(None).unwrap();
+        let measured = changed.default_device().timeline;
+        assert_eq!(predicted.final_reserved_bytes, measured.reserved.at(measured.end));
+    }
+}

@@ -1,0 +1,126 @@
+//! The comparison of runs, as JSON and as tables for a terminal or a pull request.
+
+mod change;
+mod rows;
+mod words;
+
+use serde::Serialize;
+use utoipa::ToSchema;
+
+pub use change::Change;
+use rows::ComparedRun;
+pub use rows::Difference;
+
+use crate::analysis::DeviceView;
+use crate::insight::compare::{self, Basis, Row, State};
+use crate::model::Bytes;
+use crate::render::document::Align::{Left, Right};
+use crate::render::document::{Document, Markup, Table};
+
+const ROWS_LISTED: usize = 10;
+
+/// Runs held against the first of them. A negative difference means less memory than in the first.
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub struct Comparison {
+    /// How the overall peaks differ.
+    pub headline: String,
+    /// The steady steps, what changed and what did not, and what makes the runs hard to compare.
+    pub remarks: Vec<String>,
+    /// The moment of each run that `categories`, `lines` and `layers` describe.
+    pub at: Basis,
+    pub runs: Vec<ComparedRun>,
+    /// Here and below, the largest difference comes first.
+    pub categories: Vec<Difference>,
+    pub lines: Vec<Difference>,
+    pub layers: Vec<Difference>,
+}
+
+impl Comparison {
+    /// One letter each, and as many curves as can be told apart.
+    pub const MOST_RUNS: usize = 8;
+
+    /// There must be a run, and at most [`Self::MOST_RUNS`].
+    pub fn new(named: &[(String, DeviceView)], at: Basis) -> Self {
+        let states: Vec<_> = named.iter().map(|&(_, view)| State::new(view, at)).collect();
+        let differences = |rows: Vec<Row>| rows.into_iter().map(Difference::new).collect();
+        let run =
+            |(letter, (name, view)): (char, &(String, _))| ComparedRun::new(letter, name, *view, named[0].1);
+        let runs: Vec<_> = ('A'..).zip(named).map(run).collect();
+        let categories: Vec<_> = differences(compare::by_category(&states));
+        let (headline, remarks) = words::describe(&runs, &categories, at);
+        let (lines, layers) =
+            (differences(compare::by_line(&states)), differences(compare::by_layer(&states)));
+        Self { headline, remarks, at, runs, categories, lines, layers }
+    }
+
+    pub fn summary(&self, markup: Markup) -> String {
+        let mut document = Document::new(markup);
+        document.heading(&self.headline);
+        if !self.remarks.is_empty() {
+            document.paragraph(&self.remarks.join(" "));
+        }
+        document.table(&self.run_table());
+        document.paragraph(&words::caption(&self.runs, self.at));
+        document.table(&self.table("Category", self.categories.iter()));
+        for (title, rows) in [("Line", &self.lines), ("Layer", &self.layers)] {
+            document.table(&self.table(title, rows.iter().filter(|row| row.has_changed()).take(ROWS_LISTED)));
+        }
+        document.finish()
+    }
+
+    fn run_table(&self) -> Table {
+        let figures =
+            ["Overall peak", "Change", "Steady peak", "Change", "Reserved"].map(|title| (title, Right));
+        let mut table = Table::new([("Run", Left)].into_iter().chain(figures).chain([("Findings", Left)]));
+        for (index, run) in self.runs.iter().enumerate() {
+            let change =
+                |bytes: Option<i64>| bytes.filter(|_| index > 0).map(|bytes| Change(bytes).to_string());
+            let faults: Vec<_> = run.faults().iter().map(|finding| finding.kind).collect();
+            table.row([
+                format!("{}: {}", run.letter, run.name),
+                Bytes(run.peak_bytes).to_string(),
+                change(Some(run.peak_difference_bytes)).unwrap_or_default(),
+                run.steady_peak_bytes.map(|bytes| Bytes(bytes).to_string()).unwrap_or_default(),
+                change(run.steady_peak_difference_bytes).unwrap_or_default(),
+                Bytes(run.peak_reserved_bytes).to_string(),
+                faults.join(", "),
+            ]);
+        }
+        table
+    }
+
+    fn table<'a>(&self, title: &str, rows: impl Iterator<Item = &'a Difference>) -> Table {
+        let letters = || self.runs.iter().map(|run| run.letter.clone());
+        let changes = letters().skip(1).map(|letter| format!("{letter} − {}", self.runs[0].letter));
+        let titles: Vec<_> = letters().chain(changes).collect();
+        let mut table =
+            Table::new([(title, Left)].into_iter().chain(titles.iter().map(|title| (&**title, Right))));
+        for row in rows {
+            let sizes = row.bytes.iter().map(|&bytes| Bytes(bytes).to_string());
+            let changes = row.difference_bytes.iter().skip(1).map(|&bytes| Change(bytes).to_string());
+            table.row([row.title.clone()].into_iter().chain(sizes).chain(changes));
+        }
+        table
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::insight::fixtures::{analyse, open};
+    use crate::timeline::sketch::Sketch;
+
+    #[test]
+    fn a_run_without_steps_is_not_passed_off_as_steady() {
+        let mut sketch = Sketch::default();
+        sketch.old(1000);
+        let (lone_state, trained) = (analyse(sketch.finish()), open("resnet18"));
+        let summary = |first: &crate::Analysis| {
+            let runs = [first, &lone_state].map(|analysis| (String::new(), analysis.default_device()));
+            Comparison::new(&runs, Basis::Steady).summary(Markup::Text)
+        };
+        assert!(summary(&trained).contains("There is no steady step in B,"));
+        assert!(summary(&trained).contains("At the overall peak of B,"));
+        assert!(summary(&lone_state).contains("At each run's overall peak:"));
+    }
+}
