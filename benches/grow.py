@@ -31,6 +31,23 @@ def steady_stretch(trace: list[dict[str, Any]]) -> tuple[int, int]:
     return best
 
 
+def repeated_notes(
+    notes: list[dict[str, Any]], began: int, period: int, repeats: int
+) -> list[dict[str, Any]]:
+    """A range is repeated whole with the step in which it starts, though it may end after its last event."""
+    starts: dict[str, int] = {}
+    repeated = []
+    for note in notes:
+        if note["stage"] == "START":
+            starts[note["name"]] = note["time_us"]
+        start = starts.get(note["name"], note["time_us"])
+        first_lap = repeats if start >= began + period else 0
+        last_lap = repeats if start >= began else 0
+        for lap in range(first_lap, last_lap + 1):
+            repeated.append({**note, "time_us": note["time_us"] + lap * period})
+    return sorted(repeated, key=lambda note: note["time_us"])
+
+
 def grow(snapshot: dict[str, Any], events: int, unshared: bool) -> None:
     trace = max(snapshot["device_traces"], key=len)
     start, end = steady_stretch(trace)
@@ -48,12 +65,7 @@ def grow(snapshot: dict[str, Any], events: int, unshared: bool) -> None:
         return {**entry, "time_us": entry["time_us"] + laps * period, "frames": lists[id(entry["frames"])]}
 
     notes = snapshot.get("external_annotations", [])
-    inside = [n for n in notes if began <= n["time_us"] < began + period]
-    snapshot["external_annotations"] = (
-        [n for n in notes if n["time_us"] < began + period]
-        + [{**n, "time_us": n["time_us"] + lap * period} for lap in range(1, repeats + 1) for n in inside]
-        + [{**n, "time_us": n["time_us"] + repeats * period} for n in notes if n["time_us"] >= began + period]
-    )
+    snapshot["external_annotations"] = repeated_notes(notes, began, period, repeats)
     trace[end:] = [shifted(e, lap) for lap in range(1, repeats + 1) for e in trace[start:end]] + [
         shifted(e, repeats) for e in trace[end:]
     ]
