@@ -165,16 +165,9 @@ try {
     const pages = [];
     for (const { id } of uploads)
       pages.push(await measurePage(browser, `${server.url}/s/${id}?mode=${mode}`));
-    printPair(
-      `Zoom frame, by ${mode}`,
-      pages.map(({ frame }) => frame),
-      "ms",
-    );
-    printPair(
-      `Browser's heap, by ${mode}`,
-      pages.map(({ heap }) => heap),
-      "MiB",
-    );
+    const [frames, heaps] = ["frame", "heap"].map((key) => pages.map((page) => page[key]));
+    printPair(`Zoom frame, by ${mode}`, frames, "ms");
+    printPair(`Browser's heap, by ${mode}`, heaps, "MiB");
   }
   const [file, drops, loads] = [join(FOLDER, "1M-cpp.pickle"), [], []];
   for (let turn = 0; turn < DROPS; turn += 1) {

@@ -1,17 +1,21 @@
-// What every page does: the theme, menus, copy buttons, dates, and taking dropped files.
+// What every page does: the theme, menus, dialogs, copy buttons, dates, and taking files.
 
-import { copyText } from "./lib/clipboard.js";
+import { copyLink, copyText } from "./lib/clipboard.js";
 import { showLocalDates } from "./lib/dates.js";
-import { on } from "./lib/dom.js";
+import { find, on } from "./lib/dom.js";
 import { closeMenusWhenDone } from "./lib/menus.js";
 import { toggleTheme } from "./lib/theme.js";
-import { uploadFiles } from "./upload/dialog.js";
-import { acceptDrops } from "./upload/drop.js";
+import { acceptChoices, acceptDrops } from "./upload/pick.js";
+import { uploadFiles } from "./upload/upload.js";
 
 on("click", "#theme-toggle", toggleTheme);
 on("click", ".code-block > button", (button) => {
   copyText(button.parentElement?.querySelector("pre")?.textContent ?? "");
 });
+on("click", "#copy-link", () => copyLink());
+on("click", "[data-opens]", (button) => find(`#${button.dataset.opens}`, HTMLDialogElement).showModal());
+on("click", "[data-closes]", (button) => button.closest("dialog")?.close());
 closeMenusWhenDone();
+acceptChoices(uploadFiles);
 acceptDrops(uploadFiles);
 showLocalDates(document);

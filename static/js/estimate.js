@@ -1,17 +1,16 @@
 // Keeps the estimate and the address in step with the form. The server renders both the result and the messages.
 
-import { copyText } from "./lib/clipboard.js";
-import { find, h } from "./lib/dom.js";
-import { path, shareUrl } from "./lib/site.js";
-
-/** Half-typed numbers are not worth a message. */
-const PAUSE_MS = 200;
+import { getPage, latestOnly } from "./lib/api.js";
+import { copyLink } from "./lib/clipboard.js";
+import { find, on } from "./lib/dom.js";
+import { errorBanner, fieldsOf, onTyping, replayEarlyTyping, showFieldError } from "./lib/forms.js";
+import { path } from "./lib/site.js";
 
 const form = find("#estimate-form", HTMLFormElement);
 const config = find("[name=config]", HTMLTextAreaElement);
 const parameters = find("[name=parameters]", HTMLInputElement);
 const result = find("#estimate", HTMLElement);
-let [latest, timer] = [new AbortController(), 0];
+const nextSignal = latestOnly();
 let isExample = location.search === "";
 
 /**
@@ -30,8 +29,8 @@ function shortened(text) {
 }
 
 function link() {
-  const filled = [...new FormData(form)].filter(([, value]) => value !== "");
-  const values = filled.map(([key, value]) => [key, key === "config" ? shortened(String(value)) : value]);
+  const filled = fieldsOf(form).filter(([, value]) => value !== "");
+  const values = filled.map(([key, value]) => [key, key === "config" ? shortened(value) : value]);
   // With no key at all, the page would show its example.
   return path("/estimate", values.length > 0 ? Object.fromEntries(values) : { parameters: "" });
 }
@@ -40,30 +39,21 @@ function link() {
 function show(answer) {
   result.replaceChildren(...find("#estimate", HTMLElement, answer).childNodes);
   for (const message of form.querySelectorAll(".field-error")) {
-    message.textContent = answer.getElementById(message.id)?.textContent ?? "";
-    message.previousElementSibling?.setAttribute("aria-invalid", String(message.textContent !== ""));
+    showFieldError(message, answer.getElementById(message.id)?.textContent ?? "");
   }
 }
 
 async function update() {
-  latest.abort();
-  const { signal } = (latest = new AbortController());
-  const address = link();
+  const [signal, address] = [nextSignal(), link()];
   history.replaceState(null, "", address);
   try {
-    const response = await fetch(address, { signal, headers: { accept: "text/html" } });
-    show(new DOMParser().parseFromString(await response.text(), "text/html"));
-  } catch {
-    const message = "The server gave no estimate. Check that it is running, then change a field.";
-    if (!signal.aborted) result.replaceChildren(h("p", { class: "banner error" }, message));
+    show(await getPage(address, signal));
+  } catch (error) {
+    if (!signal.aborted) result.replaceChildren(errorBanner(error));
   }
 }
 
-form.addEventListener("input", () => {
-  clearTimeout(timer);
-  timer = setTimeout(update, PAUSE_MS);
-});
-
+onTyping(form, update);
 form.addEventListener("submit", (event) => {
   event.preventDefault();
   update();
@@ -76,11 +66,5 @@ find("#shape", HTMLElement).addEventListener("input", ({ target }) => {
 });
 parameters.addEventListener("input", () => (isExample = false));
 
-find("#copy-link", HTMLElement).addEventListener("click", () => copyText(shareUrl(link()), "Link copied"));
-
-// Over a slow line, people begin to type before this script has arrived.
-for (const field of form.elements) {
-  const isText = field instanceof HTMLInputElement || field instanceof HTMLTextAreaElement;
-  if (isText && field.value !== field.defaultValue)
-    field.dispatchEvent(new Event("input", { bubbles: true }));
-}
+on("click", "#copy-estimate", () => copyLink(link()));
+replayEarlyTyping(form);

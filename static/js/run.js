@@ -1,11 +1,6 @@
-// A run's page.
+// A run's page: brings the worst rank to the middle of the list, without moving the page.
 
-import { copyText } from "./lib/clipboard.js";
-import { find, on } from "./lib/dom.js";
-import { shareUrl } from "./lib/site.js";
+import { find } from "./lib/dom.js";
 
-on("click", "#copy-link", () => copyText(shareUrl(), "Link copied"));
-
-// Brings the worst rank to the middle of the list, without moving the page.
 const list = find(".ranks", HTMLElement);
 list.scrollTop = find("tr[aria-current]", HTMLElement).offsetTop - list.clientHeight / 2;

@@ -11,10 +11,11 @@ use clap::ValueEnum;
 use serde::de::DeserializeOwned;
 use utoipa_axum::routes;
 
-use crate::insight::estimate::{During, Estimate, EstimateForm, Term};
+use crate::insight::estimate::{During, Estimate, EstimateForm};
 use crate::insight::{CapacityChoice, FieldError, GPUS, Optimizer};
 use crate::model::Bytes;
 use crate::render::prediction::EstimateReport;
+use crate::server::widgets::bar::Bar;
 use crate::server::{AppError, Result, Routes, Site, html};
 
 /// What the page shows before anything is typed.
@@ -73,12 +74,10 @@ fn parse<T: DeserializeOwned>(values: &HashMap<String, String>) -> Result<T> {
 }
 
 /// All that is alive in one phase.
-struct PhaseBar<'a> {
+struct PhaseBar {
     title: &'static str,
-    total: Bytes,
     is_peak: bool,
-    /// Each term with its start and width, in percent.
-    parts: Vec<(&'a Term, f64, f64)>,
+    bar: Bar,
 }
 
 impl EstimatePage {
@@ -88,10 +87,6 @@ impl EstimatePage {
 
     fn error(&self, key: &str) -> &str {
         self.errors.iter().find(|error| error.field == key).map_or("", |error| &error.message)
-    }
-
-    fn size(&self, bytes: &u64) -> Bytes {
-        Bytes(*bytes)
     }
 
     /// The values and names of a select's options. The first is the default.
@@ -114,38 +109,22 @@ impl EstimatePage {
         std::iter::once((String::new(), default)).chain(others).collect()
     }
 
-    fn bars<'a>(&self, report: &'a EstimateReport) -> Vec<PhaseBar<'a>> {
-        let Estimate { terms, peak_phase, .. } = &report.estimate;
-        let phases = if *peak_phase == During::Always {
-            &[During::Always][..]
-        } else {
-            &[During::Backward, During::Optimizer]
-        };
-        let bar = |&phase: &During| {
-            let (mut total, mut parts) = (0_u64, Vec::new());
-            for term in
-                terms.iter().filter(|term| term.bytes > 0 && [During::Always, phase].contains(&term.during))
-            {
-                parts.push((term, percent(report, total), percent(report, term.bytes)));
-                total = total.saturating_add(term.bytes);
+    fn phases(report: &EstimateReport) -> Vec<PhaseBar> {
+        let Estimate { terms, peak_phase, peak_bytes, .. } = &report.estimate;
+        let usable_bytes = report.capacity.map(|capacity| capacity.usable_bytes);
+        let limit_bytes =
+            usable_bytes.filter(|&bytes| *peak_bytes as f64 >= bytes as f64 * SHORTEST_BAR_SHARE);
+        let phase_bar = |&(phase, title): &(During, _)| {
+            let mut bar = Bar::empty(limit_bytes.unwrap_or(0).max(*peak_bytes)).with_limit(limit_bytes);
+            for term in terms.iter().filter(|term| [During::Always, phase].contains(&term.during)) {
+                bar.push(format!("category-{}", term.category), term.title, term.bytes);
             }
-            let title = if phase == During::Always { "Inference" } else { phase.title() };
-            PhaseBar { title, total: Bytes(total), is_peak: phase == *peak_phase, parts }
+            PhaseBar { title, is_peak: phase == *peak_phase, bar }
         };
-        phases.iter().map(bar).collect()
+        let phases = match peak_phase {
+            During::Always => vec![(During::Always, "Inference")],
+            _ => [During::Backward, During::Optimizer].map(|phase| (phase, phase.title())).to_vec(),
+        };
+        phases.iter().map(phase_bar).collect()
     }
-
-    /// Where the usable memory ends on the bars, in percent.
-    fn limit(&self, report: &EstimateReport) -> Option<f64> {
-        drawn_capacity(report).map(|bytes| percent(report, bytes))
-    }
-}
-
-fn drawn_capacity(report: &EstimateReport) -> Option<u64> {
-    let usable_bytes = report.capacity?.usable_bytes;
-    (report.estimate.peak_bytes as f64 >= usable_bytes as f64 * SHORTEST_BAR_SHARE).then_some(usable_bytes)
-}
-
-fn percent(report: &EstimateReport, bytes: u64) -> f64 {
-    100.0 * bytes as f64 / report.estimate.peak_bytes.max(drawn_capacity(report).unwrap_or(1)) as f64
 }

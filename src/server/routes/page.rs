@@ -12,6 +12,7 @@ use crate::render::panels::{Facts, Row, State};
 use crate::render::view::{View, event_of};
 use crate::render::{DeviceReport, picture};
 use crate::server::opened::device_of;
+use crate::server::widgets::bar::Bar;
 use crate::server::widgets::findings::Findings;
 use crate::server::{Opened, Result, Routes, Site, compute, html};
 use crate::store::Upload;
@@ -48,6 +49,7 @@ async fn page(
     let Opened { upload, analysis } = opened;
     compute(move || {
         let device = device_of(&analysis, &view)?;
+        // A link with a cursor of its own keeps it: those in a finding are relative to the page.
         if is_at_peak {
             view.cursor.get_or_insert(event_of(device.timeline.peak().moment));
         }
@@ -77,21 +79,12 @@ impl SnapshotPage<'_> {
         picture::plot_svg(&self.chart)
     }
 
-    /// For the bar of a single state: each row's left edge and width, in percent of what is reserved.
-    fn bar(&self) -> impl Iterator<Item = (f64, f64, &Row)> {
-        let whole = self.state.reserved_bytes.max(self.state.cursor.bytes).max(1) as f64;
-        self.state.rows.iter().scan(0.0, move |right, row| {
-            let width = 100.0 * row.bytes as f64 / whole;
-            *right += width;
-            Some((*right - width, width, row))
-        })
+    /// For a single state: its categories within what is reserved.
+    fn bar(&self) -> Bar {
+        Bar::new(&self.report.peak_categories, self.state.reserved_bytes.max(self.state.cursor.bytes))
     }
 
-    fn size(&self, bytes: &u64) -> Bytes {
-        Bytes(*bytes)
-    }
-
-    fn share(&self, bytes: &u64) -> Percent {
-        Percent { part: *bytes, whole: self.state.cursor.bytes }
+    fn share(&self, row: &Row) -> Percent {
+        Percent { part: row.bytes, whole: self.state.cursor.bytes }
     }
 }

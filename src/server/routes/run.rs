@@ -10,7 +10,7 @@ use utoipa::ToSchema;
 use utoipa_axum::routes;
 
 use crate::model::Bytes;
-use crate::render::{PeakSummary, RankReport, RunReport};
+use crate::render::{Comparison, RankReport, RunReport};
 use crate::server::widgets::bar::{Bar, Part};
 use crate::server::{App, AppError, Result, Routes, Site, html};
 use crate::store::Upload;
@@ -80,17 +80,23 @@ impl RunPage {
     }
 
     fn bar(&self, rank: &RankReport) -> Bar {
-        Bar::new(&rank.peak, self.highest_bytes)
+        Bar::new(&rank.peak.peak_categories, self.highest_bytes)
     }
 
-    /// Every category that some rank has, in the order of the stack.
     fn legend(&self) -> Vec<Part> {
-        let mut largest = PeakSummary::default();
-        for (key, &bytes) in self.run.ranks.iter().flat_map(|rank| &rank.peak.peak_categories) {
-            let most = largest.peak_categories.entry(key.clone()).or_default();
-            *most = bytes.max(*most);
-        }
-        Bar::new(&largest, 0).parts
+        Bar::legend(self.run.ranks.iter().map(|rank| &rank.peak.peak_categories))
+    }
+
+    /// Files that go by their names are no ranks of one job. More likely they are a before and an after.
+    fn has_ranks(&self) -> bool {
+        self.run.ranks.iter().any(|rank| rank.label != rank.name)
+    }
+
+    /// All files side by side, if they are few and no ranks.
+    fn comparison_of_all(&self) -> Option<String> {
+        let are_few = (2..=Comparison::MOST_RUNS).contains(&self.run.ranks.len());
+        let ids: Vec<_> = self.run.ranks.iter().map(id).collect();
+        (are_few && !self.has_ranks()).then(|| self.site.path(format_args!("/compare?s={}", ids.join("&s="))))
     }
 
     /// The class and the text of a rank's mark.

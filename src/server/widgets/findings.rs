@@ -28,6 +28,11 @@ impl Findings {
         }
     }
 
+    /// The first that calls for action.
+    fn is_open(&self, index: &usize) -> bool {
+        self.findings.iter().position(|finding| finding.severity == "error") == Some(*index)
+    }
+
     fn is_fold_before(&self, index: &usize) -> bool {
         *index == ROWS_SHOWN && self.is_folded()
     }

@@ -1,16 +1,15 @@
 // Axes with round ticks: bytes upwards, events or time across.
 
-import { formatCount } from "../lib/format.js";
+import { BYTE_UNITS, KIB, formatCount } from "../lib/format.js";
 import { snap } from "./surface.js";
 
-/** @import {Scale} from "./scale.js" */
-/** @import {Box, Context, Theme} from "./surface.js" */
+/** @import {Scale, Scales} from "./scale.js" */
+/** @import {Context, Theme} from "./surface.js" */
 
 const BYTE_TICK_PIXELS = 30;
 const ACROSS_TICK_PIXELS = 90;
 const LABEL_GAP = 6;
 const TICK_LENGTH = 3;
-const BYTE_UNITS = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
 const TIME_UNITS = ["µs", "ms", "s"];
 
 /**
@@ -35,11 +34,8 @@ function ticks({ domain, range }, pixels, base, units) {
   const [unit, step] = [base ** power, roundStep(least / base ** power)];
   const decimals = Math.max(0, -Math.floor(Math.log10(step)));
   const found = [];
-  for (
-    let index = Math.max(0, Math.ceil(domain[0] / unit / step));
-    index * step * unit <= domain[1];
-    index += 1
-  ) {
+  const first = Math.max(0, Math.ceil(domain[0] / unit / step));
+  for (let index = first; index * step * unit <= domain[1]; index += 1) {
     const number = index * step;
     const digits = decimals > 0 ? number.toFixed(decimals) : formatCount(number);
     found.push({ value: number * unit, label: index === 0 ? "0" : `${digits} ${units[power]}`.trim() });
@@ -50,13 +46,12 @@ function ticks({ domain, range }, pixels, base, units) {
 /**
  * Grid lines across the plot, with labels to its left. Draw it before the data.
  * @param {Context} context
- * @param {Scale} y
- * @param {Box} plot
+ * @param {Scales} scales
  * @param {Theme} theme
  */
-export function drawByteAxis(context, y, plot, theme) {
+export function drawByteAxis(context, { y, plot }, theme) {
   context.textAlign = "right";
-  for (const { value, label } of ticks(y, BYTE_TICK_PIXELS, 1024, BYTE_UNITS)) {
+  for (const { value, label } of ticks(y, BYTE_TICK_PIXELS, KIB, BYTE_UNITS)) {
     context.fillStyle = theme.grid;
     context.fillRect(plot.left, snap(y(value)), plot.right - plot.left, 1);
     context.fillStyle = theme.muted;
@@ -67,13 +62,13 @@ export function drawByteAxis(context, y, plot, theme) {
 /**
  * Ticks and labels under the plot.
  * @param {Context} context
- * @param {Scale} x
- * @param {Box} plot
+ * @param {Scales} scales
  * @param {Theme} theme
  * @param {"events" | "time"} [axis] Time is in microseconds. An event's tick is in the middle of its column.
  */
-export function drawEventAxis(context, x, plot, theme, axis = "events") {
+export function drawEventAxis(context, { x, plot }, theme, axis = "events") {
   const units = axis === "time" ? TIME_UNITS : [""];
+  const baseline = plot.bottom + TICK_LENGTH + LABEL_GAP + 2;
   context.fillStyle = theme.axis;
   context.fillRect(plot.left, plot.bottom, plot.right - plot.left, 1);
   context.textAlign = "center";
@@ -84,10 +79,6 @@ export function drawEventAxis(context, x, plot, theme, axis = "events") {
     context.fillStyle = theme.axis;
     context.fillRect(position, plot.bottom + 1, 1, TICK_LENGTH);
     context.fillStyle = theme.muted;
-    context.fillText(
-      label,
-      Math.min(position, plot.right - halfWidth),
-      plot.bottom + TICK_LENGTH + LABEL_GAP + 2,
-    );
+    context.fillText(label, Math.min(position, plot.right - halfWidth), baseline);
   }
 }

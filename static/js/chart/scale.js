@@ -1,7 +1,11 @@
 // From values to pixels and back.
 
 /** @typedef {[number, number]} Interval */
+/** @typedef {{x: number, y: number}} Point */
+/** @typedef {{width: number, height: number}} Size In CSS pixels, like all that is drawn. */
+/** @typedef {{left: number, top: number, right: number, bottom: number}} Box */
 /** @typedef {((value: number) => number) & {invert: (pixel: number) => number, domain: Interval, range: Interval}} Scale */
+/** @typedef {{plot: Box, x: Scale, y: Scale}} Scales */
 
 /**
  * @param {Interval} domain
@@ -17,6 +21,44 @@ export function linear(domain, range) {
     domain,
     range,
   });
+}
+
+/**
+ * @param {Size} size The canvas's.
+ * @param {Box} margins
+ * @param {Interval} across
+ * @param {Interval} up
+ * @returns {Scales}
+ */
+export function scalesOf({ width, height }, margins, across, up) {
+  const plot = { ...margins, right: width - margins.right, bottom: height - margins.bottom };
+  return { plot, x: linear(across, [plot.left, plot.right]), y: linear(up, [plot.bottom, plot.top]) };
+}
+
+/**
+ * @param {Element} element
+ * @param {MouseEvent} event
+ * @returns {Point}
+ */
+export function pointIn(element, { clientX, clientY }) {
+  const { left, top } = element.getBoundingClientRect();
+  return { x: clientX - left, y: clientY - top };
+}
+
+/**
+ * @param {{edges: number[]}} columns
+ * @returns {Interval}
+ */
+export function extentOf({ edges }) {
+  return [edges[0], edges[edges.length - 1]];
+}
+
+/**
+ * @param {Interval} interval
+ * @param {number} value
+ */
+export function includes([start, end], value) {
+  return start <= value && value <= end;
 }
 
 /**

@@ -1,22 +1,23 @@
 // Stacked areas and lines over flat columns: column `i` reaches from `edges[i]` to `edges[i + 1]`.
 
-import { columnAt } from "./scale.js";
+import { clamp, columnAt, includes } from "./scale.js";
 import { snap } from "./surface.js";
 
-/** @import {Scale} from "./scale.js" */
+/** @import {Scales} from "./scale.js" */
 /** @import {Context} from "./surface.js" */
-/** @typedef {{x: Scale, y: Scale}} Scales */
+/** @typedef {{first: number, last: number, offset: number, bytes: number}} Piece Of a band, over some columns. */
 /** @typedef {{colour: string, bytes: number[], matched?: number[] | null}} Area */
 
 /** The opacity of what a search does not match. */
 export const FADED = 0.22;
+/** That of the text's colour, laid over the selected block. */
+export const SELECTED_OPACITY = 0.7;
 /** Far off the canvas, but not so far that it draws wrongly. */
 const FARTHEST = 1e5;
-const PATCH = { height: 12, margin: 3 };
 
 /** @param {number} position */
 function onScreen(position) {
-  return snap(Math.min(Math.max(position, -FARTHEST), FARTHEST));
+  return snap(clamp(position, -FARTHEST, FARTHEST));
 }
 
 /**
@@ -28,14 +29,7 @@ function onScreen(position) {
  * @param {(column: number) => number} high
  * @param {{first?: number, last?: number, gap?: number}} [options] The columns, and pixels left free on top.
  */
-export function fillBetween(
-  context,
-  { x, y },
-  edges,
-  low,
-  high,
-  { first = 0, last = Infinity, gap = 0 } = {},
-) {
+function fillBetween(context, { x, y }, edges, low, high, { first = 0, last = Infinity, gap = 0 } = {}) {
   const start = Math.max(first, columnAt(edges, x.domain[0]));
   const end = Math.min(last, columnAt(edges, x.domain[1])) + 1;
   let [left, top, bottom] = [0, 0, 0];
@@ -49,6 +43,48 @@ export function fillBetween(
     top = nextTop;
     bottom = nextBottom;
   }
+}
+
+/**
+ * @param {Context} context
+ * @param {Scales} scales
+ * @param {number[]} edges
+ * @param {number[]} floor Its band's.
+ * @param {Piece} piece
+ * @param {number} [gap]
+ */
+export function fillPiece(context, scales, edges, floor, { first, last, offset, bytes }, gap) {
+  const low = (/** @type {number} */ column) => floor[column] + offset;
+  fillBetween(context, scales, edges, low, (column) => low(column) + bytes, { first, last, gap });
+}
+
+/**
+ * @template {Piece} Found
+ * @param {Found[]} pieces
+ * @param {number} column
+ * @param {number} bytes Above their band's floor.
+ */
+export function pieceAt(pieces, column, bytes) {
+  return pieces.find(
+    (piece) =>
+      includes([piece.first, piece.last], column) && includes([0, piece.bytes - 1], bytes - piece.offset),
+  );
+}
+
+/**
+ * The band at a height, if there is one, and how far above its floor that is.
+ * @template {Area} Found
+ * @param {Found[]} bands
+ * @param {number} column
+ * @param {number} bytes
+ */
+export function bandAt(bands, column, bytes) {
+  let offset = Math.floor(bytes);
+  for (const band of offset < 0 ? [] : bands) {
+    if (offset < band.bytes[column]) return { band, offset };
+    offset -= band.bytes[column];
+  }
+  return { offset };
 }
 
 /**
@@ -94,8 +130,7 @@ export function drawBands(context, scales, edges, bands) {
  */
 export function drawLine(context, { x, y }, edges, bytes, { colour, dash = [], width = 1 }) {
   const last = columnAt(edges, x.domain[1]);
-  const across = (/** @type {number} */ edge) =>
-    Math.min(Math.max(snap(x(edge)), x.range[0] - 2), x.range[1] + 2);
+  const across = (/** @type {number} */ edge) => clamp(snap(x(edge)), x.range[0] - 2, x.range[1] + 2);
   context.beginPath();
   for (let column = columnAt(edges, x.domain[0]); column <= last; column += 1) {
     const height = onScreen(y(bytes[column])) - width / 2;
@@ -108,28 +143,4 @@ export function drawLine(context, { x, y }, edges, bytes, { colour, dash = [], w
   context.setLineDash(dash);
   context.stroke();
   context.setLineDash([]);
-}
-
-/**
- * Text on a patch of the panel's colour, so that it can be read on top of anything.
- * @param {Context} context
- * @param {string} text
- * @param {[number, number]} position
- * @param {{colour: string, rim: string, align?: CanvasTextAlign}} style `rim` is the patch's colour.
- */
-export function drawLabel(context, text, [x, y], { colour, rim, align = "left" }) {
-  context.textAlign = align;
-  const { actualBoundingBoxLeft: before, actualBoundingBoxRight: after } = context.measureText(text);
-  context.fillStyle = rim;
-  context.beginPath();
-  context.roundRect(
-    x - before - PATCH.margin,
-    y - PATCH.height / 2,
-    before + after + 2 * PATCH.margin,
-    PATCH.height,
-    PATCH.margin,
-  );
-  context.fill();
-  context.fillStyle = colour;
-  context.fillText(text, x, y);
 }

@@ -2,9 +2,8 @@
 
 import { onThemeChange, themeColor } from "../lib/theme.js";
 
+/** @import {Box, Size} from "./scale.js" */
 /** @typedef {CanvasRenderingContext2D} Context */
-/** @typedef {{width: number, height: number}} Size In CSS pixels, like all that is drawn. */
-/** @typedef {{left: number, top: number, right: number, bottom: number}} Box */
 /** @typedef {ReturnType<typeof readTheme>} Theme */
 
 function readTheme() {

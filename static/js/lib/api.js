@@ -15,7 +15,6 @@ export class ApiError extends Error {
 }
 
 const TOO_LARGE = 413;
-const NO_CONTENT = 204;
 
 /**
  * For an answer that did not come from vramscope itself.
@@ -31,7 +30,6 @@ function describe(status) {
 /**
  * @param {string} link
  * @param {RequestInit} options
- * @returns {Promise<any>}
  */
 async function request(link, options) {
   const response = await fetch(link, options).catch(() => {
@@ -39,7 +37,17 @@ async function request(link, options) {
     throw new ApiError(0);
   });
   if (!response.ok) throw new ApiError(response.status, await response.json().catch(() => null));
-  return response.status === NO_CONTENT ? null : response.json();
+  return response;
+}
+
+/** Each call of what it returns aborts the signal of the call before, so that no late answer is shown. */
+export function latestOnly() {
+  let latest = new AbortController();
+  return () => {
+    latest.abort();
+    latest = new AbortController();
+    return latest.signal;
+  };
 }
 
 /**
@@ -48,8 +56,25 @@ async function request(link, options) {
  * @param {import("./site.js").Params} [params]
  * @param {AbortSignal} [signal]
  */
-export function getJson(route, params, signal) {
-  return request(path(route, params), { signal });
+export async function getJson(route, params, signal) {
+  return (await request(path(route, params), { signal })).json();
+}
+
+/**
+ * @param {string} link
+ * @param {AbortSignal} [signal]
+ */
+export async function getText(link, signal) {
+  return (await request(link, { signal })).text();
+}
+
+/**
+ * A page as the server renders it, to take parts from.
+ * @param {string} link
+ * @param {AbortSignal} signal
+ */
+export async function getPage(link, signal) {
+  return new DOMParser().parseFromString(await getText(link, signal), "text/html");
 }
 
 /**
@@ -58,9 +83,9 @@ export function getJson(route, params, signal) {
  * @param {unknown} [body]
  * @param {Record<string, string>} [headers]
  */
-export function sendJson(method, route, body, headers = {}) {
+export async function sendJson(method, route, body, headers = {}) {
   const options = { method, headers: { "content-type": "application/json", ...headers } };
-  return request(path(route), { ...options, body: JSON.stringify(body) });
+  await request(path(route), { ...options, body: JSON.stringify(body) });
 }
 
 /** @param {unknown} error */

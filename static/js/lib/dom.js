@@ -15,26 +15,7 @@
  * @param {...(Child | Child[])} children
  */
 export function h(tag, attributes = {}, ...children) {
-  return fill(document.createElement(tag), attributes, children);
-}
-
-/**
- * @template {keyof SVGElementTagNameMap} Tag
- * @param {Tag} tag
- * @param {Attributes} [attributes]
- * @param {...(Child | Child[])} children
- */
-export function svg(tag, attributes = {}, ...children) {
-  return fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
-}
-
-/**
- * @template {HTMLElement | SVGElement} Built
- * @param {Built} element
- * @param {Attributes} attributes
- * @param {(Child | Child[])[]} children
- */
-function fill(element, attributes, children) {
+  const element = document.createElement(tag);
   for (const [name, value] of Object.entries(attributes)) {
     if (isAbsent(value)) continue;
     if (typeof value === "function") {
@@ -58,6 +39,32 @@ function fill(element, attributes, children) {
  */
 function isAbsent(value) {
   return value === false || value === null || value === undefined;
+}
+
+/**
+ * For a `class` attribute.
+ * @param {Record<string, unknown>} conditions Whether each name applies.
+ */
+export function classes(conditions) {
+  const names = Object.keys(conditions).filter((name) => conditions[name]);
+  return names.join(" ");
+}
+
+/**
+ * Replaces an element's content. The keyboard's focus stays on the control of the same name.
+ * @param {HTMLElement} element
+ * @param {...Child} children
+ */
+export function refill(element, ...children) {
+  const nameOf = (/** @type {Element} */ control) => control.ariaLabel ?? control.textContent;
+  const focused = document.activeElement;
+  const name = focused && focused !== element && element.contains(focused) ? nameOf(focused) : undefined;
+  element.replaceChildren(...h("div", {}, children).childNodes);
+  if (name === undefined) return;
+  const twin = [...element.querySelectorAll("button:enabled, a, input, summary")].find(
+    (other) => nameOf(other) === name,
+  );
+  (twin instanceof HTMLElement ? twin : element).focus({ preventScroll: true });
 }
 
 /**

@@ -1,7 +1,7 @@
 // Numbers as people read them. Sizes and shares match `model::Bytes` and `model::Percent` to the digit.
 
-const UNITS = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
-const KIB = 1024;
+export const BYTE_UNITS = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
+export const KIB = 1024;
 
 /** By the number of decimals. Rust rounds a tie to the even digit, which `toFixed` does not. */
 const FIXED = [0, 1, 2].map(
@@ -25,7 +25,7 @@ export function formatBytes(bytes) {
   while (bytes >= KIB ** (power + 1)) power += 1;
   const value = bytes / KIB ** power;
   const decimals = power === 0 ? 0 : [9.995, 99.95].filter((limit) => value < limit).length;
-  return `${FIXED[decimals].format(value)} ${UNITS[power]}`;
+  return `${FIXED[decimals].format(value)} ${BYTE_UNITS[power]}`;
 }
 
 /**
@@ -43,4 +43,43 @@ export function formatPercent(part, whole) {
 /** @param {number} count */
 export function formatCount(count) {
   return count.toLocaleString("en");
+}
+
+/**
+ * @param {number} count
+ * @param {string} noun
+ */
+export function plural(count, noun) {
+  return `${formatCount(count)} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+/** @param {{bytes: number, count: number}} amount */
+export function formatAmount({ bytes, count }) {
+  return `${formatBytes(bytes)} in ${plural(count, "block")}`;
+}
+
+/**
+ * `12.0 MiB (3%)`
+ * @param {number} bytes
+ * @param {number} wholeBytes
+ */
+export function formatShare(bytes, wholeBytes) {
+  return `${formatBytes(bytes)} (${formatPercent(bytes, wholeBytes)})`;
+}
+
+/** @param {number} microseconds */
+export function formatDuration(microseconds) {
+  if (microseconds < 1e3) return `${Math.round(microseconds)} µs`;
+  if (microseconds < 1e6) return `${(microseconds / 1e3).toFixed(2)} ms`;
+  return `${(microseconds / 1e6).toFixed(3)} s`;
+}
+
+/** @param {number} event */
+export function eventName(event) {
+  return event < 0 ? "the start" : `event ${formatCount(event)}`;
+}
+
+/** @param {...unknown} parts Those that are false or empty are left out. */
+export function dotted(...parts) {
+  return parts.filter(Boolean).join(" · ");
 }

@@ -19,9 +19,14 @@ export function path(route, params = {}) {
 }
 
 /**
- * A link within the site, by default the address bar's, as a link to pass on.
- * @param {string} [link] From `path`.
+ * A link within the site as a link to pass on.
+ * @param {string} link From `path`.
  */
-export function shareUrl(link = location.pathname + location.search) {
+export function shareUrl(link) {
   return origin + link;
+}
+
+/** Whether links that are passed on would lead nowhere for anyone else. */
+export function isLocalOnly() {
+  return /^(localhost|127\.[\d.]+|\[::1\])$/.test(new URL(origin).hostname);
 }

@@ -2,7 +2,8 @@
 
 import { find } from "./dom.js";
 
-const SHOWN_MS = 2500;
+const SHOWN_MS = 2000;
+const READING_MS_PER_LETTER = 40;
 let timer = 0;
 
 /** @param {string} message */
@@ -10,5 +11,5 @@ export function toast(message) {
   const element = find("#toast", HTMLElement);
   element.textContent = message;
   clearTimeout(timer);
-  timer = setTimeout(() => element.replaceChildren(), SHOWN_MS);
+  timer = setTimeout(() => element.replaceChildren(), SHOWN_MS + message.length * READING_MS_PER_LETTER);
 }

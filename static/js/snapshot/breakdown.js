@@ -1,10 +1,11 @@
 // The breakdown at the cursor. It is also the legend: a click shows a category alone, or selects a line.
 
-import { find, h } from "../lib/dom.js";
-import { formatBytes, formatPercent } from "../lib/format.js";
+import { classes, find, h, refill } from "../lib/dom.js";
+import { dotted, eventName, formatBytes, formatDuration, formatPercent } from "../lib/format.js";
 import { facts } from "./facts.js";
-import { bytesCell, eventName, formatDuration, plural, refill, selectableRow, swatch } from "./parts.js";
-import { setView, view } from "./view.js";
+import { seriesName, swatch } from "./parts/names.js";
+import { bytesCell, exactly, minorCell, rowHead, selectableRow } from "./parts/table.js";
+import { selecting, setView, view } from "./view.js";
 
 /** @import {State} from "./types.js" */
 
@@ -12,12 +13,10 @@ const root = find("#breakdown", HTMLElement);
 
 /** @param {State} state */
 export function showBreakdown(state) {
-  const time = state.time_us !== null && formatDuration(state.time_us);
-  const when = facts.hasHistory
-    ? [state.when, eventName(state.cursor.event), view().x === "time" && time]
-    : [];
+  const time = view().x === "time" && state.time_us !== null && formatDuration(state.time_us);
+  const when = facts.hasHistory ? dotted(state.when, eventName(state.cursor.event), time) : "";
   find("#breakdown-title", HTMLElement).textContent = state.title;
-  find("#breakdown-when", HTMLElement).textContent = when.filter(Boolean).join(" · ");
+  find("#breakdown-when", HTMLElement).textContent = when;
   const rows = state.rows.map((row) => legendRow(row, state.cursor.bytes));
   refill(find("tbody", HTMLElement, root), ...rows, state.held_bytes > 0 && heldRow(state.held_bytes));
   refill(
@@ -37,30 +36,34 @@ export function showBreakdown(state) {
  */
 function legendRow({ key, name, colour, bytes }, totalBytes) {
   const label = [swatch(colour), h("span", { class: "truncate" }, name)];
-  const cells = [
-    bytesCell(bytes),
-    h("td", { class: "number muted" }, bytes > 0 && formatPercent(bytes, totalBytes)),
-  ];
-  const head = (/** @type {HTMLElement} */ content) => h("th", { scope: "row", class: "fill" }, content);
+  const cells = [bytesCell(bytes), minorCell(bytes > 0 && formatPercent(bytes, totalBytes))];
   const { mode } = view();
-  if (key === "") return h("tr", {}, head(h("span", { class: "row-name" }, label)), cells);
-  if (mode === "line" || mode === "layer") {
-    return selectableRow({ line: null, layer: null, block: null, [mode]: key }, label, ...cells);
-  }
-  const isolated = view().category?.split(",") ?? [];
-  const isIsolated = isolated.includes(key);
-  const onclick = (/** @type {MouseEvent} */ { shiftKey }) => {
-    const others = shiftKey ? isolated.filter((other) => other !== key) : [];
-    const keeps = !isIsolated || (!shiftKey && isolated.length > 1);
-    setView({ category: (keeps ? [...others, key] : others).join(","), bottom: null, top: null, page: null });
+  if (key === "") return h("tr", {}, rowHead(seriesName({ colour, name }), "fill"), cells);
+  if (mode === "line" || mode === "layer") return selectableRow(selecting({ [mode]: key }), label, cells);
+  const isIsolated = isolated().includes(key);
+  const isLeftOut = isolated().length > 0 && !isIsolated;
+  const button = h("button", { class: "row-name", "aria-pressed": String(isIsolated) }, label);
+  const attributes = {
+    class: classes({ muted: bytes === 0 || isLeftOut, "left-out": isLeftOut }),
+    onclick: (/** @type {MouseEvent} */ { shiftKey }) => isolate(key, shiftKey),
   };
-  const button = h(
-    "button",
-    { class: "row-name", type: "button", "aria-pressed": String(isIsolated) },
-    label,
-  );
-  const classes = [bytes === 0 && "muted", isolated.length > 0 && !isIsolated && "muted left-out"];
-  return h("tr", { onclick, class: classes.filter(Boolean).join(" ") }, head(button), cells);
+  return h("tr", attributes, rowHead(button, "fill"), cells);
+}
+
+function isolated() {
+  return view().category?.split(",") ?? [];
+}
+
+/**
+ * Doing the same again undoes it.
+ * @param {string} key
+ * @param {boolean} keepsOthers
+ */
+function isolate(key, keepsOthers) {
+  const before = isolated();
+  const others = keepsOthers ? before.filter((other) => other !== key) : [];
+  const undoes = before.includes(key) && (keepsOthers || before.length === 1);
+  setView({ category: (undoes ? others : [...others, key]).join(","), bottom: null, top: null, page: null });
 }
 
 /**
@@ -68,14 +71,18 @@ function legendRow({ key, name, colour, bytes }, totalBytes) {
  * @param {number} bytes
  */
 function level(name, bytes) {
-  const figure = h("dd", { title: plural(bytes, "byte"), "data-bytes": bytes }, formatBytes(bytes));
-  return h("div", {}, h("dt", {}, name), figure);
+  return h("div", {}, h("dt", {}, name), h("dd", exactly(bytes), formatBytes(bytes)));
 }
 
 /** @param {number} bytes */
 function heldRow(bytes) {
   const title =
     "Reserved by CUDA graphs and other private pools beyond their live blocks. Nothing else can use it.";
-  const name = h("span", { class: "row-name", title }, swatch(facts.held.colour), facts.held.name);
-  return h("tr", { class: "muted" }, h("th", { scope: "row" }, name), bytesCell(bytes), h("td"));
+  return h(
+    "tr",
+    { class: "muted", title },
+    rowHead(seriesName(facts.held), "fill"),
+    bytesCell(bytes),
+    h("td"),
+  );
 }

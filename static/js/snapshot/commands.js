@@ -1,45 +1,41 @@
-// What the toolbar's buttons and the keys do.
+// What the keys do, and the buttons with `data-command` that do the same.
 
-import { copyText } from "../lib/clipboard.js";
+import { copyLink } from "../lib/clipboard.js";
 import { find, h, on } from "../lib/dom.js";
-import { shareUrl } from "../lib/site.js";
+import { chooseNext } from "./chart/toolbar.js";
 import { facts } from "./facts.js";
+import { askForPin } from "./pins.js";
 import { focusSearch } from "./search.js";
 import { showTab } from "./tabs/host.js";
-import {
-  SEARCH_KEYS,
-  SELECTION_KEYS,
-  ZOOM_KEYS,
-  cursor,
-  link,
-  onViewChange,
-  setView,
-  view,
-  without,
-} from "./view.js";
+import { TABS } from "./tabs/index.js";
+import { SEARCH_KEYS, SELECTION_KEYS, cursor, hasAny, link, moveCursor, setView, without } from "./view.js";
 
 /** @import {Timeline} from "./chart/timeline.js" */
 /** @typedef {{keys: string[], shown?: string, help: string, run: (key: string, isShifted: boolean) => void}} Command */
 
-const DEFAULT_LEVELS = "reserved,held";
 const ZOOM_FACTOR = 1.6;
 const PAN_SHARE = 0.2;
 /** The part of the window that Shift and an arrow move the cursor by. */
 const LEAP_SHARE = 0.02;
-const MODES = ["", "line", "layer", "allocation"];
 
 /** @type {Record<string, Command>} */
 const PAGE_COMMANDS = {
-  tab: { keys: [..."123456789"], shown: "1…9", help: "Choose a tab", run: (key) => showTab(Number(key) - 1) },
+  pin: { keys: ["n"], help: "Pin a note to the cursor", run: askForPin },
+  tab: {
+    keys: TABS.map((_, index) => String(index + 1)),
+    shown: `1…${TABS.length}`,
+    help: "Choose a tab",
+    run: (key) => showTab(Number(key) - 1),
+  },
   search: { keys: ["/"], help: "Search", run: focusSearch },
   clear: { keys: ["Escape"], shown: "Esc", help: "Clear the selection, then the search", run: clear },
-  copy: { keys: ["c"], help: "Copy the link", run: () => copyText(shareUrl(link()), "Link copied") },
+  copy: { keys: ["c"], help: "Copy the link", run: () => copyLink(link()) },
   help: { keys: ["?"], help: "Show this list", run: () => find("#help", HTMLDialogElement).showModal() },
 };
 
 function clear() {
   const selection = [...SELECTION_KEYS, "mark"];
-  setView(without(selection.some((key) => key in view()) ? selection : SEARCH_KEYS));
+  setView(without(hasAny(selection) ? selection : SEARCH_KEYS));
 }
 
 /**
@@ -47,14 +43,12 @@ function clear() {
  * @returns {Record<string, Command>}
  */
 function chartCommands(timeline) {
+  const { viewport } = timeline;
   /** @type {Command["run"]} */
   const step = (key, isShifted) => {
-    const distance = isShifted ? Math.ceil(timeline.eventsShown() * LEAP_SHARE) : 1;
-    const event = cursor() + (key === "ArrowLeft" ? -distance : distance);
-    setView({ cursor: Math.min(Math.max(event, -1), facts.events - 1) }, { gesture: "step" });
+    const distance = isShifted ? Math.ceil(viewport.eventsShown() * LEAP_SHARE) : 1;
+    moveCursor(key === "ArrowLeft" ? -distance : distance);
   };
-  const modes = MODES.filter((mode) => facts.hasStacks || (mode !== "line" && mode !== "layer"));
-  const nextMode = () => setView({ mode: modes[(modes.indexOf(view().mode ?? "") + 1) % modes.length] });
   return {
     step: {
       keys: ["ArrowLeft", "ArrowRight"],
@@ -71,9 +65,9 @@ function chartCommands(timeline) {
     pan: {
       keys: ["a", "d"],
       help: "Pan",
-      run: (key) => timeline.panBy(key === "a" ? -PAN_SHARE : PAN_SHARE),
+      run: (key) => viewport.panBy(key === "a" ? -PAN_SHARE : PAN_SHARE),
     },
-    reset: { keys: ["0"], help: "Reset the zoom", run: () => timeline.resetZoom() },
+    reset: { keys: ["0"], help: "Reset the zoom", run: () => viewport.reset() },
     peak: { keys: ["p"], help: "Go to the peak", run: () => timeline.goTo(facts.peakEvent) },
     peakInView: { keys: ["v"], help: "Go to the peak in view", run: () => timeline.goToPeakInView() },
     nextOom: { keys: ["o"], help: "Go to the next OOM", run: () => timeline.goToNextOom() },
@@ -82,57 +76,9 @@ function chartCommands(timeline) {
       help: "Start a range at the cursor",
       run: () => setView({ mark: cursor(), tab: "range" }),
     },
-    mode: { keys: ["m"], help: "Change the bands", run: nextMode },
-    axis: {
-      keys: ["x"],
-      help: "Events or time",
-      run: () => choose("x", view().x === "time" ? "" : "time", timeline),
-    },
+    mode: { keys: ["m"], help: "Change the bands", run: () => chooseNext("mode") },
+    axis: { keys: ["x"], help: "Events or time", run: () => chooseNext("x") },
   };
-}
-
-/**
- * @param {string} key
- * @param {string} value
- * @param {Timeline} timeline
- */
-function choose(key, value, timeline) {
-  if (key !== "x") setView({ [key]: value });
-  else if (facts.hasTimes) setView({ x: value, ...timeline.zoomAsEvents() });
-}
-
-function levelBoxes() {
-  return [...document.querySelectorAll("input")].filter(({ name }) => name === "level");
-}
-
-function showToolbar() {
-  for (const button of document.querySelectorAll("button")) {
-    const { choice, command } = button.dataset;
-    if (choice) {
-      const isDefault = ["category", "events", undefined].includes(view()[choice]);
-      button.ariaPressed = String(button.value === (isDefault ? "" : view()[choice]));
-    }
-    if (command === "reset" || command === "peakInView")
-      button.hidden = !ZOOM_KEYS.some((key) => key in view());
-  }
-  const levels = (view().levels ?? DEFAULT_LEVELS).split(",");
-  for (const box of levelBoxes()) box.checked = levels.includes(box.value);
-}
-
-/** @param {Timeline} timeline */
-function startToolbar(timeline) {
-  on("click", "[data-choice]", (button) =>
-    choose(button.dataset.choice ?? "", button.getAttribute("value") ?? "", timeline),
-  );
-  on("change", "[name=level]", () => {
-    const levels = levelBoxes()
-      .filter(({ checked }) => checked)
-      .map(({ value }) => value)
-      .join(",");
-    setView({ levels: levels === DEFAULT_LEVELS ? null : levels || "none" });
-  });
-  onViewChange(showToolbar);
-  showToolbar();
 }
 
 /** @param {KeyboardEvent} event */
@@ -143,16 +89,12 @@ function isForThePage({ target, ctrlKey, metaKey, altKey, defaultPrevented }) {
   return !(ctrlKey || metaKey || altKey || defaultPrevented || isTyping || isCovered);
 }
 
-/**
- * @param {Timeline | undefined} timeline A file without a history has none.
- * @param {() => void} askForPin
- */
-export function startCommands(timeline, askForPin) {
-  const pin = { keys: ["n"], help: "Pin a note to the cursor", run: askForPin };
+/** @param {Timeline} [timeline] A file without a history has none. */
+export function startCommands(timeline) {
   /** @type {Record<string, Command>} */
-  const commands = { ...(timeline && chartCommands(timeline)), pin, ...PAGE_COMMANDS };
-  if (timeline) startToolbar(timeline);
+  const commands = { ...(timeline && chartCommands(timeline)), ...PAGE_COMMANDS };
   on("click", "[data-command]", (button) => commands[button.dataset.command ?? ""].run("", false));
+  on("click", "#copy-view", () => copyLink(link()));
   // An open menu must still be open when Escape gets here, so this listens before the menus do.
   const onKey = (/** @type {KeyboardEvent} */ event) => {
     const isInTabs = event.key.startsWith("Arrow") && document.activeElement?.role === "tab";

@@ -1,11 +1,12 @@
 // The pane beside the tabs: the selected block, or the stacks behind the selected line or layer.
 
-import { find, h } from "../lib/dom.js";
-import { formatBytes } from "../lib/format.js";
+import { classes, find, h, refill } from "../lib/dom.js";
+import { eventName, formatAmount, formatBytes, formatDuration, plural } from "../lib/format.js";
 import { facts } from "./facts.js";
-import { empty, eventLink, formatDuration, labelName, plural, refill } from "./parts.js";
+import { badge, seriesName, swatch, viewLink } from "./parts/names.js";
+import { empty, remark, signButton } from "./parts/toolbar.js";
 import { stackView } from "./stack.js";
-import { setView, view, without } from "./view.js";
+import { hasAny, setView, view, without } from "./view.js";
 
 /** @import {Child} from "../lib/dom.js" */
 /** @import {Allocation, BlockDetail, Detail, GroupDetail, StackShare} from "./types.js" */
@@ -23,10 +24,7 @@ export function showDetail(detail) {
  * @param {string[]} keys Those that its button takes from the view.
  */
 function heading(title, keys) {
-  const attributes = { class: "button quiet square compact", "aria-label": "Clear the selection" };
-  const clear =
-    keys.some((key) => key in view()) &&
-    h("button", { ...attributes, onclick: () => setView(without(keys)) }, "✕");
+  const clear = hasAny(keys) && signButton("Clear the selection", "✕", () => setView(without(keys)));
   return h("div", { class: "row detail-head" }, h("h2", { class: "grow truncate" }, title), clear);
 }
 
@@ -45,27 +43,25 @@ function forwardFrames(text) {
 
 /** @param {Allocation & BlockDetail} block */
 function blockView(block) {
-  const name = "block" in view() ? "Block" : `Largest block${block.stack.length > 0 ? " with a stack" : ""}`;
+  const name =
+    "block" in view() ? "Block" : `Largest block${block.stack.length > 0 ? " of known origin" : ""}`;
   const terms = Object.entries(properties(block)).filter(([, value]) => value);
-  const noStack = h("p", { class: "muted" }, "The file has no stack for this block.");
+  const rows = terms.flatMap(([term, value]) => [h("dt", {}, term), h("dd", {}, value)]);
+  const inferred = block.is_inferred && badge("inferred", "warning");
   return [
     heading(`${name}: ${formatBytes(block.bytes)}`, ["block"]),
-    h(
-      "div",
-      { class: "row" },
-      labelName(block.label),
-      block.is_inferred && h("span", { class: "badge warning" }, "inferred"),
-    ),
+    h("div", { class: "row" }, seriesName(facts.labels[block.label]), inferred),
     h("p", { class: "muted reason" }, `${block.reason}.`),
-    section("Allocated at", block.stack.length > 0 ? stackView(block.stack) : noStack),
+    section("Allocated at", stackView(block.stack) ?? remark("The file has no stack for this block.")),
     forwardFrames(block.forward_frames),
-    h(
-      "dl",
-      { class: "properties" },
-      terms.flatMap(([term, value]) => [h("dt", {}, term), h("dd", {}, value)]),
-    ),
-    section("Freed at", block.free_stack.length > 0 && stackView(block.free_stack)),
+    h("dl", { class: "properties" }, rows),
+    section("Freed at", stackView(block.free_stack)),
   ];
+}
+
+/** @param {number} event */
+function eventLink(event) {
+  return viewLink({ cursor: event }, eventName(event));
 }
 
 /**
@@ -95,16 +91,15 @@ function properties(block) {
 
 /** @param {GroupDetail} group */
 function groupView({ name, amount, stack_count, stacks }) {
-  const total = `${formatBytes(amount.bytes)} in ${plural(amount.count, "block")}`;
-  const link = h("a", { href: "?tab=allocations&page=", "data-view": true }, total);
+  const total = viewLink({ tab: "allocations", page: null }, formatAmount(amount));
   const leftOut = stack_count - stacks.length;
   return [
     heading(name, ["line", "layer"]),
     amount.count === 0
-      ? h("p", { class: "muted" }, "It holds nothing at the cursor.")
-      : h("p", {}, link, stack_count > 1 && `, from ${plural(stack_count, "stack")}`),
+      ? remark("It holds nothing at the cursor.")
+      : h("p", {}, total, stack_count > 1 && `, from ${plural(stack_count, "stack")}`),
     ...stacks.map((share, index) => stackShare(share, index === 0)),
-    leftOut > 0 && h("p", { class: "muted" }, `And ${plural(leftOut, "smaller stack")}.`),
+    leftOut > 0 && remark(`And ${plural(leftOut, "smaller stack")}.`),
   ];
 }
 
@@ -113,20 +108,22 @@ function groupView({ name, amount, stack_count, stacks }) {
  * @param {boolean} open
  */
 function stackShare({ amount, largest_block, forward_frames, stack }, open) {
-  const label = amount.labels.indexOf(Math.max(...amount.labels));
-  const total = h(
+  const main = facts.labels[amount.labels.indexOf(Math.max(...amount.labels))];
+  // The stacks of one line mostly differ in where they end.
+  const innermost = stack.find(({ is_python }) => is_python)?.location;
+  const name = h(
     "span",
-    { class: "muted" },
-    `${formatBytes(amount.bytes)} in ${plural(amount.count, "block")}`,
+    { class: "row-name", title: main.name },
+    h("span", { class: "caret" }),
+    swatch(main.colour),
+    h("span", { class: classes({ truncate: true, mono: innermost }) }, innermost ?? main.name),
   );
   return h(
     "details",
     { class: "stack-share", open },
-    h("summary", {}, labelName(label), total),
-    stack.length > 0
-      ? stackView(stack)
-      : h("p", { class: "muted" }, "The file has no stack for these blocks."),
+    h("summary", {}, name, h("span", { class: "muted" }, formatAmount(amount))),
+    stackView(stack) ?? remark("The file has no stack for these blocks."),
     forwardFrames(forward_frames),
-    h("a", { class: "small", href: `?block=${largest_block}`, "data-view": true }, "Show the largest block"),
+    h("div", { class: "small" }, viewLink({ block: largest_block }, "Show the largest block")),
   );
 }

@@ -3,6 +3,8 @@
 import { getJson } from "../lib/api.js";
 import { find } from "../lib/dom.js";
 
+/** @import {Series} from "./types.js" */
+
 /**
  * @typedef {object} Facts
  * @property {string} id
@@ -15,13 +17,18 @@ import { find } from "../lib/dom.js";
  * @property {boolean} hasSegments
  * @property {boolean} hasAddresses
  * @property {boolean} hasStacks
- * @property {import("./types.js").Series[]} labels
- * @property {import("./types.js").Series} held The band of what private pools hold.
+ * @property {Series[]} labels
+ * @property {Series} held The band of what private pools hold.
  * @property {string[]} streams
  */
 
 /** @type {Facts} */
 export const facts = JSON.parse(find("#facts", HTMLScriptElement).text);
+
+/** @param {string | undefined} key A category's. */
+export function labelOf(key) {
+  return facts.labels.find((label) => label.key === key);
+}
 
 /**
  * A route below this snapshot's, for this device.

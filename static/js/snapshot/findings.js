@@ -1,14 +1,13 @@
 // The findings on the snapshot page: opening one moves the cursor to its evidence.
 
 import { find, on } from "../lib/dom.js";
-import { formatCount } from "../lib/format.js";
-import { setView } from "./view.js";
+import { KIB, formatCount } from "../lib/format.js";
+import { SELECTION_KEYS, followInPlace, setView, without } from "./view.js";
 
-const GIB = 2 ** 30;
+const GIB = KIB ** 3;
 
-on("click", ".finding:not([open]) > summary", ({ dataset }) => setView({ cursor: dataset.cursor ?? null }));
-
-for (const outlook of document.querySelectorAll(".outlook")) {
+/** @param {Element} outlook How many steps a leak leaves, on a GPU of the size that is typed into it. */
+function startOutlook(outlook) {
   const [peak, growth] = ["data-peak", "data-growth"].map((name) => Number(outlook.getAttribute(name)));
   const capacity = find("input", HTMLInputElement, outlook);
   const countSteps = () => {
@@ -17,4 +16,14 @@ for (const outlook of document.querySelectorAll(".outlook")) {
   };
   capacity.addEventListener("input", countSteps);
   countSteps();
+}
+
+export function startFindings() {
+  on("click", ".finding:not([open]) > summary", ({ dataset }) => setView({ cursor: dataset.cursor }));
+  on("click", ".finding a", (anchor, event) => {
+    const keys = Object.fromEntries(new URLSearchParams(anchor.getAttribute("href") ?? ""));
+    followInPlace(event, { ...("line" in keys && without([...SELECTION_KEYS, "depth"])), ...keys });
+    find(".overview-row", HTMLElement).scrollIntoView({ block: "nearest" });
+  });
+  document.querySelectorAll(".outlook").forEach(startOutlook);
 }

@@ -1,7 +1,8 @@
 // Keeps a part of the page in step with the view. Only the latest request counts: older ones are dropped.
 
-import { messageOf } from "../lib/api.js";
-import { find, h } from "../lib/dom.js";
+import { latestOnly, messageOf } from "../lib/api.js";
+import { find } from "../lib/dom.js";
+import { compactButton } from "./parts/toolbar.js";
 import { onViewChange, view } from "./view.js";
 
 /** @import {View} from "./view.js" */
@@ -19,11 +20,11 @@ const failed = new Set();
  */
 export function follow(keys, update, element) {
   const signature = () => JSON.stringify((Array.isArray(keys) ? keys : keys()).map((key) => view()[key]));
-  let [latest, shown] = [new AbortController(), ""];
+  const nextSignal = latestOnly();
+  let shown = "";
 
   async function refresh() {
-    latest.abort();
-    const { signal } = (latest = new AbortController());
+    const signal = nextSignal();
     shown = signature();
     element?.setAttribute("aria-busy", "true");
     try {
@@ -49,6 +50,6 @@ export function follow(keys, update, element) {
  */
 function report(error, retry) {
   failed.add(retry);
-  const onclick = () => failed.forEach((retry) => retry());
-  problem.replaceChildren(messageOf(error), h("button", { class: "button compact", onclick }, "Try again"));
+  const retryAll = () => failed.forEach((retry) => retry());
+  problem.replaceChildren(messageOf(error), compactButton("Try again", retryAll));
 }

@@ -2,10 +2,14 @@
 
 import { find } from "../lib/dom.js";
 import { showBreakdown } from "./breakdown.js";
+import { Gestures } from "./chart/gestures.js";
 import { Timeline } from "./chart/timeline.js";
+import { startChartToolbar } from "./chart/toolbar.js";
 import { startCommands } from "./commands.js";
 import { showDetail } from "./detail.js";
+import { startExport } from "./export.js";
 import { facts, query } from "./facts.js";
+import { startFindings } from "./findings.js";
 import { follow } from "./follow.js";
 import { startPins } from "./pins.js";
 import { showMatches, startSearch } from "./search.js";
@@ -15,6 +19,10 @@ import { SEARCH_KEYS, SELECTION_KEYS } from "./view.js";
 /** @import {Detail, State} from "./types.js" */
 
 const timeline = facts.hasHistory ? new Timeline() : undefined;
+if (timeline) {
+  new Gestures(timeline);
+  startChartToolbar(timeline.viewport);
+}
 
 follow(
   ["cursor", "mark", "mode", "x", "depth", "line", "layer", ...SEARCH_KEYS],
@@ -32,11 +40,14 @@ follow(
   async (view, signal) => {
     const detail = /** @type {Detail} */ (await query("detail", view, signal));
     showDetail(detail);
-    timeline?.showLifetime(detail.kind === "block" && "block" in view ? detail : undefined);
+    timeline?.setMarks({ block: detail.kind === "block" && "block" in view ? detail : undefined });
   },
   find("#detail", HTMLElement),
 );
 
 startTabs();
 startSearch();
-startCommands(timeline, startPins(timeline));
+startFindings();
+startExport();
+startPins(timeline);
+startCommands(timeline);

@@ -1,45 +1,80 @@
-// Joins the pinned notes to the cursor and the chart.
+// Notes pinned to instants: their list, their marks on the chart, and the form that adds one at the cursor.
 
-import { mountPins } from "../labels/pins.js";
-import { find } from "../lib/dom.js";
+import { getJson, messageOf, sendJson } from "../lib/api.js";
+import { find, h, refill } from "../lib/dom.js";
+import { eventName } from "../lib/format.js";
+import { onSubmit } from "../lib/forms.js";
 import { path } from "../lib/site.js";
+import { toast } from "../lib/toast.js";
 import { facts, query } from "./facts.js";
 import { follow } from "./follow.js";
+import { signButton } from "./parts/toolbar.js";
 import { cursor, setView } from "./view.js";
 
-/** @import {Pin} from "../labels/pins.js" */
+/** @typedef {{id: string, device: number, event: number | null, text: string, author: string | null}} Pin */
+
+const route = `/api/v1/snapshots/${facts.id}/pins`;
+const list = find("#pins", HTMLElement);
+const dialog = find("#pin-dialog", HTMLDialogElement);
+const form = find("form", HTMLFormElement, dialog);
+
+/** @param {number} event */
+function describe(event) {
+  return event < 0 ? "Before the first event" : `After ${eventName(event)}`;
+}
 
 /** @param {Pin} pin */
-function goTo({ device, event }) {
-  if (device === facts.device) setView({ cursor: event ?? -1 });
-  else location.assign(path(`/s/${facts.id}`, { device, cursor: event ?? -1 }));
+function eventOf({ event }) {
+  return event ?? -1;
+}
+
+/** @param {Pin} pin */
+function goTo(pin) {
+  if (pin.device === facts.device) setView({ cursor: eventOf(pin) });
+  else location.assign(path(`/s/${facts.id}`, { device: pin.device, cursor: eventOf(pin) }));
 }
 
 /**
- * @param {import("./chart/timeline.js").Timeline} [timeline]
- * @returns {() => void} Asks for a note and pins it to the cursor.
+ * @param {Pin} pin
+ * @param {number} number
+ * @param {() => void} onRemoved
  */
+function item(pin, number, onRemoved) {
+  const remove = () =>
+    sendJson("DELETE", `${route}/${pin.id}`).then(onRemoved, (error) => toast(messageOf(error)));
+  const note = h(
+    "button",
+    { class: "pin", title: describe(eventOf(pin)), onclick: () => goTo(pin) },
+    h("span", { class: "pin-number" }, number),
+    h("span", { class: "prose" }, pin.text),
+    pin.author && h("span", { class: "muted" }, pin.author),
+  );
+  return h("li", {}, note, signButton(`Remove note ${number}`, "✕", remove));
+}
+
+export function askForPin() {
+  form.reset();
+  find("#pin-instant", HTMLElement).textContent = describe(cursor());
+  dialog.showModal();
+}
+
+/** @param {import("./chart/timeline.js").Timeline} [timeline] */
 export function startPins(timeline) {
-  /** @type {Pin[]} */
-  let pins = [];
-  const placeMarks = follow(["x"], async ({ x }, signal) => {
-    const here = pins
-      .map((pin, index) => ({ ...pin, number: index + 1 }))
-      .filter(({ device }) => device === facts.device);
-    const marks = here.map(async ({ number, event }) => ({
-      number,
-      ...(await query("marker", { x, cursor: event ?? -1 }, signal)),
-    }));
-    timeline?.setMarks({ pins: await Promise.all(marks) });
+  const refresh = follow(["x"], async ({ x }, signal) => {
+    /** @type {Pin[]} */
+    const pins = await getJson(route, {}, signal);
+    list.hidden = pins.length === 0;
+    refill(list, ...pins.map((pin, index) => item(pin, index + 1, refresh)));
+    const markOf = async (/** @type {Pin} */ pin) => {
+      const marker = await query("marker", { x, cursor: eventOf(pin) }, signal);
+      return { number: pins.indexOf(pin) + 1, x: marker.x };
+    };
+    const here = pins.filter(({ device }) => device === facts.device);
+    timeline?.setMarks({ pins: await Promise.all(here.map(markOf)) });
   });
-  return mountPins({
-    snapshotId: facts.id,
-    container: find("#pins", HTMLElement),
-    cursor: () => ({ device: facts.device, event: cursor() < 0 ? null : cursor() }),
-    onSelect: goTo,
-    onChange(changed) {
-      pins = changed;
-      placeMarks();
-    },
+  onSubmit(form, async ({ text }) => {
+    await sendJson("POST", route, { device: facts.device, event: cursor() < 0 ? null : cursor(), text });
+    dialog.close();
+    await refresh();
   });
 }

@@ -1,25 +1,23 @@
 // A call stack, innermost first. The user's own lines show, and one click unfolds the frames between them.
 
 import { h } from "../lib/dom.js";
-import { plural } from "./parts.js";
+import { plural } from "../lib/format.js";
 
 /** @import {Frame} from "./types.js" */
 
 /** @param {Frame[]} frames */
 export function stackView(frames) {
+  if (frames.length === 0) return null;
   /** @type {Frame[][]} */
   const runs = [];
   for (const frame of frames) {
     const run = runs.at(-1);
-    if (run && !frame.is_telling && !run[0].is_telling && run[0].is_python === frame.is_python)
-      run.push(frame);
+    const goesOn = run && !frame.is_telling && !run[0].is_telling && run[0].is_python === frame.is_python;
+    if (goesOn) run.push(frame);
     else runs.push([frame]);
   }
-  return h(
-    "div",
-    { class: "frames" },
-    runs.map((run) => (run[0].is_telling ? frameView(run[0]) : fold(run))),
-  );
+  const lines = runs.map((run) => (run[0].is_telling ? frameView(run[0]) : fold(run)));
+  return h("div", { class: "frames" }, lines);
 }
 
 /** @param {Frame[]} frames */
@@ -33,16 +31,11 @@ function fold(frames) {
 
 /** @param {Frame} frame */
 function frameView({ location, function: name, file, is_python, is_telling, fx_source }) {
-  const [main, aside] = is_python ? [location, name] : [is_telling ? location : name, null];
+  const main = h("span", { class: "mono" }, is_python || is_telling ? location : name);
   return h(
     "div",
-    { class: is_telling ? "frame telling" : "frame", title: is_python ? file : `${name}\n${file}` },
-    h(
-      "div",
-      { class: "truncate" },
-      h("span", { class: "mono" }, main),
-      aside && h("span", { class: "muted" }, ` ${aside}`),
-    ),
+    { class: "frame", title: is_python ? file : `${name}\n${file}` },
+    h("div", { class: "truncate" }, main, is_python && h("span", { class: "muted" }, ` ${name}`)),
     fx_source && h("pre", {}, fx_source),
   );
 }

@@ -3,12 +3,12 @@
 /** @typedef {{key: string, name: string, colour: string}} Series */
 /** @typedef {{event: number, x: number, bytes: number}} Marker */
 /** @typedef {{bytes: number, count: number, labels: number[]}} Amount */
-/** @typedef {{page: number, pages: number, page_size: number, rows: number}} Paging */
+/** @typedef {{page: number, pages: number}} Paging */
 /** @typedef {{key: string, name: string, function: string | null, file: string | null, is_library: boolean}} Place */
 /** @typedef {{total: Amount, rows: {place: Place, amount: Amount}[], left_out: number}} Lines */
 
-/** @typedef {{id: number, first: number, last: number, offset: number, bytes: number, is_match: boolean}} Piece */
-/** @typedef {Series & {bytes: number[], matched: number[] | null, blocks: Piece[]}} Band */
+/** @typedef {import("../chart/series.js").Piece & {id: number, is_match: boolean}} Block */
+/** @typedef {Series & {bytes: number[], matched: number[] | null, blocks: Block[]}} Band */
 /** @typedef {{name: string, short_name: string, kind: string, start: number, end: number, from: number, to: number}} Span */
 
 /**

@@ -1,14 +1,14 @@
 // The view is the URL's query string, and nothing else holds any of it. `render::view::View` is its twin.
 
 import { clamp } from "../chart/scale.js";
-import { on } from "../lib/dom.js";
 import { path } from "../lib/site.js";
 import { facts } from "./facts.js";
 
 /** @typedef {Readonly<Record<string, string | undefined>>} View */
 /** @typedef {Record<string, string | number | null | undefined>} Changes No value takes the key away. */
 
-export const ZOOM_KEYS = ["from", "to", "from_us", "to_us", "bottom", "top"];
+export const ACROSS_KEYS = ["from", "to", "from_us", "to_us"];
+export const ZOOM_KEYS = [...ACROSS_KEYS, "bottom", "top"];
 export const SEARCH_KEYS = ["category", "q", "min_size", "max_size", "stream"];
 export const SELECTION_KEYS = ["line", "layer", "block"];
 
@@ -43,17 +43,33 @@ export function wasCursorMovedAlone() {
   return isCursorAlone;
 }
 
-/** This view as a link that spells out the defaults, so that it outlives any change to them. */
-export function link() {
-  return path(`/s/${facts.id}`, { device: facts.device, ...current, cursor: cursor() });
+/** @param {string[]} keys */
+export function hasAny(keys) {
+  return keys.some((key) => key in current);
+}
+
+/**
+ * This view as a link that spells out the defaults, so that it outlives any change to them.
+ * @param {Changes} [changed]
+ */
+export function link(changed = {}) {
+  return path(`/s/${facts.id}`, { device: facts.device, ...current, cursor: cursor(), ...changed });
 }
 
 /**
  * @param {string[]} keys
- * @returns {Changes}
+ * @returns {Record<string, null>}
  */
 export function without(keys) {
   return Object.fromEntries(keys.map((key) => [key, null]));
+}
+
+/**
+ * A selection that takes the place of any other.
+ * @param {Record<string, string | null>} keys
+ */
+export function selecting(keys) {
+  return { ...without(SELECTION_KEYS), ...keys };
 }
 
 /**
@@ -62,11 +78,8 @@ export function without(keys) {
  *   a change that goes on with the same `gesture`, such as typing.
  */
 export function setView(changed, { replace = false, gesture = "" } = {}) {
-  const entries = Object.entries({ ...current, ...changed }).map(([key, value]) => [
-    key,
-    String(value ?? ""),
-  ]);
-  const next = Object.fromEntries(entries.filter(([, value]) => value !== ""));
+  const entries = Object.entries({ ...current, ...changed }).filter(([, value]) => (value ?? "") !== "");
+  const next = Object.fromEntries(entries.map(([key, value]) => [key, String(value)]));
   if (Object.keys(changed).every((key) => next[key] === current[key])) return;
   if ("cursor" in changed) isCursorAlone = !ZOOM_KEYS.some((key) => key in changed);
   const goesOn = gesture !== "" && gesture === lastGesture.name && Date.now() - lastGesture.time < GESTURE_MS;
@@ -80,6 +93,22 @@ export function setView(changed, { replace = false, gesture = "" } = {}) {
     history.pushState(null, "", path(`/s/${facts.id}`, current));
   }
   changes.dispatchEvent(new Event("change"));
+}
+
+/** @param {number} distance In events. */
+export function moveCursor(distance) {
+  setView({ cursor: clamp(cursor() + distance, -1, facts.events - 1) }, { gesture: "step" });
+}
+
+/**
+ * For a click on a link to another view. With a modifier key it stays the browser's, for a new tab.
+ * @param {MouseEvent} event
+ * @param {Changes} changed
+ */
+export function followInPlace(event, changed) {
+  if (event.ctrlKey || event.metaKey || event.shiftKey) return;
+  event.preventDefault();
+  setView(changed);
 }
 
 function rewriteAddress() {
@@ -102,11 +131,5 @@ addEventListener("popstate", () => {
   changes.dispatchEvent(new Event("change"));
 });
 
-// `<a data-view href="?cursor=7">` changes those keys and keeps the others. An empty value takes its key away.
-on("click", "a[data-view]", (anchor, event) => {
-  if (!(anchor instanceof HTMLAnchorElement) || event.ctrlKey || event.metaKey || event.shiftKey) return;
-  const { device = String(facts.device), ...keys } = Object.fromEntries(new URLSearchParams(anchor.search));
-  if (device !== String(facts.device)) return;
-  event.preventDefault();
-  setView(keys);
-});
+// A link that names a cursor shows that instant, so its address should not promise the peak.
+if (new URLSearchParams(location.search).has("cursor")) rewriteAddress();

@@ -1,86 +1,12 @@
-// Uploads files behind a dialog that shows how far they are, then opens the result.
+// The dialog that shows how far an upload is, or why it failed.
 
-import { ApiError, messageOf } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { formatBytes } from "../lib/format.js";
-import { path } from "../lib/site.js";
-import { randomKey, sendFile } from "./send.js";
+import { errorBanner } from "../lib/forms.js";
 
-/** @typedef {import("./drop.js").Picked} Picked */
-/** @typedef {Picked & import("./send.js").Progress & {isDone: boolean}} Transfer */
+/** @typedef {import("./pick.js").Picked & import("./send.js").Progress & {isDone: boolean}} Transfer */
 
-const PARALLEL_UPLOADS = 3;
 const REDRAW_MS = 100;
-/** The server notes these on the run's page, since they are about the file and not about the upload. */
-const UNREADABLE = 422;
-
-/** @param {Picked[] | Promise<Picked[]>} picked */
-export async function uploadFiles(picked) {
-  const dialog = openDialog();
-  try {
-    const files = await picked;
-    if (files.length === 0) throw new Error("The folder holds no files.");
-    const { created, unsent } = await sendAll(files, dialog);
-    const link = linkTo(created);
-    if (unsent.length > 0) dialog.fail("Some files were not uploaded", unsent, link);
-    else location.assign(link);
-  } catch (error) {
-    dialog.fail(
-      "That could not be opened",
-      error instanceof AggregateError ? error.errors : [messageOf(error)],
-    );
-  }
-}
-
-/**
- * A snapshot's page opens on its OOM, else its peak. A page may name another link, which the id completes.
- * @param {import("./send.js").Created} created
- */
-function linkTo({ id, kind }) {
-  const next = document.querySelector('meta[name="after-upload"]')?.getAttribute("content");
-  return (next ?? path(kind === "run" ? "/r/" : "/s/")) + id;
-}
-
-/**
- * @param {Picked[]} files
- * @param {ReturnType<typeof openDialog>} dialog
- */
-async function sendAll(files, dialog) {
-  const transfers = files.map((file) => ({
-    ...file,
-    sentBytes: 0,
-    analysedBytes: 0,
-    isWaiting: false,
-    isDone: false,
-  }));
-  const folder = files[0].name.includes("/") ? files[0].name.split("/")[0] : undefined;
-  const run = files.length > 1 ? { key: randomKey(), name: folder } : undefined;
-  dialog.follow(run ? `${files.length} files` : files[0].name, transfers);
-
-  /** @type {import("./send.js").Created[]} */
-  const results = [];
-  /** @type {{text: string, isUnreadable: boolean}[]} */
-  const failures = [];
-  const queue = transfers.values();
-  const work = async () => {
-    for (const transfer of queue) {
-      try {
-        results.push(await sendFile(transfer, run, transfer, dialog.closed));
-      } catch (error) {
-        const isUnreadable = error instanceof ApiError && error.status === UNREADABLE;
-        failures.push({ text: `${transfer.name}: ${messageOf(error)}`, isUnreadable });
-      }
-      transfer.isDone = true;
-    }
-  };
-  await Promise.all(Array.from({ length: PARALLEL_UPLOADS }, work));
-  dialog.closed.throwIfAborted();
-  if (results.length === 0) throw new AggregateError(failures.map(({ text }) => text));
-  return {
-    created: results[0],
-    unsent: failures.filter((failure) => !failure.isUnreadable).map(({ text }) => text),
-  };
-}
 
 /**
  * @param {Transfer[]} transfers
@@ -101,7 +27,7 @@ function describe(transfers) {
   return { text: `Analysing${count}`, share: analysed > 0 && analysed < total ? analysed / total : null };
 }
 
-function openDialog() {
+export function openDialog() {
   const closing = new AbortController();
   const title = h("h2", { id: "upload-title", class: "truncate" }, "Reading the files");
   const bar = h("progress", { "aria-labelledby": "upload-title" });
@@ -147,8 +73,9 @@ function openDialog() {
      * @param {string} [link] To what did arrive.
      */
     fail(heading, messages, link) {
+      clearInterval(timer);
       title.textContent = heading;
-      body.replaceChildren(...messages.map((text) => h("p", { class: "banner error", role: "alert" }, text)));
+      body.replaceChildren(...messages.map(errorBanner));
       close.textContent = "Close";
       if (link) buttons.append(h("a", { class: "button primary", href: link }, "Open the others"));
     },

@@ -26,7 +26,7 @@ function pause(milliseconds) {
 
 /**
  * Waits its turn while the server is busy.
- * @param {import("./drop.js").Picked} picked
+ * @param {import("./pick.js").Picked} picked
  * @param {Run | undefined} run
  * @param {Progress} progress
  * @param {AbortSignal} signal

@@ -66,7 +66,7 @@ async fn uploads_with_one_key_make_one_run(back_end: BackEnd) {
     assert_eq!(run["name"], "job_rank*.pkl");
     assert_eq!(column(&run["ranks"], "rank"), json!([0, 1, 2, 3, 4, 5, 6, 7]));
     assert_eq!(column(&run["rejected"], "name"), json!(["README"]));
-    assert!(server.text("/").await.contains("8 ranks"));
+    assert!(server.text("/").await.contains("8 files"));
 
     assert_eq!(status(as_owner(&server, Method::DELETE, &answers[0])).await, 204);
     assert_eq!(refusal(server.request(Method::GET, &route(&run["ranks"][3]))).await, "410 deleted");

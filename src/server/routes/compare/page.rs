@@ -10,7 +10,7 @@ use super::plot::Plot;
 use super::{Choice, Pairs, comparison};
 use crate::insight::compare::Basis;
 use crate::model::Bytes;
-use crate::render::{Change, Comparison, PeakSummary};
+use crate::render::{Change, Comparison};
 use crate::server::routes::library::LibraryQuery;
 use crate::server::widgets::bar::{Bar, Part};
 use crate::server::{App, Opened, Result, Site, compute, html};
@@ -29,6 +29,7 @@ struct ComparePage {
 
 struct Compared {
     comparison: Comparison,
+    categories: Vec<IndexMap<String, u64>>,
     plots: Vec<Plot>,
     tables: [Differences; 3],
 }
@@ -63,33 +64,26 @@ impl Compared {
     fn new(opened: &[Opened], at: Basis) -> Self {
         let comparison = comparison(opened, at);
         let views: Vec<_> = opened.iter().map(|one| one.analysis.default_device()).collect();
-        Self { plots: Plot::all(&views), tables: Differences::all(&comparison), comparison }
-    }
-
-    /// A run's categories at the moment of comparison, in the order of the chart.
-    fn categories(&self, run: usize) -> IndexMap<String, u64> {
-        let bytes_of = |key: &String| self.comparison.categories.iter().find(|row| row.key == *key);
-        let keys = self.comparison.runs[run].peak_categories.keys();
-        keys.map(|key| (key.clone(), bytes_of(key).map_or(0, |row| row.bytes[run]))).collect()
+        let categories = (0..opened.len()).map(|run| categories_of(&comparison, run)).collect();
+        Self { categories, plots: Plot::all(&views), tables: Differences::all(&comparison), comparison }
     }
 
     fn bar(&self, run: usize) -> Bar {
-        let totals = (0..self.comparison.runs.len()).map(|run| self.categories(run).values().sum());
-        bar(self.categories(run), totals.max().unwrap_or(0))
+        let totals = self.categories.iter().map(|categories| categories.values().sum());
+        Bar::new(&self.categories[run], totals.max().unwrap_or(0))
     }
 
-    /// Every category that any run has.
     fn legend(&self) -> Vec<Part> {
-        let mut categories = self.categories(0);
-        for row in &self.comparison.categories {
-            categories.insert(row.key.clone(), 1);
-        }
-        bar(categories, 1).parts
+        Bar::legend(&self.categories)
     }
 }
 
-fn bar(peak_categories: IndexMap<String, u64>, full_bytes: u64) -> Bar {
-    Bar::new(&PeakSummary { peak_categories, ..PeakSummary::default() }, full_bytes)
+/// A run's categories at the moment of comparison, in the order of the chart.
+fn categories_of(comparison: &Comparison, run: usize) -> IndexMap<String, u64> {
+    let mut categories = comparison.runs[run].peak_categories.clone();
+    categories.values_mut().for_each(|bytes| *bytes = 0);
+    categories.extend(comparison.categories.iter().map(|row| (row.key.clone(), row.bytes[run])));
+    categories
 }
 
 impl ComparePage {
@@ -121,10 +115,5 @@ impl ComparePage {
 
     fn has_room(&self) -> bool {
         self.uploads.len() < Comparison::MOST_RUNS
-    }
-
-    /// Unrelated runs differ too much in size to share a scale, so each fills its bar.
-    fn candidate_bar(&self, upload: &Upload) -> Bar {
-        Bar::new(&upload.summary, upload.summary.peak_bytes)
     }
 }

@@ -1,21 +1,12 @@
 // Where everything lies on the chart's canvas, and what lies under a point of it.
 
-import { columnAt, linear } from "../../chart/scale.js";
+import { columnAt, scalesOf } from "../../chart/scale.js";
+import { bandAt, pieceAt } from "../../chart/series.js";
 
-/** @import {Interval, Scale} from "../../chart/scale.js" */
-/** @import {Box, Size} from "../../chart/surface.js" */
-/** @import {Band, Chart, Piece, Span} from "../types.js" */
+/** @import {Interval, Point, Scales, Size} from "../../chart/scale.js" */
+/** @import {Band, Block, Chart, Span} from "../types.js" */
 /** @typedef {{name: string, spans: Span[], top: number, bottom: number}} Lane */
-/** @typedef {{x: number, y: number}} Point */
-
-/**
- * @typedef {object} Frame
- * @property {Chart} chart The sharpest data in hand.
- * @property {Box} plot
- * @property {Scale} x
- * @property {Scale} y
- * @property {Lane[]} lanes
- */
+/** @typedef {Scales & {chart: Chart, whole: Chart, lanes: Lane[]}} Frame */
 
 /** `.first-paint` and `.strip` in snapshot.css have the same margins. */
 export const MARGIN = { left: 62, right: 12, top: 10 };
@@ -24,36 +15,28 @@ const LANE_HEIGHT = 16;
 const LANE_GAP = 1;
 
 /**
- * @param {Chart} chart
+ * @param {Chart} chart The sharpest data in hand.
  * @param {Chart} whole That of the whole trace.
  * @param {Size} size
  * @param {Interval} across
  * @param {Interval} up
  * @returns {Frame}
  */
-export function frameOf(chart, whole, { width, height }, across, up) {
+export function frameOf(chart, whole, size, across, up) {
   // A lane stays when a zoom empties it, so that the plot keeps its height. Only nested ranges come and go.
   const depths = chart.annotations.findLastIndex((spans, depth) => depth === 0 || spans.length > 0) + 1;
+  const nested = chart.annotations.slice(0, depths);
   const rows = [
     ...(whole.steps.length > 0 ? [{ name: "Step", spans: chart.steps }] : []),
     ...(whole.steps.length + whole.phases.length > 0 ? [{ name: "Phase", spans: chart.phases }] : []),
-    ...chart.annotations
-      .slice(0, depths)
-      .map((spans, depth) => ({ name: depth === 0 ? "Ranges" : "", spans })),
+    ...nested.map((spans, depth) => ({ name: depth === 0 ? "Ranges" : "", spans })),
   ];
-  const bottom = height - AXIS_HEIGHT - rows.length * LANE_HEIGHT;
-  const plot = { left: MARGIN.left, right: width - MARGIN.right, top: MARGIN.top, bottom };
+  const scales = scalesOf(size, { ...MARGIN, bottom: AXIS_HEIGHT + rows.length * LANE_HEIGHT }, across, up);
   const lanes = rows.map((row, index) => {
-    const top = bottom + AXIS_HEIGHT + index * LANE_HEIGHT;
+    const top = scales.plot.bottom + AXIS_HEIGHT + index * LANE_HEIGHT;
     return { ...row, top, bottom: top + LANE_HEIGHT - LANE_GAP };
   });
-  return {
-    chart,
-    plot,
-    lanes,
-    x: linear(across, [plot.left, plot.right]),
-    y: linear(up, [plot.bottom, plot.top]),
-  };
+  return { ...scales, chart, whole, lanes };
 }
 
 /**
@@ -62,7 +45,7 @@ export function frameOf(chart, whole, { width, height }, across, up) {
  * @property {number} event
  * @property {Band} [band]
  * @property {number} offset Bytes above the band's bottom.
- * @property {Piece} [piece]
+ * @property {Block} [block]
  */
 
 /**
@@ -72,16 +55,14 @@ export function frameOf(chart, whole, { width, height }, across, up) {
  */
 export function hitAt({ chart, x, y }, point) {
   const column = columnAt(chart.edges, x.invert(point.x));
-  let offset = Math.floor(y.invert(point.y));
-  for (const band of offset < 0 ? [] : chart.bands) {
-    if (offset < band.bytes[column]) {
-      const holds = (/** @type {Piece} */ { first, last, offset: bottom, bytes }) =>
-        first <= column && column <= last && bottom <= offset && offset < bottom + bytes;
-      return { column, event: chart.events[column], band, offset, piece: band.blocks.find(holds) };
-    }
-    offset -= band.bytes[column];
-  }
-  return { column, event: chart.events[column], offset };
+  const { band, offset } = bandAt(chart.bands, column, y.invert(point.y));
+  return {
+    column,
+    event: chart.events[column],
+    band,
+    offset,
+    block: band && pieceAt(band.blocks, column, offset),
+  };
 }
 
 /**
@@ -99,14 +80,6 @@ export function spanAt({ lanes, x }, point) {
  */
 export function spanOver(spans, position) {
   return spans.find(({ start, end }) => start <= position && position < end);
-}
-
-/**
- * @param {Chart} chart
- * @returns {Interval}
- */
-export function extentOf({ edges }) {
-  return [edges[0], edges[edges.length - 1]];
 }
 
 /**

@@ -1,17 +1,18 @@
-// Mouse, pen and touch on the chart. They move the window at once; the timeline fetches sharper data.
+// Mouse, pen and touch on the chart. They move the viewport at once, which then fetches sharper data.
 
-import { clamp } from "../../chart/scale.js";
+import { clamp, includes, pointIn } from "../../chart/scale.js";
+import { hideTip, showTip } from "../parts/tooltip.js";
 import { cursor, setView, view } from "../view.js";
 import { hitAt, spanAt } from "./frame.js";
-import { hideTooltip, showColumn, showSpan } from "./tooltip.js";
+import { describeColumn, describeSpan, select } from "./hit.js";
 
-/** @import {Interval} from "../../chart/scale.js" */
-/** @import {Frame, Point} from "./frame.js" */
+/** @import {Interval, Point} from "../../chart/scale.js" */
+/** @import {Frame} from "./frame.js" */
 /** @import {Timeline} from "./timeline.js" */
 /** @typedef {{kind: "pan" | "zoom" | "range" | "pinch", frame: Frame, from: Map<number, Point>, hasMoved: boolean}} Drag */
 
-/** A press that moves less than this is a click. */
-const CLICK_PIXELS = 4;
+/** A press that moves less than this is a click. A finger is less steady than a mouse. */
+const CLICK_PIXELS = { mouse: 4, touch: 10 };
 const ZOOM_PER_PIXEL = 0.002;
 /** A pinch on a touchpad comes as a wheel with Ctrl, in much smaller steps. */
 const PINCH_GAIN = 5;
@@ -23,80 +24,78 @@ export class Gestures {
   #pointers = new Map();
   /** @type {Drag | undefined} */
   #drag;
+  #timeline;
+  #viewport;
 
-  /**
-   * @param {HTMLElement} element
-   * @param {Timeline} timeline
-   */
-  constructor(element, timeline) {
-    this.element = element;
-    this.timeline = timeline;
+  /** @param {Timeline} timeline */
+  constructor(timeline) {
+    const { element, viewport } = timeline;
+    this.#timeline = timeline;
+    this.#viewport = viewport;
     element.addEventListener("wheel", (event) => this.#wheel(event), { passive: false });
     element.addEventListener("pointerdown", (event) => this.#press(event));
     element.addEventListener("pointermove", (event) => this.#move(event));
     element.addEventListener("pointerup", (event) => this.#release(event));
     element.addEventListener("pointercancel", () => this.#end());
-    element.addEventListener("pointerleave", () => this.#hover());
-    element.addEventListener("dblclick", () => timeline.resetZoom());
+    element.addEventListener("pointerleave", () => this.#unhover());
+    element.addEventListener("dblclick", () => viewport.reset());
   }
 
   /** @param {MouseEvent} event */
-  #point({ clientX, clientY }) {
-    const { left, top } = this.element.getBoundingClientRect();
-    return { x: clientX - left, y: clientY - top };
+  #point(event) {
+    return pointIn(this.#timeline.element, event);
   }
 
   /** @param {WheelEvent} event */
   #wheel(event) {
-    const [frame, point] = [this.timeline.frame(), this.#point(event)];
-    if (!frame) return;
-    const unit =
-      (event.deltaMode === WheelEvent.DOM_DELTA_PIXEL ? 1 : PIXELS_PER_LINE) *
-      (event.ctrlKey ? PINCH_GAIN : 1);
-    const [across, down] = (
-      event.shiftKey ? [event.deltaX + event.deltaY, 0] : [event.deltaX, event.deltaY]
-    ).map((delta) => delta * unit);
-    const factor = Math.exp(clamp(down, -LARGEST_WHEEL_STEP, LARGEST_WHEEL_STEP) * ZOOM_PER_PIXEL);
+    const [frame, point, viewport] = [this.#timeline.frame(), this.#point(event), this.#viewport];
+    const { x: across, y: down } = wheelPixels(event);
     // With nothing left to zoom out of, the wheel scrolls the page as it does elsewhere.
-    if (down > Math.abs(across) && !event.ctrlKey && !this.timeline.isZoomed() && !this.timeline.isMoving())
-      return;
+    const scrolls = down > Math.abs(across) && !event.ctrlKey && !viewport.isZoomed() && !viewport.isMoving();
+    if (!frame || scrolls) return;
     event.preventDefault();
-    this.#hover();
-    if (Math.abs(across) > Math.abs(down)) this.timeline.panBy(across / (frame.plot.right - frame.plot.left));
-    else if (event.altKey || point.x < frame.plot.left)
-      this.timeline.zoomSizes(factor, frame.y.invert(point.y));
-    else this.timeline.zoomAround(factor, frame.x.invert(point.x));
+    this.#unhover();
+    const factor = Math.exp(clamp(down, -LARGEST_WHEEL_STEP, LARGEST_WHEEL_STEP) * ZOOM_PER_PIXEL);
+    if (Math.abs(across) > Math.abs(down)) viewport.panBy(across / (frame.plot.right - frame.plot.left));
+    else if (event.altKey || point.x < frame.plot.left) viewport.zoomSizes(factor, frame.y.invert(point.y));
+    else viewport.zoomAround(factor, frame.x.invert(point.x));
   }
 
   /** @param {PointerEvent} event */
   #press(event) {
-    const frame = this.timeline.frame();
+    const frame = this.#timeline.frame();
     if (!frame || event.button !== 0) return;
-    this.element.setPointerCapture(event.pointerId);
+    this.#timeline.element.setPointerCapture(event.pointerId);
+    this.#timeline.setMarks({ brush: undefined });
     this.#pointers.set(event.pointerId, this.#point(event));
-    const plain = this.timeline.isZoomed() ? "pan" : "zoom";
-    const kind = this.#pointers.size > 1 ? "pinch" : event.shiftKey ? "range" : plain;
+    const kind = this.#kindOf(event);
     this.#drag = { kind, frame, from: new Map(this.#pointers), hasMoved: kind === "pinch" };
+  }
+
+  /** @param {PointerEvent} event */
+  #kindOf({ shiftKey }) {
+    if (this.#pointers.size > 1) return "pinch";
+    if (shiftKey) return "range";
+    return this.#viewport.isZoomed() ? "pan" : "zoom";
   }
 
   /** @param {PointerEvent} event */
   #move(event) {
     const [drag, point] = [this.#drag, this.#point(event)];
     const from = drag?.from.get(event.pointerId);
-    if (!drag || !from) return this.#hover(point);
+    if (!drag || !from) return this.#hover(event);
     this.#pointers.set(event.pointerId, point);
-    drag.hasMoved ||= Math.hypot(point.x - from.x, point.y - from.y) >= CLICK_PIXELS;
+    drag.hasMoved ||= Math.hypot(point.x - from.x, point.y - from.y) >= clickPixels(event);
     if (!drag.hasMoved) return;
-    hideTooltip();
+    this.#unhover();
     const { x, y } = drag.frame;
     if (drag.kind === "pinch") {
       this.#pinch(drag);
     } else if (drag.kind === "pan") {
-      const sizes = "top" in view() ? shifted(y.domain, y.invert(from.y) - y.invert(point.y)) : undefined;
-      this.timeline.moveTo(shifted(x.domain, x.invert(from.x) - x.invert(point.x)), { up: sizes });
-      this.timeline.setMarks({ hover: undefined });
+      const up = "top" in view() ? shifted(y.domain, y.invert(from.y) - y.invert(point.y)) : undefined;
+      this.#viewport.moveTo(shifted(x.domain, x.invert(from.x) - x.invert(point.x)), { up });
     } else {
-      this.timeline.setMarks({ hover: undefined, brush: [x.invert(from.x), x.invert(point.x)] });
+      this.#timeline.setMarks({ brush: [x.invert(from.x), x.invert(point.x)] });
     }
   }
 
@@ -110,7 +109,7 @@ export class Gestures {
     const perPixel = (second - first) / (secondPixel - firstPixel);
     if (!(perPixel > 0 && Number.isFinite(perPixel))) return;
     const [left, right] = x.range.map((pixel) => first + (pixel - firstPixel) * perPixel);
-    this.timeline.moveTo([left, right]);
+    this.#viewport.moveTo([left, right]);
   }
 
   /** @param {PointerEvent} event */
@@ -120,23 +119,21 @@ export class Gestures {
     this.#end();
     if (!drag || !from) return;
     const { frame, kind, hasMoved } = drag;
-    const [start, end] = [from, point].map((end) => hitAt(frame, end).event);
     if (kind === "range") {
-      setView({ mark: hasMoved ? start : (view().mark ?? cursor()), cursor: end, tab: "range" });
+      const mark = hasMoved ? hitAt(frame, from).event : (view().mark ?? cursor());
+      setView({ mark, cursor: hitAt(frame, point).event, tab: "range" });
     } else if (!hasMoved) {
       this.#click(frame, point);
-    } else if (kind === "zoom" && Math.abs(point.x - from.x) >= CLICK_PIXELS) {
-      const [left, right] = [from.x, point.x]
-        .sort((a, b) => a - b)
-        .map((pixel) => frame.x.invert(clamp(pixel, ...frame.x.range)));
-      this.timeline.moveTo([left, right]);
+    } else if (kind === "zoom" && Math.abs(point.x - from.x) >= clickPixels(event)) {
+      const ends = [from, point].map(({ x }) => frame.x.invert(clamp(x, ...frame.x.range)));
+      this.#viewport.moveTo([Math.min(...ends), Math.max(...ends)]);
     }
   }
 
   #end() {
     this.#pointers.clear();
     this.#drag = undefined;
-    this.timeline.setMarks({ brush: undefined });
+    this.#timeline.setMarks({ brush: undefined });
   }
 
   /**
@@ -146,22 +143,46 @@ export class Gestures {
   #click(frame, point) {
     if (point.x < frame.plot.left) return;
     const span = spanAt(frame, point);
-    if (span) this.timeline.moveTo([span.start, span.end]);
-    else this.timeline.select(frame, hitAt(frame, point));
+    if (span) this.#viewport.moveTo([span.start, span.end]);
+    else select(frame.chart, hitAt(frame, point));
   }
 
-  /** @param {Point} [point] None once the pointer has left. */
-  #hover(point) {
-    const frame = this.timeline.frame();
-    const isAcross = frame && point && frame.plot.left <= point.x && point.x <= frame.plot.right;
-    const span = isAcross ? spanAt(frame, point) : undefined;
-    const hit = isAcross && point.y <= frame.plot.bottom ? hitAt(frame, point) : undefined;
-    this.element.classList.toggle("over-span", span !== undefined);
-    this.timeline.setMarks({ hover: hit && point && frame?.x.invert(point.x), hoveredBlock: hit?.piece?.id });
-    if (isAcross && span) showSpan(frame.chart, span, point);
-    else if (isAcross && hit) showColumn(frame.chart, hit, point);
-    else hideTooltip();
+  /** @param {PointerEvent} event */
+  #hover(event) {
+    const [frame, point] = [this.#timeline.frame(), this.#point(event)];
+    this.#unhover();
+    if (!frame || !includes(frame.x.range, point.x)) return;
+    const span = spanAt(frame, point);
+    if (span) {
+      this.#timeline.element.classList.add("over-span");
+      showTip(event, describeSpan(frame.chart, span));
+    } else if (point.y <= frame.plot.bottom) {
+      const hit = hitAt(frame, point);
+      this.#timeline.setMarks({ hover: frame.x.invert(point.x), hoveredBlock: hit.block?.id });
+      showTip(event, describeColumn(frame.chart, hit));
+    }
   }
+
+  #unhover() {
+    this.#timeline.element.classList.remove("over-span");
+    this.#timeline.setMarks({ hover: undefined, hoveredBlock: undefined });
+    hideTip();
+  }
+}
+
+/** @param {PointerEvent} event */
+function clickPixels({ pointerType }) {
+  return pointerType === "mouse" ? CLICK_PIXELS.mouse : CLICK_PIXELS.touch;
+}
+
+/**
+ * Shift turns the wheel sideways.
+ * @param {WheelEvent} event
+ * @returns {Point}
+ */
+function wheelPixels({ deltaX, deltaY, deltaMode, ctrlKey, shiftKey }) {
+  const unit = (deltaMode === WheelEvent.DOM_DELTA_PIXEL ? 1 : PIXELS_PER_LINE) * (ctrlKey ? PINCH_GAIN : 1);
+  return shiftKey ? { x: (deltaX + deltaY) * unit, y: 0 } : { x: deltaX * unit, y: deltaY * unit };
 }
 
 /**

@@ -1,12 +1,14 @@
-// Paints what lies on top of the bands: the peak, OOMs, the cursor, the range and the selected block.
+// Paints what lies on top of the bands: labels, OOMs, the cursor, the range and the selected block.
 
-import { clamp } from "../../chart/scale.js";
-import { drawLabel, fillBetween, floorsOf } from "../../chart/series.js";
+import { Labels } from "../../chart/labels.js";
+import { clamp, columnAt, includes } from "../../chart/scale.js";
+import { SELECTED_OPACITY, fillPiece, floorsOf } from "../../chart/series.js";
 import { clipped, snap } from "../../chart/surface.js";
 import { formatBytes } from "../../lib/format.js";
 
 /** @import {Interval} from "../../chart/scale.js" */
 /** @import {Context, Theme} from "../../chart/surface.js" */
+/** @import {Chart} from "../types.js" */
 /** @import {Frame} from "./frame.js" */
 
 /**
@@ -25,8 +27,6 @@ import { formatBytes } from "../../lib/format.js";
 const POINTER = 4;
 const SHADE_OPACITY = 0.16;
 const VEIL_OPACITY = 0.55;
-/** Room that a level's name or the capacity needs at either end of the plot. */
-const EDGE_ROOM = 150;
 
 /**
  * @param {Context} context
@@ -34,31 +34,25 @@ const EDGE_ROOM = 150;
  * @param {Marks} marks
  * @param {Theme} theme
  */
-export function paintMarks(
-  context,
-  frame,
-  { cursor, mark, hover, brush, block, hoveredBlock, pins, hidesPeak },
-  theme,
-) {
+export function paintMarks(context, frame, marks, theme) {
+  const { cursor, mark, hover, brush, block, hoveredBlock, pins = [] } = marks;
   clipped(context, frame.plot, () => {
     if (hoveredBlock !== undefined) fillBlock(context, frame, hoveredBlock, theme.text, 2 * SHADE_OPACITY);
-    if (block) fillBlock(context, frame, block.id, theme.text, 0.7);
+    if (block) fillBlock(context, frame, block.id, theme.text, SELECTED_OPACITY);
   });
-  if (block)
-    shade(context, frame, block.extent, theme.text, {
-      top: frame.plot.bottom - 1,
-      bottom: frame.plot.bottom + 2,
-      opacity: 1,
-    });
+  const onAxis = { top: frame.plot.bottom - 1, bottom: frame.plot.bottom + 2, opacity: 1 };
+  if (block) shade(context, frame, block.extent, theme.text, onAxis);
   if (brush) shade(context, frame, brush, theme.accent);
   if (mark !== undefined && cursor !== undefined && !brush) paintRange(context, frame, [mark, cursor], theme);
   if (mark !== undefined) rule(context, frame, mark, theme.accent);
   if (hover !== undefined) rule(context, frame, hover, theme.muted);
   if (cursor !== undefined) paintCursor(context, frame, cursor, theme);
   context.font = theme.boldFont;
-  for (const { number, x } of pins ?? []) paintPin(context, frame, number, x, theme);
+  for (const { number, x } of pins) paintPin(context, frame, number, x, theme);
   paintOoms(context, frame, theme);
-  if (!hidesPeak) paintPeak(context, frame, theme);
+  const labels = new Labels(context, frame, theme);
+  if (!marks.hidesPeak) paintPeak(context, frame, labels, theme);
+  nameLines(frame.chart, labels, theme);
 }
 
 /**
@@ -73,10 +67,7 @@ function fillBlock(context, frame, id, colour, opacity) {
   const floors = floorsOf(edges, bands);
   Object.assign(context, { fillStyle: colour, globalAlpha: opacity });
   bands.forEach(({ blocks }, band) => {
-    for (const piece of blocks.filter((piece) => piece.id === id)) {
-      const low = (/** @type {number} */ column) => floors[band][column] + piece.offset;
-      fillBetween(context, frame, edges, low, (column) => low(column) + piece.bytes, piece);
-    }
+    for (const block of blocks) if (block.id === id) fillPiece(context, frame, edges, floors[band], block);
   });
 }
 
@@ -85,14 +76,10 @@ function fillBlock(context, frame, id, colour, opacity) {
  * @param {Frame} frame
  * @param {Interval} interval
  * @param {string} colour
+ * @param {{top?: number, bottom?: number, opacity?: number}} [options]
  */
-function shade(
-  context,
-  { plot, x },
-  interval,
-  colour,
-  { top = plot.top, bottom = plot.bottom, opacity = SHADE_OPACITY } = {},
-) {
+function shade(context, { plot, x }, interval, colour, options = {}) {
+  const { top = plot.top, bottom = plot.bottom, opacity = SHADE_OPACITY } = options;
   const [left, right] = interval.map((position) => clamp(snap(x(position)), plot.left, plot.right));
   Object.assign(context, { fillStyle: colour, globalAlpha: opacity });
   context.fillRect(left, top, right - left, bottom - top);
@@ -122,7 +109,7 @@ function paintRange(context, frame, ends, theme) {
  * @returns {number | undefined} Its pixel.
  */
 function rule(context, { plot, x }, position, colour) {
-  if (position < x.domain[0] || position > x.domain[1]) return undefined;
+  if (!includes(x.domain, position)) return undefined;
   const pixel = snap(x(position) - 0.5);
   context.fillStyle = colour;
   context.fillRect(pixel, plot.top, 1, plot.bottom - plot.top);
@@ -179,25 +166,27 @@ function paintOoms(context, frame, theme) {
 /**
  * @param {Context} context
  * @param {Frame} frame
+ * @param {Labels} labels
  * @param {Theme} theme
  */
-function paintPeak(context, { chart: { peak }, plot, x, y }, theme) {
-  const [across, up] = [x(peak.x), y(peak.bytes)];
-  if (across < plot.left || across > plot.right || up < plot.top || up > plot.bottom) return;
+function paintPeak(context, { chart: { peak }, x, y }, labels, theme) {
+  if (!includes(x.domain, peak.x) || !includes(y.domain, peak.bytes)) return;
   context.fillStyle = theme.text;
-  pointer(context, across, up - 1);
-  const side = across > plot.right - EDGE_ROOM ? -1 : 1;
-  const style = {
-    colour: theme.text,
-    rim: theme.surface,
-    align: /** @type {CanvasTextAlign} */ (side < 0 ? "right" : "left"),
-  };
-  drawLabel(
-    context,
-    `Peak ${formatBytes(peak.bytes)}`,
-    [across + side * 2 * POINTER, up - 2 * POINTER],
-    style,
-  );
+  pointer(context, x(peak.x), y(peak.bytes) - 1);
+  labels.atMarker(`Peak ${formatBytes(peak.bytes)}`, { x: x(peak.x), y: y(peak.bytes) });
+}
+
+/**
+ * @param {Chart} chart
+ * @param {Labels} labels
+ * @param {Theme} theme
+ */
+function nameLines({ edges, lines, capacity_bytes: capacity }, labels, theme) {
+  if (capacity !== null)
+    labels.onLine(`Capacity ${formatBytes(capacity)}`, theme.danger, "left", () => capacity);
+  for (const { name, bytes } of lines.toReversed()) {
+    labels.onLine(name, theme.muted, "right", (position) => bytes[columnAt(edges, position)]);
+  }
 }
 
 /**

@@ -1,37 +1,47 @@
 // The overview strip: the whole trace with the window on it. Drag the window or its ends, or draw a new one.
 
-import { clamp, linear } from "../../chart/scale.js";
+import { clamp, linear, scalesOf } from "../../chart/scale.js";
 import { drawBands } from "../../chart/series.js";
 import { Surface, snap } from "../../chart/surface.js";
 import { find } from "../../lib/dom.js";
 
-/** @import {Interval} from "../../chart/scale.js" */
-/** @import {Context, Size, Theme} from "../../chart/surface.js" */
-/** @import {Timeline} from "./timeline.js" */
+/** @import {Interval, Size} from "../../chart/scale.js" */
+/** @import {Context, Theme} from "../../chart/surface.js" */
+/** @import {Viewport} from "./viewport.js" */
 
 const HANDLE_PIXELS = 5;
 const NARROWEST_WINDOW_PIXELS = 3;
+const NO_MARGINS = { left: 0, top: 0, right: 0, bottom: 0 };
+const CURSORS = { start: "ew-resize", end: "ew-resize", window: "grab", outside: "crosshair" };
 const VEIL_OPACITY = 0.68;
 
 export class Strip {
   canvas = find("#strip", HTMLCanvasElement);
   /** From where the pointer is to the window that it means. @type {((position: number) => Interval) | undefined} */
   #drag;
-  #pressedAt = 0;
+  /** Where a press began, until it has become a drag. @type {number | undefined} */
+  #pressedAt;
+  #cursor = NaN;
 
-  /** @param {Timeline} timeline */
-  constructor(timeline) {
-    this.timeline = timeline;
+  /** @param {Viewport} viewport */
+  constructor(viewport) {
+    this.viewport = viewport;
     this.surface = new Surface(this.canvas, (...args) => this.#paint(...args));
     this.canvas.addEventListener("pointerdown", (event) => this.#press(event));
     this.canvas.addEventListener("pointermove", (event) => this.#move(event));
     this.canvas.addEventListener("pointerup", (event) => this.#release(event));
     this.canvas.addEventListener("pointercancel", () => (this.#drag = undefined));
-    this.canvas.addEventListener("dblclick", () => timeline.resetZoom());
+    this.canvas.addEventListener("dblclick", () => viewport.reset());
+  }
+
+  /** @param {number} position */
+  showCursor(position) {
+    this.#cursor = position;
+    this.surface.redraw();
   }
 
   #scale() {
-    return linear(this.timeline.whole?.whole ?? [0, 1], [0, this.canvas.clientWidth]);
+    return linear(this.viewport.whole?.whole ?? [0, 1], [0, this.canvas.clientWidth]);
   }
 
   /**
@@ -40,25 +50,26 @@ export class Strip {
    * @param {Theme} theme
    */
   #paint(context, { width, height }, theme) {
-    const { whole, marks } = this.timeline;
+    const { whole } = this.viewport;
     if (!whole) return;
-    const x = this.#scale();
-    drawBands(context, { x, y: linear([0, whole.fitted_bytes], [height, 0]) }, whole.edges, whole.bands);
-    const [left, end] = this.timeline.across().map((position) => snap(x(position)));
+    const scales = scalesOf({ width, height }, NO_MARGINS, whole.whole, [0, whole.fitted_bytes]);
+    const { x } = scales;
+    drawBands(context, scales, whole.edges, whole.bands);
+    const [left, end] = this.viewport.across().map((position) => snap(x(position)));
     const right = Math.max(end, left + NARROWEST_WINDOW_PIXELS);
     Object.assign(context, { fillStyle: theme.surface, globalAlpha: VEIL_OPACITY });
     context.fillRect(0, 0, left, height);
     context.fillRect(right, 0, width - right, height);
     Object.assign(context, { fillStyle: theme.text, globalAlpha: 1 });
-    if (marks.cursor !== undefined) context.fillRect(snap(x(marks.cursor) - 0.5), 0, 1, height);
-    context.strokeStyle = this.timeline.isZoomed() ? theme.accent : theme.axis;
+    context.fillRect(snap(x(this.#cursor) - 0.5), 0, 1, height);
+    context.strokeStyle = this.viewport.isZoomed() ? theme.accent : theme.axis;
     context.strokeRect(left + 0.5, 0.5, right - left - 1, height - 1);
   }
 
   /** @param {number} pixel */
   #partAt(pixel) {
-    const [left, right] = this.timeline.across().map(this.#scale());
-    if (!this.timeline.isZoomed() || pixel < left - HANDLE_PIXELS || pixel > right + HANDLE_PIXELS)
+    const [left, right] = this.viewport.across().map(this.#scale());
+    if (!this.viewport.isZoomed() || pixel < left - HANDLE_PIXELS || pixel > right + HANDLE_PIXELS)
       return "outside";
     if (right - left < 3 * HANDLE_PIXELS) return "window";
     if (pixel <= left + HANDLE_PIXELS) return "start";
@@ -69,12 +80,9 @@ export class Strip {
   #press({ pointerId, offsetX, button }) {
     if (button !== 0) return;
     this.canvas.setPointerCapture(pointerId);
-    const [[start, end], pressed, part] = [
-      this.timeline.across(),
-      this.#scale().invert(offsetX),
-      this.#partAt(offsetX),
-    ];
-    const anchor = { start: end, end: start, outside: pressed, window: undefined }[part];
+    const [start, end] = this.viewport.across();
+    const pressed = this.#scale().invert(offsetX);
+    const anchor = { start: end, end: start, outside: pressed, window: undefined }[this.#partAt(offsetX)];
     this.#pressedAt = offsetX;
     this.#drag = (position) =>
       anchor === undefined
@@ -85,11 +93,13 @@ export class Strip {
   /** @param {PointerEvent} event */
   #move({ offsetX }) {
     if (!this.#drag) {
-      const cursors = { start: "ew-resize", end: "ew-resize", window: "grab", outside: "crosshair" };
-      this.canvas.style.cursor = cursors[this.#partAt(offsetX)];
-    } else if (Math.abs(offsetX - this.#pressedAt) >= NARROWEST_WINDOW_PIXELS) {
-      this.#pressedAt = Infinity;
-      this.timeline.moveTo(this.#drag(this.#scale().invert(clamp(offsetX, 0, this.canvas.clientWidth))));
+      this.canvas.style.cursor = CURSORS[this.#partAt(offsetX)];
+    } else if (
+      this.#pressedAt === undefined ||
+      Math.abs(offsetX - this.#pressedAt) >= NARROWEST_WINDOW_PIXELS
+    ) {
+      this.#pressedAt = undefined;
+      this.viewport.moveTo(this.#drag(this.#scale().invert(clamp(offsetX, 0, this.canvas.clientWidth))));
     }
   }
 
@@ -98,7 +108,7 @@ export class Strip {
    * @param {PointerEvent} event
    */
   #release({ offsetX }) {
-    if (this.#drag && Number.isFinite(this.#pressedAt)) this.timeline.centreOn(this.#scale().invert(offsetX));
+    if (this.#drag && this.#pressedAt !== undefined) this.viewport.centreOn(this.#scale().invert(offsetX));
     this.#drag = undefined;
   }
 }

@@ -1,72 +1,45 @@
 // The table of allocations. The server filters, sorts and pages it.
 
-import { h } from "../../lib/dom.js";
-import { formatBytes, formatCount } from "../../lib/format.js";
+import { h, refill } from "../../lib/dom.js";
+import { formatBytes, plural } from "../../lib/format.js";
 import { facts, query } from "../facts.js";
-import {
-  bytesCell,
-  choice,
-  empty,
-  labelName,
-  pager,
-  placeName,
-  plural,
-  refill,
-  selectableRow,
-  summary,
-  table,
-  toolbar,
-} from "../parts.js";
-import { SEARCH_KEYS, setView, view } from "../view.js";
+import { placeName, seriesName } from "../parts/names.js";
+import { bytesCell, countCell, minorCell, selectableRow, table } from "../parts/table.js";
+import { choice, empty, pager, summary, toolbar } from "../parts/toolbar.js";
+import { ACROSS_KEYS, SEARCH_KEYS, setView, view } from "../view.js";
 
 /** @import {Allocation, Amount, Paging} from "../types.js" */
 /** @typedef {{total: Amount, order: "ascending" | "descending", paging: Paging, rows: Allocation[]}} Allocations */
+/** @typedef {{name: string, isNumber?: boolean, cell: (row: Allocation) => HTMLElement}} Column */
 
 const SCOPES = { "": "At the cursor", zoom: "In view", all: "All" };
+/** @type {Record<string, string[] | undefined>} */
+const SCOPE_KEYS = { zoom: ["x", ...ACROSS_KEYS], all: [] };
 
-/** @param {number | null} number */
-function countCell(number) {
-  return h("td", { class: "number muted" }, number === null ? "–" : formatCount(number));
-}
-
-/** @type {{key: string, name: string, isNumber?: boolean, isShown: boolean, cell: (row: Allocation) => HTMLElement}[]} */
-const ALL_COLUMNS = [
-  {
-    key: "category",
+/** The columns after the line, by the key that sorts them. @type {Record<string, Column | false>} */
+const ALL_COLUMNS = {
+  size: { name: "Size", isNumber: true, cell: (row) => bytesCell(row.bytes) },
+  category: {
     name: "Category",
-    isShown: true,
-    cell: ({ label, reason }) => h("td", { title: reason }, labelName(label)),
+    cell: ({ label, reason }) => h("td", { title: reason }, seriesName(facts.labels[label])),
   },
-  { key: "size", name: "Size", isNumber: true, isShown: true, cell: ({ bytes }) => bytesCell(bytes) },
-  {
-    key: "allocated",
+  allocated: facts.hasHistory && {
     name: "Allocated",
     isNumber: true,
-    isShown: facts.hasHistory,
     cell: (row) => countCell(row.alloc_event),
   },
-  {
-    key: "freed",
-    name: "Freed",
-    isNumber: true,
-    isShown: facts.hasHistory,
-    cell: (row) => countCell(row.free_event),
-  },
-  {
-    key: "address",
+  freed: facts.hasHistory && { name: "Freed", isNumber: true, cell: (row) => countCell(row.free_event) },
+  address: facts.hasAddresses && {
     name: "Address",
-    isShown: facts.hasAddresses,
-    cell: ({ address }) => h("td", { class: "mono muted" }, address),
+    cell: (row) => h("td", { class: "mono muted" }, row.address),
   },
-  {
-    key: "stream",
+  stream: facts.streams.length > 1 && {
     name: "Stream",
     isNumber: true,
-    isShown: facts.streams.length > 1,
-    cell: ({ stream }) => h("td", { class: "number muted" }, stream),
+    cell: (row) => minorCell(row.stream),
   },
-];
-const COLUMNS = ALL_COLUMNS.filter(({ isShown }) => isShown);
+};
+const COLUMNS = Object.entries(ALL_COLUMNS).flatMap(([key, column]) => (column ? { key, ...column } : []));
 
 /**
  * @param {{key: string, name: string, isNumber?: boolean}} column
@@ -77,7 +50,7 @@ function sortingHead({ key, name, isNumber }, order) {
   const opposite = order === "ascending" ? "descending" : "ascending";
   const onclick = () => setView({ sort: key, order: isSorted ? opposite : null, page: null });
   const attributes = { scope: "col", class: isNumber && "number", "aria-sort": isSorted && order };
-  return h("th", attributes, h("button", { class: "sort", type: "button", onclick }, name));
+  return h("th", attributes, h("button", { onclick }, name));
 }
 
 /** @param {Allocations} allocations */
@@ -89,20 +62,17 @@ function allocationsView({ total, order, paging, rows }) {
   );
   if (rows.length === 0) return [head, empty("No allocation matches here. Widen the search, or choose All.")];
   const columns = [{ key: "line", name: "Line" }, ...COLUMNS].map((column) => sortingHead(column, order));
-  const body = rows.map((row) =>
-    selectableRow({ block: String(row.id) }, placeName(row.line), ...COLUMNS.map(({ cell }) => cell(row))),
-  );
+  const cells = (/** @type {Allocation} */ row) => COLUMNS.map(({ cell }) => cell(row));
+  const body = rows.map((row) => selectableRow({ block: String(row.id) }, placeName(row.line), cells(row)));
   return [head, table("Allocations", columns, body)];
 }
 
-/** @type {import("./index.js").Tab} */
+/** @type {import("./tab.js").Tab} */
 export const tab = {
   key: "allocations",
   title: "Allocations",
   get keys() {
-    const scope = { zoom: ["x", "from", "to", "from_us", "to_us"], all: [] }[view().scope ?? ""] ?? [
-      "cursor",
-    ];
+    const scope = SCOPE_KEYS[view().scope ?? ""] ?? ["cursor"];
     return ["scope", "sort", "order", "page", "depth", "line", "layer", ...SEARCH_KEYS, ...scope];
   },
   mount: (panel) => async (view, signal) =>

@@ -1,11 +1,11 @@
 // A flame graph of what is alive at the cursor, callers on top. A click zooms; the search marks frames.
 
-import { h } from "../../lib/dom.js";
-import { formatBytes, formatPercent } from "../../lib/format.js";
+import { classes, h, refill } from "../../lib/dom.js";
+import { formatBytes, formatShare, plural } from "../../lib/format.js";
 import { facts, query } from "../facts.js";
-import { choice, nothingHere, plural, refill, summary, toolbar } from "../parts.js";
+import { NOW, choice, compactButton, nothingHere, summary, toolbar } from "../parts/toolbar.js";
 import { SEARCH_KEYS, setView, view } from "../view.js";
-import { needsStacks } from "./needs.js";
+import { needsStacks } from "./tab.js";
 
 /**
  * @typedef {object} FlameNode
@@ -33,19 +33,12 @@ const NARROWEST_BUTTON = 0.025;
 function nodeView(node, root, focus) {
   const share = Math.min(1, node.bytes / focus.bytes);
   const label = node.label === null || node === root ? undefined : facts.labels[node.label];
-  const size = `${formatBytes(node.bytes)} (${formatPercent(node.bytes, root.bytes)}) in ${plural(node.count, "block")}`;
-  const title = [
-    [node.name, node.function].filter(Boolean).join(" in "),
-    size,
-    label && `mostly ${label.name}`,
-  ];
-  const classes = { own: node.is_own, caller: node.depth < focus.depth, match: node.is_match };
+  const size = `${formatShare(node.bytes, root.bytes)} in ${plural(node.count, "block")}`;
+  const place = node.function ? `${node.name} in ${node.function}` : node.name;
+  const isCaller = node.depth < focus.depth;
   const attributes = {
-    class: [
-      "flame-node",
-      ...Object.entries(classes).flatMap(([name, applies]) => (applies ? name : [])),
-    ].join(" "),
-    title: title.filter(Boolean).join("\n"),
+    class: classes({ "flame-node": true, own: node.is_own, caller: isCaller, match: node.is_match }),
+    title: `${place}\n${size}${label ? `\nmostly ${label.name}` : ""}`,
     "data-bytes": node.bytes,
     onclick: () => setView({ focus: node.key }),
     style: {
@@ -65,9 +58,8 @@ function flameView({ nodes, focus_depth }) {
   const [root, focus] = [nodes[0], nodes[focus_depth]];
   const head = toolbar(
     choice("Frames", "unfold", { "": "Model code", true: "All frames" }),
-    summary("Alive at the cursor, by caller. Colour shows the main category; a click zooms."),
-    focus !== root &&
-      h("button", { class: "button compact", onclick: () => setView({ focus: null }) }, "Zoom out"),
+    summary(`Memory ${NOW}, by caller. Colour shows the main category; a click zooms.`),
+    focus !== root && compactButton("Zoom out", () => setView({ focus: null })),
   );
   if (root.bytes === 0) return [head, nothingHere()];
   const rows = nodes.reduce((deepest, { depth }) => Math.max(deepest, depth), 0) + 1;
@@ -76,17 +68,11 @@ function flameView({ nodes, focus_depth }) {
     class: isSearching ? "flame searching" : "flame",
     style: { height: `${rows * ROW_PIXELS}px` },
   };
-  return [
-    head,
-    h(
-      "div",
-      attributes,
-      nodes.map((node) => nodeView(node, root, focus)),
-    ),
-  ];
+  const boxes = nodes.map((node) => nodeView(node, root, focus));
+  return [head, h("div", attributes, boxes)];
 }
 
-/** @type {import("./index.js").Tab} */
+/** @type {import("./tab.js").Tab} */
 export const tab = {
   key: "flame",
   title: "Flame graph",

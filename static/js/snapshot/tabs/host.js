@@ -3,13 +3,14 @@
 import { find, h } from "../../lib/dom.js";
 import { facts } from "../facts.js";
 import { follow } from "../follow.js";
-import { empty } from "../parts.js";
-import { SELECTION_KEYS, onViewChange, setView, view } from "../view.js";
+import { empty } from "../parts/toolbar.js";
+import { SELECTION_KEYS, hasAny, onViewChange, setView, view } from "../view.js";
 import { TABS } from "./index.js";
 
 /** @import {Update} from "../follow.js" */
-/** @import {Tab} from "./index.js" */
+/** @import {Tab} from "./tab.js" */
 
+const explorer = find(".explorer", HTMLElement);
 const list = find("#tabs", HTMLElement);
 const panels = find("#panels", HTMLElement);
 /** @type {Map<Tab, Update>} */
@@ -17,9 +18,8 @@ const updates = new Map();
 
 /** By default the first that the file has something for. */
 function currentTab() {
-  return (
-    TABS.find(({ key }) => key === view().tab) ?? TABS.find((tab) => !tab.unavailable?.(facts)) ?? TABS[0]
-  );
+  const chosen = TABS.find(({ key }) => key === view().tab);
+  return chosen ?? TABS.find((tab) => !tab.unavailable?.(facts)) ?? TABS[0];
 }
 
 export function hasDetailPane() {
@@ -41,6 +41,7 @@ function mount(tab) {
 
 function showChoice() {
   const current = currentTab();
+  const isNew = find(`#panel-${current.key}`, HTMLElement).hidden;
   for (const tab of TABS) {
     const button = find(`#tab-${tab.key}`, HTMLElement);
     button.ariaSelected = String(tab === current);
@@ -49,7 +50,9 @@ function showChoice() {
   }
   const { offsetLeft, offsetWidth } = find(`#tab-${current.key}`, HTMLElement);
   list.scrollLeft = offsetLeft - (list.clientWidth - offsetWidth) / 2;
-  find("#detail", HTMLElement).hidden = !hasDetailPane() && !SELECTION_KEYS.some((key) => key in view());
+  find("#detail", HTMLElement).hidden = !hasDetailPane() && !hasAny(SELECTION_KEYS);
+  const isTall = explorer.classList.toggle("tall", Boolean(current.isTall && !current.unavailable?.(facts)));
+  if (isNew && isTall) explorer.scrollIntoView();
 }
 
 /** @param {KeyboardEvent} event */
@@ -65,12 +68,17 @@ function moveBetweenTabs(event) {
 export function startTabs() {
   TABS.forEach(({ key, title }, index) => {
     const [id, panel] = [`tab-${key}`, `panel-${key}`];
-    list.append(
-      h("button", { id, role: "tab", "aria-controls": panel, onclick: () => showTab(index) }, title),
-    );
-    panels.append(
-      h("div", { id: panel, class: "tab-panel", role: "tabpanel", tabindex: 0, "aria-labelledby": id }),
-    );
+    const onclick = () => showTab(index);
+    list.append(h("button", { id, role: "tab", "aria-controls": panel, onclick }, title));
+    const attributes = {
+      id: panel,
+      class: "tab-panel",
+      role: "tabpanel",
+      tabindex: 0,
+      hidden: true,
+      "aria-labelledby": id,
+    };
+    panels.append(h("div", attributes));
   });
   list.addEventListener("keydown", moveBetweenTabs);
   onViewChange(showChoice);

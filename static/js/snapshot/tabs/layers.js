@@ -1,26 +1,21 @@
 // Memory by type of layer and call site at the cursor, or one forward pass call by call.
 
-import { h } from "../../lib/dom.js";
+import { classes, h, refill } from "../../lib/dom.js";
 import { formatBytes, formatPercent } from "../../lib/format.js";
 import { facts, query } from "../facts.js";
+import { placeName, swatch } from "../parts/names.js";
 import {
-  bar,
+  AMOUNT_COLUMNS,
+  amountCells,
+  barCell,
   bytesCell,
-  choice,
-  empty,
-  nothingHere,
-  pager,
-  placeName,
-  refill,
+  minorCell,
   selectableRow,
-  summary,
-  swatch,
   table,
-  toolbar,
-} from "../parts.js";
-import { SEARCH_KEYS } from "../view.js";
-import { AMOUNT_COLUMNS, amountCells } from "./code.js";
-import { needsStacks } from "./needs.js";
+} from "../parts/table.js";
+import { NOW, choice, empty, nothingHere, pager, summary, toolbar } from "../parts/toolbar.js";
+import { SEARCH_KEYS, selecting } from "../view.js";
+import { needsStacks } from "./tab.js";
 
 /** @import {Amount, Lines, Paging, Place} from "../types.js" */
 /** @typedef {{total: Amount, rows: {place: Place, sites: Lines}[]}} Layers */
@@ -39,29 +34,18 @@ function arrangement() {
  * @param {string | undefined} open The type whose call sites show.
  */
 function byType({ total, rows }, open) {
-  const head = toolbar(
-    arrangement(),
-    summary("Alive at the cursor. Select a type to see where it is called."),
-  );
+  const head = toolbar(arrangement(), summary(`Memory ${NOW}. Select a type to see where it is called.`));
   if (rows.length === 0) return [head, nothingHere()];
   const cells = (/** @type {Amount} */ amount) => amountCells(amount, rows[0].sites.total, total);
   const body = rows.flatMap(({ place: layer, sites }) => {
     const isOpen = layer.key === open;
-    const name = [
-      h("span", { class: isOpen ? "caret open" : "caret" }),
-      h("span", { class: "truncate" }, layer.name),
-    ];
-    const siteRows = (isOpen ? sites.rows : []).map(({ place, amount }) =>
-      selectableRow(
-        { layer: layer.key, line: place.key, block: null },
-        [h("span", { class: "indent" }), ...placeName(place)],
-        ...cells(amount),
-      ),
-    );
-    return [
-      selectableRow({ layer: layer.key, line: null, block: null }, name, ...cells(sites.total)),
-      ...siteRows,
-    ];
+    const caret = h("span", { class: classes({ caret: true, open: isOpen }) });
+    const name = [caret, h("span", { class: "truncate" }, layer.name)];
+    const siteRows = (isOpen ? sites.rows : []).map(({ place, amount }) => {
+      const site = [h("span", { class: "indent" }), ...placeName(place)];
+      return selectableRow(selecting({ layer: layer.key, line: place.key }), site, cells(amount));
+    });
+    return [selectableRow(selecting({ layer: layer.key }), name, cells(sites.total)), ...siteRows];
   });
   return [head, table("Memory at the cursor by type of layer", ["Layer", ...AMOUNT_COLUMNS], body)];
 }
@@ -76,17 +60,16 @@ function inForwardOrder(forward) {
       { colour: KEPT, bytes: kept },
       { colour: FREED, bytes: added - kept },
     ];
+    const name = [h("span", { class: "layer-name truncate" }, layer.name), ...placeName(line)];
     return selectableRow(
-      { cursor: String(event), layer: layer.key, line: line.key, block: null },
-      [h("span", { class: "layer-name truncate" }, layer.name), ...placeName(line)],
-      h(
-        "td",
-        { class: "bar-cell" },
-        bar(parts, largest, `${formatBytes(kept)} of ${formatBytes(added)} kept`),
-      ),
-      bytesCell(added),
-      bytesCell(kept),
-      h("td", { class: "number muted" }, kept > 0 && formatPercent(kept, kept_bytes)),
+      { cursor: String(event), ...selecting({ layer: layer.key, line: line.key }) },
+      name,
+      [
+        barCell(parts, largest, `${formatBytes(kept)} of ${formatBytes(added)} kept`),
+        bytesCell(added),
+        bytesCell(kept),
+        minorCell(kept > 0 && formatPercent(kept, kept_bytes)),
+      ],
     );
   });
   const totals = summary(
@@ -105,7 +88,7 @@ function inForwardOrder(forward) {
   ];
 }
 
-/** @type {import("./index.js").Tab} */
+/** @type {import("./tab.js").Tab} */
 export const tab = {
   key: "layers",
   title: "Layers",

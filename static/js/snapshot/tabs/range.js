@@ -1,22 +1,13 @@
 // What each line allocated, freed and left behind between two instants: the mark and the cursor.
 
-import { h } from "../../lib/dom.js";
-import { formatBytes, formatCount } from "../../lib/format.js";
+import { h, refill } from "../../lib/dom.js";
+import { eventName, formatBytes, plural } from "../../lib/format.js";
 import { query } from "../facts.js";
-import {
-  bytesCell,
-  empty,
-  eventName,
-  placeName,
-  plural,
-  refill,
-  selectableRow,
-  summary,
-  table,
-  toolbar,
-} from "../parts.js";
-import { SEARCH_KEYS, cursor, setView, view } from "../view.js";
-import { needsHistory } from "./needs.js";
+import { placeName } from "../parts/names.js";
+import { bytesCell, countCell, rowHead, selectableRow, table } from "../parts/table.js";
+import { compactButton, empty, summary, toolbar } from "../parts/toolbar.js";
+import { SEARCH_KEYS, cursor, selecting, setView, view } from "../view.js";
+import { needsHistory } from "./tab.js";
 
 /** @import {Place} from "../types.js" */
 /** @typedef {{allocated_bytes: number, freed_bytes: number, left_bytes: number, left_count: number}} Flow */
@@ -32,7 +23,7 @@ function flowCells({ allocated_bytes, freed_bytes, left_bytes, left_count }) {
     bytesCell(allocated_bytes),
     bytesCell(freed_bytes),
     bytesCell(left_bytes),
-    h("td", { class: "number muted" }, left_count === 0 ? "–" : formatCount(left_count)),
+    countCell(left_count || null),
     h("td", { class: net === 0 ? "number muted" : "number", "data-bytes": net }, change),
   ];
 }
@@ -42,30 +33,14 @@ function rangeView({ start, end, total, rows, left_out }) {
   const hint = "mark" in view() ? "" : " Shift-drag in the chart to choose another range.";
   const head = toolbar(
     summary(`From ${eventName(start)} to ${eventName(end)}.${hint}`),
-    h(
-      "button",
-      { class: "button compact", onclick: () => setView({ mark: cursor() }) },
-      "Start at the cursor",
-    ),
+    compactButton("Start at the cursor", () => setView({ mark: cursor() })),
   );
-  if (rows.length === 0) {
-    return [
-      head,
-      empty(
-        start === end
-          ? "Now move the cursor to the range's other end."
-          : "Nothing was allocated or freed in this range.",
-      ),
-    ];
-  }
+  if (start === end) return [head, empty("Now move the cursor to the range's other end.")];
+  if (rows.length === 0) return [head, empty("Nothing was allocated or freed in this range.")];
   const body = [
-    h("tr", { class: "total" }, h("th", { scope: "row" }, "All lines"), flowCells(total)),
+    h("tr", { class: "total" }, rowHead("All lines"), flowCells(total)),
     ...rows.map((row) =>
-      selectableRow(
-        { line: row.place.key, layer: null, block: null },
-        placeName(row.place),
-        ...flowCells(row),
-      ),
+      selectableRow(selecting({ line: row.place.key }), placeName(row.place), flowCells(row)),
     ),
   ];
   return [
@@ -75,7 +50,7 @@ function rangeView({ start, end, total, rows, left_out }) {
   ];
 }
 
-/** @type {import("./index.js").Tab} */
+/** @type {import("./tab.js").Tab} */
 export const tab = {
   key: "range",
   title: "Range",

@@ -1,11 +1,12 @@
 // Allocated and reserved memory for each step and phase. A click puts the cursor on that row's peak.
 
-import { h } from "../../lib/dom.js";
+import { h, refill } from "../../lib/dom.js";
 import { formatCount } from "../../lib/format.js";
 import { query } from "../facts.js";
-import { bar, bytesCell, empty, pager, refill, summary, table, toolbar } from "../parts.js";
+import { barCell, bytesCell, minorCell, rowHead, table } from "../parts/table.js";
+import { empty, pager, summary, toolbar } from "../parts/toolbar.js";
 import { cursor, setView } from "../view.js";
-import { needsHistory } from "./needs.js";
+import { needsHistory } from "./tab.js";
 
 /**
  * @typedef {object} Levels
@@ -58,9 +59,9 @@ function row(name, levels, fullBytes, isStep) {
   return h(
     "tr",
     attributes,
-    h("th", { scope: "row" }, button),
-    h("td", { class: "number muted" }, `${formatCount(from)} – ${formatCount(to)}`),
-    h("td", { class: "bar-cell" }, bar(parts, fullBytes, "Allocated at the end, and the most on the way")),
+    rowHead(button),
+    minorCell(`${formatCount(from)} – ${formatCount(to)}`),
+    barCell(parts, fullBytes, "Allocated at the end, and the most on the way"),
     [atEnd, most, levels.end_reserved_bytes, levels.max_reserved_bytes].map((bytes) => bytesCell(bytes)),
   );
 }
@@ -79,7 +80,7 @@ function stepsView({ paging, steps }) {
   return [toolbar(note, pager(paging)), table("Memory by step and phase", COLUMNS, rows)];
 }
 
-/** @type {import("./index.js").Tab} */
+/** @type {import("./tab.js").Tab} */
 export const tab = {
   key: "steps",
   title: "Steps",

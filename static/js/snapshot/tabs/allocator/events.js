@@ -1,11 +1,11 @@
 // The trace's entries around the cursor. The arrow keys step through them.
 
-import { clamp } from "../../../chart/scale.js";
 import { h } from "../../../lib/dom.js";
-import { formatBytes, formatCount } from "../../../lib/format.js";
+import { dotted, formatBytes, formatCount } from "../../../lib/format.js";
 import { facts } from "../../facts.js";
-import { swatch } from "../../parts.js";
-import { cursor, setView } from "../../view.js";
+import { swatch } from "../../parts/names.js";
+import { signButton } from "../../parts/toolbar.js";
+import { moveCursor, setView } from "../../view.js";
 
 /** @import {Allocator, Entry} from "./types.js" */
 
@@ -19,11 +19,6 @@ const STEPS = {
   Home: -Infinity,
   End: Infinity,
 };
-
-/** @param {number} distance */
-function step(distance) {
-  setView({ cursor: clamp(cursor() + distance, -1, facts.events - 1) }, { gesture: "step" });
-}
 
 /** @param {Entry} entry */
 function note({ location, device_free_bytes }) {
@@ -41,7 +36,7 @@ function option(entry, isCurrent) {
     id: `event-${event}`,
     role: "option",
     class: kind,
-    title: [address, entry.location].filter(Boolean).join(" · "),
+    title: dotted(address, entry.location),
     "aria-selected": String(isCurrent),
     onclick: () => setView({ cursor: event }),
   };
@@ -55,43 +50,50 @@ function option(entry, isCurrent) {
   );
 }
 
+/** A button that moves the cursor to an event, if there is one. */
+class Jump {
+  /** @type {number | null} */
+  #target = null;
+
+  /**
+   * @param {string} name
+   * @param {string} sign
+   */
+  constructor(name, sign) {
+    this.button = signButton(name, sign, () => this.#target !== null && setView({ cursor: this.#target }));
+  }
+
+  /** @param {number | null} event */
+  aimAt(event) {
+    this.#target = event;
+    // A button that is disabled outright would drop the keyboard's focus.
+    this.button.ariaDisabled = String(event === null);
+  }
+}
+
 export class EventList {
   /** @type {Entry | undefined} */
   #current;
   #list = h("ul", { role: "listbox", tabindex: 0, "aria-label": "Events around the cursor" });
-  #jumps = [
-    ["↑", "Previous segment event"],
-    ["↓", "Next segment event"],
-  ].map(([sign, name]) =>
-    h(
-      "button",
-      { class: "button quiet square compact", type: "button", "aria-label": name, title: name },
-      sign,
-    ),
-  );
-  element = h(
+  #previous = new Jump("Previous segment event", "↑");
+  #next = new Jump("Next segment event", "↓");
+  #head = h(
     "div",
-    { class: "allocator-events" },
-    h(
-      "div",
-      { class: "row small" },
-      h("b", { class: "grow" }, "Events"),
-      h("span", { class: "muted" }, "Segment events"),
-      this.#jumps,
-    ),
-    this.#list,
+    { class: "row small" },
+    h("b", { class: "grow" }, "Events"),
+    h("span", { class: "muted" }, "Segment events"),
+    [this.#previous.button, this.#next.button],
   );
+  element = h("div", { class: "allocator-events" }, this.#head, this.#list);
 
   constructor() {
     this.#list.addEventListener("keydown", (event) => {
-      if (event.key in STEPS) step(STEPS[event.key]);
+      if (event.key in STEPS) moveCursor(STEPS[event.key]);
       else if (event.key === "Enter") setView({ block: this.#current?.block });
       else return;
       event.preventDefault();
     });
     this.#list.addEventListener("dblclick", () => setView({ block: this.#current?.block }));
-    for (const button of this.#jumps)
-      button.onclick = () => button.value && setView({ cursor: button.value });
   }
 
   /** @param {Allocator} allocator */
@@ -100,9 +102,7 @@ export class EventList {
     this.#list.replaceChildren(...nearby.entries.map((entry) => option(entry, entry === this.#current)));
     if (this.#current) this.#list.setAttribute("aria-activedescendant", `event-${event}`);
     else this.#list.removeAttribute("aria-activedescendant");
-    [nearby.previous_reservation, nearby.next_reservation].forEach((target, index) => {
-      // A button that is disabled outright would drop the keyboard's focus.
-      Object.assign(this.#jumps[index], { value: target ?? "", ariaDisabled: String(target === null) });
-    });
+    this.#previous.aimAt(nearby.previous_reservation);
+    this.#next.aimAt(nearby.next_reservation);
   }
 }

@@ -1,6 +1,6 @@
 // Lays an arena's segments out like words on a page, at one scale, so that area stands for memory.
 
-/** @import {Box} from "../../../chart/surface.js" */
+/** @import {Box, Point} from "../../../chart/scale.js" */
 /** @import {Segment} from "./types.js" */
 /** @typedef {{segment: Segment, start: number, width: number}} Placed `start` counts pixels along all rows. */
 
@@ -42,10 +42,8 @@ export class Flow {
    * @param {Segment} segment
    */
   #place(segment) {
-    const width = Math.max(
-      NARROWEST_SEGMENT,
-      Math.round((segment.size_bytes / this.bytesPerRow) * this.width),
-    );
+    const share = segment.size_bytes / this.bytesPerRow;
+    const width = Math.max(NARROWEST_SEGMENT, Math.round(share * this.width));
     let start = this.placed.length > 0 ? this.#end + SEGMENT_GAP : 0;
     const column = start % this.width;
     if (column <= SEGMENT_GAP) start -= column;
@@ -75,7 +73,7 @@ export class Flow {
 
   /**
    * The segment under a point, and the byte of it.
-   * @param {{x: number, y: number}} point
+   * @param {Point} point
    */
   at({ x, y }) {
     const position = Math.floor(y / ROW_PITCH) * this.width + x;

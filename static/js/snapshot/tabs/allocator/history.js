@@ -1,18 +1,18 @@
 // Reserved memory over the zoom, a stripe for each segment, under a line of what is allocated.
 
 import { drawByteAxis, drawEventAxis } from "../../../chart/axes.js";
-import { columnAt, linear } from "../../../chart/scale.js";
-import { drawBands, drawLine, fillBetween, floorsOf } from "../../../chart/series.js";
+import { columnAt, extentOf, pointIn, scalesOf } from "../../../chart/scale.js";
+import { bandAt, drawBands, drawLine, fillPiece, floorsOf, pieceAt } from "../../../chart/series.js";
 import { Surface, clipped, snap } from "../../../chart/surface.js";
 import { h } from "../../../lib/dom.js";
-import { formatBytes } from "../../../lib/format.js";
-import { eventName, swatch } from "../../parts.js";
+import { eventName, formatBytes } from "../../../lib/format.js";
+import { seriesName } from "../../parts/names.js";
+import { addTip, tipNote, tipRow } from "../../parts/tooltip.js";
 import { setView } from "../../view.js";
-import { addTip, pointOf, tipRow } from "./tip.js";
 
-/** @import {Context, Size, Theme} from "../../../chart/surface.js" */
-/** @import {History} from "./types.js" */
-/** @import {Point} from "./tip.js" */
+/** @import {Point, Size} from "../../../chart/scale.js" */
+/** @import {Context, Theme} from "../../../chart/surface.js" */
+/** @import {History, Stripe} from "./types.js" */
 
 const MARGINS = { left: 58, top: 8, right: 4, bottom: 22 };
 const HEADROOM = 1.05;
@@ -23,10 +23,8 @@ const SHADES = [0.12, 0.4, 0.24, 0.52];
  * @param {History} history
  * @param {Size} size
  */
-function frameOf({ edges, highest_bytes }, { width, height }) {
-  const plot = { ...MARGINS, right: width - MARGINS.right, bottom: height - MARGINS.bottom };
-  const x = linear([edges[0], edges[edges.length - 1]], [plot.left, plot.right]);
-  return { plot, x, y: linear([0, highest_bytes * HEADROOM], [plot.bottom, plot.top]) };
+function scalesFor(history, size) {
+  return scalesOf(size, MARGINS, extentOf(history), [0, history.highest_bytes * HEADROOM]);
 }
 
 /**
@@ -37,26 +35,25 @@ function frameOf({ edges, highest_bytes }, { width, height }) {
  */
 function paint(context, history, size, theme) {
   const { edges, bands } = history;
-  const frame = frameOf(history, size);
-  const { plot, x, y } = frame;
-  drawByteAxis(context, y, plot, theme);
+  const scales = scalesFor(history, size);
+  const { plot, x } = scales;
+  drawByteAxis(context, scales, theme);
   clipped(context, plot, () => {
-    drawBands(context, frame, edges, bands);
+    drawBands(context, scales, edges, bands);
     const floors = floorsOf(edges, bands);
     context.fillStyle = theme.surface;
     bands.forEach(({ stripes }, band) => {
-      for (const { segment, first, last, offset, bytes } of stripes) {
-        const low = (/** @type {number} */ column) => floors[band][column] + offset;
-        context.globalAlpha = SHADES[segment % SHADES.length];
-        fillBetween(context, frame, edges, low, (column) => low(column) + bytes, { first, last });
+      for (const stripe of stripes) {
+        context.globalAlpha = SHADES[stripe.segment % SHADES.length];
+        fillPiece(context, scales, edges, floors[band], stripe);
       }
     });
     context.globalAlpha = 1;
-    drawLine(context, frame, edges, history.allocated_bytes, { colour: theme.text, width: 1.5 });
+    drawLine(context, scales, edges, history.allocated_bytes, { colour: theme.text, width: 1.5 });
     context.fillStyle = theme.accent;
     context.fillRect(snap(x(history.cursor)) - 1, plot.top, 2, plot.bottom - plot.top);
   });
-  drawEventAxis(context, x, plot, theme, history.axis);
+  drawEventAxis(context, scales, theme, history.axis);
 }
 
 export class HistoryView {
@@ -72,7 +69,7 @@ export class HistoryView {
   constructor() {
     addTip(this.#canvas, (point) => this.#describe(point));
     this.#canvas.addEventListener("click", (event) => {
-      const hit = this.#hit(pointOf(event));
+      const hit = this.#hit(pointIn(this.#canvas, event));
       if (hit) setView({ cursor: hit.history.events[hit.column] });
     });
   }
@@ -82,7 +79,7 @@ export class HistoryView {
     this.#history = history;
     this.#canvas.ariaLabel = `Reserved memory by segment over time. It reaches ${formatBytes(history.highest_bytes)}.`;
     this.#legend.replaceChildren(
-      ...history.bands.map(({ name, colour }) => h("span", { class: "row-name" }, swatch(colour), name)),
+      ...history.bands.map(seriesName),
       h("span", { class: "row-name" }, h("span", { class: "swatch line" }), "Allocated"),
     );
     this.#surface.redraw();
@@ -92,7 +89,7 @@ export class HistoryView {
   #hit(point) {
     const history = this.#history;
     if (!history || point.x < MARGINS.left) return undefined;
-    const { x, y } = frameOf(history, this.#surface.size);
+    const { x, y } = scalesFor(history, this.#surface.size);
     return { history, column: columnAt(history.edges, x.invert(point.x)), bytes: y.invert(point.y) };
   }
 
@@ -101,28 +98,24 @@ export class HistoryView {
     const hit = this.#hit(point);
     if (!hit) return undefined;
     const { history, column, bytes } = hit;
-    const floors = floorsOf(history.edges, history.bands).map((floor) => floor[column]);
-    const index = floors.findLastIndex((floor) => floor <= bytes);
-    const [band, offset] = [history.bands[index], bytes - floors[index]];
-    const stripe = band?.stripes.findLast(
-      ({ first, last, offset: low }) => first <= column && column <= last && low <= offset,
-    );
-    const isOnStripe = stripe && offset < stripe.offset + stripe.bytes;
+    const { band, offset } = bandAt(history.bands, column, bytes);
+    const stripe = band && pieceAt(band.stripes, column, offset);
+    const reserved = history.bands.reduce((sum, band) => sum + band.bytes[column], 0);
     return [
-      ...(isOnStripe ? stripeRows(stripe) : []),
-      band && tipRow([swatch(band.colour), band.name], formatBytes(band.bytes[column])),
-      tipRow("Reserved", formatBytes(floors[floors.length - 1])),
+      ...(stripe ? stripeRows(stripe) : []),
+      band && tipRow(seriesName(band), formatBytes(band.bytes[column])),
+      tipRow("Reserved", formatBytes(reserved)),
       tipRow("Allocated", formatBytes(history.allocated_bytes[column])),
-      h("div", { class: "muted" }, eventName(history.events[column])),
+      tipNote(eventName(history.events[column])),
     ];
   }
 }
 
-/** @param {import("./types.js").Stripe} stripe */
+/** @param {Stripe} stripe */
 function stripeRows({ bytes, reserved_at, location }) {
   const origin = reserved_at === null ? "older than the trace" : `reserved at ${eventName(reserved_at)}`;
   return [
     tipRow("Segment", formatBytes(bytes), true),
-    h("div", { class: "muted" }, origin, location && ` by ${location}`),
+    tipNote(location ? `${origin} by ${location}` : origin),
   ];
 }

@@ -1,14 +1,14 @@
 // The caching allocator at the cursor: its map, segments, history and settings, beside the event list.
 
-import { h } from "../../../lib/dom.js";
+import { h, refill } from "../../../lib/dom.js";
 import { facts, query } from "../../facts.js";
-import { choice, empty, refill } from "../../parts.js";
+import { choice, empty } from "../../parts/toolbar.js";
+import { hideTip } from "../../parts/tooltip.js";
 import { ZOOM_KEYS } from "../../view.js";
 import { EventList } from "./events.js";
 import { HistoryView } from "./history.js";
 import { MapView } from "./map.js";
 import { failure, figures, segmentTable, settingsTable } from "./tables.js";
-import { hideTip } from "./tip.js";
 
 /** @import {Allocator, History} from "./types.js" */
 
@@ -25,18 +25,17 @@ const NO_SEGMENTS =
 /** @param {HTMLElement} panel */
 function mount(panel) {
   const [map, history, events] = [new MapView(), new HistoryView(), new EventList()];
-  const [controls, totals] = [h("div", { class: "row" }), h("dl", { class: "allocator-figures" })];
-  const [notice, content] = [
-    h("div"),
-    h("div", { class: "allocator-content", tabindex: 0, role: "group", "aria-label": "Allocator view" }),
-  ];
-  const main = h(
-    "div",
-    { class: "allocator-main" },
-    h("div", { class: "allocator-head" }, controls, totals),
-    notice,
-    content,
-  );
+  const [controls, notice] = [h("div", { class: "row" }), h("div")];
+  const totals = h("dl", { class: "allocator-figures" });
+  const content = h("div", {
+    class: "allocator-content",
+    tabindex: 0,
+    role: "group",
+    "aria-label": "Allocator view",
+  });
+  const head = h("div", { class: "allocator-head" }, controls, totals);
+  const main = h("div", { class: "allocator-main" }, head, notice, content);
+  const root = h("div", { class: "allocator" }, main, facts.hasHistory && events.element);
 
   /** Leaves it in place if it is there, so that the scroll position holds. @param {HTMLElement} element */
   const put = (element) => content.firstChild === element || content.replaceChildren(element);
@@ -44,14 +43,12 @@ function mount(panel) {
   /** @type {import("../../follow.js").Update} */
   return async (view, signal) => {
     const shown = Object.keys(VIEWS).find((key) => key === view.allocator) ?? "";
-    const width = Math.round(panel.clientWidth);
     /** @type {[Allocator, History | false]} */
     const [allocator, overTime] = await Promise.all([
       query("allocator", { cursor: view.cursor }, signal),
-      shown === "history" && query("segments", { ...view, width }, signal),
+      shown === "history" && query("segments", { ...view, width: panel.clientWidth }, signal),
     ]);
-    if (!main.isConnected)
-      panel.append(h("div", { class: "allocator" }, main, facts.hasHistory && events.element));
+    if (!root.isConnected) panel.append(root);
     hideTip();
     refill(controls, choice("View", "allocator", VIEWS), shown === "" && choice("Zoom", "map_zoom", ZOOMS));
     refill(totals, ...figures(allocator));
@@ -73,7 +70,7 @@ function mount(panel) {
   };
 }
 
-/** @type {import("../index.js").Tab} */
+/** @type {import("../tab.js").Tab} */
 export const tab = {
   key: "allocator",
   title: "Allocator",

@@ -1,17 +1,18 @@
 // The map: for each arena a heading, and a canvas of its segments and blocks.
 
+import { pointIn } from "../../../chart/scale.js";
 import { Surface } from "../../../chart/surface.js";
 import { h } from "../../../lib/dom.js";
-import { formatBytes } from "../../../lib/format.js";
+import { dotted, formatBytes, plural } from "../../../lib/format.js";
 import { facts } from "../../facts.js";
-import { plural, swatch } from "../../parts.js";
+import { seriesName } from "../../parts/names.js";
+import { addTip, tipNote, tipRow } from "../../parts/tooltip.js";
 import { setView, view } from "../../view.js";
 import { Flow } from "./flow.js";
-import { paintArena, paintMarks } from "./paint.js";
-import { addTip, pointOf, tipRow } from "./tip.js";
+import { paintArena, paintOutlines } from "./paint.js";
 
-/** @import {Allocator, Arena, Entry, Segment} from "./types.js" */
-/** @import {Point} from "./tip.js" */
+/** @import {Point} from "../../../chart/scale.js" */
+/** @import {Allocator, Arena, Block, Entry, Segment} from "./types.js" */
 
 /** Arenas share this many rows by their size, and each gets at least one. */
 const ROWS = 8;
@@ -30,15 +31,11 @@ function partAt({ blocks, size_bytes }, offset) {
 
 /** @param {Arena} arena */
 function totals({ segments, usage, is_private }) {
-  const free = is_private
-    ? [`${formatBytes(usage.held_bytes)} held`]
-    : [
-        `${formatBytes(usage.free_bytes)} free`,
-        `largest free block ${formatBytes(usage.largest_free_bytes)}`,
-      ];
-  return [`${formatBytes(usage.reserved_bytes)} in ${plural(segments.length, "segment")}`, ...free].join(
-    " · ",
-  );
+  const reserved = `${formatBytes(usage.reserved_bytes)} in ${plural(segments.length, "segment")}`;
+  if (is_private) return dotted(reserved, `${formatBytes(usage.held_bytes)} held`);
+  if (usage.free_bytes === 0) return dotted(reserved, "nothing free");
+  const largest = `largest free block ${formatBytes(usage.largest_free_bytes)}`;
+  return dotted(reserved, `${formatBytes(usage.free_bytes)} free`, largest);
 }
 
 class ArenaView {
@@ -46,12 +43,8 @@ class ArenaView {
   #totals = h("span", { class: "muted grow" });
   #scale = h("span", { class: "muted small" });
   #canvas = h("canvas", { role: "img" });
-  element = h(
-    "div",
-    { class: "arena" },
-    h("div", { class: "arena-head" }, this.#name, this.#totals, this.#scale),
-    this.#canvas,
-  );
+  #head = h("div", { class: "arena-head" }, this.#name, this.#totals, this.#scale);
+  element = h("div", { class: "arena" }, this.#head, this.#canvas);
   /** @type {{arena: Arena, rows: number, entry?: Entry} | undefined} */
   #shown;
   /** @type {Flow | undefined} */
@@ -61,7 +54,7 @@ class ArenaView {
     if (!this.#shown || !this.#flow) return;
     const selected = view().block === undefined ? undefined : Number(view().block);
     paintArena(context, this.#flow, this.#shown.arena, theme);
-    paintMarks(context, this.#flow, { entry: this.#shown.entry, selected }, theme);
+    paintOutlines(context, this.#flow, { entry: this.#shown.entry, selected }, theme);
   });
 
   constructor() {
@@ -69,7 +62,7 @@ class ArenaView {
     new ResizeObserver(() => requestAnimationFrame(() => this.#layOut())).observe(this.#totals);
     addTip(this.#canvas, (point) => this.#describe(point));
     this.#canvas.addEventListener("click", (event) => {
-      const id = this.#hit(pointOf(event))?.block?.[0];
+      const id = this.#hit(pointIn(this.#canvas, event))?.block?.[0];
       setView({ block: String(id) === view().block ? null : id });
     });
   }
@@ -111,23 +104,22 @@ class ArenaView {
     return [
       ...(block ? blockRows(block) : [tipRow(gapName, formatBytes(gapBytes), true)]),
       tipRow(segment.is_expandable ? "Expandable segment" : "Segment", formatBytes(segment.size_bytes)),
-      h("div", { class: "muted" }, segment.address, segment.location && ` · reserved by ${segment.location}`),
+      tipNote(segment.address, segment.location && `reserved by ${segment.location}`),
     ];
   }
 }
 
-/** @param {import("./types.js").Block} block */
+/** @param {Block} block */
 function blockRows([, , bytes, requested, label, isPending]) {
-  const { colour, name } = facts.labels[label];
   return [
-    tipRow([swatch(colour), name], formatBytes(requested), true),
+    tipRow(seriesName(facts.labels[label]), formatBytes(requested), true),
     isPending && tipRow("Released, not yet free", ""),
     requested < bytes && tipRow("Rounding", formatBytes(bytes - requested)),
   ];
 }
 
 export class MapView {
-  element = h("div", { class: "arenas" });
+  element = h("div");
   /** @type {Map<string, ArenaView>} */
   #views = new Map();
 

@@ -1,9 +1,11 @@
 // Paints one arena's segments and blocks.
 
+import { SELECTED_OPACITY } from "../../../chart/series.js";
 import { snap } from "../../../chart/surface.js";
 import { facts } from "../../facts.js";
 
-/** @import {Box, Context, Theme} from "../../../chart/surface.js" */
+/** @import {Box} from "../../../chart/scale.js" */
+/** @import {Context, Theme} from "../../../chart/surface.js" */
 /** @import {Flow, Placed} from "./flow.js" */
 /** @import {Arena, Entry} from "./types.js" */
 
@@ -84,11 +86,17 @@ export function paintArena(context, flow, arena, theme) {
  * @param {{entry?: Entry, selected?: number}} marks
  * @param {Theme} theme
  */
-export function paintMarks(context, flow, { entry, selected }, theme) {
+export function paintOutlines(context, flow, { entry, selected }, theme) {
   for (const placed of flow.placed) {
     if (entry) outline(context, boxesOfEntry(flow, placed, entry), theme.text, MARK_PIXELS);
     const block = selected !== undefined && placed.segment.blocks.find(([id]) => id === selected);
-    if (block) outline(context, flow.boxes(placed, block[1], block[2]), theme.accent, MARK_PIXELS);
+    if (!block) continue;
+    // An outline alone would be lost among blocks of a like colour.
+    const boxes = flow.boxes(placed, block[1], block[2]);
+    outline(context, boxes, theme.accent, MARK_PIXELS);
+    context.globalAlpha = SELECTED_OPACITY;
+    fill(context, boxes, theme.text);
+    context.globalAlpha = 1;
   }
 }
 

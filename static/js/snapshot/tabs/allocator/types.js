@@ -1,5 +1,7 @@
 // What the server sends for the Allocator tab. `render::panels::allocator` describes each field.
 
+/** @import {Piece} from "../../../chart/series.js" */
+
 /**
  * @typedef {object} Usage
  * @property {number} in_use_bytes
@@ -13,7 +15,7 @@
  */
 /** @typedef {[id: number, offset: number, bytes: number, requested: number, label: number, isPending: boolean]} Block */
 /** @typedef {{address: string, size_bytes: number, is_expandable: boolean, location: string | null, blocks: Block[]}} Segment */
-/** @typedef {{name: string, is_private: boolean, is_small: boolean, usage: Usage, segments: Segment[]}} Arena */
+/** @typedef {{name: string, is_private: boolean, usage: Usage, segments: Segment[]}} Arena */
 /**
  * @typedef {object} Entry
  * @property {number} event
@@ -27,16 +29,7 @@
  */
 /** @typedef {{entries: Entry[], previous_reservation: number | null, next_reservation: number | null}} Nearby */
 /** @typedef {{event: number, usage: Usage, arenas: Arena[], nearby: Nearby, settings: [string, string][]}} Allocator */
-/**
- * @typedef {object} Stripe
- * @property {number} segment
- * @property {number} first
- * @property {number} last
- * @property {number} offset
- * @property {number} bytes
- * @property {number | null} reserved_at
- * @property {string | null} location
- */
+/** @typedef {Piece & {segment: number, reserved_at: number | null, location: string | null}} Stripe */
 /**
  * @typedef {object} History
  * @property {"events" | "time"} axis

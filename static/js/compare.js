@@ -1,13 +1,15 @@
-// What the pointer does to the overlaid curves.
+// The comparison page. It is complete without scripts, which add read-outs and a quicker picker.
 
-import { find, h } from "../lib/dom.js";
-import { formatBytes } from "../lib/format.js";
+import { clamp } from "./chart/scale.js";
+import { find, h } from "./lib/dom.js";
+import { formatBytes } from "./lib/format.js";
+import { searchAsYouType } from "./lib/search.js";
 
 /**
  * Follows the pointer with a line, and shows each run's level there.
  * @param {Element} plot
  */
-export function showReadouts(plot) {
+function showReadouts(plot) {
   const area = find("[data-curves]", SVGSVGElement, plot);
   const crosshair = find(".crosshair", SVGLineElement, plot);
   const readout = find(".readout", HTMLElement, plot);
@@ -17,7 +19,7 @@ export function showReadouts(plot) {
 
   area.addEventListener("pointermove", (event) => {
     const box = area.getBoundingClientRect();
-    const x = Math.min(Math.max(event.clientX - box.left, 0), box.width - 1);
+    const x = clamp(event.clientX - box.left, 0, box.width - 1);
     const levels = curves.map((curve) => curve[Math.floor((curve.length * x) / box.width)]);
     const entries = levels.flatMap((bytes, run) =>
       bytes === null ? [] : [letters[run].cloneNode(true), h("span", {}, formatBytes(bytes))],
@@ -33,7 +35,7 @@ export function showReadouts(plot) {
   });
 }
 
-export function highlightHoveredRun() {
+function highlightHoveredRun() {
   /** @param {string | null} run */
   const highlight = (run) => {
     for (const curve of document.querySelectorAll(".curve")) {
@@ -44,4 +46,10 @@ export function highlightHoveredRun() {
     row.addEventListener("pointerenter", () => highlight(row.getAttribute("data-run")));
     row.addEventListener("pointerleave", () => highlight(null));
   }
+}
+
+document.querySelectorAll(".plot").forEach(showReadouts);
+highlightHoveredRun();
+if (document.querySelector(".picker")) {
+  searchAsYouType(find("#picker-search", HTMLFormElement), find("#candidates", HTMLElement));
 }

@@ -1,11 +1,11 @@
 // Fields that show keys of the view and change them, each with room for a message.
 
-import { h } from "../../lib/dom.js";
-import { setView, view } from "../view.js";
+import { h } from "../../../lib/dom.js";
+import { showFieldError } from "../../../lib/forms.js";
+import { bindField } from "../../parts/field.js";
+import { setView, view } from "../../view.js";
 
-/** @import {Changes} from "../view.js" */
-
-const TYPING_PAUSE_MS = 250;
+/** @import {Changes} from "../../view.js" */
 
 export class Controls {
   /** @type {(() => void)[]} */
@@ -26,10 +26,8 @@ export class Controls {
    */
   complain(key, text) {
     const message = this.#messages.get(key);
-    if (!message) return false;
-    message.textContent = text;
-    message.previousElementSibling?.setAttribute("aria-invalid", String(text !== ""));
-    return true;
+    if (message) showFieldError(message, text);
+    return message !== undefined;
   }
 
   /**
@@ -40,17 +38,13 @@ export class Controls {
    */
   text(label, key, placeholder, read = (text) => ({ [key]: text })) {
     const input = h("input", { class: "input", placeholder, autocomplete: "off" });
-    let timer = 0;
-    const apply = () => {
+    const readOrComplain = () => {
       const changes = read(input.value.trim());
-      this.complain(key, typeof changes === "string" ? changes : "");
-      if (typeof changes !== "string") setView(changes, { gesture: key });
+      const isWrong = typeof changes === "string";
+      this.complain(key, isWrong ? changes : "");
+      return isWrong ? undefined : changes;
     };
-    input.addEventListener("input", () => {
-      clearTimeout(timer);
-      timer = setTimeout(apply, TYPING_PAUSE_MS);
-    });
-    this.#syncs.push(() => document.activeElement !== input && (input.value = view()[key] ?? ""));
+    this.#syncs.push(bindField(input, key, readOrComplain));
     return this.#field(label, key, input);
   }
 

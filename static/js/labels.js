@@ -1,16 +1,14 @@
 // The menu of a snapshot or a run: edit its labels, or delete it.
 
-import { sendJson } from "../lib/api.js";
-import { find, on } from "../lib/dom.js";
-import { onSubmit } from "../lib/forms.js";
-import { path } from "../lib/site.js";
+import { sendJson } from "./lib/api.js";
+import { find } from "./lib/dom.js";
+import { onSubmit } from "./lib/forms.js";
+import { path } from "./lib/site.js";
 
 const labelsForm = find("#labels-dialog form", HTMLFormElement);
 const deleteForm = find("#delete-dialog form", HTMLFormElement);
 const route = `/api/v1/snapshots/${labelsForm.dataset.upload}`;
 
-on("click", "[data-opens]", (button) => find(`#${button.dataset.opens}`, HTMLDialogElement).showModal());
-on("click", "[data-closes]", (button) => button.closest("dialog")?.close());
 // Until now the menu would have opened, and its items done nothing.
 find("#labels-menu", HTMLDetailsElement).inert = false;
 

@@ -1,10 +1,12 @@
 // The controls of a scenario. Each stands for keys of the view, so a scenario is a link.
 
-import { h } from "../../lib/dom.js";
-import { setView, view, without } from "../view.js";
+import { h } from "../../../lib/dom.js";
+import { compactButton } from "../../parts/toolbar.js";
+import { hasAny, setView, view, without } from "../../view.js";
 
 /** @import {Controls} from "./controls.js" */
-/** @import {Changes} from "../view.js" */
+/** @import {Gpu} from "./types.js" */
+/** @import {Changes} from "../../view.js" */
 
 export const SCENARIO_KEYS = [
   "batch_scale",
@@ -20,7 +22,7 @@ export const SCENARIO_KEYS = [
   "expandable_segments",
   "max_split_size_mb",
 ];
-export const CAPACITY_KEYS = ["gpu", "capacity", "context"];
+export const CAPACITY_KEYS = ["gpu", "capacity", "context", "recorded_batch"];
 
 const USUAL_SEGMENTS = 4;
 const USUAL_RANKS = 8;
@@ -31,10 +33,8 @@ const USUAL_RANKS = 8;
  */
 function readMultiple(text) {
   if (text === "") return { batch_scale: null };
-  const [numerator, denominator = 1] = text
-    .replace(/^[x×]|[x×]$/i, "")
-    .split("/")
-    .map(Number);
+  const fraction = text.replace(/^[x×]|[x×]$/i, "");
+  const [numerator, denominator = 1] = fraction.split("/").map(Number);
   const multiple = numerator / denominator;
   return Number.isFinite(multiple) ? { batch_scale: multiple } : "Give a number, such as 4, 0.5 or 1/8.";
 }
@@ -56,7 +56,7 @@ function checkpointing(controls) {
 
 /** @param {Controls} controls */
 function sharding(controls) {
-  const isSharded = () => "ranks" in view() || "zero_stage" in view();
+  const isSharded = () => hasAny(["ranks", "zero_stage"]);
   const names = { "": "As recorded", 1: "ZeRO stage 1", 2: "ZeRO stage 2", 3: "ZeRO stage 3" };
   const read = () => (isSharded() ? (view().zero_stage ?? "3") : "");
   const write = (/** @type {string} */ stage) => ({
@@ -69,8 +69,25 @@ function sharding(controls) {
   ];
 }
 
-/** @param {Controls} controls */
-export function scenarioForm(controls) {
+/**
+ * @param {Controls} controls
+ * @param {Gpu[]} gpus
+ */
+function capacityFields(controls, gpus) {
+  const names = { "": "Choose…", ...Object.fromEntries(gpus.map(({ key, name }) => [key, name])) };
+  return [
+    controls.select("GPU", "gpu", names, { write: (gpu) => ({ gpu, capacity: null }) }),
+    controls.text("Or a capacity", "capacity", "e.g. 24GiB", (capacity) => ({ capacity, gpu: null })),
+    controls.text("CUDA context", "context", "768MiB"),
+    controls.count("Recorded batch", "recorded_batch", "optional"),
+  ];
+}
+
+/**
+ * @param {Controls} controls
+ * @param {Gpu[]} gpus
+ */
+export function scenarioForm(controls, gpus) {
   const optimizers = {
     "": "As recorded",
     adamw: "AdamW",
@@ -79,17 +96,15 @@ export function scenarioForm(controls) {
     momentum: "SGD with momentum",
     sgd: "SGD",
   };
-  const reset = h(
-    "button",
-    { class: "button quiet compact", onclick: () => setView(without(SCENARIO_KEYS)) },
-    "Reset",
-  );
-  const isChanged = () => SCENARIO_KEYS.some((key) => key in view());
+  const reset = compactButton("Reset", () => setView(without(SCENARIO_KEYS)));
+  const isChanged = () => hasAny(SCENARIO_KEYS);
   return h(
     "section",
-    { class: "scenario", "aria-label": "Changes" },
+    { class: "scenario", "aria-label": "Scenario" },
+    h("div", { class: "section-head" }, h("h2", {}, "What it has to fit")),
+    capacityFields(controls, gpus),
     h("div", { class: "section-head" }, h("h2", {}, "Changes"), controls.onlyIf(isChanged, reset)),
-    controls.text("Batch size ×", "batch_scale", "1", readMultiple),
+    controls.text("Batch multiplier", "batch_scale", "1 ×", readMultiple),
     controls.count("Micro-batches", "accumulate", "as recorded"),
     controls.select("Optimizer", "optimizer", optimizers),
     checkpointing(controls),
@@ -100,20 +115,5 @@ export function scenarioForm(controls) {
     h("div", { class: "section-head" }, h("h2", {}, "Allocator settings")),
     controls.check("Expandable segments", "expandable_segments"),
     controls.count("Max split, MB", "max_split_size_mb", "as recorded"),
-  );
-}
-
-/**
- * @param {Controls} controls
- * @param {import("./types.js").Gpu[]} gpus
- */
-export function capacityForm(controls, gpus) {
-  const names = { "": "Choose…", ...Object.fromEntries(gpus.map(({ key, name }) => [key, name])) };
-  return h(
-    "div",
-    { class: "capacity" },
-    controls.select("GPU", "gpu", names, { write: (gpu) => ({ gpu, capacity: null }) }),
-    controls.text("Or a capacity", "capacity", "e.g. 24GiB", (capacity) => ({ capacity, gpu: null })),
-    controls.text("CUDA context", "context", "768MiB"),
   );
 }

@@ -1,8 +1,24 @@
-// Takes files and folders that are dropped anywhere on the page.
+// Takes files and folders that are dropped anywhere on the page, or chosen in its file field.
 
-import { h } from "../lib/dom.js";
+import { h, on } from "../lib/dom.js";
 
 /** @typedef {{name: string, file: File}} Picked `name` has the path inside a dropped folder. */
+
+/** @param {File} file */
+function picked(file) {
+  return { name: file.name, file };
+}
+
+/** @param {(files: Picked[]) => void} onChoice */
+export function acceptChoices(onChoice) {
+  const field = document.querySelector("input[type=file]");
+  if (!(field instanceof HTMLInputElement)) return;
+  on("click", "#choose-files", () => field.click());
+  field.addEventListener("change", () => {
+    onChoice([...(field.files ?? [])].map(picked));
+    field.value = "";
+  });
+}
 
 /** @param {(files: Promise<Picked[]>) => void} onDrop */
 export function acceptDrops(onDrop) {
@@ -50,7 +66,8 @@ async function droppedFiles(transfer) {
   const files = [...transfer.items].map((item) => {
     const entry = item.webkitGetAsEntry();
     const file = item.getAsFile();
-    return entry?.isDirectory ? filesIn(entry) : file ? [{ name: file.name, file }] : [];
+    if (entry?.isDirectory) return filesIn(entry);
+    return file ? [picked(file)] : [];
   });
   return (await Promise.all(files)).flat();
 }
