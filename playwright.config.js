@@ -11,8 +11,6 @@ export default defineConfig({
   testDir: "tests/browser",
   workers: 1,
   forbidOnly: true,
-  // A test that passes only when repeated is still listed, as flaky.
-  retries: process.env.CI ? 2 : 0,
   timeout: 60_000,
   expect: { timeout: 15_000 },
   reporter: "list",

@@ -1,7 +1,7 @@
-import { expect, expectAccessible, test } from "./helpers.js";
+import { cudaFixture, expect, expectAccessible, test } from "./helpers.js";
 
 async function open(page, server, recording, query = "") {
-  const { id, url } = await server.upload(`fixtures/cuda/${recording}.pickle.gz`);
+  const { id, url } = await server.upload(cudaFixture(recording));
   await page.goto(`${url}?tab=allocator${query}`);
   await expect(page.getByRole("listbox")).toBeVisible();
   return `/api/v1/snapshots/${id}`;
@@ -34,8 +34,8 @@ test("a block on the map has a tooltip, and a click selects it", async ({ page, 
   await open(page, server, "gpt2.python-whole");
   const canvas = page.locator(".arena canvas").first();
   await canvas.hover({ position: { x: 2, y: 10 } });
-  await expect(page.locator(".allocator-tip")).toContainText("Segment");
-  const [category, size] = await page.locator(".allocator-tip .strong > span").allTextContents();
+  await expect(page.locator("#tooltip")).toContainText("Segment");
+  const [category, size] = await page.locator("#tooltip .strong > span").allTextContents();
   await canvas.click({ position: { x: 2, y: 10 } });
   await expect(page).toHaveURL(/block=\d+/);
   await expect(page.locator("#detail")).toContainText(category);

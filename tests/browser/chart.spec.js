@@ -1,25 +1,27 @@
-import { dropFiles, expect, expectAccessible, fixture, test } from "./helpers.js";
+import { aliveAt, exportedRows, total } from "./csv.js";
 import {
-  aliveAt,
-  chartPoint,
+  clickThrough,
   cudaFixture,
+  dropAndOpen,
+  expect,
+  expectAccessible,
+  fixture,
+  test,
+} from "./helpers.js";
+import {
+  chartPoint,
   drag,
   expectLinkRestores,
-  exportedRows,
   figures,
   keyOf,
   open,
   pixels,
   settled,
   stateFile,
-  total,
+  windowOf,
 } from "./snapshot.js";
 
 const RESNET = fixture("resnet18.python-whole");
-
-async function windowOf(page) {
-  return [Number(await keyOf(page, "from")), Number(await keyOf(page, "to"))];
-}
 
 test("drop, zoom and copy: a teammate sees the same over plain http, after a restart", async ({
   page,
@@ -31,7 +33,7 @@ test("drop, zoom and copy: a teammate sees the same over plain http, after a res
   server.options = ["--public-url", labUrl];
   await server.restart();
   await page.goto(labUrl);
-  await dropFiles(page, RESNET);
+  await dropAndOpen(page, RESNET);
   await expect(page.locator("#chart.painted")).toBeVisible();
   await page.mouse.move(...(await chartPoint(page, 0.5, 0.5)));
   await page.mouse.wheel(0, -400);
@@ -76,9 +78,9 @@ test("a zoom repaints in the next frame without the server, and a late answer is
   page,
   server,
 }) => {
-  await open(page, server, RESNET);
   const held = [];
   await page.route(/\/chart\?.*from=/, (route) => held.push(route), { times: 1 });
+  await open(page, server, RESNET);
   const hasRepainted = await page.locator("#plot").evaluate(async (canvas) => {
     const [before, { x, y }] = [canvas.toDataURL(), canvas.getBoundingClientRect()];
     canvas.dispatchEvent(
@@ -185,11 +187,51 @@ test("a run that ran out of memory opens on the OOM, and /peak on its peak", asy
   await expect(title).toHaveText("At the peak");
 });
 
+test("a link that names a cursor keeps it under /peak, and its address stops promising the peak", async ({
+  page,
+  server,
+}) => {
+  const id = await open(page, server, RESNET, "/peak?cursor=10");
+  await expect(page.locator("#breakdown-when")).toContainText("event 10");
+  await expect(page).toHaveURL(`/s/${id}?cursor=10`);
+});
+
+test("no label of the chart covers another, wherever the peak is", async ({ page, server }) => {
+  await page.addInitScript(() => {
+    const { roundRect, scale } = CanvasRenderingContext2D.prototype;
+    Object.assign(CanvasRenderingContext2D.prototype, {
+      // A repaint begins with `scale`, and each label lies on a rounded patch.
+      scale(...factors) {
+        this.canvas.patches = [];
+        scale.apply(this, factors);
+      },
+      roundRect(...box) {
+        this.canvas.patches.push(box);
+        roundRect.apply(this, box);
+      },
+    });
+  });
+  const id = await open(page, server, cudaFixture("oom-full.all-whole"));
+  const [{ peak_event: peak }] = (await (await page.request.get(`/api/v1/snapshots/${id}`)).json()).devices;
+  for (const [from, to] of [
+    [peak - 1, peak + 100],
+    [peak - 100, peak + 1],
+  ]) {
+    await page.goto(`/s/${id}?levels=allocated,reserved&from=${from}&to=${to}`);
+    await settled(page);
+    const patches = await page.locator("#marks").evaluate((canvas) => canvas.patches);
+    expect(patches, "the peak, the capacity and two levels").toHaveLength(4);
+    const covers = ([x, y, width, height], [left, top, ...size]) =>
+      x < left + size[0] && left < x + width && y < top + size[1] && top < y + height;
+    for (const patch of patches) expect(patches.filter((other) => covers(patch, other))).toEqual([patch]);
+  }
+});
+
 test("the device picker changes the device", async ({ page, server }) => {
   await open(page, server, stateFile([100, 400]));
   await expect(page.getByRole("heading", { level: 1 })).toContainText("400 B");
   await page.locator("#devices summary").click();
-  await page.getByRole("link", { name: /GPU 0/ }).click();
+  await clickThrough(page.getByRole("link", { name: /GPU 0/ }));
   await expect(page.getByRole("heading", { level: 1 })).toContainText("100 B");
   await expect.poll(() => figures(page.getByRole("tabpanel"))).toEqual([{ name: "No stack", bytes: [100] }]);
 });
@@ -200,13 +242,27 @@ test("a CUDA graph's pool shows as held", async ({ page, server }) => {
 });
 
 test("a lost server gets a message, and the page recovers", async ({ page, server }) => {
+  // A route that is added to an open page can miss its next request.
+  let isLost = false;
+  await page.route("**/api/**", (route) => (isLost ? route.abort() : route.continue()));
   await open(page, server, RESNET, "?cursor=10");
-  await page.route("**/api/**", (route) => route.abort());
+  isLost = true;
   await page.keyboard.press("ArrowRight");
   await expect(page.locator("#problem")).toContainText("The server cannot be reached");
   await settled(page);
-  await page.unroute("**/api/**");
+  isLost = false;
   await page.getByRole("button", { name: "Try again" }).click();
   await expect(page.locator("#breakdown-when")).toContainText("event 11");
   await expect(page.locator("#problem")).toBeHidden();
+});
+
+test("a tab that could not be loaded says so", async ({ page, server }) => {
+  await page.route("**/steps?*", (route) => route.abort());
+  await open(page, server, RESNET);
+  await page.getByRole("tab", { name: "Steps" }).click();
+  await expect(page.locator("#problem")).toBeInViewport();
+  const placeholder = await page
+    .getByRole("tabpanel")
+    .evaluate((panel) => getComputedStyle(panel, "::after").content);
+  expect(placeholder).toContain("could not be loaded");
 });

@@ -1,4 +1,4 @@
-import { dropFiles, expect, expectAccessible, fixture, test } from "./helpers.js";
+import { clickThrough, dropFiles, expect, expectAccessible, fixture, leadsOn, test } from "./helpers.js";
 
 const RESNETS = ["", "-amp", "-checkpointed", "-amp-checkpointed"].map((variant) =>
   fixture(`resnet18${variant}.python-whole`),
@@ -36,20 +36,20 @@ test("Compare opens a picker that takes a search, a link or a dropped file", asy
   const server = await startServer();
   const [plain, amp, checkpointed] = await uploadAll(server, RESNETS.slice(0, 3));
   await page.goto(`${server.url}/s/${plain}`);
-  await page.getByRole("link", { name: "Compare" }).click();
+  await clickThrough(page.getByRole("link", { name: "Compare" }));
   const candidates = page.locator("#candidates").getByRole("link");
   await expect(candidates).toHaveCount(2);
   await expectAccessible(page);
   await page.getByRole("searchbox").fill("amp");
   await expect(candidates).toHaveCount(1);
-  await candidates.click();
+  await clickThrough(candidates);
   await expect(page).toHaveURL(`${server.url}/compare?s=${plain}&s=${amp}`);
 
-  await page.getByRole("link", { name: "Add a run" }).click();
+  await clickThrough(page.getByRole("link", { name: "Add a snapshot" }));
   await page.getByRole("searchbox").fill(`${server.url}/s/${checkpointed}?cursor=7`);
-  await page.getByRole("searchbox").press("Enter");
+  await leadsOn(page, () => page.getByRole("searchbox").press("Enter"));
   await expect(page).toHaveURL(/q=http/);
-  await candidates.click();
+  await clickThrough(candidates);
   await expect(page.locator(".runs tbody tr")).toHaveCount(3);
 
   await dropFiles(page, RESNETS[3]);

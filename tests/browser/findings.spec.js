@@ -1,8 +1,8 @@
-import { dropFiles, expect, expectAccessible, fixture, test } from "./helpers.js";
+import { cudaFixture, dropAndOpen, expect, expectAccessible, fixture, test } from "./helpers.js";
 
 test("a run that ran out of memory opens on the verdict", async ({ page }) => {
   await page.goto("/");
-  await dropFiles(page, "fixtures/cuda/oom-fragmented.all-whole.pickle.gz");
+  await dropAndOpen(page, cudaFixture("oom-fragmented.all-whole"));
   const oom = page.locator(".finding").first();
   await expect(oom).toContainText("fragmented, not full");
   await expect(oom.getByText("PYTORCH_CUDA_ALLOC_CONF")).toBeVisible();
@@ -16,7 +16,7 @@ test("a leak opens on its evidence, and counts the steps left", async ({ page, s
   const { event, bytes } = device.findings.find(({ kind }) => kind === "leak");
   await page.goto(`/s/${id}`);
   const leak = page.locator('.finding[data-kind="leak"]');
-  await leak.getByText("Memory leaks").click();
+  await leak.getByRole("link", { name: "Show it in the chart" }).click();
   await expect(page).toHaveURL(new RegExp(`cursor=${event}$`));
   await leak.getByRole("spinbutton").fill("1");
   await expect(leak.locator("output")).toHaveText(String(Math.floor((2 ** 30 - device.peak_bytes) / bytes)));

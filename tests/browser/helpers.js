@@ -53,6 +53,26 @@ export function fixture(name) {
   return `fixtures/labelled/${name}.pickle.gz`;
 }
 
+/** The path of a recording from a GPU, such as `oom-full.all-whole`. */
+export function cudaFixture(name) {
+  return `fixtures/cuda/${name}.pickle.gz`;
+}
+
+/** Waits for the page that an action leads to, with its scripts, without which its controls do nothing. */
+export async function leadsOn(page, action) {
+  await Promise.all([page.waitForEvent("load"), action()]);
+}
+
+/** Clicks a link or button that leads to another page. */
+export function clickThrough(locator) {
+  return leadsOn(locator.page(), () => locator.click());
+}
+
+/** Drops a file and waits for its page. */
+export function dropAndOpen(page, file) {
+  return leadsOn(page, () => dropFiles(page, file));
+}
+
 /** Drops files on the page. Each is a path, or `{ name, bytes }`. */
 export async function dropFiles(page, ...files) {
   const encoded = files

@@ -1,6 +1,15 @@
 // The home page's library, and what people write about an upload.
 
-import { dropFiles, expect, expectAccessible, fixture, readClipboard, test } from "./helpers.js";
+import {
+  clickThrough,
+  dropAndOpen,
+  expect,
+  expectAccessible,
+  fixture,
+  readClipboard,
+  test,
+} from "./helpers.js";
+import { chartPoint, settled } from "./snapshot.js";
 
 const SMALL = fixture("linear-loop.python-whole");
 const LARGE = fixture("qwen-adamw-b16.python-whole");
@@ -20,26 +29,60 @@ test("the library is searched as you type, sorted, filtered and compared", async
   await expect(page.getByRole("row", { name: "Baseline" })).toContainText("860 MiB");
   await expectAccessible(page);
 
-  await page.getByRole("link", { name: "Name", exact: true }).click();
+  await clickThrough(page.getByRole("link", { name: "Name", exact: true }));
   await expect(names).toHaveText(["Baseline", "Tiny"]);
   await page.getByRole("searchbox").pressSequentially("tin");
   await expect(names).toHaveText(["Tiny"]);
   await page.reload();
   await expect(names).toHaveText(["Tiny"]);
   await page.getByRole("searchbox").clear();
-  await page.getByRole("link", { name: "h100" }).click();
+  await expect(names).toHaveCount(2);
+  await clickThrough(page.getByRole("link", { name: "h100" }));
   await expect(names).toHaveText(["Baseline"]);
-  await page.getByRole("link", { name: "Remove the tag filter" }).click();
+  await clickThrough(page.getByRole("link", { name: "Remove the tag filter" }));
 
   await expect(page.getByRole("button", { name: "Compare" })).toBeDisabled();
-  for (const name of ["Baseline", "Tiny"]) await page.getByLabel(`Compare ${name}`).check();
-  await page.getByRole("button", { name: "Compare" }).click();
+  await page.getByLabel("Compare Baseline").check();
+  await page.getByRole("searchbox").fill("tin");
+  await expect(names).toHaveText(["Tiny"]);
+  await page.getByLabel("Compare Tiny").check();
+  await page.getByRole("button", { name: "Compare 2" }).click();
   await expect(page).toHaveURL(`${server.url}/compare?s=${first.id}&s=${second.id}`);
+});
+
+test("a search that fails says why, and the next one recovers", async ({ page }) => {
+  await page.route(/q=/, (route) => route.abort(), { times: 1 });
+  await page.goto("/");
+  await page.getByRole("searchbox").fill("nothing");
+  await expect(page.getByRole("alert")).toContainText("The server cannot be reached");
+  await page.getByRole("searchbox").fill("nothing at all");
+  await expect(page.getByText("No upload matches.")).toBeVisible();
+});
+
+test("what is typed before a page's script has arrived is searched for", async ({ page }) => {
+  const held = [];
+  await page.route("**/home.js", (route) => held.push(route));
+  await page.goto("/", { waitUntil: "commit" });
+  await page.getByRole("searchbox").fill("nothing at all");
+  await expect.poll(() => held.length).toBe(1);
+  await held[0].continue();
+  await expect(page.getByText("No upload matches.")).toBeVisible();
+});
+
+test("a link that only this machine can open says so", async ({ page, server, startServer }) => {
+  const hosted = await startServer("--public-url", "http://lab.test");
+  for (const each of [server, hosted]) {
+    await page.goto(each.url);
+    await expect(page.getByText("only on this machine")).toBeVisible({ visible: each === server });
+    await page.goto(`${each.url}/estimate`);
+    await page.getByRole("button", { name: "Copy link" }).click();
+    await expect(page.locator("#toast")).toHaveText(each === server ? /only on this machine/ : "Link copied");
+  }
 });
 
 test("the uploader labels a snapshot and deletes it, and its link then says so", async ({ page }) => {
   await page.goto("/");
-  await dropFiles(page, SMALL);
+  await dropAndOpen(page, SMALL);
   await choose(page, "Edit title");
   await page.getByLabel("Title", { exact: true }).fill("x".repeat(300));
   await page.getByRole("button", { name: "Save" }).click();
@@ -50,7 +93,7 @@ test("the uploader labels a snapshot and deletes it, and its link then says so",
   await page.getByLabel("Tags", { exact: true }).fill("a&b, c");
   await page.getByRole("textbox", { name: "Note" }).fill("Before the fix");
   await page.getByLabel("Unlisted").check();
-  await page.getByRole("button", { name: "Save" }).click();
+  await clickThrough(page.getByRole("button", { name: "Save" }));
   await expect(page.getByRole("banner")).toContainText(/<i>Run<\/i> 7\s*Unlisted\s*a&b\s*c/);
   await expect(page.locator("#upload-note")).toHaveText("Before the fix");
 
@@ -77,10 +120,8 @@ test("another browser needs the delete token", async ({ page, server }) => {
 test("a pinned note takes a teammate to its instant", async ({ page, server }) => {
   const { url, peak_url } = await server.upload(LARGE);
   await page.goto(peak_url);
-  await page
-    .locator("canvas")
-    .first()
-    .click({ position: { x: 300, y: 100 }, force: true });
+  await settled(page);
+  await page.mouse.click(...(await chartPoint(page, 0.3, 0.1)));
   await expect(page).not.toHaveURL(peak_url);
   const instant = new URL(page.url()).search;
   await page.getByRole("button", { name: "Pin note" }).click();

@@ -1,4 +1,5 @@
-import { expect, expectAccessible, fixture, test } from "./helpers.js";
+import { clickThrough, expect, expectAccessible, fixture, test } from "./helpers.js";
+import { open } from "./snapshot.js";
 
 async function openWhatIf(page, server, name, query = "") {
   const { id } = await server.upload(fixture(name));
@@ -9,19 +10,22 @@ async function openWhatIf(page, server, name, query = "") {
 test("a scenario is a link, and Back undoes a change", async ({ page, server }) => {
   const tab = await openWhatIf(page, server, "qwen-adamw-b2.python-whole");
   await expect(tab.getByRole("status")).toContainText("As recorded: 365 MiB in the optimizer step");
-  await tab.getByLabel("Batch size ×").fill("8");
+  await tab.getByLabel("Batch multiplier").fill("8");
   await expect(tab.getByRole("status")).toContainText("Predicted peak: 860 MiB in backward");
   await tab.getByLabel("Checkpointing").selectOption("Each block");
   await expect(tab).toContainText("Each of the 6 repeated blocks");
 
   await page.reload();
-  await expect(tab.getByLabel("Batch size ×")).toHaveValue("8");
+  await expect(tab.getByLabel("Batch multiplier")).toHaveValue("8");
   await expect(tab.getByRole("status")).toContainText(/43\d MiB/);
   await expect(tab).toContainText("Exact replay");
   await expect(tab.getByRole("table", { name: /formula/ })).toContainText("2·N·P");
   await expectAccessible(page);
   await page.goBack();
   await expect(tab.getByRole("status")).toContainText("860 MiB");
+  await tab.getByLabel("Batch multiplier").focus();
+  await page.goBack();
+  await expect(tab.getByLabel("Batch multiplier")).toHaveValue("");
 });
 
 test("Fit leads to a scenario that fits", async ({ page, server }) => {
@@ -38,13 +42,26 @@ test("Fit leads to a scenario that fits", async ({ page, server }) => {
   await expect(tab).toContainText("It fits");
 });
 
+test("the largest batch is on the screen, as a size once the recorded one is given", async ({
+  page,
+  server,
+}) => {
+  await open(page, server, fixture("qwen-adamw-b16.python-whole"), "?gpu=t4");
+  await page.getByRole("tab", { name: "What if" }).click();
+  const largest = page.locator(".what-if .banner a").first();
+  await expect(largest).toBeInViewport();
+  const multiple = parseFloat(await largest.textContent());
+  await page.getByLabel("Recorded batch").fill("16");
+  await expect(largest).toHaveText(String(Math.floor(multiple * 16)));
+});
+
 test("a change that the run has is said to be so, and nonsense is refused at its field", async ({
   page,
   server,
 }) => {
   const tab = await openWhatIf(page, server, "qwen-amp-b16.python-whole", "&amp=true");
   await expect(tab).toContainText("The run already uses autocast");
-  const batch = tab.getByLabel("Batch size ×");
+  const batch = tab.getByLabel("Batch multiplier");
   await batch.fill("-3");
   await expect(batch).toHaveAccessibleDescription(/Give a multiple/);
   await batch.fill("1/2");
@@ -54,7 +71,7 @@ test("a change that the run has is said to be so, and nonsense is refused at its
 
 test("the estimator follows its form, and its address is the estimate", async ({ page }) => {
   await page.goto("/");
-  await page.getByRole("link", { name: /Estimate/ }).click();
+  await clickThrough(page.getByRole("link", { name: /Estimate/ }));
   await expect(page.getByRole("heading", { level: 1 })).toContainText("Roughly");
   const shape = { num_hidden_layers: 6, hidden_size: 384, intermediate_size: 1536, vocab_size: 8000 };
   const config = { ...shape, num_attention_heads: 6, num_key_value_heads: 2, id2label: { 0: "unused" } };

@@ -5,7 +5,16 @@ import { once } from "node:events";
 import { readFileSync, writeFileSync } from "node:fs";
 import { createServer } from "node:net";
 
-import { dropFiles, expect, expectAccessible, fixture, readClipboard, test } from "./helpers.js";
+import {
+  clickThrough,
+  dropAndOpen,
+  expect,
+  expectAccessible,
+  fixture,
+  readClipboard,
+  test,
+} from "./helpers.js";
+import { chartPoint, settled } from "./snapshot.js";
 
 const TOKEN = "open-sesame";
 const env = { ...process.env, PATH: `${process.env.PATH}:/usr/sbin` };
@@ -42,7 +51,7 @@ function cursorOf(link) {
 
 async function logIn(page, token) {
   await page.getByLabel("Token").fill(token);
-  await page.getByRole("button", { name: "Log in" }).click();
+  await clickThrough(page.getByRole("button", { name: "Log in" }));
 }
 
 test("a snapshot is dropped and shared behind nginx", async ({ page, browser, startServer }) => {
@@ -62,13 +71,10 @@ test("a snapshot is dropped and shared behind nginx", async ({ page, browser, st
     });
     await logIn(page, TOKEN);
     await expect(page.getByRole("button", { name: "Log out" })).toBeVisible();
-    await page.waitForLoadState();
-    await dropFiles(page, fixture("resnet18.python-whole"));
-    await page.waitForURL(/\/vramscope\/s\//);
-    await page
-      .locator("canvas")
-      .first()
-      .click({ position: { x: 300, y: 100 }, force: true });
+    await dropAndOpen(page, fixture("resnet18.python-whole"));
+    await expect(page).toHaveURL(/\/vramscope\/s\//);
+    await settled(page);
+    await page.mouse.click(...(await chartPoint(page, 0.3, 0.1)));
     await page.waitForURL(/\?/);
     await page.getByRole("button", { name: "Copy link" }).click();
     const link = await readClipboard(page);
@@ -83,9 +89,8 @@ test("a snapshot is dropped and shared behind nginx", async ({ page, browser, st
     expect(cursorOf(teammate.url())).toBe(cursorOf(page.url()));
     await teammate.context().close();
 
-    await page.getByRole("link", { name: "vramscope" }).click();
+    await clickThrough(page.getByRole("link", { name: "vramscope" }));
     await expect(page.getByRole("link", { name: "resnet18" })).toBeVisible();
-    await page.waitForLoadState();
     expect(strays).toEqual([]);
     await page.getByRole("button", { name: "Log out" }).click();
     await expect(page).toHaveTitle(/^Log in/);

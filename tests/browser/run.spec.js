@@ -4,7 +4,7 @@ import { execFileSync } from "node:child_process";
 import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { gunzipSync } from "node:zlib";
 
-import { expect, expectAccessible, test } from "./helpers.js";
+import { cudaFixture, dropFiles, expect, expectAccessible, test } from "./helpers.js";
 
 const RANKS = 64;
 const UNUSUAL = { 5: "gpt2-batch-x4.python-whole", 37: "oom-full.all-whole" };
@@ -13,13 +13,9 @@ const UNUSUAL = { 5: "gpt2-batch-x4.python-whole", 37: "oom-full.all-whole" };
 function archiveOfRanks(folder) {
   mkdirSync(`${folder}/job`, { recursive: true });
   for (let rank = 0; rank < RANKS; rank += 1) {
-    const pickle = gunzipSync(
-      readFileSync(`fixtures/cuda/${UNUSUAL[rank] ?? "gpt2.python-whole"}.pickle.gz`),
-    );
-    writeFileSync(
-      `${folder}/job/rank${rank}_memory_snapshot.pickle`,
-      Buffer.concat([pickle, Buffer.of(rank)]),
-    );
+    const pickle = gunzipSync(readFileSync(cudaFixture(UNUSUAL[rank] ?? "gpt2.python-whole")));
+    const distinct = Buffer.concat([pickle, Buffer.of(rank)]);
+    writeFileSync(`${folder}/job/rank${rank}_memory_snapshot.pickle`, distinct);
   }
   execFileSync("tar", ["-czf", "job.tar.gz", "job"], { cwd: folder });
   return `${folder}/job.tar.gz`;
@@ -47,4 +43,12 @@ test("64 ranks in one archive open on the worst one", async ({ page }, info) => 
   await page.getByRole("link", { name: "Run", exact: true }).click();
   await worst.getByRole("link", { name: "Open it" }).click();
   await expect(page).toHaveTitle(/rank37_/);
+});
+
+test("two files that are no ranks lead to their comparison", async ({ page }) => {
+  await page.goto("/");
+  await dropFiles(page, cudaFixture("gpt2.python-whole"), cudaFixture("gpt2-bf16.python-whole"));
+  await expect(page.getByRole("heading", { name: "2 files" })).toBeVisible();
+  await page.getByRole("link", { name: "Compare both" }).click();
+  await expect(page.locator(".runs tbody tr")).toHaveCount(2);
 });

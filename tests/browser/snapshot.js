@@ -1,15 +1,8 @@
 // What the tests of the snapshot page share.
 
-import { execFileSync } from "node:child_process";
 import { writeFileSync } from "node:fs";
 
 import { expect, readClipboard, test } from "./helpers.js";
-import { BINARY } from "./server.js";
-
-/** The path of a recording from a GPU, such as `oom-full.all-whole`. */
-export function cudaFixture(name) {
-  return `fixtures/cuda/${name}.pickle.gz`;
-}
 
 /** Writes a snapshot without a history, with one block of the given size on each GPU. */
 export function stateFile(sizes) {
@@ -42,6 +35,11 @@ export async function open(page, server, file, query = "") {
 export async function keyOf(page, key) {
   await expect(page).toHaveURL(new RegExp(`[?&]${key}=`));
   return new URL(page.url()).searchParams.get(key);
+}
+
+/** The first and last event in view, once the address has them. */
+export async function windowOf(page) {
+  return [Number(await keyOf(page, "from")), Number(await keyOf(page, "to"))];
 }
 
 /** A point of the plot, as shares of the chart's width and height. */
@@ -89,30 +87,4 @@ export async function expectLinkRestores(page, browser, meanwhile = async () => 
   }
   await context.close();
   return link;
-}
-
-/** The CSV export's rows, with -1 and Infinity for events outside the trace. */
-export function exportedRows(file) {
-  const text = execFileSync(BINARY, ["export", file, "--format", "csv"], {
-    encoding: "utf8",
-    maxBuffer: 1e8,
-  });
-  const cells = (line) => line.split(/,(?=(?:[^"]*"[^"]*")*[^"]*$)/);
-  const [header, ...lines] = text.trim().split("\n").map(cells);
-  return lines
-    .map((line) => Object.fromEntries(header.map((name, index) => [name, line[index]])))
-    .map((row) => ({
-      ...row,
-      size: Number(row.size),
-      born: Number(row.alloc_event || -1),
-      died: Number(row.free_event || Infinity),
-    }));
-}
-
-export function aliveAt(rows, event) {
-  return rows.filter(({ born, died }) => born <= event && event < died);
-}
-
-export function total(rows) {
-  return rows.reduce((sum, { size }) => sum + size, 0);
 }

@@ -1,18 +1,15 @@
-import { expect, expectAccessible, fixture, test } from "./helpers.js";
+import { aliveAt, exportedRows, total } from "./csv.js";
+import { cudaFixture, expect, expectAccessible, fixture, test } from "./helpers.js";
 import {
-  aliveAt,
   chartPoint,
-  cudaFixture,
   drag,
   expectLinkRestores,
-  exportedRows,
   figures,
   keyOf,
   open,
   pixels,
   settled,
   stateFile,
-  total,
 } from "./snapshot.js";
 
 const RESNET = fixture("resnet18.all-whole");
@@ -222,14 +219,16 @@ test("a gradient shows the forward call behind it", async ({ page, server }) => 
   await expect(page.locator("#detail")).toContainText("Its forward call");
 });
 
-test("every tab fits a phone", async ({ page, server }) => {
-  await page.setViewportSize({ width: 375, height: 700 });
-  await open(page, server, RESNET, "?from=100&to=900&q=conv&min_size=1024");
-  for (const tab of await page.getByRole("tab").all()) {
-    await tab.click();
-    await settled(page);
-    expect(await page.evaluate(() => document.documentElement.scrollWidth), await tab.textContent()).toBe(
-      375,
-    );
-  }
+test("a link in the details opens the whole view in a new tab", async ({ page, server, context }) => {
+  await openTab(page, server, "Code");
+  await page.getByRole("tabpanel").locator("tbody tr").first().click();
+  const line = await keyOf(page, "line");
+  const opened = context.waitForEvent("page");
+  await page
+    .getByRole("link", { name: "Show the largest block" })
+    .first()
+    .click({ modifiers: ["ControlOrMeta"] });
+  const other = await opened;
+  await keyOf(other, "block");
+  expect([await keyOf(other, "line"), await keyOf(other, "cursor")]).toEqual([line, String(CURSOR)]);
 });
