@@ -14,7 +14,7 @@ use utoipa_axum::routes;
 use crate::insight::estimate::{During, Estimate, EstimateForm};
 use crate::insight::{CapacityChoice, FieldError, GPUS, Optimizer};
 use crate::model::Bytes;
-use crate::render::prediction::EstimateReport;
+use crate::render::EstimateReport;
 use crate::server::widgets::bar::Bar;
 use crate::server::{AppError, Result, Routes, Site, html};
 
