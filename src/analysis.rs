@@ -11,7 +11,7 @@ use crate::model::{Device, DeviceId, EventId, FrameId, Id, Moment, Snapshot, Sta
 use crate::timeline::{Bands, Timeline};
 
 /// Raised whenever the same file may get another report, so that stored summaries are made again.
-pub(crate) const ANALYSIS_VERSION: u32 = 2;
+pub(crate) const ANALYSIS_VERSION: u32 = 3;
 
 /// A snapshot, rebuilt and classified.
 #[derive(Debug)]

@@ -192,9 +192,9 @@ pub const CONVOLUTION_FUNCTION: &str = "_conv_forward";
 /// PyTorch puts a `record_function` range around every step, named with this and the optimizer's class.
 pub const OPTIMIZER_ANNOTATION: &str = "Optimizer.step#";
 
-/// The most tensors per parameter that an optimizer keeps, by the name of its class or file.
+/// The most tensors per parameter that an optimizer usually keeps, by the name of its class or file.
 pub fn states_of_optimizer(name: &str) -> Option<usize> {
-    const STATES: &[(&str, usize)] = &[("adam", 2), ("sgd", 1), ("adagrad", 1), ("rmsprop", 1)];
+    const STATES: &[(&str, usize)] = &[("adam", 2), ("sgd", 1), ("adagrad", 1)];
     let name = name.to_lowercase();
     STATES.iter().find(|(known, _)| name.contains(known)).map(|&(_, states)| states)
 }

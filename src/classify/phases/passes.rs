@@ -15,6 +15,9 @@ const DEEP_LAYERS: usize = 10;
 const UNSURE_DEPTH: usize = 2;
 /// Backward's last operators free the gradients handed to them within this many allocations.
 const TAIL_ALLOCATIONS: usize = 8;
+/// A few of those have a weight's size, as the parts of a tied weight's gradient do. More than that,
+/// or than half of a small model's gradients, is `zero_grad`.
+const MOST_TAIL_WEIGHTS: usize = 3;
 
 /// One forward and its backward.
 #[derive(Clone, Copy)]
@@ -78,7 +81,7 @@ impl<'a> Shape<'a> {
         let (&inner, &outer) = (saved.get(UNSURE_DEPTH)?, saved.last()?);
         let seeded = self.seed(saved, before, after);
         let (turn, end) = seeded.unwrap_or_else(|| {
-            let turn = self.turn_within(inner);
+            let turn = self.turn_within(inner, outer);
             (turn, self.end_after(turn, timeline[outer].died).min(after))
         });
         // Sharded weights do not show the sizes of their gradients.
@@ -128,10 +131,14 @@ impl<'a> Shape<'a> {
 
     /// Otherwise backward begins with the two gradients of the loss that make the highest level, before
     /// that of any weight.
-    fn turn_within(&self, inner: AllocationId) -> Moment {
+    fn turn_within(&self, inner: AllocationId, outer: AllocationId) -> Moment {
         let timeline = self.timeline;
-        let mut born = timeline.born_between(timeline[inner].born, timeline[inner].died);
-        let gradient = born.find(|&id| self.is_weight_sized(id) && timeline[id].died > timeline[inner].died);
+        let first_to_outlive = |block: AllocationId| {
+            let mut born = timeline.born_between(timeline[inner].born, timeline[inner].died);
+            born.find(|&id| self.is_weight_sized(id) && timeline[id].died > timeline[block].died)
+        };
+        // An activation can have a weight's size, but only a gradient outlives the whole nest.
+        let gradient = first_to_outlive(outer).or_else(|| first_to_outlive(inner));
         let latest = gradient.map_or(timeline[inner].died, |id| timeline[id].born).previous();
         let top = timeline.requested.peak_in(timeline[inner].born..=latest).moment;
         let second_last = timeline.born_between(timeline[inner].born, top).nth_back(1);
@@ -141,14 +148,19 @@ impl<'a> Shape<'a> {
     /// The first layers' gradients are computed after the last saved block has gone.
     fn end_after(&self, turn: Moment, last_saved: Moment) -> Moment {
         let timeline = self.timeline;
+        let is_gradient = |&id: &AllocationId| self.is_weight_sized(id) && timeline[id].died > last_saved;
+        let gradients = timeline.born_between(turn, last_saved).filter(is_gradient).count();
+        let most_weights = MOST_TAIL_WEIGHTS.min(gradients / 2);
         let mut end = last_saved;
         loop {
             let horizon = timeline.born_between(end, timeline.end).nth(TAIL_ALLOCATIONS);
             let changes = timeline.changes_between(end, horizon.map_or(timeline.end, |id| timeline[id].born));
             let is_handed_on = |id: AllocationId| timeline[id].born > turn && timeline[id].born <= end;
-            let mut deaths = changes.filter(|&(moment, id)| timeline[id].died == moment && is_handed_on(id));
-            match deaths.next() {
-                Some((moment, id)) if !self.is_weight_sized(id) => end = moment,
+            let deaths = changes.filter(|&(moment, id)| timeline[id].died == moment && is_handed_on(id));
+            let deaths = deaths.take(TAIL_ALLOCATIONS).collect::<Vec<_>>();
+            let weights = deaths.iter().filter(|&&(_, id)| self.is_weight_sized(id)).count();
+            match deaths.first() {
+                Some(&(moment, id)) if weights <= most_weights || !self.is_weight_sized(id) => end = moment,
                 _ => return end,
             }
         }

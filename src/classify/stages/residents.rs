@@ -44,10 +44,27 @@ pub fn classify(draft: &mut Draft) {
             let known = pool.known(draft, Category::Gradients);
             pool.take(draft, trained.sizes.without(&known), Reason::NeverReset);
         }
+        find_unnamed_state(draft, &trained.sizes);
         pool.take_state(draft, &trained);
     }
     pool.take_remainder(draft, &trained);
     gradients::confirm(draft, &lasting);
+}
+
+/// Without stacks, an optimizer's first step can pass for other code. Its state still shows: a whole set
+/// of the parameters' sizes that is born after one backward, and outlives all the others.
+fn find_unnamed_state(draft: &mut Draft, trained: &Sizes) {
+    let mut backwards = draft.phases.of(Phase::Backward).filter(|_| !draft.evidence.has_stacks);
+    let (Some(first), Some(last)) = (backwards.next(), backwards.next_back()) else { return };
+    let mut kept = draft.timeline.alive_at(draft.timeline.end);
+    kept.retain(|&id| {
+        (first.end..last.start).contains(&draft.timeline[id].born)
+            && matches!(draft.category(id), Category::Activations | Category::Inputs | Category::Other)
+            && trained.contains(draft.size(id))
+    });
+    if trained.share_in(&draft.sizes(kept.iter().copied())) > WHOLE_SET {
+        draft.set_all(kept, Reason::CopyOfParameters);
+    }
 }
 
 /// The blocks that are alive while the model first runs, and stay.

@@ -13,6 +13,8 @@ const COPIED_SIZES: f64 = 0.6;
 const FEWEST_SIZES: usize = 3;
 /// The parameters and two moments.
 const SETS_UNDER_ADAM: usize = 3;
+/// Beyond what an optimizer usually keeps: the maxima of `amsgrad`, or an average of the weights.
+const SPARE_SETS: usize = 1;
 const SETS_WITH_GRADIENTS: usize = SETS_UNDER_ADAM + 1;
 
 #[derive(Debug, Default)]
@@ -57,7 +59,8 @@ fn gradients(draft: &Draft) -> Sizes {
 fn from_state(draft: &Draft, lasting: &Sizes) -> Option<Trained> {
     let state = draft.sizes(draft.survivors(Category::OptimizerState));
     let most = draft.evidence.most_states();
-    let copies = (1..=most).rev().find(|&copies| repeats(&state, copies))?;
+    let mut likeliest_first = [most, most + SPARE_SETS].into_iter().chain((1..most).rev());
+    let copies = likeliest_first.find(|&copies| repeats(&state, copies))?;
     let sizes = state.divided_by(copies).common_with(lasting);
     // A second set beside state that has stacks can only be gradients.
     let has_resident_gradients = sizes.share_in(&lasting.without(&sizes)) > COPIED_BYTES;
@@ -80,10 +83,13 @@ fn from_repetition(draft: &Draft, residents: &Sizes, gradients: &Sizes) -> Optio
     let candidates =
         in_optimizer.filter(|sizes| sizes.distinct() >= FEWEST_SIZES).unwrap_or_else(|| among(&in_backward));
     // From the parameters and one more set, up to the parameters, gradients and all the state.
-    let mut counts = (2..=2 + evidence.most_states()).filter(|&copies| repeats(&candidates, copies));
+    let most = 2 + evidence.most_states();
+    let mut counts = (2..=most).filter(|&copies| repeats(&candidates, copies));
     let has_own_gradients = |copies| 2 * gradients.bytes() * copies as u64 > candidates.bytes();
     let copies = if evidence.has_optimizer(draft.phases) {
-        counts.rfind(|&copies| !has_own_gradients(copies) || copies <= 1 + evidence.most_states())
+        counts
+            .rfind(|&copies| !has_own_gradients(copies) || copies < most)
+            .or(Some(most + SPARE_SETS).filter(|&copies| repeats(&candidates, copies)))
     } else {
         counts.find(|&copies| candidates.divided_by(copies).share_in(&in_backward) > COPIED_BYTES)
     }?;
