@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod accuracy;
+mod architecture;
 mod exports;
 mod formats;
 mod harness;

@@ -1,0 +1,59 @@
+//! Holds the source to the table in `docs/architecture.md`.
+
+use std::path::Path;
+
+use regex::Regex;
+use walkdir::WalkDir;
+
+/// Each may use only those before it.
+const PARTS: [&str; 12] = [
+    "model",
+    "allocator",
+    "import",
+    "timeline",
+    "classify",
+    "memo",
+    "analysis",
+    "insight",
+    "render",
+    "store",
+    "server",
+    "cli",
+];
+const FIRST_ASYNC_PART: &str = "store";
+const TEST_FILES: [&str; 2] = ["tests.rs", "fixtures.rs"];
+
+/// The path and text of each of a part's files, without its tests.
+fn sources(part: &str) -> Vec<(String, String)> {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("src").join(part);
+    let root = if root.is_dir() { root } else { root.with_extension("rs") };
+    let files = WalkDir::new(root).into_iter().map(Result::unwrap);
+    let files = files.filter(|entry| {
+        entry.file_type().is_file() && TEST_FILES.iter().all(|&name| entry.file_name() != name)
+    });
+    let source = |path: &Path| {
+        let text = std::fs::read_to_string(path).unwrap();
+        (path.display().to_string(), text.split("#[cfg(test)]\nmod tests {").next().unwrap().to_owned())
+    };
+    files.map(|entry| source(entry.path())).collect()
+}
+
+#[test]
+fn imports_run_one_way() {
+    let import = Regex::new(r"\bcrate::(\w*)").unwrap();
+    for (index, part) in PARTS.iter().enumerate() {
+        for (path, text) in sources(part) {
+            for used in import.captures_iter(&text) {
+                assert!(PARTS[..=index].contains(&&used[1]), "{path} uses {}", &used[0]);
+            }
+        }
+    }
+}
+
+#[test]
+fn analysis_and_rendering_know_no_http_or_sql() {
+    let plumbing = Regex::new(r"\b(axum|tokio|sqlx|reqwest|object_store)::").unwrap();
+    for (path, text) in PARTS.into_iter().take_while(|&part| part != FIRST_ASYNC_PART).flat_map(sources) {
+        assert_eq!(plumbing.find(&text).map(|found| found.as_str()), None, "{path}");
+    }
+}
