@@ -117,7 +117,13 @@ fn largest_multiple(fits: impl Fn(f64) -> bool, at_most: f64) -> Option<f64> {
         (10..100).map(move |digits| f64::from(digits) * power / (10.0 / SMALLEST_MULTIPLE))
     });
     let multiples: Vec<_> = multiples.take_while(|&multiple| multiple <= at_most).collect();
-    multiples[..multiples.partition_point(|&multiple| fits(multiple))].last().copied()
+    // A larger batch can lay out segments better and fit, so this is no task for `partition_point`.
+    let (mut fitting, mut too_large) = (0, multiples.len());
+    while fitting < too_large {
+        let middle = fitting.midpoint(too_large);
+        if fits(multiples[middle]) { fitting = middle + 1 } else { too_large = middle }
+    }
+    multiples[..fitting].last().copied()
 }
 
 /// It leaves the peak as it is, so it is worth listing only where it decides.

@@ -1,5 +1,7 @@
 //! The estimator's formula for a recorded run, term by term beside what was measured.
 
+use std::ops::Range;
+
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -11,9 +13,9 @@ use crate::insight::Optimizer;
 use crate::insight::estimate::{self, During, Estimate, Plan, Term};
 use crate::model::{Category, Moment};
 
-/// Weights of which no more than one part in this many has no gradient count as all trained. That part
-/// is buffers, such as a batch norm's statistics.
-const WEIGHTS_PER_BUFFER: u64 = 100;
+/// Gradients of this many times the weights' bytes mean that all are trained. Buffers have none, and
+/// PyTorch's profiler counts a few temporaries among them.
+const ALL_TRAINED_RATIOS: Range<f64> = 0.99..1.1;
 
 #[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct RecordedTerms {
@@ -100,7 +102,7 @@ impl<'a> Gauge<'a> {
         let recording = self.recording;
         let (weight_bytes, gradient_bytes) =
             (total_bytes(&recording.weights), total_bytes(&recording.gradients));
-        let is_all_trained = gradient_bytes.abs_diff(weight_bytes) < weight_bytes / WEIGHTS_PER_BUFFER;
+        let is_all_trained = ALL_TRAINED_RATIOS.contains(&(gradient_bytes as f64 / weight_bytes as f64));
         let trained_bytes = if is_all_trained { weight_bytes } else { gradient_bytes };
         let is_much = |bytes: u64| bytes > gradient_bytes / 2;
         Plan {

@@ -196,6 +196,15 @@ fn a_forward_that_ran_out_of_memory_can_be_predicted_without_its_graph() {
 }
 
 #[test]
+fn the_copies_of_autocast_are_not_taken_for_a_graph() {
+    let changes = predict(&open("vit-inference"), "--amp --inference").changes;
+    assert_eq!(
+        changes.iter().map(|change| change.effect.status).collect::<Vec<_>>(),
+        [Status::Applied, Status::Already]
+    );
+}
+
+#[test]
 fn a_forgotten_no_grad_is_predicted() {
     let prediction = predict(&open("vit-no-backward"), "--inference");
     assert!(

@@ -39,13 +39,10 @@ pub fn recorded(view: DeviceView, recording: &Recording) -> Option<Optimizer> {
 pub fn replace(view: DeviceView, recording: &Recording, run: &mut Run, optimizer: Optimizer) -> Effect {
     let trained = recording.trained();
     if trained.is_empty() {
-        return Effect::unsupported("The trace shows no training: neither gradients nor optimizer state.");
+        return Effect::unsupported("The trace does not show which weights are trained.");
     }
     if recorded(view, recording) == Some(optimizer) {
-        return Effect::already(format!(
-            "The run already keeps as much state as {} does.",
-            optimizer.title()
-        ));
+        return Effect::already("The run's optimizer already keeps that much state.");
     }
     let updates: Vec<_> = recording.passes.iter().filter(|pass| pass.ends_step).collect();
     let is_recorded_from_start = recording.weights.iter().any(|weight| weight.born > 0.0);

@@ -59,7 +59,7 @@ impl Recording {
     /// A tensor of the size of each weight that an optimizer updates. A trace without backward may still
     /// hold the gradients or the optimizer state of earlier steps.
     pub fn trained(&self) -> Vec<Tensor> {
-        if self.trains() {
+        if self.last_with_backward().is_some() {
             return self.gradients.clone();
         }
         let old_gradients: Vec<_> = self.alive_at(Category::Gradients, 0.0).collect();
