@@ -11,7 +11,6 @@ pub mod ticks;
 pub mod view;
 
 pub use document::{Markup, printable};
-pub use report::estimate as prediction;
 pub use report::{
     Budget, Change, Comparison, DeviceReport, Difference, EstimateReport, FindingReport, LineReport, Outlook,
     PeakSummary, PredictionReport, RankReport, Rejected, Report, RunReport,

@@ -3,7 +3,7 @@
 
 mod budget;
 mod comparison;
-pub mod estimate;
+mod estimate;
 mod finding;
 mod headline;
 mod line;
