@@ -135,16 +135,19 @@ const RECORDER_TRIAL: &str = r#"
 import html, os, re, shutil, sys, urllib.request
 from unittest.mock import MagicMock
 
-server, snapshot, rank = sys.argv[1:]
+server, snapshot, rank, earlier_recordings = sys.argv[1:]
 torch = sys.modules["torch"] = MagicMock()
 dist = sys.modules["torch.distributed"] = torch.distributed
 torch.cuda.memory._dump_snapshot = lambda name: shutil.copy(snapshot, name)
 dist.get_rank.return_value = rank
-dist.distributed_c10d._get_default_store().compare_set.return_value = b"the-key-that-the-first-rank-set"
+dist.distributed_c10d._get_default_store().compare_set = lambda name, *_: f"what the first rank set for {name}".encode()
 
 home = urllib.request.Request(server, headers={"Authorization": "Bearer secret"})
 page = urllib.request.urlopen(home).read().decode()
 exec(html.unescape(re.search('aria-label="the Python recorder">(.*?)</pre>', page, re.S)[1]))
+for _ in range(int(earlier_recordings)):
+    with vramscope():
+        pass
 with vramscope():
     raise MemoryError("CUDA out of memory")
 "#;
@@ -152,23 +155,24 @@ with vramscope():
 #[tokio::test]
 async fn the_recorder_on_the_home_page_uploads_after_an_oom_and_keeps_what_it_cannot_send() {
     let (server, folder) = (Server::with(&["--token", "secret"]), TempDir::new().unwrap());
-    let record = |rank: &str, token: &str| {
+    let record = |rank: &str, earlier_recordings: &str, token: &str| {
         let mut python = Command::new("python3");
         python
             .args(["-c", RECORDER_TRIAL, &server.url])
             .arg(fixture_path(SMALL))
-            .arg(rank)
+            .args([rank, earlier_recordings])
             .current_dir(folder.path());
         let output = python.env("VRAMSCOPE_TOKEN", token).env("no_proxy", "*").output().unwrap();
         assert!(text(&output.stderr).ends_with("MemoryError: CUDA out of memory"), "{output:?}");
         output
     };
-    record("4", "secret");
-    let run = linked(&server, &record("5", "secret")).await;
+    record("4", "1", "secret");
+    let run = linked(&server, &record("5", "0", "secret")).await;
     assert_eq!(json!([run["ranks"][0]["rank"], run["ranks"][1]["rank"]]), json!([4, 5]));
+    assert_eq!(run["ranks"].as_array().unwrap().len(), 2, "a job's second recording is a run of its own");
     assert_eq!(folder.path().read_dir().unwrap().count(), 0);
 
-    assert!(text(&record("6", "wrong").stdout).contains("401"));
+    assert!(text(&record("6", "0", "wrong").stdout).contains("401"));
     assert_eq!(folder.path().read_dir().unwrap().count(), 1);
 }
 
