@@ -6,6 +6,7 @@ mod export;
 mod failure;
 mod files;
 mod input;
+mod network;
 mod open;
 mod output;
 mod predict;

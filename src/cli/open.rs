@@ -7,8 +7,10 @@ use std::sync::Arc;
 use futures_util::TryStreamExt;
 use tokio::net::{TcpListener, lookup_host};
 
+use super::network::block_on;
 use super::output::remark;
 use super::{Failure, files, serve};
+use crate::import::ImportError;
 use crate::store::{Labels, Receipt, Store, StoreError, Submission};
 
 /// Serve, add the files, and open the browser at the peak
@@ -25,7 +27,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<(), Failure> {
-    serve::block_on(async {
+    block_on(async {
         let listener =
             listen(&args.server.listen).await.map_err(|error| args.server.cannot_listen(&error))?;
         let store = args.server.open_store().await?;
@@ -64,8 +66,9 @@ async fn add(store: &Arc<Store>, paths: &[PathBuf]) -> Result<Receipt, Failure> 
     let submission = Submission { run_name: files::run_name(paths), ..Submission::default() };
     let mut intake = store.intake(submission).map_err(failed)?;
     for file in &files {
-        let added = async { intake.add(&file.name, file.chunks(&bar)?.err_into()).await };
-        added.await.map_err(|error| Failure::about(file.path.display(), error))?;
+        let chunks = file.chunks(&bar).map_err(|error| Failure::about(file.path.display(), error))?;
+        let added = intake.add(&file.name, chunks.map_err(|error| ImportError::from(error).into())).await;
+        added.map_err(|error| Failure::about(file.path.display(), error))?;
     }
     intake.finish(Labels::default()).await.map_err(failed)
 }

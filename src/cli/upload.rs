@@ -10,9 +10,10 @@ use indicatif::ProgressBar;
 use reqwest::redirect::Policy;
 use reqwest::{Body, Client, RequestBuilder, Response, StatusCode, Url, header};
 
+use super::Failure;
 use super::files::{self, NamedFile};
+use super::network::{block_on, token};
 use super::output::remark;
-use super::{Failure, serve};
 use crate::render::printable;
 use crate::server::{Created, PublicUrl, RUN_HEADER, UploadQuery};
 use crate::store::Secret;
@@ -30,8 +31,8 @@ pub struct Args {
     /// The server, such as http://lab-host:7878, or https://USER:PASSWORD@HOST behind a proxy with a login
     #[arg(long, env = "VRAMSCOPE_SERVER", value_name = "URL", hide_env_values = true, value_parser = server)]
     server: Server,
-    /// The server's token
-    #[arg(long, env = "VRAMSCOPE_TOKEN", hide_env_values = true, value_parser = serve::token)]
+    /// The server's token, which is sent instead of a login in --server
+    #[arg(long, env = "VRAMSCOPE_TOKEN", hide_env_values = true, value_parser = token)]
     token: Option<Secret>,
     /// What the library calls it, instead of the file's name
     #[arg(long)]
@@ -46,7 +47,7 @@ pub struct Args {
     #[arg(long)]
     unlisted: bool,
     /// Join the run with this key, which all machines of a job share: 16 or more random characters
-    #[arg(long, env = "VRAMSCOPE_RUN_KEY", value_name = "KEY", hide_env_values = true, value_parser = serve::token)]
+    #[arg(long, env = "VRAMSCOPE_RUN_KEY", value_name = "KEY", hide_env_values = true, value_parser = token)]
     run_key: Option<Secret>,
 }
 
@@ -60,7 +61,8 @@ struct Server {
 
 fn server(text: &str) -> Result<Server, Box<dyn Error + Send + Sync>> {
     let address: PublicUrl = text.parse()?;
-    let upload_url = Url::parse(text)?.join(&format!("{}/api/v1/snapshots", address.prefix))?;
+    let mut upload_url = Url::parse(text)?;
+    upload_url.set_path(&format!("{}/api/v1/snapshots", address.prefix));
     Ok(Server { address, upload_url })
 }
 
@@ -70,7 +72,7 @@ pub fn run(mut args: Args) -> Result<(), Failure> {
     if files.len() > 1 {
         args.run_key.get_or_insert_with(Secret::random);
     }
-    serve::block_on(async {
+    block_on(async {
         // A redirect would lose the body, or carry the token elsewhere.
         let client = Client::builder().connect_timeout(CONNECT_TIMEOUT).redirect(Policy::none()).build();
         let client = client.map_err(|error| Failure::Failed(root_cause(&error)))?;
@@ -149,6 +151,10 @@ impl Sender<'_> {
             progress: None,
         };
         let mut url = server.upload_url.clone();
+        // A request has one `Authorization` header, and the token takes it.
+        if token.is_some() {
+            url.set_username("").and(url.set_password(None)).ok();
+        }
         url.set_query(Some(&serde_urlencoded::to_string(query).map_err(io::Error::other)?));
         let mut request = self.client.post(url);
         if let Some(token) = token {

@@ -4,6 +4,7 @@ use std::net::{IpAddr, SocketAddr};
 
 use axum::http::HeaderName;
 
+use crate::cli::network::token;
 use crate::server::{Access, TrustedProxy};
 use crate::store::Secret;
 
@@ -53,9 +54,4 @@ impl Options {
             is_on_loopback: listening_on.ip().to_canonical().is_loopback(),
         }
     }
-}
-
-/// A token that was read from a file often ends in a line break.
-pub fn token(text: &str) -> Result<Secret, &'static str> {
-    Some(text.trim()).filter(|token| !token.is_empty()).map(Secret::from).ok_or("a token cannot be empty")
 }

@@ -9,17 +9,20 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use gethostname::gethostname;
 use tokio::net::TcpListener;
-use tracing_subscriber::EnvFilter;
-
-pub use access::token;
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::prelude::*;
 
 use super::Failure;
 use super::input::AnalysisOptions;
+use super::network::block_on;
 use super::output::remark;
 use crate::server::{self, PublicUrl, Settings};
 use crate::store::Store;
+
+const LOG_LEVELS: [&str; 5] = ["off", "error", "warn", "info", "debug"];
 
 /// Run the web app (the default)
 #[derive(clap::Args)]
@@ -37,8 +40,8 @@ pub struct Args {
     stall_timeout: Duration,
     /// What to log; debug adds every request
     #[arg(long, env = "VRAMSCOPE_LOG", value_name = "LEVEL", default_value = "info")]
-    #[arg(value_parser = ["off", "error", "warn", "info", "debug"])]
-    log: String,
+    #[arg(value_parser = PossibleValuesParser::new(LOG_LEVELS).try_map(|level| level.parse::<LevelFilter>()))]
+    log: LevelFilter,
     /// The form of log lines
     #[arg(long, env = "VRAMSCOPE_LOG_FORMAT", value_name = "FORMAT", value_enum, default_value_t)]
     log_format: LogFormat,
@@ -66,17 +69,6 @@ pub fn run(args: Args) -> Result<(), Failure> {
         let public = args.public_url.as_ref().map(|url| format!(" and {url}")).unwrap_or_default();
         args.serve(listener, store, &format!("vramscope is at http://{address}{public}")).await
     })
-}
-
-/// Also readies TLS, for S3 and for uploads.
-pub fn block_on(command: impl Future<Output = Result<(), Failure>>) -> Result<(), Failure> {
-    #[expect(deprecated, reason = "ring has no post-quantum ciphers, but it builds with a C compiler alone")]
-    rustls::crypto::ring::default_provider().install_default().ok();
-    let runtime = tokio::runtime::Runtime::new()?;
-    let outcome = runtime.block_on(command);
-    // An analysis that nobody waits for any more must not hold up the exit.
-    runtime.shutdown_background();
-    outcome
 }
 
 impl Args {
@@ -140,14 +132,13 @@ impl Args {
 
     /// Only our own lines: libraries log addresses and statements, which may hold secrets.
     fn start_logging(&self) {
-        let filter = EnvFilter::new(format!("vramscope={}", self.log));
-        let log =
-            tracing_subscriber::fmt().with_env_filter(filter).with_writer(io::stderr).with_target(false);
+        let logs = tracing_subscriber::registry().with(Targets::new().with_target("vramscope", self.log));
+        let lines = tracing_subscriber::fmt::layer().with_writer(io::stderr).with_target(false);
         // A log on a full disk must not take requests down with it.
-        let log = log.log_internal_errors(false);
+        let lines = lines.log_internal_errors(false);
         match self.log_format {
-            LogFormat::Text => log.with_ansi(io::stderr().is_terminal()).init(),
-            LogFormat::Json => log.json().flatten_event(true).init(),
+            LogFormat::Text => logs.with(lines.with_ansi(io::stderr().is_terminal())).init(),
+            LogFormat::Json => logs.with(lines.json().flatten_event(true)).init(),
         }
     }
 }

@@ -53,6 +53,11 @@ async fn upload_prints_the_peak_link() {
     let refused = upload(&server, &fixture_path(SMALL)).args(["--token", "wrong"]).output().unwrap();
     assert!(text(&refused.stderr).contains("refused this token"));
 
+    let with_login = server.url.replace("//", "//user:password@");
+    let mut both = vramscope();
+    both.args(["upload", "--server", &with_login, "--token", "secret"]).arg(fixture_path(SMALL));
+    assert!(both.output().unwrap().status.success());
+
     let mut from_input = upload(&server, Path::new("-"));
     from_input
         .args(["--token", "secret", "--title", "A & B"])
@@ -79,6 +84,16 @@ async fn upload_passes_a_login_to_a_proxy_and_explains_its_refusals() {
             vramscope().args(["upload", "--server", &server]).arg(fixture_path(SMALL)).output().unwrap();
         assert!(text(&output.stderr).contains(advice), "{output:?}");
     }
+}
+
+#[tokio::test]
+async fn upload_never_takes_a_path_for_a_host() {
+    let (named, other) = (Server::start(), Server::start());
+    let address = format!("{}{}", named.url, other.url.trim_start_matches("http:"));
+    let output =
+        vramscope().args(["upload", "--server", &address]).arg(fixture_path(SMALL)).output().unwrap();
+    assert!(text(&output.stderr).contains("404"), "{output:?}");
+    assert_eq!(other.json("/api/v1/snapshots").await["uploads"], json!([]));
 }
 
 #[tokio::test]
