@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::TryStreamExt;
+use futures_util::stream::{self, BoxStream};
+use futures_util::{Stream, StreamExt, TryStreamExt};
 use jiff::Timestamp;
 use object_store::aws::AmazonS3Builder;
 use object_store::buffered::BufWriter;
@@ -13,6 +14,7 @@ use object_store::local::LocalFileSystem;
 use object_store::prefix::PrefixStore;
 use object_store::{ClientOptions, ObjectStore, ObjectStoreExt, RetryConfig};
 use tokio::io::AsyncWriteExt;
+use tokio::sync::mpsc;
 use tokio_util::io::{StreamReader, SyncIoBridge};
 
 use super::spool::Spool;
@@ -24,6 +26,7 @@ const S3_RETRIES: usize = 3;
 const S3_RETRY_TIME: Duration = Duration::from_secs(10);
 const S3_SILENCE: Duration = Duration::from_secs(30);
 const PARTS_IN_FLIGHT: usize = 2;
+const CHUNKS_AHEAD: usize = 16;
 
 #[derive(Clone, Debug)]
 pub enum Location {
@@ -99,7 +102,7 @@ impl Files {
             }
             object => object?,
         };
-        let packed = StreamReader::new(object.into_stream().map_err(io::Error::other));
+        let packed = StreamReader::new(read_ahead(object.into_stream()).map_err(io::Error::other));
         Ok(StoredFile::new(SyncIoBridge::new(packed), hash)?)
     }
 
@@ -131,6 +134,18 @@ impl Files {
         let Some(folder) = self.folder.clone() else { return Ok(()) };
         Ok(tokio::task::spawn_blocking(move || remove_partial(&folder, written_before)).await??)
     }
+}
+
+/// Polls the stream in a task. Polled on a background thread, it would start threads of the runtime
+/// from there, and they would keep that thread's low priority.
+fn read_ahead<T: Send + 'static>(mut chunks: BoxStream<'static, T>) -> impl Stream<Item = T> {
+    let (sender, mut receiver) = mpsc::channel(CHUNKS_AHEAD);
+    tokio::spawn(async move {
+        while let Some(chunk) = chunks.next().await
+            && sender.send(chunk).await.is_ok()
+        {}
+    });
+    stream::poll_fn(move |context| receiver.poll_recv(context))
 }
 
 fn object_name(hash: &str) -> object_store::path::Path {

@@ -7,6 +7,7 @@
 mod background;
 mod cache;
 mod catalogue;
+mod deletion;
 mod error;
 mod files;
 mod intake;

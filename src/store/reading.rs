@@ -45,8 +45,12 @@ impl Store {
     ///
     /// They are checked first, because a download that has begun can no longer say what is wrong.
     pub async fn original(&self, upload: &Upload) -> Result<impl Read + Send + use<>> {
-        let (_place, file) = (self.workers.admit_read()?, self.read(upload).await?);
-        background::spawn(move || file.verify()).result().await??;
+        let (place, file) = (self.workers.admit_read()?, self.read(upload).await?);
+        let verify = move || {
+            let _place = place;
+            file.verify()
+        };
+        background::spawn(verify).result().await??;
         self.read(upload).await
     }
 

@@ -34,6 +34,8 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// `secure_delete` overwrites a deleted upload's title and notes.
 const SQLITE_SETTINGS: &str = "PRAGMA busy_timeout = 30000; PRAGMA journal_mode = WAL;
     PRAGMA synchronous = FULL; PRAGMA secure_delete = ON";
+/// A checkpoint holds up writers while it waits for readers, such as a backup, so it gives up soon.
+const SQLITE_CHECKPOINT: &str = "PRAGMA busy_timeout = 100; PRAGMA wal_checkpoint(TRUNCATE)";
 
 pub struct Catalogue {
     pool: AnyPool,
@@ -74,11 +76,13 @@ impl Catalogue {
         Ok(())
     }
 
-    /// SQLite's log still holds the pages from before a deletion.
+    /// SQLite's log still holds the pages from before a deletion. What one call cannot clear, the next does.
     pub async fn scrub(&self) -> Result<()> {
         let mut connection = self.pool.acquire().await?;
         if connection.backend_name() == SQLITE {
-            sqlx::raw_sql("PRAGMA wal_checkpoint(TRUNCATE)").execute(&mut *connection).await?;
+            let checkpoint = sqlx::raw_sql(SQLITE_CHECKPOINT).execute(&mut *connection).await;
+            sqlx::raw_sql(SQLITE_SETTINGS).execute(&mut *connection).await?;
+            checkpoint?;
         }
         Ok(())
     }

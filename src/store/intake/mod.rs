@@ -20,7 +20,6 @@ use stage::{Job, Outcome, Staged};
 
 use super::catalogue::NewRun;
 use super::labels::file_name;
-use super::workers::Place;
 use super::{Labels, Owner, Result, Secret, Store, StoreError, Upload};
 use crate::insight::ranks::name_without_rank;
 use crate::render::Rejected;
@@ -53,7 +52,6 @@ pub struct Intake {
     names: Vec<String>,
     in_flight: VecDeque<JoinHandle<Result<Vec<Outcome>>>>,
     outcomes: Vec<Outcome>,
-    _place: Place,
 }
 
 impl Store {
@@ -64,9 +62,9 @@ impl Store {
             browser: submission.browser.clone(),
             user: submission.user.clone(),
         };
+        let _place = self.workers.admit_upload()?;
         Ok(Intake {
-            _place: self.workers.admit_upload()?,
-            job: Arc::new(Job { store: self.clone(), owner, progress: submission.progress.clone() }),
+            job: Arc::new(Job { store: self.clone(), owner, progress: submission.progress.clone(), _place }),
             submission,
             delete_token,
             names: Vec::new(),

@@ -92,6 +92,10 @@ impl Store {
                 gave_up: false,
             };
             let parsed = store.parse(Counted::new(&mut arriving, &progress), worker);
+            if parsed.is_ok() {
+                // The result holds the worker, so wait for bytes after the snapshot's end with the same patience.
+                io::copy(&mut arriving, &mut io::sink()).ok();
+            }
             (!arriving.gave_up).then_some(parsed)
         });
         Parser { chunks: sender, task }

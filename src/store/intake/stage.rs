@@ -9,6 +9,7 @@ use crate::store::catalogue::Pending;
 use crate::store::reading::Parsed;
 use crate::store::secret::random_id;
 use crate::store::spool::Spool;
+use crate::store::workers::Place;
 use crate::store::{Owner, Result, Store, StoreError};
 
 /// What all files of one request share.
@@ -16,6 +17,8 @@ pub struct Job {
     pub store: Arc<Store>,
     pub owner: Owner,
     pub progress: Arc<Progress>,
+    /// In the queue. The work keeps it, also when its client has hung up.
+    pub _place: Place,
 }
 
 pub enum Outcome {

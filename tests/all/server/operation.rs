@@ -41,6 +41,15 @@ async fn a_slow_upload_gives_its_worker_to_others_and_still_arrives() {
 }
 
 #[tokio::test]
+async fn an_upload_that_lingers_after_its_snapshot_gives_its_worker_to_others() {
+    let server = Server::with(&["--workers", "1"]);
+    let file = distinct_file(0);
+    let slow = HalfSent::start(&server, &[&file[..], &vec![0; file.len()]].concat()).await;
+    created(server.post_file("", distinct_file(1))).await;
+    assert!(slow.finish().await.starts_with("HTTP/1.1 201"));
+}
+
+#[tokio::test]
 async fn stopping_lets_an_upload_finish() {
     let mut server = Server::start();
     let upload = HalfSent::start(&server, &distinct_file(0)).await;

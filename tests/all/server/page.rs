@@ -6,7 +6,7 @@ use reqwest::Method;
 
 use crate::harness::{SMALL, Server, created, fixture, refusal};
 
-const PANELS: [&str; 11] = [
+const PANELS: [&str; 14] = [
     "chart",
     "marker",
     "state",
@@ -18,6 +18,9 @@ const PANELS: [&str; 11] = [
     "range",
     "allocations",
     "steps",
+    "allocator",
+    "segments",
+    "block",
 ];
 
 async fn upload(server: &Server, path: &Path) -> Option<String> {
@@ -88,7 +91,9 @@ async fn every_panel_answers_any_view_of_any_file() {
         for view in VIEWS {
             server.text(&format!("/s/{id}?{view}")).await;
             for panel in PANELS {
-                server.json(&format!("/api/v1/snapshots/{id}/{panel}?{view}")).await;
+                server
+                    .json(&format!("/api/v1/snapshots/{id}/{panel}?{view}&band=activations&offset=0"))
+                    .await;
             }
         }
     }

@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::Path;
 
+use super::route;
 use crate::harness::Server;
 
 fn copy(from: &Path, to: &Path) {
@@ -32,6 +33,14 @@ async fn every_link_into_a_released_data_folder_still_answers() {
             assert_eq!(response.status().as_str(), status, "{link}");
             let text = response.text().await.unwrap();
             assert!(text.contains(expected), "{link} lacks {expected}");
+        }
+        let library = server.json("/api/v1/snapshots").await;
+        let uploads = library["uploads"].as_array().unwrap();
+        let snapshots: Vec<_> = uploads.iter().filter(|upload| upload["kind"] == "snapshot").collect();
+        assert!(!snapshots.is_empty());
+        for upload in snapshots {
+            let original = server.get(&format!("{}/original", route(upload))).await.bytes().await.unwrap();
+            assert_eq!(upload["size_bytes"], original.len());
         }
     }
 }
