@@ -8,16 +8,16 @@ The 10M-event inputs take 9 GiB of memory to make and to load with Python.
 from __future__ import annotations
 
 import argparse
-import http.client
 import os
-import re
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
 from dataclasses import dataclass
+from http import HTTPStatus
 from pathlib import Path
+
+from serving import ENVIRONMENT, serve
 
 ROOT = Path(__file__).resolve().parent.parent
 SIZES = {"100k": 100_000, "1M": 1_000_000, "10M": 10_000_000}
@@ -75,7 +75,7 @@ def install_ptmem(folder: Path) -> Path:
 
 def measure(*command: str | Path) -> Cost:
     start = time.perf_counter()
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, env=ENVIRONMENT)
     _, status, usage = os.wait4(process.pid, 0)
     seconds = time.perf_counter() - start
     if status:
@@ -85,27 +85,12 @@ def measure(*command: str | Path) -> Cost:
 
 def upload_seconds(program: Path, path: Path) -> float:
     """From the first byte sent to the answer, on a new server that has never seen the file."""
-    with tempfile.TemporaryDirectory() as data:
-        command = [program, "serve", "--listen", "127.0.0.1:0", "--data-dir", data]
-        server = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)
-        try:
-            port = next(
-                found[1] for line in server.stdout if (found := re.search(r"127\.0\.0\.1:(\d+)", line))
-            )
-            connection = http.client.HTTPConnection("127.0.0.1", int(port))
-            start = time.perf_counter()
-            connection.request(
-                "POST", "/api/v1/snapshots", headers={"Content-Length": str(path.stat().st_size)}
-            )
-            with path.open("rb") as file:
-                connection.sock.sendfile(file)
-            response = connection.getresponse()
-            if response.status != http.HTTPStatus.CREATED:
-                sys.exit(f"the upload failed: {response.read().decode()}")
-            return time.perf_counter() - start
-        finally:
-            server.kill()
-            server.wait()
+    with serve(str(program)) as server, path.open("rb") as file:
+        start = time.perf_counter()
+        answer = server.upload(file)
+        if answer.status != HTTPStatus.CREATED:
+            sys.exit(f"The upload got {answer.outcome}.")
+        return time.perf_counter() - start
 
 
 def median(costs: tuple[Cost, ...]) -> Cost:

@@ -1,4 +1,4 @@
-"""A real server on loopback, for the benchmarks and the stress trials. Linux only."""
+"""A real server on loopback, for the benchmarks and the stress trials."""
 
 from __future__ import annotations
 
@@ -85,6 +85,11 @@ class Server:
 
     def upload(self, file: bytes | IO[bytes], **labels: str) -> Answer:
         return self.request("POST", f"{SNAPSHOTS}?{urlencode(labels)}", file)
+
+    def metric(self, name: str) -> int:
+        return int(
+            re.search(rf"^vramscope_{name} (\d+)", self.get("/metrics").body.decode(), re.MULTILINE)[1]
+        )
 
     def peak_mib(self) -> float:
         return int(re.search(r"VmHWM:\s*(\d+)", (self.proc / "status").read_text())[1]) / 1024

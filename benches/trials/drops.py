@@ -12,7 +12,6 @@ from trials.ledger import Ledger
 from trials.promises import Setup, check, eventually, expect
 
 DROPS = 300
-# No ending of the ledger's own is this long.
 DROPPED_ENDING = b"dropped"
 RESET_ON_CLOSE = struct.pack("ii", 1, 0)
 
@@ -34,7 +33,7 @@ def hang_up(server: Server, request: bytes, dice: random.Random, read_bytes: int
 def holds_nothing(server: Server) -> bool:
     """An upload on its way in is a file without a name, which only its handle shows."""
     is_spooling = any("(deleted)" in str(handle.resolve()) for handle in (server.proc / "fd").iterdir())
-    return not is_spooling and b"vramscope_analyses_running 0\n" in server.get("/metrics").body
+    return not is_spooling and server.metric("analyses_running") == 0
 
 
 def run(setup: Setup) -> str:

@@ -6,7 +6,7 @@ import time
 from serving import serve
 
 from trials.ledger import Ledger
-from trials.promises import Setup
+from trials.promises import Setup, check
 
 KILLS = 200
 LONGEST_LIFE_SECONDS = 0.25
@@ -24,4 +24,5 @@ def run(setup: Setup) -> str:
                 server.process.kill()
         with serve(setup.binary, folder=folder) as server:
             ledger.audit_with_folder(server)
+    check(min(len(ledger.endings), len(ledger.deleted)) >= KILLS / 10, f"the kills met real work: {ledger}")
     return f"{KILLS} kills: {ledger}, no stray file."

@@ -16,8 +16,8 @@ from serving import SNAPSHOTS, Answer, Server
 from trials.promises import check, eventually, expect, fixture
 
 CLIENTS = 3
-# Few, so that uploads share a file while others delete it.
-ENDINGS = 32
+# This many uploads in a row share a file while others delete it. No later one could repair its loss.
+UPLOADS_OF_A_FILE = 4
 DELETED_SHARE = 0.8
 OWN_FILES = ("catalogue.db", "lock", "reserve")
 
@@ -31,6 +31,7 @@ class Ledger:
         self.tokens: dict[str, str] = {}
         self.deleted: set[str] = set()
         self.failures: list[str] = []
+        self.numbers = itertools.count()
 
     def __str__(self) -> str:
         return f"{len(self.endings)} uploads kept whole, {len(self.deleted)} deleted"
@@ -65,7 +66,7 @@ class Ledger:
         def client(dice: random.Random) -> None:
             with contextlib.suppress(OSError, HTTPException) if is_killed else contextlib.nullcontext():
                 while not done.is_set():
-                    answer = self.upload(server, bytes([dice.randrange(ENDINGS)]))
+                    answer = self.upload(server, b"%d" % (next(self.numbers) // UPLOADS_OF_A_FILE))
                     if succeeds(answer, "an upload", "201") and dice.random() < DELETED_SHARE:
                         succeeds(self.delete(server, answer.json()["id"]), "a deletion", "204")
 
@@ -80,6 +81,7 @@ class Ledger:
 
     def audit(self, server: Server) -> dict[str, bytes]:
         """Checks the library against the record, and returns each listed upload's ending."""
+        check(self.endings, "some uploads were kept")
         endings = {}
         for id in listed_ids(server):
             file = expect(server.get(f"{SNAPSHOTS}/{id}/original"), "a listed upload", "200").body

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 from grow import grow
-from serving import SNAPSHOTS, Server, serve
+from serving import MIB, SNAPSHOTS, Server, serve
 
 from trials.promises import Setup, check, expect, fixture
 
@@ -22,7 +22,8 @@ UPLOADS = 4
 IDLE_SECONDS = 5
 SECONDS_BETWEEN_ZOOMS = 0.5
 LATENCY_RATIO = 5
-CACHE_MIB = 512
+# Room for two of the five analyses.
+CACHE_MIB = 384
 
 
 def p95_ms_during(server: Server, id: str, work: Callable[[], object], seed: float) -> float:
@@ -72,6 +73,7 @@ def run(setup: Setup) -> str:
         idle = p95_ms_during(server, id, lambda: time.sleep(IDLE_SECONDS), setup.dice.random())
         busy = p95_ms_during(server, id, upload_all, setup.dice.random())
         peak_mib = server.peak_mib()
+        check(server.metric("cache_bytes") <= CACHE_MIB * MIB, "the cache keeps to its budget")
     latency = f"p95 {idle:.1f} ms idle and {busy:.1f} ms during {UPLOADS} uploads ({busy / idle:.1f} times)"
     memory = f"{peak_mib:.0f} MiB of a budget of {budget_mib:.0f} MiB"
     check(busy <= LATENCY_RATIO * idle, f"viewers wait at most {LATENCY_RATIO} times as long: {latency}")

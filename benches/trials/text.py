@@ -15,7 +15,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from html.parser import HTMLParser
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import unquote, urlencode
 from xml.etree import ElementTree
 
@@ -25,6 +25,8 @@ from trials.promises import Broken, Setup, check, expect, fixture
 
 # Every reader looks for this word: it must be there, and only ever as text.
 MARK = "evil"
+# What stands for it in a snapshot, and in the names and labels around one.
+INSIDE, OUTSIDE = "evilframe", "evilname"
 TEXTS = [
     '=evil(1)+@A1;,"',
     "<evil onevil=1>&amp;]]>",
@@ -36,6 +38,7 @@ TEXTS = [
 ]
 CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e]")
 MARKDOWN_SYNTAX = re.compile(r"(?<!\\)(<evil|</\w|\[evil|`\*)")
+DISPOSITION = re.compile(r"""attachment; filename="[\w.-]+"; filename\*=UTF-8''([\w%]+)""", re.ASCII)
 RUN_KEY = "a key of enough characters"
 
 
@@ -98,84 +101,101 @@ READERS: dict[str, Callable[[str], Any]] = {
     "csv": read_csv,
     "json": json.loads,
 }
-# Where it came from, its format and its text.
-Output = tuple[str, str, str]
 
 
-def routes(server: Server, text: str, files: list[bytes]) -> Iterator[tuple[str, str]]:
-    labels = {"name": text, "title": text, "tags": text[:40], "note": text}
-    id, other = (expect(server.upload(file, **labels), "an upload", "201").json()["id"] for file in files)
-    api = f"{SNAPSHOTS}/{id}"
-    expect(server.post_json(f"{api}/pins", {"device": 0, "event": 9, "text": text}), "a pin", "201")
-    join = f"{SNAPSHOTS}?{urlencode({'name': text, 'run_name': text})}"
-    # A pickle that names code is refused, and the run's page quotes that name.
-    answers = [
-        server.request("POST", join, file, {"Vramscope-Run": RUN_KEY}) for file in files + [naming(text)]
-    ]
-    check(answers[-1].status == 422, f"a file that names code gets 422: it got {answers[-1].outcome}")
-    run = answers[0].json()["id"]
-    view = urlencode({"mode": "line", "q": text, "line": text, "category": text})
-    for page in ["/", f"/s/{id}", f"/s/{id}?{view}", f"/r/{run}", f"/compare?s={id}&s={other}&q="]:
-        yield page, "html"
-    for page in ["/?q", "/?tag", "/estimate?parameters", "/estimate?config", "/compare?q"]:
-        yield f"{page}{urlencode({'': text})}", "html"
-    yield f"/s/{other}/chart.svg?mode=line", "svg"
-    yield from ((f"{api}/export/{format}", format) for format in ["html", "svg", "markdown", "csv"])
-    yield from ((route, "json") for route in [api, f"{api}/pins", f"/api/v1/runs/{run}"])
-    check(server.get(f"/s/{id}/chart.png?mode=line").body.startswith(b"\x89PNG"), "a PNG is drawn")
-    for route in ["original", "export/pickle", "export/pandas", "export/perfetto"]:
-        headers = expect(server.get(f"{api}/{route}"), route, "200").headers
-        name = re.fullmatch(
-            r"""attachment; filename="[\w.-]+"; filename\*=UTF-8''([\w%]+)""",
-            headers["Content-Disposition"],
-            re.ASCII,
-        )
-        check(name and MARK in unquote(name[1]) and "X-Evil" not in headers, "a download's name stays a name")
+class Output(NamedTuple):
+    source: str
+    format: str
+    mark: str
+    text: str
 
 
 def naming(text: str) -> bytes:
-    """A pickle that asks for the function `text` of the module `text`."""
+    """A pickle that asks for the function `text` of the module `text`. Its refusal quotes that name."""
     name = pickle.SHORT_BINUNICODE + bytes([len(text.encode())]) + text.encode()
     return pickle.PROTO + b"\x04" + name + name + pickle.STACK_GLOBAL + pickle.STOP
 
 
-def served(setup: Setup, text: str, files: list[bytes]) -> Iterator[Output]:
+def check_downloads(server: Server, api: str) -> None:
+    bodies = {}
+    for route in ["original", "export/pickle", "export/pandas", "export/perfetto", "export/png"]:
+        answer = expect(server.get(f"{api}/{route}"), route, "200")
+        name = DISPOSITION.fullmatch(answer.headers["Content-Disposition"])
+        check(name and OUTSIDE in unquote(name[1]), f"the name of {route} stays a name")
+        check("X-Evil" not in answer.headers, f"the name of {route} adds no header")
+        bodies[route] = answer.body
+    for route in ["export/pickle", "export/pandas"]:
+        check(INSIDE in repr(pickle.loads(bodies[route])), f"{route} has the frames")
+    check(json.loads(bodies["export/perfetto"]), "the Perfetto trace has events")
+    check(bodies["export/png"].startswith(b"\x89PNG"), "a PNG is drawn")
+
+
+def routes(server: Server, name: str, files: list[bytes]) -> Iterator[tuple[str, str, str]]:
+    labels = {"name": name, "title": name, "tags": name[:40], "note": name}
+    id, other = (expect(server.upload(file, **labels), "an upload", "201").json()["id"] for file in files[:2])
+    api = f"{SNAPSHOTS}/{id}"
+    expect(server.post_json(f"{api}/pins", {"device": 0, "event": 9, "text": name}), "a pin", "201")
+    join = f"{SNAPSHOTS}?{urlencode({'name': name, 'run_name': name})}"
+    answers = [server.request("POST", join, file, {"Vramscope-Run": RUN_KEY}) for file in files]
+    check([answer.status for answer in answers] == [201, 201, 422], "the run takes its two snapshots")
+    run = answers[0].json()["id"]
+    check_downloads(server, api)
+
+    view = urlencode({"mode": "line", "q": name, "line": name, "category": name})
+    queries = ["/?q", "/?tag", "/estimate?parameters", "/estimate?config", "/compare?q"]
+    for page in ["/", f"/s/{id}?{view}", *(query + urlencode({"": name}) for query in queries)]:
+        yield page, "html", OUTSIDE
+    for page in [f"/s/{id}", f"/r/{run}", f"/compare?s={id}&s={other}&q="]:
+        yield page, "html", INSIDE
+    yield f"/s/{other}/chart.svg?mode=line", "svg", INSIDE
+    yield f"{api}/export/svg", "svg", OUTSIDE
+    yield from ((f"{api}/export/{format}", format, INSIDE) for format in ["html", "markdown", "csv"])
+    yield from ((route, "json", OUTSIDE) for route in [api, f"{api}/pins", f"/api/v1/runs/{run}"])
+
+
+def served(setup: Setup, name: str, files: list[bytes]) -> Iterator[Output]:
     with serve(setup.binary) as server:
-        for route, format in routes(server, text, files):
-            yield route, format, expect(server.get(route), route, "200").body.decode()
+        for route, format, mark in routes(server, name, files):
+            yield Output(route, format, mark, expect(server.get(route), route, "200").body.decode())
 
 
-def printed(setup: Setup, text: str, files: list[bytes]) -> Iterator[Output]:
+def printed(setup: Setup, name: str, files: list[bytes]) -> Iterator[Output]:
+    names = first, second, unreadable = [re.sub("[/\0]", "", name) + str(rank) for rank in range(3)]
     with tempfile.TemporaryDirectory() as folder:
-        names = [re.sub("[/\0]", "", text) + str(rank) for rank in range(3)]
-        for name, file in zip(names, [*files, naming(text)]):
-            Path(folder, name).write_bytes(file)
-        first, second, unreadable = names
-        commands = [(["export", first], format) for format in ["html", "svg", "markdown", "csv"]]
-        for command in [
-            ["report", first],
-            ["report", second],
-            ["report", first, second],
-            ["diff", first, second],
-        ]:
-            commands += [(command, format) for format in ["text", "markdown", "json"]]
-        commands += [(["report", unreadable], "text"), (["report", "."], "text")]
-        for command, format in commands:
-            arguments = [setup.binary, *command, "--format", format]
-            result = subprocess.run(arguments, cwd=folder, env=ENVIRONMENT, capture_output=True)
-            read_terminal(result.stderr.decode())
-            yield " ".join(command), format, (result.stdout or result.stderr).decode()
+        for file_name, file in zip(names, files):
+            Path(folder, file_name).write_bytes(file)
+
+        def outputs(
+            command: list[str], formats: list[str], mark: str, exit_code: int = 0
+        ) -> Iterator[Output]:
+            for format in formats:
+                arguments = [setup.binary, *command, "--format", format]
+                result = subprocess.run(arguments, cwd=folder, env=ENVIRONMENT, capture_output=True)
+                check(
+                    result.returncode == exit_code, f"{command!r} exits with {exit_code}: {result.stderr!r}"
+                )
+                text = result.stderr if exit_code else result.stdout
+                yield Output(" ".join(command), format, mark, text.decode())
+
+        yield from outputs(["export", second, "--mode", "line"], ["html", "svg", "markdown", "csv"], INSIDE)
+        for command in [["report", first], ["report", second], ["diff", first, second]]:
+            yield from outputs(command, ["text", "markdown", "json"], INSIDE)
+        yield from outputs(["report", first, second], ["text", "markdown", "json"], OUTSIDE)
+        yield from outputs(["report", unreadable], ["text"], INSIDE, exit_code=1)
+        yield from outputs(["report", *names], ["text"], OUTSIDE, exit_code=1)
 
 
 def run(setup: Setup) -> str:
     count = 0
     for text in TEXTS:
-        files = [with_text(name, text) for name in ["oom-device-full", "gpt-leak-graph"]]
-        for source, format, output in [*served(setup, text, files), *printed(setup, text, files)]:
+        inside, outside = text.replace(MARK, INSIDE), text.replace(MARK, OUTSIDE)
+        files = [with_text("oom-device-full", inside), with_text("gpt-leak-graph", inside), naming(inside)]
+        for output in [*served(setup, outside, files), *printed(setup, outside, files)]:
             try:
-                check(MARK in output, "the text is shown")
-                READERS[format](output)
+                check(output.mark in output.text, f"{output.mark} is shown")
+                READERS[output.format](output.text)
             except (Broken, ValueError, ElementTree.ParseError) as fault:
-                raise Broken(f"{text!r} stays text in the {format} of {source!r} ({fault})") from fault
+                place = f"the {output.format} of {output.source!r}"
+                raise Broken(f"{text!r} stays text in {place} ({fault})") from fault
             count += 1
     return f"{len(TEXTS)} hostile texts stayed text in {count} pages, pictures, exports and reports."
