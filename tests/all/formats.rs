@@ -286,6 +286,14 @@ fn a_chrome_trace_gets_stacks_from_the_calls_around_each_event() {
 }
 
 #[test]
+fn a_chrome_trace_says_how_many_memory_events_it_left_out() {
+    let event = |args| json!({"name": "[memory]", "ph": "i", "ts": 1, "args": args});
+    let events = [json!({"Addr": 64, "Bytes": 8, "Device Type": 0}), json!({"Bytes": 8, "Device Type": 0})];
+    let report = report(json!(events.map(event)).to_string().as_bytes());
+    assert!(report["warnings"][0].as_str().unwrap().starts_with("1 of the memory events lack"), "{report}");
+}
+
+#[test]
 fn a_chrome_trace_of_a_gpu_keeps_its_totals_and_failures() {
     let event = |name, ts, address: Option<u64>, bytes: i64, allocated, reserved| {
         let args = json!({

@@ -58,25 +58,15 @@ pub fn events<'a>(
 }
 
 impl TraceEvent {
-    /// An event that lacks what we need of it is passed over.
+    /// None for an event that is passed over.
     fn add_to(self, trace: &mut ChromeTrace, tree: &mut Tree) -> Option<()> {
-        let time_us = self.ts.float()?;
         let thread = foldhash::quality::FixedState::default().hash_one((self.pid.whole(), self.tid.whole()));
-        let name = self.name?.0;
+        let name = &self.name.as_ref()?.0;
         let is_oom = name == "[OutOfMemory]";
         if is_oom || name == "[memory]" {
-            let args = self.args?;
-            let is_host = args.device_type.whole()? == DEVICE_TYPE_CPU;
-            let index = args.device.whole().and_then(|index| i32::try_from(index).ok()).unwrap_or(0);
-            trace.memory.push(MemoryEvent {
-                time_us,
-                thread,
-                device: if is_host { DeviceId::HOST } else { DeviceId(index.max(0)) },
-                address: if is_oom { None } else { Some(args.address.whole()? as u64) },
-                change_bytes: args.bytes.whole()?,
-                allocated_bytes: args.allocated.size(),
-                reserved_bytes: args.reserved.size(),
-            });
+            let event = self.memory_event(thread, is_oom);
+            trace.incomplete_events += usize::from(event.is_none());
+            trace.memory.push(event?);
             return Some(());
         }
         let kind = match self.cat?.0.as_str() {
@@ -85,8 +75,24 @@ impl TraceEvent {
             "cpu_op" | "Operator" => SpanKind::Operator,
             _ => return None,
         };
-        trace.add_span(kind, &name, thread, time_us..time_us + self.dur.float()?, tree);
+        let time_us = self.ts.float()?;
+        trace.add_span(kind, name, thread, time_us..time_us + self.dur.float()?, tree);
         Some(())
+    }
+
+    fn memory_event(&self, thread: u64, is_oom: bool) -> Option<MemoryEvent> {
+        let args = self.args.as_ref()?;
+        let is_host = args.device_type.whole()? == DEVICE_TYPE_CPU;
+        let index = args.device.whole().and_then(|index| i32::try_from(index).ok()).unwrap_or(0);
+        Some(MemoryEvent {
+            time_us: self.ts.float()?,
+            thread,
+            device: if is_host { DeviceId::HOST } else { DeviceId(index.max(0)) },
+            address: if is_oom { None } else { Some(args.address.whole()? as u64) },
+            change_bytes: args.bytes.whole()?,
+            allocated_bytes: args.allocated.size(),
+            reserved_bytes: args.reserved.size(),
+        })
     }
 }
 

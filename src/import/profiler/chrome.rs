@@ -32,6 +32,8 @@ pub enum SpanKind {
 #[derive(Default)]
 pub struct ChromeTrace {
     pub memory: Vec<MemoryEvent>,
+    /// How many memory events lack a field that is needed.
+    pub incomplete_events: usize,
     spans: Vec<Span>,
     annotations: Vec<(StringId, Range<f64>)>,
 }
@@ -95,7 +97,20 @@ impl ChromeTrace {
             ..history.into_device(id)
         };
         let devices = histories.into_iter().map(device).collect();
-        Ok(Snapshot { source: Source::ChromeTrace, devices, stacks: tree.stacks, ..Snapshot::default() })
+        let warning = (self.incomplete_events > 0).then(|| {
+            format!(
+                "{} of the memory events lack a time, address, size or device. They are left out, so the \
+                 levels may be wrong.",
+                self.incomplete_events
+            )
+        });
+        Ok(Snapshot {
+            source: Source::ChromeTrace,
+            warnings: warning.into_iter().collect(),
+            devices,
+            stacks: tree.stacks,
+            ..Snapshot::default()
+        })
     }
 }
 
