@@ -2,6 +2,8 @@
 //!
 //! All text is escaped here, so nothing from a file can move a cursor or become markup.
 
+use unicode_width::UnicodeWidthStr;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Markup {
     Text,
@@ -47,7 +49,7 @@ impl Document {
     pub fn heading(&mut self, text: &str) {
         let text = self.escape(text);
         self.blocks.push(match self.markup {
-            Markup::Text => format!("{text}\n{}", "=".repeat(text.chars().count())),
+            Markup::Text => format!("{text}\n{}", "=".repeat(text.width())),
             Markup::Markdown => format!("### {text}"),
             Markup::Html => format!("<h2>{text}</h2>"),
         });
@@ -99,7 +101,7 @@ impl Document {
             let rule = |align: &Align| if *align == Align::Left { "---" } else { "--:" }.to_owned();
             rows.insert(1, table.aligns.iter().map(rule).collect());
         }
-        let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+        let width = |column: usize| rows.iter().map(|row| row[column].width()).max().unwrap_or(0);
         let columns: Vec<_> =
             table.aligns.iter().enumerate().map(|(column, &align)| (align, width(column))).collect();
         self.push_lines("table", rows.iter().map(|row| self.table_line(row, &columns)).collect());
@@ -111,7 +113,7 @@ impl Document {
 
     fn table_line(&self, row: &[String], columns: &[(Align, usize)]) -> String {
         let pad = |(cell, &(align, width)): (&String, &(Align, usize))| {
-            let padding = " ".repeat(width - cell.chars().count());
+            let padding = " ".repeat(width - cell.width());
             if align == Align::Left { format!("{cell}{padding}") } else { format!("{padding}{cell}") }
         };
         let cells: Vec<_> = row.iter().zip(columns).map(pad).collect();
@@ -178,6 +180,15 @@ mod tests {
         let mut document = Document::new(markup);
         document.table(&table);
         document.finish()
+    }
+
+    #[test]
+    fn columns_line_up_beside_wide_letters() {
+        let mut table = Table::new([("Line", Align::Left), ("Size", Align::Right)]);
+        table.row(["模型层".to_owned(), "1".to_owned()]);
+        let mut document = Document::new(Markup::Text);
+        document.table(&table);
+        assert_eq!(document.finish(), "  Line    Size\n  模型层     1\n");
     }
 
     #[test]
