@@ -24,6 +24,9 @@ pub struct Args {
     scenario: Scenario,
     #[command(flatten)]
     capacity: CapacityChoice,
+    /// The recording's batch size, to print the largest batch as a size and not as a multiple
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    recorded_batch: Option<u32>,
     #[command(flatten)]
     analysis: AnalysisOptions,
 }
@@ -34,5 +37,5 @@ pub fn run(args: Args) -> Result<(), Failure> {
     let capacity = args.capacity.resolve().map_err(usage)?;
     let analysis = args.analysis.analyse(&NamedFile::new(&args.file)?)?;
     let report = PredictionReport::new(args.device.pick(&analysis)?, &args.scenario, capacity);
-    Ok(args.format.print(&report, PredictionReport::summary)?)
+    Ok(args.format.print(&report, |report, markup| report.summary(markup, args.recorded_batch))?)
 }

@@ -50,6 +50,15 @@ async fn the_command_the_route_and_the_page_estimate_the_same() {
 }
 
 #[test]
+fn the_recorded_batch_turns_the_largest_multiple_into_a_size() {
+    let multiple = json("predict", "--gpu t4")["fit"]["largest_batch_scale"].as_f64().unwrap();
+    let text = |flags| String::from_utf8(run("predict", flags).stdout).unwrap();
+    assert!(text("--gpu t4").contains(&format!("fits is {multiple} times the recorded one")));
+    let sized = text("--gpu t4 --recorded-batch 2");
+    assert!(sized.contains(&format!("fits is {}", 2.0 * multiple)) && !sized.contains(" times"), "{sized}");
+}
+
+#[test]
 fn people_read_the_range_the_assumptions_and_the_replay() {
     let text = String::from_utf8(run("predict", "--optimizer sgd --fused --capacity 1GiB").stdout).unwrap();
     for part in [

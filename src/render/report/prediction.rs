@@ -28,12 +28,13 @@ impl PredictionReport {
         Self { prediction, allocator, fit: Fit::new(view, scenario, capacity) }
     }
 
-    pub fn summary(&self, markup: Markup) -> String {
+    /// With the recording's batch size, which no snapshot holds, the largest batch is a size and not a multiple.
+    pub fn summary(&self, markup: Markup, recorded_batch: Option<u32>) -> String {
         let mut document = Document::new(markup);
         write_peak(&mut document, &self.prediction);
         let is_lower_bound = self.prediction.is_lower_bound;
         match &self.fit.verdict {
-            Some(verdict) => write_verdict(&mut document, verdict, is_lower_bound),
+            Some(verdict) => write_verdict(&mut document, verdict, is_lower_bound, recorded_batch),
             None => document.paragraph("Add --gpu or --capacity to find the largest batch that fits."),
         }
         document.table(&options(&self.fit, is_lower_bound));
@@ -70,17 +71,29 @@ fn write_peak(document: &mut Document, prediction: &Prediction) {
     document.table(&table);
 }
 
-fn write_verdict(document: &mut Document, verdict: &FitVerdict, is_lower_bound: bool) {
+fn write_verdict(
+    document: &mut Document,
+    verdict: &FitVerdict,
+    is_lower_bound: bool,
+    recorded_batch: Option<u32>,
+) {
     let (subject, bound) =
         if is_lower_bound { ("Up to the recorded OOM it", "at most ") } else { ("It", "") };
     document.heading("Fit");
     document.paragraph(&format!("{subject} {}", verdict.capacity.verdict(verdict.fits)));
-    if let Some(largest) = verdict.largest_batch_scale {
-        let cautious = verdict.cautious_batch_scale.filter(|&cautious| cautious < largest);
+    let batch = |scale: Option<f64>| {
+        let scale = scale?;
+        let batch = recorded_batch.map_or(scale, |recorded| (scale * f64::from(recorded)).floor());
+        (batch > 0.0).then_some(batch)
+    };
+    if let Some(largest) = batch(verdict.largest_batch_scale) {
+        let (times, of_recorded) =
+            if recorded_batch.is_some() { ("", "") } else { (" times", " the recorded one") };
+        let cautious = batch(verdict.cautious_batch_scale).filter(|&cautious| cautious < largest);
         let caution =
-            cautious.map(|cautious| format!(", or {cautious} times to be safe")).unwrap_or_default();
+            cautious.map(|cautious| format!(", or {cautious}{times} to be safe")).unwrap_or_default();
         document.paragraph(&format!(
-            "The largest batch that fits is {bound}{largest} times the recorded one{caution}."
+            "The largest batch that fits is {bound}{largest}{times}{of_recorded}{caution}."
         ));
     } else if !verdict.fits {
         document.paragraph("No batch size is found that fits.");
