@@ -15,7 +15,6 @@ const MOST_TENSORS: usize = 5;
 const SCORES_SHARE: f64 = 0.2;
 const LOGITS_SHARE: f64 = 0.25;
 const UNKNOWN_SHARE: f64 = 0.4;
-const UNKNOWN_VERDICT: &str = "other";
 const LOSS_NAMES: [&str; 5] = ["cross_entropy", "log_softmax", "LogSoftmax", "nll_loss", "NllLoss"];
 
 /// The tensors that a finding is about.
@@ -54,11 +53,6 @@ pub fn find(scene: &Scene) -> Option<Finding> {
     })
 }
 
-/// Whether the finding knows what the tensors are, and so what removes them.
-pub fn has_cure(finding: &Finding) -> bool {
-    finding.verdict != Some(UNKNOWN_VERDICT)
-}
-
 fn culprit(scene: &Scene) -> Option<Culprit> {
     let transient = transient(scene);
     let scores = attention_scores(scene, &transient);
@@ -83,7 +77,7 @@ fn culprit(scene: &Scene) -> Option<Culprit> {
         })
     } else if scene.matters(large_bytes, UNKNOWN_SHARE) && large.len() <= MOST_TENSORS {
         Some(Culprit {
-            verdict: UNKNOWN_VERDICT,
+            verdict: "other",
             subject: match large.len() {
                 1 => "One large tensor takes".to_owned(),
                 count => format!("{count} large tensors take"),

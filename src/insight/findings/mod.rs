@@ -26,7 +26,6 @@ use std::sync::Arc;
 pub use finding::{Finding, Kind};
 use scene::Scene;
 
-use super::facts::later_steps;
 use crate::analysis::DeviceView;
 use crate::model::Moment;
 
@@ -56,7 +55,10 @@ pub fn keeps_unused_graph(view: DeviceView) -> bool {
 fn find(view: DeviceView) -> Vec<Finding> {
     let scene = Scene::new(view);
     let graph = graph_without_backward::find(&scene);
-    let (warmup, large_tensor) = notes(&scene);
+    let warmup = warmup_spike::find(&scene);
+    // The large blocks at a spike are the spike.
+    let large_tensor =
+        large_tensor::find(&scene).filter(|_| !warmup.as_ref().is_some_and(warmup_spike::is_spike));
     let singles = [
         oom::find(&scene),
         fragmentation::find(&scene),
@@ -72,15 +74,4 @@ fn find(view: DeviceView) -> Vec<Finding> {
     let mut findings: Vec<_> = singles.into_iter().flatten().chain(leak::find(&scene)).collect();
     findings.sort_by_key(|finding| (finding.kind != Kind::Oom, Reverse(finding.bytes)));
     findings
-}
-
-/// The notes on warm-up and on large tensors, less the one that adds little to the other.
-fn notes(scene: &Scene) -> (Option<Finding>, Option<Finding>) {
-    let has_second_step = || !later_steps(scene.view).is_empty();
-    match (warmup_spike::find(scene), large_tensor::find(scene)) {
-        (Some(warmup), _) if warmup_spike::is_spike(&warmup) => (Some(warmup), None),
-        // That step 2 is higher than step 1 is true of most runs, and the chart shows it.
-        (_, Some(large)) if large_tensor::has_cure(&large) && has_second_step() => (None, Some(large)),
-        both => both,
-    }
 }

@@ -196,8 +196,7 @@ fn warm_up_lies_above_or_below_the_steady_state() {
             ("resnet50-benchmark.all-whole", "autotuning 4385 ConvolutionBackward0"),
             ("qwen-adamw-b16.python-whole", "optimizer_state 145 train.py:39"),
             ("qwen-adamw-b16.python-wrapped", ""),
-            // Its logits are the more useful note.
-            ("qwen-amp-b16.python-whole", ""),
+            ("qwen-amp-b16.python-whole", "optimizer_state 145 train.py:39"),
             ("qwen-sgd-b2.python-whole", ""),
             ("qwen-generate.python-whole", ""),
             ("gpt2-ragged.python-whole", ""),
