@@ -11,6 +11,7 @@ mod tests;
 
 use std::sync::LazyLock;
 
+use foldhash::HashSet;
 pub use layer::Layer;
 use regex::RegexSet;
 
@@ -23,7 +24,8 @@ pub struct Layers(Vec<Option<Layer>>);
 
 impl Layers {
     pub fn new(table: &StackTable, code: &Code) -> Self {
-        let clues: Vec<_> = table.frames.ids().map(|frame| Clue::new(table, code, frame)).collect();
+        let mut clues: Vec<_> = table.frames.ids().map(|frame| Clue::new(table, code, frame)).collect();
+        ignore_training_loops(table, &mut clues);
         let calls: Vec<_> = table.stacks.values().map(|frames| Call::new(frames, &clues)).collect();
         let uses =
             table.stacks.values().zip(&calls).map(|(frames, call)| call.operator_use(frames, &clues, code));
@@ -89,6 +91,23 @@ impl Clue {
                     _ => Self::Function(FUNCTIONS.find(&plain(text.name))),
                 }
             }
+        }
+    }
+}
+
+/// A function that steps the optimizer is a training loop and no layer, even if it is called `train_attention`.
+fn ignore_training_loops(table: &StackTable, clues: &mut [Clue]) {
+    let is_optimizer = |frame| normal_path(table.text(frame).file).contains(names::OPTIMIZER_FOLDER);
+    let in_optimizer: Vec<_> = table.frames.ids().map(is_optimizer).collect();
+    let function = |frame: FrameId| (table.frames[frame].file, table.frames[frame].name);
+    let callers = table
+        .stacks
+        .values()
+        .flat_map(|frames| frames.iter().skip_while(|frame| !in_optimizer[frame.index()]));
+    let loops: HashSet<_> = callers.map(|&frame| function(frame)).collect();
+    for frame in table.frames.ids().filter(|&frame| loops.contains(&function(frame))) {
+        if let Clue::Function(layer) = &mut clues[frame.index()] {
+            *layer = None;
         }
     }
 }

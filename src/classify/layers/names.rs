@@ -74,3 +74,4 @@ const ARITHMETIC: &str =
 pub const MODULE_FUNCTIONS: &[&str] = &["forward", "__init__"];
 /// What lies between a module's `forward` and its caller.
 pub const MODULE_FILE: &str = "/torch/nn/modules/module.py";
+pub const OPTIMIZER_FOLDER: &str = "/torch/optim/";

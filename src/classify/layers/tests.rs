@@ -77,3 +77,13 @@ fn the_optimizer_and_the_data_loader_are_no_layer() {
         layers(["aten::_foreach_sqrt < torch/optim/adam.py:step", "aten::_to_copy < data.py:__init__"]);
     assert_eq!(found, [None, None]);
 }
+
+#[test]
+fn a_training_loop_is_no_layer_whatever_its_name() {
+    let found = layers([
+        "torch/optim/adam.py:step < train.py:log_losses@9",
+        "data.py:load < train.py:log_losses@5",
+        "train.py:compute_loss < train.py:log_losses@7",
+    ]);
+    assert_eq!(found, [None, None, Some(Loss)]);
+}
