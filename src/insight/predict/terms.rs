@@ -30,6 +30,7 @@ pub struct RecordedTerms {
     pub formula: &'static str,
     pub terms: Vec<ComparedTerm>,
     pub formula_peak_bytes: u64,
+    /// Of the step that the terms were measured in.
     pub measured_peak_bytes: u64,
 }
 
@@ -61,7 +62,7 @@ impl RecordedTerms {
             formula,
             terms,
             formula_peak_bytes,
-            measured_peak_bytes: view.timeline.peak().bytes,
+            measured_peak_bytes: gauge.peak_bytes,
         })
     }
 }
@@ -72,17 +73,22 @@ struct Gauge<'a> {
     pass: &'a Pass,
     in_backward: Time,
     in_optimizer: Time,
+    peak_bytes: u64,
 }
 
 impl<'a> Gauge<'a> {
     fn new(view: DeviceView, recording: &'a Recording, pass: &'a Pass) -> Self {
-        let highest = |from: Time, to: Time| {
-            time(view.timeline.requested.peak_in(Moment(from as u32)..=Moment(to as u32)).moment)
-        };
+        let highest =
+            |from: Time, to: Time| view.timeline.requested.peak_in(Moment(from as u32)..=Moment(to as u32));
         let next = recording.passes.iter().find(|next| next.forward.start >= pass.end());
         let next_start = next.map_or(time(view.timeline.end), |next| next.forward.start);
-        let in_backward = highest(pass.forward.end, pass.end());
-        Self { recording, pass, in_backward, in_optimizer: highest(pass.end(), next_start) }
+        Self {
+            recording,
+            pass,
+            in_backward: time(highest(pass.forward.end, pass.end()).moment),
+            in_optimizer: time(highest(pass.end(), next_start).moment),
+            peak_bytes: highest(pass.forward.start, next_start).bytes,
+        }
     }
 
     fn bytes_at(&self, category: Category, time: Time) -> u64 {

@@ -298,6 +298,13 @@ fn the_formula_matches_a_recorded_run_term_by_term() {
 }
 
 #[test]
+fn the_formula_is_held_against_the_peak_of_its_own_step() {
+    // Its last step has a larger batch, and runs out of memory.
+    let terms = RecordedTerms::new(open("oom-full.all-whole").default_device()).unwrap();
+    assert!(error(terms.formula_peak_bytes, terms.measured_peak_bytes) < 0.1);
+}
+
+#[test]
 fn the_formula_counts_one_state_where_no_stack_names_the_optimizer() {
     let terms = RecordedTerms::new(open("resnet18.none-whole").default_device()).unwrap();
     let state = terms.terms.iter().find(|compared| compared.term.key == "state").unwrap();
