@@ -59,6 +59,13 @@ fn the_recorded_batch_turns_the_largest_multiple_into_a_size() {
 }
 
 #[test]
+fn a_peak_below_the_capacity_that_does_not_fit_is_explained() {
+    let file = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/cuda/oom-fragmented.all-whole.pickle.gz");
+    let text = String::from_utf8(vramscope().args(["predict", file]).output().unwrap().stdout).unwrap();
+    assert!(text.contains("does not fit") && text.contains("rounding and gaps"), "{text}");
+}
+
+#[test]
 fn people_read_the_range_the_assumptions_and_the_replay() {
     let text = String::from_utf8(run("predict", "--optimizer sgd --fused --capacity 1GiB").stdout).unwrap();
     for part in [

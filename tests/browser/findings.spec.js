@@ -17,7 +17,8 @@ test("a leak opens on its evidence, and counts the steps left", async ({ page, s
   await page.goto(`/s/${id}`);
   const leak = page.locator('.finding[data-kind="leak"]');
   await leak.getByRole("link", { name: "Show it in the chart" }).click();
-  await expect(page).toHaveURL(new RegExp(`cursor=${event}$`));
+  await expect(page).toHaveURL(new RegExp(`cursor=${event}(&|$)`));
+  await expect(page.locator("#matches")).toContainText("blocks here");
   await leak.getByRole("spinbutton").fill("1");
   await expect(leak.locator("output")).toHaveText(String(Math.floor((2 ** 30 - device.peak_bytes) / bytes)));
 });

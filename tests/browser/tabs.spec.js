@@ -128,7 +128,7 @@ test("Allocations: sorted, filtered and paged", async ({ page, server, browser }
       .slice(0, 50),
   );
   await panel.getByRole("button", { name: "All", exact: true }).click();
-  await panel.getByRole("button", { name: "Allocated", exact: true }).click();
+  await panel.getByRole("button", { name: "Allocated at", exact: true }).click();
   await page.getByText("Filter", { exact: true }).click();
   await page.getByRole("combobox", { name: "Category" }).selectOption("activations");
   await page.getByLabel("At least, MiB").fill("1.5");

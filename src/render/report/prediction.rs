@@ -34,7 +34,7 @@ impl PredictionReport {
         write_peak(&mut document, &self.prediction);
         let is_lower_bound = self.prediction.is_lower_bound;
         match &self.fit.verdict {
-            Some(verdict) => write_verdict(&mut document, verdict, is_lower_bound, recorded_batch),
+            Some(verdict) => write_verdict(&mut document, verdict, &self.prediction, recorded_batch),
             None => document.paragraph("Add --gpu or --capacity to find the largest batch that fits."),
         }
         document.table(&options(&self.fit, is_lower_bound));
@@ -74,13 +74,16 @@ fn write_peak(document: &mut Document, prediction: &Prediction) {
 fn write_verdict(
     document: &mut Document,
     verdict: &FitVerdict,
-    is_lower_bound: bool,
+    prediction: &Prediction,
     recorded_batch: Option<u32>,
 ) {
     let (subject, bound) =
-        if is_lower_bound { ("Up to the recorded OOM it", "at most ") } else { ("It", "") };
+        if prediction.is_lower_bound { ("Up to the recorded OOM it", "at most ") } else { ("It", "") };
     document.heading("Fit");
     document.paragraph(&format!("{subject} {}", verdict.capacity.verdict(verdict.fits)));
+    if !verdict.fits && prediction.peak_bytes <= verdict.capacity.usable_bytes {
+        document.paragraph("The peak alone would, but not with the allocator's rounding and gaps.");
+    }
     let batch = |scale: Option<f64>| {
         let scale = scale?;
         let batch = recorded_batch.map_or(scale, |recorded| (scale * f64::from(recorded)).floor());

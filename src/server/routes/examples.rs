@@ -44,7 +44,7 @@ pub const EXAMPLES: &[Example] = &[
     Example {
         key: "generation",
         title: "Generating with Llama",
-        description: "A KV cache that grows by the token",
+        description: "A long prompt, then a KV cache",
         file: include_bytes!("../../../fixtures/cuda/llama-generate.python-whole.pickle.gz"),
     },
 ];

@@ -59,7 +59,9 @@ fn headline(first: &ComparedRun, run: &ComparedRun, has_rivals: bool) -> String 
     let (change, peak) = (Change(run.peak_difference_bytes), Bytes(run.peak_bytes));
     let subject = match (has_rivals, change.0) {
         (true, ..0) => format!("{} is the lowest. Its overall peak", run.letter),
-        (true, _) => format!("No run is below {}. {}'s overall peak", first.letter, run.letter),
+        (true, _) => {
+            format!("No run is below {}. The next is {}, whose overall peak", first.letter, run.letter)
+        }
         (false, _) => format!("{}'s overall peak", run.letter),
     };
     if change.0 == 0 {

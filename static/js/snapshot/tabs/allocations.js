@@ -24,11 +24,11 @@ const ALL_COLUMNS = {
     cell: ({ label, reason }) => h("td", { title: reason }, seriesName(facts.labels[label])),
   },
   allocated: facts.hasHistory && {
-    name: "Allocated",
+    name: "Allocated at",
     isNumber: true,
     cell: (row) => countCell(row.alloc_event),
   },
-  freed: facts.hasHistory && { name: "Freed", isNumber: true, cell: (row) => countCell(row.free_event) },
+  freed: facts.hasHistory && { name: "Freed at", isNumber: true, cell: (row) => countCell(row.free_event) },
   address: facts.hasAddresses && {
     name: "Address",
     cell: (row) => h("td", { class: "mono muted" }, row.address),

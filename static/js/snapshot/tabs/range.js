@@ -30,7 +30,8 @@ function flowCells({ allocated_bytes, freed_bytes, left_bytes, left_count }) {
 
 /** @param {Range} range */
 function rangeView({ start, end, total, rows, left_out }) {
-  const hint = "mark" in view() ? "" : " Shift-drag in the chart to choose another range.";
+  const needsHint = !("mark" in view()) && matchMedia("(hover: hover)").matches;
+  const hint = needsHint ? " Shift-drag in the chart to choose another range." : "";
   const head = toolbar(
     summary(`From ${eventName(start)} to ${eventName(end)}.${hint}`),
     compactButton("Start at the cursor", () => setView({ mark: cursor() })),

@@ -24,7 +24,7 @@ import { needsHistory } from "./tab.js";
 const COLUMNS = [
   "Step and phase",
   ">Events",
-  "~Level",
+  "~At end, and most",
   ">Allocated at end",
   ">Most allocated",
   ">Reserved at end",

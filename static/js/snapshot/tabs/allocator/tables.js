@@ -139,5 +139,5 @@ export function settingsTable({ settings }) {
     );
     return h("tr", {}, rowHead(name, "mono"), cell);
   });
-  return table("The allocator's settings at the time of the dump", ["Setting", "Value at the dump"], rows);
+  return table("The allocator's settings at the time of the dump", ["Setting", "Value"], rows);
 }

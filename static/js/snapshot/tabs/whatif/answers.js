@@ -44,11 +44,11 @@ export function headline(prediction) {
 
 /**
  * @param {number[]} sizes
- * @param {number} [columns] How many its name spans.
+ * @param {HTMLElement} [blank] A cell for a column that stands before the sizes.
  */
-function peakRow(sizes, columns = 1) {
+function peakRow(sizes, blank) {
   const cells = sizes.map((bytes) => bytesCell(bytes));
-  return h("tr", { class: "total" }, h("th", { scope: "row", colspan: columns }, "Peak"), cells);
+  return h("tr", { class: "total" }, rowHead("Peak"), blank, cells);
 }
 
 /** @param {Prediction} prediction */
@@ -99,15 +99,23 @@ function largestBatch({ fits, largest_batch_scale: largest, cautious_batch_scale
 
 /**
  * @param {Fit} fit
- * @param {boolean} isCutShort Whether an OOM ended the recording, so that the rest of its step is unknown.
+ * @param {Prediction} prediction
  */
-export function verdict(fit, isCutShort) {
+export function verdict(fit, { peak_bytes: peak, is_lower_bound: isCutShort }) {
   if (fit.fits === undefined)
     return h("p", { class: "banner" }, "Choose a GPU to see the largest batch that fits.");
   const room = `the usable ${formatBytes(fit.usable_bytes ?? 0)}${fit.gpu ? ` of the ${fit.gpu}` : ""}`;
   const fits = isCutShort ? "Up to the recorded OOM it fits" : "It fits";
   const answer = h("b", {}, `${fit.fits ? fits : "It does not fit"} in ${room}. `);
-  return h("p", { class: `banner ${fit.fits ? "good" : "error"}` }, answer, largestBatch(fit, isCutShort));
+  const isLostToGaps = !fit.fits && peak <= (fit.usable_bytes ?? 0);
+  const cause = isLostToGaps && "The peak alone would, but not with the allocator's rounding and gaps. ";
+  return h(
+    "p",
+    { class: `banner ${fit.fits ? "good" : "error"}` },
+    answer,
+    cause,
+    largestBatch(fit, isCutShort),
+  );
 }
 
 /**
@@ -116,11 +124,11 @@ export function verdict(fit, isCutShort) {
  */
 function optionRow({ title, scenario, peak_bytes: peak, saved_bytes: saved, fits }, praise) {
   const changes = Object.entries(scenario).map(([key, value]) => [key, value ? String(value) : null]);
+  const name = h("button", { class: "row-name", title: "Add it to the scenario" }, title);
   return h(
     "tr",
     { onclick: () => setView(Object.fromEntries(changes)) },
-    rowHead(h("button", { class: "row-name", title: "Add it to the scenario" }, title)),
-    praise && h("td", {}, fits && badge(praise, "good")),
+    rowHead(h("div", { class: "row wrap option" }, name, praise && fits && badge(praise, "good"))),
     bytesCell(saved),
     bytesCell(peak),
   );
@@ -132,11 +140,9 @@ function optionRow({ title, scenario, peak_bytes: peak, saved_bytes: saved, fits
  */
 export function optionsView({ fits, options }, isCutShort) {
   if (options.length === 0) return remark("No further change lowers this peak.");
-  const verdictColumn = h("th", { scope: "col" }, h("span", { class: "visually-hidden" }, "Fits"));
-  const columns = ["Change to try", fits === false && verdictColumn, ">Saves", ">Peak"];
   const praise = fits === false && (isCutShort ? "fits up to the OOM" : "fits");
   const rows = options.map((option) => optionRow(option, praise));
-  return table("Further changes by what they save", columns, rows);
+  return table("Further changes by what they save", ["Change to try", ">Saves", ">Peak"], rows);
 }
 
 /** @param {Reserved["replay"]} replay */
@@ -172,7 +178,7 @@ function termRow(term) {
     "tr",
     {},
     rowHead(h("span", { class: "row" }, swatch(`var(--category-${term.category})`), term.title)),
-    h("td", { class: "muted" }, term.formula),
+    h("td", { class: "muted wide-only" }, term.formula),
     bytesCell(term.bytes, term.is_as_measured),
     bytesCell(term.measured_bytes),
   );
@@ -184,15 +190,23 @@ export function formulaView(terms) {
   const { parameters, trained_parameters: trained, value_bytes: bytes, optimizer } = terms;
   const rows = [
     ...terms.terms.map(termRow),
-    peakRow([terms.formula_peak_bytes, terms.measured_peak_bytes], 2),
+    peakRow([terms.formula_peak_bytes, terms.measured_peak_bytes], h("td", { class: "wide-only" })),
   ];
   const frozen = trained === parameters ? "" : `, T = ${formatCount(trained)} trained`;
   return [
-    table("The formula beside the measurements", ["Term", "Formula", ">Estimated", ">Measured"], rows),
+    table(
+      "The formula beside the measurements",
+      ["Term", h("th", { scope: "col", class: "wide-only" }, "Formula"), ">Estimated", ">Measured"],
+      rows,
+    ),
     remark(
       `Peak = ${terms.formula}, with N = ${formatCount(parameters)}${frozen}, P = ${bytes}. `,
-      "It leaves out inputs and workspaces. ",
-      h("a", { href: path("/estimate", { parameters, bytes, optimizer }) }, "Open in the estimator"),
+      "It leaves out inputs and workspaces, and is measured in a typical step. ",
+      h(
+        "a",
+        { href: path("/estimate", { parameters, bytes, optimizer }) },
+        "Estimate this model at another batch and length",
+      ),
     ),
   ];
 }

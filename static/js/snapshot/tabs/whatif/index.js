@@ -80,7 +80,7 @@ function peakAndFit() {
   const showFit = () => {
     if (!answers.fit || !answers.prediction) return;
     plot.showLimit(answers.fit.usable_bytes);
-    refill(banner, verdict(answers.fit, answers.prediction.is_lower_bound));
+    refill(banner, verdict(answers.fit, answers.prediction));
     refill(options, optionsView(answers.fit, answers.prediction.is_lower_bound));
   };
   const peak = new Part("peak", SCENARIO_KEYS, [title, chart, notes], (prediction) => {
