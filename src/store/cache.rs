@@ -1,15 +1,20 @@
 //! Analyses in memory, within a budget of bytes.
 //!
 //! A missing one is built once, however many requests wait for it. One that is in use stays, even
-//! above the budget, because dropping it would free nothing.
+//! above the budget, because dropping it would free nothing. One that people are looking at goes last,
+//! so that a burst of uploads does not push it out between two of their requests.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
 use futures_util::future::{BoxFuture, FutureExt, Shared};
 use indexmap::IndexMap;
 
 use super::Result;
+
+/// An analysis counts as looked at for this long after a request.
+const WATCHED_FOR: Duration = Duration::from_secs(60);
 
 pub trait Weigh {
     fn weight_bytes(&self) -> u64;
@@ -23,9 +28,16 @@ pub struct Cache<T> {
 }
 
 struct State<T> {
-    /// With their weights, the least recently used first.
-    ready: IndexMap<String, (Arc<T>, u64)>,
+    /// The least recently used first.
+    ready: IndexMap<String, Entry<T>>,
     building: HashMap<String, Build<T>>,
+}
+
+struct Entry<T> {
+    value: Arc<T>,
+    weight_bytes: u64,
+    /// None for an upload that nobody has opened yet.
+    requested_at: Option<Instant>,
 }
 
 impl<T: Weigh + Send + Sync + 'static> Cache<T> {
@@ -58,18 +70,19 @@ impl<T: Weigh + Send + Sync + 'static> Cache<T> {
         let cache = self.clone();
         let task = tokio::spawn(async move {
             let value = build.await.map(|value| cache.insert(&key, value));
-            cache.lock().building.remove(&key);
+            let mut state = cache.lock();
+            state.building.remove(&key);
+            state.touch(&key);
             value
         });
         async { task.await? }.boxed().shared()
     }
 
     pub fn insert(&self, key: &str, value: T) -> Arc<T> {
-        let weight = value.weight_bytes();
-        let value = Arc::new(value);
+        let (weight_bytes, value) = (value.weight_bytes(), Arc::new(value));
         let mut state = self.lock();
-        state.ready.shift_remove(key);
-        state.ready.insert(key.to_owned(), (value.clone(), weight));
+        let requested_at = state.ready.shift_remove(key).and_then(|old| old.requested_at);
+        state.ready.insert(key.to_owned(), Entry { value: value.clone(), weight_bytes, requested_at });
         state.trim(self.budget_bytes);
         value
     }
@@ -89,22 +102,30 @@ impl<T: Weigh + Send + Sync + 'static> Cache<T> {
 
 impl<T> State<T> {
     fn touch(&mut self, key: &str) -> Option<Arc<T>> {
-        let (index, _, (value, _)) = self.ready.get_full(key)?;
-        let value = value.clone();
+        let (index, _, entry) = self.ready.get_full_mut(key)?;
+        entry.requested_at = Some(Instant::now());
+        let value = entry.value.clone();
         self.ready.move_index(index, self.ready.len() - 1);
         Some(value)
     }
 
     fn used_bytes(&self) -> u64 {
-        self.ready.values().map(|(_, weight)| weight).sum()
+        self.ready.values().map(|entry| entry.weight_bytes).sum()
     }
 
     fn trim(&mut self, budget_bytes: u64) {
+        let is_watched =
+            |entry: &Entry<T>| entry.requested_at.is_some_and(|time| time.elapsed() < WATCHED_FOR);
+        self.drop_oldest(budget_bytes, is_watched);
+        self.drop_oldest(budget_bytes, |_| false);
+    }
+
+    fn drop_oldest(&mut self, budget_bytes: u64, is_spared: impl Fn(&Entry<T>) -> bool) {
         let mut used_bytes = self.used_bytes();
-        self.ready.retain(|_, (value, weight)| {
-            let stays = used_bytes <= budget_bytes || Arc::strong_count(value) > 1;
+        self.ready.retain(|_, entry| {
+            let stays = used_bytes <= budget_bytes || Arc::strong_count(&entry.value) > 1 || is_spared(entry);
             if !stays {
-                used_bytes -= *weight;
+                used_bytes -= entry.weight_bytes;
             }
             stays
         });
@@ -136,6 +157,18 @@ mod tests {
         cache.get_or_build("a", async { Err(StoreError::Busy) }).await.unwrap();
         cache.insert("c", 4);
         assert_eq!(keys(&cache), ["a", "c"]);
+    }
+
+    #[tokio::test]
+    async fn what_people_look_at_outlasts_uploads_but_keeps_to_the_budget() {
+        let cache = Cache::new(10);
+        cache.get_or_build("watched", async { Ok(4) }).await.unwrap();
+        for upload in ["a", "b", "c"] {
+            cache.insert(upload, 4);
+        }
+        assert_eq!(keys(&cache), ["watched", "c"]);
+        cache.insert("large", 8);
+        assert_eq!(keys(&cache), ["large"]);
     }
 
     #[test]
