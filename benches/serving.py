@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import http.client
+import io
 import json
 import os
 import re
@@ -70,11 +71,16 @@ class Server:
         headers: dict[str, str] | None = None,
     ) -> Answer:
         if not hasattr(self._thread, "connection"):
-            self._thread.connection = http.client.HTTPConnection(
-                *self.address, TIMEOUT_SECONDS, blocksize=MIB
-            )
-        self._thread.connection.request(method, route, body, headers or {})
-        response = self._thread.connection.getresponse()
+            self._thread.connection = http.client.HTTPConnection(*self.address, TIMEOUT_SECONDS)
+        connection = self._thread.connection
+        if isinstance(body, io.IOBase):
+            # Python's own copying would take a core from the server.
+            length = {"Content-Length": str(os.fstat(body.fileno()).st_size)}
+            connection.request(method, route, headers={**length, **(headers or {})})
+            connection.sock.sendfile(body)
+        else:
+            connection.request(method, route, body, headers or {})
+        response = connection.getresponse()
         return Answer(response.status, response.headers, response.read())
 
     def get(self, route: str) -> Answer:
