@@ -20,6 +20,7 @@ mod memo;
 mod model;
 #[cfg(test)]
 mod properties;
+mod ranks;
 mod render;
 mod server;
 mod store;

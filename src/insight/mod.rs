@@ -9,7 +9,6 @@ pub mod findings;
 #[cfg(test)]
 pub mod fixtures;
 pub mod predict;
-pub mod ranks;
 pub mod words;
 
 pub use choices::{Capacity, CapacityChoice, FieldError, GPUS, Gpu, Optimizer};

@@ -10,8 +10,8 @@ mod report;
 pub mod ticks;
 pub mod view;
 
-pub use document::{Markup, printable};
+pub use document::{Align, Document, Markup, Table, printable};
 pub use report::{
     Budget, Change, Comparison, DeviceReport, Difference, EstimateReport, FindingReport, LineReport, Outlook,
-    PeakSummary, PredictionReport, RankReport, Rejected, Report, RunReport,
+    PeakSummary, PredictionReport, Report,
 };

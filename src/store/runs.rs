@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures_util::{StreamExt, stream};
 
 use super::{Result, Store, StoreError, Upload};
-use crate::render::{RankReport, RunReport};
+use crate::ranks::{RankReport, RunReport};
 
 impl Store {
     pub async fn run_report(self: &Arc<Self>, run: &Upload) -> Result<RunReport> {

@@ -6,7 +6,7 @@ use regex::Regex;
 use walkdir::WalkDir;
 
 /// Each may use only those before it.
-const PARTS: [&str; 12] = [
+const PARTS: [&str; 13] = [
     "model",
     "allocator",
     "import",
@@ -16,6 +16,7 @@ const PARTS: [&str; 12] = [
     "analysis",
     "insight",
     "render",
+    "ranks",
     "store",
     "server",
     "cli",

@@ -15,7 +15,8 @@ use super::files;
 use super::input::AnalysisOptions;
 use super::output::Format;
 use crate::import::ImportError;
-use crate::render::{Budget, RankReport, Rejected, Report, RunReport, printable};
+use crate::ranks::{RankReport, Rejected, RunReport};
+use crate::render::{Budget, Report, printable};
 
 /// Print what fills the peak, and what is wrong
 #[derive(clap::Args)]

@@ -9,7 +9,6 @@ mod headline;
 mod line;
 mod peak_summary;
 mod prediction;
-mod run;
 mod snapshot;
 mod text;
 
@@ -21,5 +20,4 @@ pub use headline::headline;
 pub use line::LineReport;
 pub use peak_summary::PeakSummary;
 pub use prediction::PredictionReport;
-pub use run::{RankReport, Rejected, RunReport};
 pub use snapshot::{DeviceReport, Report};

@@ -25,7 +25,7 @@ impl PeakSummary {
         Self::of(&DeviceReport::new(analysis.default_device()))
     }
 
-    pub(super) fn of(report: &DeviceReport) -> Self {
+    pub(crate) fn of(report: &DeviceReport) -> Self {
         Self {
             device: report.device,
             headline: report.headline.clone(),

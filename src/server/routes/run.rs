@@ -10,7 +10,8 @@ use utoipa::ToSchema;
 use utoipa_axum::routes;
 
 use crate::model::Bytes;
-use crate::render::{Comparison, RankReport, RunReport};
+use crate::ranks::{RankReport, RunReport};
+use crate::render::Comparison;
 use crate::server::widgets::bar::{Bar, Part};
 use crate::server::{App, AppError, Result, Routes, Site, html};
 use crate::store::Upload;

@@ -4,7 +4,7 @@ use sqlx::{AnyConnection, AssertSqlSafe};
 
 use super::rows::{SELECT_UPLOADS, UploadRow, live_upload, now};
 use super::{Catalogue, uploads};
-use crate::render::Rejected;
+use crate::ranks::Rejected;
 use crate::store::secret::random_id;
 use crate::store::{Labels, Owner, Result, Secret, Upload};
 

@@ -21,8 +21,8 @@ use stage::{Job, Outcome, Staged};
 use super::catalogue::NewRun;
 use super::labels::file_name;
 use super::{Labels, Owner, Result, Secret, Store, StoreError, Upload};
-use crate::insight::ranks::name_without_rank;
-use crate::render::Rejected;
+use crate::ranks::Rejected;
+use crate::ranks::name_without_rank;
 
 /// In one request or archive.
 const MAX_FILES: usize = 4096;

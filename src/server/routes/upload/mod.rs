@@ -15,7 +15,7 @@ use utoipa_axum::routes;
 
 pub use query::UploadQuery;
 
-use crate::render::Rejected;
+use crate::ranks::Rejected;
 use crate::server::headers::{header_text, wants_page};
 use crate::server::{App, AppError, Result, Routes, Site, body};
 use crate::store::{Kind, Receipt, Secret, Submission};

@@ -6,12 +6,10 @@ use std::collections::HashSet;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::peak_summary::PeakSummary;
-use super::snapshot::Report;
-use crate::insight::ranks::{Spread, rank_in_name};
+use super::names::{Spread, rank_in_name};
 use crate::model::{Bytes, Percent};
-use crate::render::document::Align::{Left, Right};
-use crate::render::document::{Document, Markup, Table};
+use crate::render::Align::{Left, Right};
+use crate::render::{Document, Markup, PeakSummary, Report, Table};
 
 #[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct RunReport {
