@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Puts servers of its own through faults and load, and exits with 1 if one breaks a promise.
 
-It needs Linux, stays on loopback, and takes about three minutes. The `outage` trial needs PostgreSQL
+It needs Linux, stays on loopback, and takes about five minutes. The `outage` trial needs PostgreSQL
 and S3, so run it as `scripts/with-servers benches/stress.py BINARY`.
 """
 
@@ -13,15 +13,17 @@ import sys
 import time
 from pathlib import Path
 
-from trials import damage, disk, drops, kills, library, load, outage, text
+from trials import damage, disk, drops, kills, library, load, memory, outage, text, volume
 from trials.promises import Broken, Setup
 
 TRIALS = {
     "kills": kills.run,
     "load": load.run,
+    "memory": memory.run,
     "disk": disk.run,
     "drops": drops.run,
     "damage": damage.run,
+    "volume": volume.run,
     "outage": outage.run,
     "library": library.run,
     "text": text.run,

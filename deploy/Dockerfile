@@ -1,6 +1,7 @@
 # From the repository's root:
 #   docker build -f deploy/Dockerfile -t vramscope .
-#   docker run -p 7878:7878 -v vramscope:/data -e VRAMSCOPE_TOKEN=... vramscope
+#   docker run -d --name vramscope -p 7878:7878 -v vramscope:/data vramscope
+#   docker exec vramscope cat /data/token
 
 FROM rust:1.95-bookworm AS build
 WORKDIR /source

@@ -90,25 +90,6 @@ impl Analysis {
         self.layers.get_or_init(|| Layers::new(&self.snapshot.stacks, &self.code)).of(stack)
     }
 
-    /// Roughly what it occupies, with the indexes that views build on demand.
-    pub(crate) fn memory_bytes(&self) -> u64 {
-        const PER_EVENT: usize = 36;
-        const PER_ALLOCATION: usize = 150 + Memo::CAPACITY * 16;
-        /// An item of a table with its share of the index, and with what the classifier notes on it.
-        const PER_INTERNED: usize = 100;
-        let Snapshot { stacks: table, details, .. } = &self.snapshot;
-        let interned = table.strings.len() + table.frames.len() + table.stacks.len() + details.len();
-        let text_bytes: usize = table.strings.values().map(|text| text.len()).sum();
-        let stack_bytes: usize = table.stacks.values().map(|frames| size_of_val(&**frames)).sum();
-        let device_bytes = |view: DeviceView| {
-            view.device.events.len() * PER_EVENT
-                + view.timeline.allocations.len() * PER_ALLOCATION
-                + size_of_val(&*view.device.annotations)
-        };
-        let device_bytes: usize = self.devices().map(device_bytes).sum();
-        (interned * PER_INTERNED + text_bytes + stack_bytes + device_bytes) as u64
-    }
-
     fn view(&self, index: usize) -> DeviceView<'_> {
         let DeviceResults { timeline, classification, bands, memo } = &self.results[index];
         DeviceView {
@@ -143,19 +124,5 @@ impl DeviceView<'_> {
         let bands =
             self.bands.get_or_init(|| Bands::new(self.timeline, self.analysis.labels.len(), label_of));
         bands.at(self.timeline, moment)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::model::MIB;
-    use crate::timeline::sketch::Sketch;
-
-    #[test]
-    fn text_counts_towards_the_memory_of_an_analysis() {
-        let mut snapshot = Sketch::default().finish();
-        snapshot.stacks.strings.intern("m".repeat(MIB as usize).into());
-        assert!(Analysis::new(snapshot, &Rules::default()).memory_bytes() > MIB);
     }
 }

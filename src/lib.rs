@@ -16,7 +16,9 @@ mod classify;
 mod cli;
 mod import;
 mod insight;
+mod interrupt;
 mod memo;
+mod memory;
 mod model;
 #[cfg(test)]
 mod properties;

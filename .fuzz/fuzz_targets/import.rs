@@ -9,17 +9,21 @@
 mod allocator;
 #[path = "../../src/import/mod.rs"]
 mod import;
+#[path = "../../src/interrupt.rs"]
+mod interrupt;
 #[path = "../../src/model/mod.rs"]
 mod model;
 #[path = "../../src/timeline/mod.rs"]
 mod timeline;
 
 /// Low, so that a refusal costs no more than any other run.
-const LIMITS: import::Limits =
-    import::Limits { max_unpacked_bytes: 1 << 20, max_events: 10_000, max_nesting: 16, max_extra_values: 50_000 };
+fn limits() -> import::Limits {
+    let default = import::Limits::default();
+    import::Limits { max_unpacked_bytes: 1 << 20, max_events: 10_000, max_nesting: 16, max_extra_values: 50_000, ..default }
+}
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    let Ok(snapshot) = import::read(bytes, &LIMITS) else { return };
+    let Ok(snapshot) = import::read(bytes, &limits()) else { return };
     for device in &snapshot.devices {
         let timeline = timeline::Timeline::new(&snapshot, device);
         let peak = timeline.peak();

@@ -28,7 +28,7 @@ def cut_short(file: Path, dice: random.Random) -> None:
 
 def swap(file: Path, dice: random.Random) -> None:
     """For another upload's file, as a restore that went wrong would."""
-    file.write_bytes(dice.choice(sorted(set(file.parent.iterdir()) - {file})).read_bytes())
+    file.write_bytes(dice.choice(sorted(set(file.parent.glob("*.zst")) - {file})).read_bytes())
 
 
 HARMS = [flip_byte, cut_short, swap, lambda file, _: file.write_bytes(b""), lambda file, _: file.unlink()]

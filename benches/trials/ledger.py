@@ -19,7 +19,7 @@ CLIENTS = 3
 # This many uploads in a row share a file while others delete it. No later one could repair its loss.
 UPLOADS_OF_A_FILE = 4
 DELETED_SHARE = 0.8
-OWN_FILES = ("catalogue.db", "lock", "reserve")
+OWN_FILES = ("catalogue.db", "lock", "reserve", "token", "vramscope-storage.json")
 
 
 class Ledger:
@@ -47,7 +47,7 @@ class Ledger:
         del self.endings[id]
         token = {"Vramscope-Delete-Token": self.tokens[id]}
         answer = server.request("DELETE", f"{SNAPSHOTS}/{id}", headers=token)
-        if answer.status == HTTPStatus.NO_CONTENT:
+        if answer.status in (HTTPStatus.NO_CONTENT, HTTPStatus.ACCEPTED):
             self.deleted.add(id)
         return answer
 
@@ -68,7 +68,10 @@ class Ledger:
                 while not done.is_set():
                     answer = self.upload(server, b"%d" % (next(self.numbers) // UPLOADS_OF_A_FILE))
                     if succeeds(answer, "an upload", "201") and dice.random() < DELETED_SHARE:
-                        succeeds(self.delete(server, answer.json()["id"]), "a deletion", "204")
+                        deletion = self.delete(server, answer.json()["id"])
+                        # In an outage, a file may stay for the sweep.
+                        if not (failures and deletion.status == HTTPStatus.ACCEPTED):
+                            succeeds(deletion, "a deletion", "204")
 
         with ThreadPoolExecutor(CLIENTS) as pool:
             clients = [pool.submit(client, random.Random(dice.random())) for _ in range(CLIENTS)]

@@ -6,6 +6,7 @@ use super::caching::{CachingAllocator, Placement, Request};
 use super::policy::Policy;
 use super::sizing::SMALL_SEGMENT_BYTES;
 use super::spans::PoolKey;
+use crate::interrupt::checkpoint;
 
 /// The search for the smallest capacity stops within one part in this many of its answer.
 const CAPACITY_PRECISION: u64 = 500;
@@ -53,6 +54,7 @@ impl Script {
 
     /// Shows `watcher` where each request was placed, and stops when it returns false.
     pub fn watch(&self, policy: &Policy, mut watcher: impl FnMut(u32, Option<Placement>) -> bool) -> Outcome {
+        checkpoint();
         let mut allocator = CachingAllocator::new(policy);
         let mut placements = self.restore(&mut allocator);
         let (mut peak_reserved_bytes, mut failures) = (allocator.reserved_bytes, 0);

@@ -4,6 +4,8 @@ use std::fs::File;
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
+use same_file::Handle;
+
 use super::failure::Failure;
 use super::files::{NamedFile, is_standard_stream};
 use super::input::{AnalysisOptions, DeviceChoice};
@@ -107,8 +109,8 @@ impl Args {
             Some(format) if format.is_binary() && self.output.is_none() && io::stdout().is_terminal() => {
                 "this format is binary: name a file with -o, or redirect the output"
             }
-            _ if self.output.as_ref().is_some_and(|output| is_same_file(output, &self.file)) => {
-                "-o names the snapshot itself; choose another name"
+            _ if overwrites(self.output.as_deref(), &self.file) => {
+                "the output names the snapshot itself; choose another name"
             }
             Some(format) => return Ok(format),
         };
@@ -116,8 +118,17 @@ impl Args {
     }
 }
 
-fn is_same_file(one: &Path, other: &Path) -> bool {
-    matches!((one.canonicalize(), other.canonicalize()), (Ok(one), Ok(other)) if one == other)
+/// Whether writing would destroy the input: by the same name, a link of either kind, or a redirection.
+fn overwrites(output: Option<&Path>, input: &Path) -> bool {
+    let handle = |path: &Path, stream: fn() -> io::Result<Handle>| match path {
+        _ if is_standard_stream(path) => stream().ok(),
+        // Opening a named pipe would wait for its other end.
+        _ if path.is_file() => Handle::from_path(path).ok(),
+        _ => None,
+    };
+    let input = handle(input, Handle::stdin)
+        .filter(|input| input.as_file().metadata().is_ok_and(|file| file.is_file()));
+    input.is_some() && input == handle(output.unwrap_or(Path::new("-")), Handle::stdout)
 }
 
 fn check_categories(view: &View, labels: &Labels) -> Result<(), Failure> {

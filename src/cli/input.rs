@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::slice;
+use std::sync::{Arc, OnceLock};
 
 use bytesize::ByteSize;
 
@@ -9,10 +10,11 @@ use super::failure::Failure;
 use super::files::{self, NamedFile};
 use crate::analysis::{Analysis, DeviceView};
 use crate::classify::Rules;
-use crate::import::Limits;
+use crate::import::{self, Limits};
+use crate::memory::{self, Admitted, Memory};
 use crate::model::DeviceId;
 
-#[derive(clap::Args, Clone, Debug)]
+#[derive(clap::Args)]
 #[command(next_help_heading = "Analysis")]
 pub struct AnalysisOptions {
     /// A TOML file of your team's classification rules
@@ -34,6 +36,11 @@ pub struct AnalysisOptions {
     #[arg(long, env = "VRAMSCOPE_MAX_EXTRA_VALUES", value_name = "N")]
     #[arg(default_value_t = Limits::default().max_extra_values)]
     max_extra_values: u64,
+    /// The memory for all analyses together [default: 3/4 of what the machine, cgroup and ulimit allow]
+    #[arg(long, env = "VRAMSCOPE_MEMORY", value_name = "SIZE")]
+    memory: Option<ByteSize>,
+    #[arg(skip)]
+    budget: OnceLock<Arc<Memory>>,
 }
 
 impl AnalysisOptions {
@@ -47,13 +54,26 @@ impl AnalysisOptions {
             max_events: self.max_events,
             max_nesting: self.max_nesting,
             max_extra_values: self.max_extra_values,
+            ..Limits::default()
         }
     }
 
-    pub fn analyse(&self, file: &NamedFile) -> Result<Analysis, Failure> {
+    pub fn memory_bytes(&self, threads: usize) -> u64 {
+        self.memory.map_or_else(|| memory::budget_bytes(threads), |memory| memory.as_u64())
+    }
+
+    /// The budget of a command that keeps no cache.
+    pub fn memory(&self) -> &Arc<Memory> {
+        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
+        self.budget.get_or_init(|| Memory::new(self.memory_bytes(cores()), || false))
+    }
+
+    pub fn analyse(&self, file: &NamedFile) -> Result<Admitted, Failure> {
         let (rules, bar) = (self.rules()?, files::reading_bar(slice::from_ref(file)));
         let input = file.open(&bar).map_err(|error| Failure::about(file.path.display(), error))?;
-        Analysis::read(input, &self.limits(), &rules)
+        let lease = self.memory().lease();
+        import::read(input, &lease.watching(&self.limits()))
+            .and_then(|snapshot| lease.analyse(snapshot, &rules))
             .map_err(|error| Failure::about(file.path.display(), error))
     }
 }

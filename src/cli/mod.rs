@@ -1,5 +1,7 @@
 //! The command line: parses arguments, calls the library and prints the answer.
 
+mod client;
+mod delete;
 mod diff;
 mod estimate;
 mod export;
@@ -36,6 +38,7 @@ enum Command {
     Serve(Box<serve::Args>),
     Open(Box<open::Args>),
     Upload(upload::Args),
+    Delete(delete::Args),
     Report(report::Args),
     Export(export::Args),
     Diff(diff::Args),
@@ -45,11 +48,13 @@ enum Command {
 
 /// Runs the program on the process's arguments.
 pub fn main() -> ExitCode {
+    crate::memory::fit_allocator_to_limits();
     let Cli { command, serve } = Cli::try_parse().unwrap_or_else(|error| with_tip(error).exit());
     let outcome = match command.unwrap_or(Command::Serve(serve.into())) {
         Command::Serve(args) => serve::run(*args),
         Command::Open(args) => open::run(*args),
         Command::Upload(args) => upload::run(args),
+        Command::Delete(args) => delete::run(args),
         Command::Report(args) => report::run(args),
         Command::Export(args) => export::run(args),
         Command::Diff(args) => diff::run(args),

@@ -30,7 +30,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
     block_on(async {
         let listener =
             listen(&args.server.listen).await.map_err(|error| args.server.cannot_listen(&error))?;
-        let store = args.server.open_store().await?;
+        let store = args.server.start_store().await?;
         let receipt = add(&store, &args.files).await?;
         for file in &receipt.rejected {
             remark(&format!("vramscope: {}: {}", file.name, file.message));

@@ -8,6 +8,7 @@ use super::input::{AnalysisOptions, DeviceChoice};
 use super::output::Format;
 use crate::insight::predict::Scenario;
 use crate::insight::{CapacityChoice, FieldError};
+use crate::memory::Work;
 use crate::render::PredictionReport;
 
 /// Predict the peak after a change, and what fits on a GPU
@@ -36,6 +37,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
     args.scenario.check().map_err(usage)?;
     let capacity = args.capacity.resolve().map_err(usage)?;
     let analysis = args.analysis.analyse(&NamedFile::new(&args.file)?)?;
+    analysis.need(Work::Prediction).check().map_err(|error| Failure::about(args.file.display(), error))?;
     let report = PredictionReport::new(args.device.pick(&analysis)?, &args.scenario, capacity);
     Ok(args.format.print(&report, |report, markup| report.summary(markup, args.recorded_batch))?)
 }

@@ -1,25 +1,23 @@
 //! `vramscope upload`
 
-use std::error::Error;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
 use indicatif::ProgressBar;
-use reqwest::redirect::Policy;
-use reqwest::{Body, Client, RequestBuilder, Response, StatusCode, Url, header};
+use reqwest::{Body, Method, RequestBuilder, Response, StatusCode, header};
 
 use super::Failure;
+use super::client::{Client, Server, not_ours, server};
 use super::files::{self, NamedFile};
 use super::network::{block_on, token};
 use super::output::remark;
 use crate::render::printable;
-use crate::server::{Created, PublicUrl, RUN_HEADER, UploadQuery};
+use crate::server::{Announcement, Created, DELETE_TOKEN_HEADER, RUN_HEADER, UploadQuery};
 use crate::store::Secret;
 
 const PARALLEL_UPLOADS: usize = 3;
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 const BUSY_ATTEMPTS: u32 = 20;
 
 /// Send snapshots to a server and print the link to the peak
@@ -51,21 +49,6 @@ pub struct Args {
     run_key: Option<Secret>,
 }
 
-#[derive(Clone)]
-struct Server {
-    /// Without a login, so it can be shown.
-    address: PublicUrl,
-    /// reqwest turns a login in it into a header.
-    upload_url: Url,
-}
-
-fn server(text: &str) -> Result<Server, Box<dyn Error + Send + Sync>> {
-    let address: PublicUrl = text.parse()?;
-    let mut upload_url = Url::parse(text)?;
-    upload_url.set_path(&format!("{}/api/v1/snapshots", address.prefix));
-    Ok(Server { address, upload_url })
-}
-
 pub fn run(mut args: Args) -> Result<(), Failure> {
     let has_own_key = args.run_key.is_some();
     let files = files::list(&args.files)?;
@@ -73,22 +56,25 @@ pub fn run(mut args: Args) -> Result<(), Failure> {
         args.run_key.get_or_insert_with(Secret::random);
     }
     block_on(async {
-        // A redirect would lose the body, or carry the token elsewhere.
-        let client = Client::builder().connect_timeout(CONNECT_TIMEOUT).redirect(Policy::none()).build();
-        let client = client.map_err(|error| Failure::Failed(root_cause(&error)))?;
+        let client = Client::new(args.server.clone(), args.token.clone())?;
         let sender = Sender { args: &args, client, bar: files::progress_bar("Uploading", &files) };
+        if files.len() > 1 {
+            sender.announce(&files).await.map_err(|message| Failure::Failed(printable(&message)))?;
+        }
         let results: Vec<_> =
             stream::iter(&files).map(|file| sender.send(file)).buffered(PARALLEL_UPLOADS).collect().await;
         sender.bar.finish_and_clear();
         if let Some(created) = results.iter().flatten().next() {
-            announce(created, has_own_key)?;
+            // With the user's own key, other machines may have more to send.
+            let finished = if files.len() > 1 && !has_own_key { sender.finish(created).await } else { None };
+            print_link(finished.as_ref().unwrap_or(created), has_own_key)?;
         }
         conclude(&files, &results)
     })
 }
 
 /// A run's key is its delete token. One that the user chose stays out of the logs of every rank.
-fn announce(created: &Created, has_own_key: bool) -> io::Result<()> {
+fn print_link(created: &Created, has_own_key: bool) -> io::Result<()> {
     writeln!(io::stdout(), "{}", printable(&created.peak_url))?;
     if created.is_run() {
         remark(&format!("All ranks: {}", created.url));
@@ -125,9 +111,7 @@ impl Sender<'_> {
         let mut attempts = 1;
         loop {
             let request = self.request(file).map_err(|error| error.to_string())?;
-            let response = request.send().await.map_err(|error| {
-                format!("cannot reach {}: {}", self.args.server.address, root_cause(&error.without_url()))
-            })?;
+            let response = self.client.send(request).await?;
             match (retry_after(&response), file.size_bytes) {
                 (Some(pause), Some(size_bytes)) if attempts < BUSY_ATTEMPTS => {
                     self.bar.inc_length(size_bytes);
@@ -139,30 +123,46 @@ impl Sender<'_> {
         }
     }
 
+    /// So that the run says what it lacks if this command is killed halfway.
+    async fn announce(&self, files: &[NamedFile]) -> Result<(), String> {
+        let announcement = Announcement {
+            files: files.iter().map(|file| file.name.clone()).collect(),
+            run_name: files::run_name(&self.args.files),
+            attempt: attempt(),
+        };
+        let request = self.with_key(self.client.request(Method::POST, "/api/v1/runs", None));
+        match self.client.send(request.json(&announcement)).await? {
+            // The uploads will tell whether the address is wrong.
+            response if response.status() == StatusCode::NOT_FOUND => Ok(()),
+            response => self.client.answer(response).await.map(drop),
+        }
+    }
+
+    /// If this fails, the run's link is as good.
+    async fn finish(&self, run: &Created) -> Option<Created> {
+        let request = self.client.request(Method::POST, &format!("/api/v1/runs/{}/finish", run.id), None);
+        let response = self.client.send(request.header(DELETE_TOKEN_HEADER, &run.delete_token)).await;
+        self.created(response.ok()?).await.ok()
+    }
+
+    fn with_key(&self, request: RequestBuilder) -> RequestBuilder {
+        self.args.run_key.iter().fold(request, |request, key| request.header(RUN_HEADER, key.reveal()))
+    }
+
     fn request(&self, file: &NamedFile) -> io::Result<RequestBuilder> {
-        let Args { server, token, title, tags, note, unlisted, run_key, files } = self.args;
+        let Args { title, tags, note, unlisted, files, .. } = self.args;
         let query = UploadQuery {
             name: Some(file.name.clone()),
             run_name: files::run_name(files),
+            attempt: attempt(),
             title: title.clone(),
             tags: tags.clone(),
             note: note.clone(),
             unlisted: unlisted.then_some(true),
-            progress: None,
+            ..UploadQuery::default()
         };
-        let mut url = server.upload_url.clone();
-        // A request has one `Authorization` header, and the token takes it.
-        if token.is_some() {
-            url.set_username("").and(url.set_password(None)).ok();
-        }
-        url.set_query(Some(&serde_urlencoded::to_string(query).map_err(io::Error::other)?));
-        let mut request = self.client.post(url);
-        if let Some(token) = token {
-            request = request.bearer_auth(token.reveal());
-        }
-        if let Some(key) = run_key {
-            request = request.header(RUN_HEADER, key.reveal());
-        }
+        let query = serde_urlencoded::to_string(query).map_err(io::Error::other)?;
+        let mut request = self.with_key(self.client.request(Method::POST, "/api/v1/snapshots", Some(&query)));
         if let Some(size_bytes) = file.size_bytes {
             request = request.header(header::CONTENT_LENGTH, size_bytes);
         }
@@ -171,34 +171,19 @@ impl Sender<'_> {
 
     async fn created(&self, response: Response) -> Result<Created, String> {
         let status = response.status();
-        let body: serde_json::Value = response.json().await.unwrap_or_default();
-        let not_ours =
-            format!("the answer ({status}) is not vramscope's. Check --server and any proxy before it.");
-        let problem = match (status, body["error"]["message"].as_str()) {
-            (StatusCode::UNAUTHORIZED, None) => {
-                "a proxy before the server asks for a login: give --server https://USER:PASSWORD@HOST."
-            }
-            (StatusCode::UNAUTHORIZED, _) if self.args.token.is_some() => {
-                "the server refused this token. Check --token or VRAMSCOPE_TOKEN."
-            }
-            (StatusCode::UNAUTHORIZED, _) => "the server needs its token: set --token or VRAMSCOPE_TOKEN.",
-            (StatusCode::PAYLOAD_TOO_LARGE, None) => {
-                "a proxy before the server refused the size. Raise its limit (client_max_body_size in nginx)."
-            }
-            (StatusCode::NOT_FOUND, _) => &not_ours,
-            (_, Some(message)) => message,
-            (_, None) => return serde_json::from_value(body).map_err(|_| not_ours),
-        };
-        Err(problem.to_owned())
+        if status == StatusCode::NOT_FOUND {
+            return Err(not_ours(status));
+        }
+        serde_json::from_value(self.client.answer(response).await?).map_err(|_| not_ours(status))
     }
+}
+
+/// How often torchrun has restarted the job that this command is part of.
+fn attempt() -> Option<u32> {
+    std::env::var("TORCHELASTIC_RESTART_COUNT").ok()?.parse().ok()
 }
 
 fn retry_after(response: &Response) -> Option<Duration> {
     let seconds = response.headers().get(header::RETRY_AFTER)?.to_str().ok()?.parse().ok()?;
     Some(Duration::from_secs(seconds))
-}
-
-/// reqwest's own message is only "error sending request".
-fn root_cause(error: &dyn Error) -> String {
-    std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error).to_string()
 }

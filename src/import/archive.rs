@@ -18,7 +18,7 @@ const OTHER_METHOD: &str = "a zip compressed with something other than Deflate";
 pub type Visit<'a> = dyn FnMut(&str, &mut dyn Read) -> ControlFlow<()> + 'a;
 
 pub fn visit_tar(
-    input: Input,
+    input: &mut Input,
     count_entry: impl Fn() -> Result<(), ImportError>,
     visit: &mut Visit,
 ) -> Result<(), ImportError> {
@@ -43,7 +43,7 @@ pub fn visit_tar(
 
 /// A zip's directory stands at its end, so it goes to a temporary file first.
 pub fn visit_zip(
-    mut input: Input,
+    input: &mut Input,
     count_entry: impl Fn() -> Result<(), ImportError>,
     visit: &mut Visit,
 ) -> Result<(), ImportError> {
@@ -58,6 +58,10 @@ pub fn visit_zip(
         ZipError::InvalidArchive(_) => ImportError::Truncated,
         error => zip_error(error),
     })?;
+    // The directory of the last zip would hide those before it.
+    if archive.offset() > 0 {
+        return Err(ImportError::Unsupported("several zips, joined end to end"));
+    }
     for index in 0..archive.len() {
         count_entry()?;
         let mut entry = archive.by_index(index).map_err(zip_error)?;
@@ -102,9 +106,9 @@ impl<R: Read> Read for Content<R> {
 }
 
 /// A tar closes with a block of zeros, at which its reader stops. So to reach the end is to be cut off.
-struct Unending<'a>(Input<'a>);
+struct Unending<'a, 'b>(&'a mut Input<'b>);
 
-impl Read for Unending<'_> {
+impl Read for Unending<'_, '_> {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
         match self.0.read(out)? {
             0 if !out.is_empty() => Err(ImportError::Truncated.into()),

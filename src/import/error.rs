@@ -4,6 +4,7 @@ use std::io;
 
 use crate::model::Bytes;
 
+pub(super) const EMPTY_FILE: &str = "empty_file";
 const HOW_TO_DUMP: &str = "Save a snapshot with torch.cuda.memory._dump_snapshot(\"profile.pkl\").";
 
 #[derive(Debug, thiserror::Error)]
@@ -47,7 +48,9 @@ pub enum ImportError {
         "This profiler trace has no memory events. Profile again with profile_memory=True, and export the device that did the work."
     )]
     NoMemoryEvents,
-    #[error("The file holds several snapshots, among them {0} and {1}. Unpack it and open one of them.")]
+    #[error(
+        "The file holds several snapshots, among them {0} and {1}. Give this command one of them; `vramscope report` and the page take them all."
+    )]
     SeveralSnapshots(String, String),
     #[error("The snapshot is malformed: {0}. If a script edited it, open the file that PyTorch wrote.")]
     Malformed(String),
@@ -74,6 +77,12 @@ pub enum ImportError {
     TooManyValues(u64),
     #[error("The archive is over the limit of {0} files. Pack only the snapshots.")]
     TooManyFiles(u32),
+    #[error(
+        "The file needs more memory than the {} that vramscope may use here. Record fewer events with \
+         max_entries, or open it on a machine with more memory.",
+        Bytes(*.0)
+    )]
+    TooLargeForMemory(u64),
     /// The reader itself failed, which says nothing about the content.
     #[error("The file could not be read: {0}")]
     Io(io::Error),
@@ -83,7 +92,7 @@ impl ImportError {
     /// The name of the cause in the API.
     pub fn code(&self) -> &'static str {
         match self {
-            Self::EmptyFile => "empty_file",
+            Self::EmptyFile => EMPTY_FILE,
             Self::Truncated => "truncated",
             Self::Damaged(_) => "damaged",
             Self::Foreign(_) => "not_a_snapshot",
@@ -101,6 +110,7 @@ impl ImportError {
             Self::TooDeep(_) => "too_deep",
             Self::TooManyValues(_) => "too_many_values",
             Self::TooManyFiles(_) => "too_many_files",
+            Self::TooLargeForMemory(_) => "too_large_for_memory",
             Self::Io(_) => "read_failed",
         }
     }
@@ -114,27 +124,33 @@ impl ImportError {
                 | Self::TooDeep(_)
                 | Self::TooManyValues(_)
                 | Self::TooManyFiles(_)
+                | Self::TooLargeForMemory(_)
         )
     }
 
     /// Whether the file is something else altogether, such as a log, rather than a snapshot with a fault.
     pub fn is_foreign(&self) -> bool {
-        matches!(
-            self,
-            Self::EmptyFile
-                | Self::Foreign(_)
-                | Self::Unsupported(_)
-                | Self::Checkpoint
-                | Self::RunsCode(_)
-                | Self::PictureOnly
-                | Self::NoMemoryEvents
-        )
+        is_foreign(self.code())
     }
 
     /// Whether the reader failed, rather than the content.
     pub fn is_io(&self) -> bool {
         matches!(self, Self::Io(_))
     }
+}
+
+/// [`ImportError::is_foreign`], for an error of which only the code was kept.
+pub(super) fn is_foreign(code: &str) -> bool {
+    [
+        EMPTY_FILE,
+        "not_a_snapshot",
+        "unsupported",
+        "checkpoint",
+        "runs_code",
+        "picture_only",
+        "no_memory_events",
+    ]
+    .contains(&code)
 }
 
 /// Our own errors pass through decoders inside an `io::Error`. Any other is a decoder's complaint.

@@ -5,6 +5,7 @@ use std::io::{self, BufRead, Read};
 use std::ops::Deref;
 
 use super::{ImportError, Limits};
+use crate::interrupt::checkpoint;
 
 /// Small enough to stay in the processor's cache between the read and the parse.
 const BUFFER_BYTES: usize = 128 << 10;
@@ -99,6 +100,11 @@ impl<'a> Input<'a> {
         Ok(array)
     }
 
+    /// Takes back the last `count` bytes of the latest `read`.
+    pub fn unread(&mut self, count: usize) {
+        self.start -= count;
+    }
+
     pub fn skip(&mut self, mut count: u64) -> io::Result<()> {
         while count > 0 {
             count -= self.take_bytes(count.min(BUFFER_BYTES as u64) as usize)?.len() as u64;
@@ -128,6 +134,7 @@ impl<'a> Input<'a> {
     /// The buffer grows only when it is full, so a length field reserves nothing that the file does not back.
     #[cold]
     fn refill(&mut self, wanted: usize) -> io::Result<()> {
+        checkpoint();
         self.buffer.copy_within(self.start..self.end, 0);
         (self.start, self.end) = (0, self.end - self.start);
         while self.end < wanted {

@@ -1,5 +1,10 @@
 //! How much one file may ask of us.
 
+use std::fmt;
+use std::sync::Arc;
+
+use super::ImportError;
+
 /// No field of a snapshot comes near this, so parsers need not keep longer text.
 pub const MAX_TEXT_BYTES: usize = 16 << 20;
 
@@ -16,11 +21,48 @@ pub struct Limits {
     /// Values beyond those that the file's size and its events account for: copies made through
     /// shared references, and data that is no part of a snapshot.
     pub max_extra_values: u64,
+    pub(crate) watch: Watch,
 }
+
+/// How much of a snapshot a parser holds so far.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Extent {
+    pub events: u64,
+    /// Memo slots, and the keys, values and text of all that is no event.
+    pub values: u64,
+}
+
+type Watcher = dyn Fn(Extent) -> Result<(), ImportError> + Send + Sync;
+
+/// Is told as a snapshot grows, and may refuse it.
+#[derive(Clone, Default)]
+pub struct Watch(pub(super) Option<Arc<Watcher>>);
+
+impl fmt::Debug for Watch {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("Watch")
+    }
+}
+
+/// Limits are equal if their numbers are.
+impl PartialEq for Watch {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl Eq for Watch {}
 
 impl Limits {
     /// JSON and archives are read by recursion, so no setting allows more than this.
     pub(crate) const NESTING_CEILING: u32 = 120;
+
+    pub(crate) fn watched(
+        &self,
+        watcher: impl Fn(Extent) -> Result<(), ImportError> + Send + Sync + 'static,
+    ) -> Self {
+        Self { watch: Watch(Some(Arc::new(watcher))), ..self.clone() }
+    }
 
     pub(super) fn nesting(&self) -> u32 {
         self.max_nesting.min(Self::NESTING_CEILING)
@@ -34,6 +76,7 @@ impl Default for Limits {
             max_events: 100_000_000,
             max_nesting: 64,
             max_extra_values: 4_000_000,
+            watch: Watch::default(),
         }
     }
 }

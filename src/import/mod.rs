@@ -3,10 +3,11 @@
 //! `sniff` names a file and `unpack` opens its wrappers. The `pickle` and `json` parsers fill a `tree`,
 //! which folds events and stacks into the model's tables as they appear, and `layout` reads the little
 //! that remains. `profiler` turns PyTorch's other memory histories into the same model, and `finish`
-//! checks the result of either.
+//! checks the result of either. `contents` tells whether all that was found is one snapshot or several.
 
 mod archive;
 mod categories;
+mod contents;
 mod error;
 mod finish;
 mod html;
@@ -23,25 +24,52 @@ mod unpack;
 use std::io::Read;
 use std::ops::ControlFlow;
 
+pub use contents::{Contents, Found, Several, Survey, is_bystander, joined_name};
 pub use error::ImportError;
-use input::Tagged;
-pub use limits::Limits;
+use input::{Tagged, capped};
+pub use limits::{Extent, Limits};
 pub use pickle::opcode;
+pub use unpack::Part;
 use unpack::Unpacker;
 
 use crate::model::Snapshot;
 
-/// Reads one snapshot. It may return before the end of `input`, and needs no buffer around it.
+/// Reads a file that must hold one snapshot. Like the others here, it needs no buffer around `input`, and may
+/// return before its end.
 pub fn read(input: impl Read, limits: &Limits) -> Result<Snapshot, ImportError> {
-    Unpacker::new(limits).snapshot(&mut input::capped(Tagged(input), limits), 0)
+    contents::only(&Unpacker::new(limits), &mut capped(Tagged(input), limits), 0)
 }
 
-/// Hands over the path and content of each file in a zip or tar, which may itself be compressed.
-/// Folders, links and hidden files are passed over.
-pub fn visit_members(
+/// Reads a file's first snapshot, and as much more as it takes to [`split`] a file of several.
+pub fn survey(input: impl Read, limits: &Limits) -> Result<Survey, ImportError> {
+    contents::survey(&Unpacker::new(limits), &mut capped(Tagged(input), limits), 0)
+}
+
+/// Hands over the bytes of each snapshot, with its path if it lies in an archive.
+pub fn split(
     input: impl Read,
     limits: &Limits,
+    several: &Several,
     mut visit: impl FnMut(&str, &mut dyn Read) -> ControlFlow<()>,
 ) -> Result<(), ImportError> {
-    Unpacker::new(limits).members(&mut input::capped(Tagged(input), limits), 0, &mut visit)
+    Unpacker::new(limits).split(&mut capped(Tagged(input), limits), &several.starts, &mut visit)
+}
+
+/// Hands over every snapshot of a file in one pass, however deep it lies.
+pub fn snapshots(
+    input: impl Read,
+    limits: &Limits,
+    mut visit: impl FnMut(Found<Snapshot>) -> ControlFlow<()>,
+) {
+    _ = Unpacker::new(limits).snapshots(&mut capped(Tagged(input), limits), 0, &mut visit);
+}
+
+/// As [`snapshots`], but leaves an archive's files to the caller, who can read them side by side.
+/// Folders, links and hidden files are passed over.
+pub fn parts(
+    input: impl Read,
+    limits: &Limits,
+    mut visit: impl FnMut(Part) -> ControlFlow<()>,
+) -> Result<(), ImportError> {
+    Unpacker::new(limits).parts(&mut capped(Tagged(input), limits), 0, &mut visit)
 }

@@ -20,6 +20,14 @@ pub enum Format {
     Tar,
 }
 
+impl Format {
+    /// Whether a file that begins as `first` can go on like this, and still be taken apart.
+    pub fn may_follow(self, first: Self) -> bool {
+        let is_value = |format| matches!(format, Self::Pickle | Self::TorchSave(_) | Self::Json | Self::Html);
+        (is_value(first) && is_value(self)) || (first, self) == (Self::Tar, Self::Tar)
+    }
+}
+
 const UNSUPPORTED: [(&[u8], &str); 7] = [
     (b"\xfd7zXZ\0", "compressed with xz"),
     (b"BZh", "compressed with bzip2"),

@@ -1,29 +1,30 @@
-//! The ranks of a distributed job: which file is which rank, and which peaks stand out.
+//! Which files are the ranks of one job, by their names.
 
+use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::LazyLock;
 
 use regex::Regex;
 
-/// A peak stands out if it is this far from the median, as a share of it…
-const OUTLIER_SHARE: f64 = 0.05;
-/// …and this many median deviations, which is about three standard deviations.
-const OUTLIER_DEVIATIONS: u64 = 4;
+fn pattern(text: &str) -> Regex {
+    Regex::new(text).expect("the pattern is valid")
+}
 
 /// In order of trust. Each takes its last match in the path, so `lora_rank8/rank3.pickle` is rank 3.
 static RANK_PATTERNS: LazyLock<[Regex; 3]> = LazyLock::new(|| {
     [
         r"(?i)^.*(?:global|world)[-_ ]?rank[-_= ]?([0-9]+)",
         r"(?i)^.*rank[-_= ]?([0-9]+)",
-        r"(?:^|[/\\])([0-9]+)(?:_step_[^/\\]*|\.[a-z.]+)$",
+        r"(?:^|[/\\])([0-9]+)_step_[^/\\]*$",
     ]
-    .map(|pattern| Regex::new(pattern).expect("the pattern is valid"))
+    .map(pattern)
 });
 
 /// Numbers within one node or one parallel group, which repeat across a job.
-static PARTIAL_RANK: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?i)(?:local|node|lora|\b[dtpce]p|_[dtpce]p)[-_ ]?rank").expect("the pattern is valid")
-});
+static PARTIAL_RANK: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?i)(?:local|node|lora|\b[dtpce]p|_[dtpce]p)[-_ ]?rank"));
+static BARE_NUMBER: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?:^|[/\\])([0-9]+)\.[a-z.]+$"));
+static NUMBER: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)(pid[-_]?)?([0-9]+)"));
 
 /// The rank in a name such as `rank3_memory_snapshot.pickle`, `tag_rank3_pid77.pickle` or
 /// `000003_step_20.pickle`.
@@ -34,7 +35,7 @@ pub fn rank_in_name(name: &str) -> Option<u32> {
 /// A name for all files of a run: `rank*_memory_snapshot.pickle`.
 pub fn name_without_rank(name: &str) -> String {
     let mut name = name.to_owned();
-    if let Some(digits) = rank_digits(&name) {
+    if let Some(digits) = rank_digits(&name).or_else(|| bare_digits(&name)) {
         name.replace_range(digits, "*");
     }
     name
@@ -45,30 +46,41 @@ fn rank_digits(name: &str) -> Option<Range<usize>> {
     RANK_PATTERNS.iter().find_map(|pattern| Some(pattern.captures(&masked)?.get(1)?.range()))
 }
 
-/// How the peaks of a run's ranks lie.
-pub struct Spread {
-    /// With an even count, the lower of the two in the middle.
-    pub median_bytes: u64,
-    deviation_bytes: u64,
+fn bare_digits(name: &str) -> Option<Range<usize>> {
+    Some(BARE_NUMBER.captures(name)?.get(1)?.range())
 }
 
-impl Spread {
-    pub fn of(peaks: &[u64]) -> Self {
-        let median_bytes = median(peaks.to_vec());
-        let deviations = peaks.iter().map(|peak| peak.abs_diff(median_bytes));
-        Self { median_bytes, deviation_bytes: median(deviations.collect()) }
+/// The rank of each file that has one.
+///
+/// Bare numbers are ranks only if they count up from 0 with few gaps: `0.pkl`, `1.pkl` and `3.pkl` are,
+/// but `8.pkl` and `32.pkl` are more likely batch sizes, and `0.pkl` and `100.pkl` steps.
+pub fn ranks_in_names(names: &[&str]) -> Vec<Option<u32>> {
+    let named: Vec<_> = names.iter().map(|name| rank_in_name(name)).collect();
+    if named.iter().any(Option::is_some) {
+        return named;
     }
-
-    pub fn stands_out(&self, peak_bytes: u64) -> bool {
-        let distance = peak_bytes.abs_diff(self.median_bytes);
-        distance as f64 > OUTLIER_SHARE * self.median_bytes as f64
-            && distance > self.deviation_bytes.saturating_mul(OUTLIER_DEVIATIONS)
-    }
+    let bare: Vec<Option<u32>> = names.iter().map(|name| name[bare_digits(name)?].parse().ok()).collect();
+    let numbers: HashSet<u32> = bare.iter().flatten().copied().collect();
+    let highest = numbers.iter().max().map_or(0, |&number| number as usize);
+    let count_up = numbers.len() > 1 && numbers.contains(&0) && 2 * numbers.len() > highest + 1;
+    if count_up { bare } else { named }
 }
 
-fn median(mut values: Vec<u64>) -> u64 {
-    values.sort_unstable();
-    values.get(values.len().saturating_sub(1) / 2).copied().unwrap_or(0)
+/// Whether files without a rank in their names come from the processes of one job, one on each GPU from 0 up.
+///
+/// Their names may differ only in a process id or in the GPU's index, as `gpu0.pkl` and `gpu1.pkl` do.
+pub fn are_ranked_by_device(files: &[(&str, i32)]) -> bool {
+    let devices: HashSet<i32> = files.iter().map(|&(_, device)| device).collect();
+    let is_like_first = |&(name, device): &(&str, i32)| {
+        let (first_name, first_device) = files[0];
+        let is_explained = |(one, other): (regex::Captures, regex::Captures)| {
+            let are_indices = (one[2].parse(), other[2].parse()) == (Ok(device), Ok(first_device));
+            one[0] == other[0] || one.get(1).is_some() || are_indices
+        };
+        NUMBER.split(name).eq(NUMBER.split(first_name))
+            && NUMBER.captures_iter(name).zip(NUMBER.captures_iter(first_name)).all(is_explained)
+    };
+    files.len() > 1 && devices == (0..files.len() as i32).collect() && files.iter().all(is_like_first)
 }
 
 #[cfg(test)]
@@ -87,7 +99,6 @@ mod tests {
             ("global_rank_9_rank1.pickle", Some(9)),
             ("rank2_lora_rank64.pickle", Some(2)),
             ("fsdp_rank5.pickle", Some(5)),
-            ("oom/5.pickle", Some(5)),
             ("20260102_snapshot.pickle", None),
             ("resnet50_step_3.pickle", None),
             ("rank99999999999.pickle", None),
@@ -99,13 +110,23 @@ mod tests {
     }
 
     #[test]
-    fn a_peak_stands_out_against_both_the_median_and_the_spread() {
-        let outliers = |peaks: &[u64]| {
-            let spread = Spread::of(peaks);
-            peaks.iter().copied().filter(|&peak| spread.stands_out(peak)).collect::<Vec<_>>()
-        };
-        assert_eq!(outliers(&[100, 100, 103, 100, 130, 60]), [130, 60]);
-        assert_eq!(outliers(&[100, 120]), [120]);
-        assert!(outliers(&[70, 80, 90, 100, 110, 120]).is_empty());
+    fn bare_numbers_are_ranks_only_if_they_count_up() {
+        assert_eq!(ranks_in_names(&["oom/0.pkl", "oom/1.pkl", "oom/3.pkl"]), [Some(0), Some(1), Some(3)]);
+        for names in [["8.pkl", "32.pkl"], ["0.pkl", "100.pkl"], ["1.pkl", "2.pkl"], ["0.pkl", "chart.png"]] {
+            assert_eq!(ranks_in_names(&names), [None, None], "{names:?}");
+        }
+    }
+
+    #[test]
+    fn a_device_is_a_rank_only_where_nothing_else_tells_the_files_apart() {
+        for names in
+            [["gpt2_gpu0.pkl", "gpt2_gpu1.pkl"], ["mem_pid71.pkl", "mem_pid9.pkl"], ["a.pkl", "a.pkl"]]
+        {
+            assert!(are_ranked_by_device(&[(names[0], 0), (names[1], 1)]), "{names:?}");
+            assert!(!are_ranked_by_device(&[(names[0], 4), (names[1], 5)]), "{names:?}");
+        }
+        for names in [["before.pkl", "after.pkl"], ["8.pkl", "32.pkl"], ["run1.pkl", "run2.pkl"]] {
+            assert!(!are_ranked_by_device(&[(names[0], 0), (names[1], 1)]), "{names:?}");
+        }
     }
 }

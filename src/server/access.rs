@@ -1,21 +1,25 @@
 //! Who sent a request, and what they may do.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::IpAddr;
 
 use axum::extract::ConnectInfo;
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderName, header};
 
 use super::headers::{cookie, header_text};
-use crate::store::{Owner, Secret};
+use super::peer::Peer;
+use super::session::{SESSION_COOKIE, Session};
+use crate::store::{self, Owner, Secret, Store};
 
-pub const SESSION_COOKIE: &str = "vramscope_session";
-/// A random value that marks a browser as the owner of what it uploads.
+/// A random value that marks a browser, or an account's `vramscope upload`, as the owner of what it uploads.
 pub const BROWSER_COOKIE: &str = "vramscope_browser";
-const DELETE_TOKEN_HEADER: &str = "vramscope-delete-token";
+pub const DELETE_TOKEN_HEADER: &str = "vramscope-delete-token";
 
+/// With neither a token nor a proxy, everybody gets in.
 pub struct Access {
     pub token: Option<Secret>,
+    /// Whether the server made the token itself. Then the account that runs it needs none.
+    pub is_own_token: bool,
     pub admin_token: Option<Secret>,
     pub proxy: Option<TrustedProxy>,
     pub is_on_loopback: bool,
@@ -28,59 +32,60 @@ pub struct TrustedProxy {
     pub admins: Vec<String>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Viewer {
     pub is_admitted: bool,
     pub is_admin: bool,
-    /// Whether there is a login to end.
-    pub has_session: bool,
+    /// Whether it got in without credentials, as a program of the server's own account.
+    pub is_own_account: bool,
+    /// A login that can be ended.
+    pub session: Option<Session>,
     pub owner: Owner,
 }
 
 impl Access {
-    pub fn is_controlled(&self) -> bool {
-        self.token.is_some() || self.proxy.is_some()
-    }
-
     pub fn tokens(&self) -> impl Iterator<Item = &Secret> {
         self.token.iter().chain(&self.admin_token)
     }
 
-    pub fn viewer(&self, request: &Parts) -> Viewer {
-        let bearer = bearer(&request.headers);
-        let session = cookie(&request.headers, SESSION_COOKIE).map(Secret::from);
-        let in_session =
-            |token: &Secret| session.as_ref().is_some_and(|session| session.matches(&session_for(token)));
-        let holds =
-            |token: &Secret| in_session(token) || bearer.as_ref().is_some_and(|bearer| bearer.matches(token));
-        let user = self.proxy.as_ref().and_then(|proxy| proxy.user(request));
+    /// A page of another site makes the owner's browser connect too, so the owner counts only with `is_own_host`.
+    pub async fn viewer(&self, request: &Parts, is_own_host: bool, store: &Store) -> store::Result<Viewer> {
+        let headers = &request.headers;
+        let peer = request.extensions.get::<ConnectInfo<Peer>>().map(|ConnectInfo(peer)| peer);
+        let session_of = |token| Session::verified(cookie(headers, SESSION_COOKIE)?, token);
+        let session = match self.tokens().find_map(session_of) {
+            Some(session) if store.catalogue().has_ended(&session.cookie).await? => None,
+            session => session,
+        };
+        let is_given =
+            |secret: &Option<Secret>, token| secret.as_ref().is_some_and(|secret| secret.matches(token));
+        let bearer = bearer(headers);
+        let holds = |token| is_given(&bearer, token) || (session.is_some() && session_of(token).is_some());
+        let user = self.proxy.as_ref().zip(peer).and_then(|(proxy, peer)| proxy.user(peer, headers));
         let is_named_admin =
             self.proxy.as_ref().zip(user.as_ref()).is_some_and(|(proxy, user)| proxy.admins.contains(user));
-        Viewer {
-            is_admitted: !self.is_controlled() || user.is_some() || self.tokens().any(holds),
-            is_admin: is_named_admin || self.admin_token.as_ref().is_some_and(holds),
-            has_session: self.tokens().any(in_session),
-            owner: Owner {
-                token: header_text(&request.headers, DELETE_TOKEN_HEADER).map(Secret::from),
-                browser: cookie(&request.headers, BROWSER_COOKIE).map(Secret::from),
-                user,
-            },
-        }
+        let delete_token = header_text(headers, DELETE_TOKEN_HEADER).map(Secret::from);
+        // An admin's token also works wherever a delete token is asked for.
+        let is_admin = is_named_admin
+            || self.admin_token.as_ref().is_some_and(|token| holds(token) || is_given(&delete_token, token));
+        let is_open = self.token.is_none() && self.proxy.is_none();
+        let has_credentials = user.is_some() || self.tokens().any(holds);
+        let is_own_account = match peer {
+            Some(peer) if self.is_own_token && is_own_host && !has_credentials => peer.is_own_account().await,
+            _ => false,
+        };
+        let owner =
+            Owner { token: delete_token, browser: cookie(headers, BROWSER_COOKIE).map(Secret::from), user };
+        let is_admitted = is_open || has_credentials || is_own_account;
+        Ok(Viewer { is_admitted, is_admin, is_own_account, session, owner })
     }
 }
 
 impl TrustedProxy {
-    fn user(&self, request: &Parts) -> Option<String> {
-        let ConnectInfo(peer) = request.extensions.get::<ConnectInfo<SocketAddr>>()?;
-        let user =
-            header_text(&request.headers, &self.user_header).map(str::trim).filter(|user| !user.is_empty());
-        user.filter(|_| self.addresses.contains(&peer.ip().to_canonical())).map(str::to_owned)
+    fn user(&self, peer: &Peer, headers: &HeaderMap) -> Option<String> {
+        let user = header_text(headers, &self.user_header).map(str::trim).filter(|user| !user.is_empty());
+        user.filter(|_| self.addresses.contains(&peer.address.ip())).map(str::to_owned)
     }
-}
-
-/// It follows from the token, so every replica accepts it and a new token ends all sessions.
-pub fn session_for(token: &Secret) -> Secret {
-    token.derive("vramscope session")
 }
 
 fn bearer(headers: &HeaderMap) -> Option<Secret> {

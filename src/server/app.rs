@@ -1,19 +1,18 @@
 //! The running server: its routes, the layers around them, and a graceful end.
 
 use std::io;
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::extract::DefaultBodyLimit;
 use axum::middleware::{from_fn_with_state, map_request_with_state, map_response};
-use axum::serve::ListenerExt;
 use axum::{Extension, Router};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use tower_http::catch_panic::CatchPanicLayer;
 
 use super::layers::{failures, guard, observe, policy, prefix};
+use super::peer::Peer;
 use super::routes::{self, openapi};
 use super::state::{App, AppState, Settings};
 use super::{AppError, body};
@@ -33,9 +32,7 @@ pub async fn serve(
 ) -> io::Result<()> {
     let (metrics, progress) = Default::default();
     let app = AppState { store: store.clone(), settings, metrics, progress };
-    let service = router(&Arc::new(app)).into_make_service_with_connect_info::<SocketAddr>();
-    // A compressed answer leaves in several writes, and the last would wait for the peer's delayed ACK.
-    let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
+    let service = router(&Arc::new(app)).into_make_service_with_connect_info::<Peer>();
     let server = axum::serve(listener, service).with_graceful_shutdown(stop.clone().cancelled_owned());
     let out_of_grace = async {
         stop.cancelled().await;

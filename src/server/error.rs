@@ -7,6 +7,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use crate::insight::FieldError;
+use crate::memory::MemoryError;
 use crate::store::StoreError;
 
 const RETRY_AFTER_SECONDS: u32 = 3;
@@ -21,6 +22,9 @@ pub struct AppError {
     pub code: &'static str,
     /// Says what happened and what to do, for people.
     pub message: String,
+    /// The query's key that has a bad value.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub field: Option<&'static str>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -30,7 +34,7 @@ pub struct ErrorBody {
 
 impl AppError {
     pub fn new(status: StatusCode, code: &'static str, message: impl ToString) -> Self {
-        Self { status, code, message: message.to_string() }
+        Self { status, code, message: message.to_string(), field: None }
     }
 
     pub fn bad_request(message: impl ToString) -> Self {
@@ -84,11 +88,14 @@ impl From<StoreError> for AppError {
                 (StatusCode::PAYLOAD_TOO_LARGE, cause.code())
             }
             StoreError::Unreadable(cause) => (StatusCode::UNPROCESSABLE_ENTITY, cause.code()),
+            StoreError::Memory(cause) => return cause.clone().into(),
             StoreError::TooLarge(_) => (StatusCode::PAYLOAD_TOO_LARGE, "upload_too_large"),
             StoreError::TooManyFiles(_) => (StatusCode::PAYLOAD_TOO_LARGE, "too_many_files"),
             StoreError::Interrupted => (StatusCode::BAD_REQUEST, "interrupted"),
             StoreError::Stalled => (StatusCode::REQUEST_TIMEOUT, "stalled"),
             StoreError::Invalid(_) => (StatusCode::BAD_REQUEST, "bad_request"),
+            StoreError::Conflict(_) => (StatusCode::CONFLICT, "conflict"),
+            StoreError::ForeignStorage => (StatusCode::CONFLICT, "foreign_storage"),
             StoreError::NotFound | StoreError::EmptyRun => (StatusCode::NOT_FOUND, "not_found"),
             StoreError::Deleted => (StatusCode::GONE, "deleted"),
             StoreError::Expired => (StatusCode::GONE, "expired"),
@@ -98,16 +105,28 @@ impl From<StoreError> for AppError {
             StoreError::Damaged => (StatusCode::INTERNAL_SERVER_ERROR, "stored_file_damaged"),
             StoreError::Database(_) => return Self::unavailable("database_unavailable", "database", error),
             StoreError::Storage(_) => return Self::unavailable("storage_unavailable", "file storage", error),
-            StoreError::NewerCatalogue(_) | StoreError::Crashed(_) => return Self::internal(error),
+            StoreError::NewerCatalogue(_) | StoreError::UnsafeFolder(_) | StoreError::Crashed(_) => {
+                return Self::internal(error);
+            }
         };
         Self::new(status, code, error)
     }
 }
 
-/// The message begins with the key, so that a form can show it at its field.
+impl From<MemoryError> for AppError {
+    fn from(error: MemoryError) -> Self {
+        match error {
+            MemoryError::NeverFits { .. } => {
+                Self::new(StatusCode::PAYLOAD_TOO_LARGE, "too_large_for_memory", error)
+            }
+            MemoryError::Busy => Self::new(StatusCode::SERVICE_UNAVAILABLE, "busy", error),
+        }
+    }
+}
+
 impl From<FieldError> for AppError {
     fn from(error: FieldError) -> Self {
-        Self::new(StatusCode::BAD_REQUEST, "bad_value", error)
+        Self { field: Some(error.field), ..Self::new(StatusCode::BAD_REQUEST, "bad_value", error) }
     }
 }
 

@@ -48,8 +48,14 @@ impl Metrics {
         let load = store.load();
         let gauges = [
             ("analyses_running", "Files being analysed", Some(load.running as u64)),
-            ("analyses_waiting", "Files waiting for a worker", Some(load.waiting as u64)),
+            ("analyses_waiting", "Files waiting for a worker or for memory", Some(load.waiting as u64)),
             ("cache_bytes", "Memory of the analyses that are kept ready", Some(load.cached_bytes)),
+            (
+                "memory_leased_bytes",
+                "Memory that analyses and the work on them hold",
+                Some(load.leased_bytes),
+            ),
+            ("memory_budget_bytes", "The most that they may hold", Some(load.budget_bytes)),
             // The others are of most use just when the database is away.
             ("stored_bytes", "Size of the stored files", store.catalogue().stored_bytes().await.ok()),
         ];

@@ -8,6 +8,7 @@ use serde::Deserialize;
 
 use super::{App, AppError, Result};
 use crate::analysis::{Analysis, DeviceView};
+use crate::memory::Admitted;
 use crate::model::DeviceId;
 use crate::render::view::View;
 use crate::store::Upload;
@@ -15,7 +16,7 @@ use crate::store::Upload;
 /// The snapshot that the route's `{id}` names.
 pub struct Opened {
     pub upload: Upload,
-    pub analysis: Arc<Analysis>,
+    pub analysis: Arc<Admitted>,
 }
 
 impl Opened {

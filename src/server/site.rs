@@ -22,6 +22,7 @@ pub struct Site {
     has_public_url: bool,
     /// `light` or `dark`, if the user chose one over the system's.
     pub theme: Option<&'static str>,
+    /// Nobody, in the layers outside the guard.
     pub viewer: Viewer,
 }
 
@@ -48,6 +49,12 @@ impl Site {
     /// Whether the viewer may delete the upload or take it off the list.
     pub fn may_manage(&self, upload: &Upload) -> bool {
         self.viewer.is_admin || upload.is_owned_by(&self.viewer.owner)
+    }
+
+    pub fn check_owner(&self, upload: &Upload) -> Result<()> {
+        let message = "Only its uploader or an admin can do that. Use the browser that sent it, or give its \
+            delete token or an admin's token.";
+        if self.may_manage(upload) { Ok(()) } else { Err(AppError::forbidden("not_owner", message)) }
     }
 
     /// An upload that the viewer will own.
@@ -84,7 +91,7 @@ impl FromRequestParts<App> for Site {
             prefix,
             has_public_url: app.settings.public_url.is_some(),
             theme,
-            viewer: app.settings.access.viewer(request),
+            viewer: request.extensions.get().cloned().unwrap_or_default(),
         })
     }
 }

@@ -8,19 +8,23 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use futures_util::future::{BoxFuture, FutureExt, Shared};
 use indexmap::IndexMap;
+use tokio::sync::watch;
+use tokio_util::task::AbortOnDropHandle;
 
-use super::Result;
+use super::{Result, StoreError};
 
 /// An analysis counts as looked at for this long after a request.
 const WATCHED_FOR: Duration = Duration::from_secs(60);
+/// A page often drops one request for the next, so a build waits this long before it gives up.
+const ABANDONED_AFTER: Duration = Duration::from_millis(500);
 
 pub trait Weigh {
     fn weight_bytes(&self) -> u64;
 }
 
-type Build<T> = Shared<BoxFuture<'static, Result<Arc<T>>>>;
+/// Each request that waits for it has a receiver.
+type Build<T> = watch::Sender<Option<Result<Arc<T>>>>;
 
 pub struct Cache<T> {
     budget_bytes: u64,
@@ -46,20 +50,25 @@ impl<T: Weigh + Send + Sync + 'static> Cache<T> {
         Arc::new(Self { budget_bytes, state: Mutex::new(state) })
     }
 
-    /// `build` runs in a task of its own, so it outlives a request that gives up.
+    /// `build` runs in a task of its own, for as long as any request waits for it.
     pub async fn get_or_build(
         self: &Arc<Self>,
         key: &str,
         build: impl Future<Output = Result<T>> + Send + 'static,
     ) -> Result<Arc<T>> {
-        let building = {
+        let mut building = {
             let mut state = self.lock();
             if let Some(value) = state.touch(key) {
                 return Ok(value);
             }
-            state.building.entry(key.to_owned()).or_insert_with(|| self.start(key.to_owned(), build)).clone()
+            state
+                .building
+                .entry(key.to_owned())
+                .or_insert_with(|| self.start(key.to_owned(), build))
+                .subscribe()
         };
-        building.await
+        let outcome = building.wait_for(Option::is_some).await.ok().and_then(|outcome| outcome.clone());
+        outcome.unwrap_or_else(|| Err(StoreError::Crashed("an analysis ended without a result".to_owned())))
     }
 
     fn start(
@@ -67,15 +76,34 @@ impl<T: Weigh + Send + Sync + 'static> Cache<T> {
         key: String,
         build: impl Future<Output = Result<T>> + Send + 'static,
     ) -> Build<T> {
-        let cache = self.clone();
-        let task = tokio::spawn(async move {
-            let value = build.await.map(|value| cache.insert(&key, value));
-            let mut state = cache.lock();
-            state.building.remove(&key);
-            state.touch(&key);
-            value
+        let (cache, waiters) = (self.clone(), Build::default());
+        let answer = waiters.clone();
+        tokio::spawn(async move {
+            tokio::select! {
+                built = AbortOnDropHandle::new(tokio::spawn(build)) => {
+                    let value = built.map_err(StoreError::from).flatten().map(|value| cache.insert(&key, value));
+                    let mut state = cache.lock();
+                    state.building.remove(&key);
+                    state.touch(&key);
+                    answer.send_replace(Some(value));
+                }
+                () = cache.abandonment(&key, &answer) => {}
+            }
         });
-        async { task.await? }.boxed().shared()
+        waiters
+    }
+
+    /// Returns once nobody waits for the build, and nobody can join it any more.
+    async fn abandonment(&self, key: &str, build: &Build<T>) {
+        loop {
+            build.closed().await;
+            tokio::time::sleep(ABANDONED_AFTER).await;
+            let mut state = self.lock();
+            if build.is_closed() {
+                state.building.remove(key);
+                return;
+            }
+        }
     }
 
     pub fn insert(&self, key: &str, value: T) -> Arc<T> {
@@ -85,6 +113,14 @@ impl<T: Weigh + Send + Sync + 'static> Cache<T> {
         state.ready.insert(key.to_owned(), Entry { value: value.clone(), weight_bytes, requested_at });
         state.trim(self.budget_bytes);
         value
+    }
+
+    /// Drops the one that is needed least, unless all are in use.
+    pub fn evict(&self) -> bool {
+        let mut state = self.lock();
+        let used_bytes = state.used_bytes();
+        state.trim(used_bytes.saturating_sub(1));
+        state.used_bytes() < used_bytes
     }
 
     pub fn remove(&self, key: &str) {
@@ -137,7 +173,6 @@ mod tests {
     use std::sync::atomic::{AtomicUsize, Ordering};
 
     use super::*;
-    use crate::store::StoreError;
 
     impl Weigh for u64 {
         fn weight_bytes(&self) -> u64 {
@@ -180,6 +215,18 @@ mod tests {
         drop(held);
         cache.insert("c", 1);
         assert_eq!(keys(&cache), ["b", "c"]);
+    }
+
+    #[tokio::test]
+    async fn a_build_stops_when_its_last_request_has_gone() {
+        let (cache, (alive, dropped)) = (Cache::<u64>::new(10), tokio::sync::oneshot::channel::<()>());
+        let endless = cache.get_or_build("a", async move {
+            let _alive = alive;
+            std::future::pending().await
+        });
+        assert!(futures_util::FutureExt::now_or_never(endless).is_none());
+        assert!(dropped.await.is_err());
+        assert_eq!(*cache.get_or_build("a", async { Ok(3) }).await.unwrap(), 3);
     }
 
     #[tokio::test]

@@ -3,36 +3,43 @@
 //! Deleting has to write to the catalogue before it frees anything. So that it works on a full disk,
 //! the data folder holds a reserve: a file that is there only to be removed.
 
+use jiff::Timestamp;
 use tokio::fs;
 
 use super::catalogue::Fate;
-use super::{Result, Store, StoreError, Upload};
+use super::{Result, Secret, Store, StoreError, Upload};
 use crate::model::MIB;
 
-const RESERVE: &str = "reserve";
+pub const RESERVE: &str = "reserve";
 const RESERVE_BYTES: u64 = MIB;
 
 impl Store {
-    /// A file goes with the last upload that uses it.
-    pub async fn delete(&self, upload: &Upload) -> Result<()> {
-        let hashes = self.remove(upload, Fate::Deleted).await?;
-        // The link is gone either way, and the next sweep tries again.
-        if let Err(error) = self.release(&hashes).await {
-            tracing::warn!(%error, "could not remove a deleted upload's file yet");
-        }
+    /// A file goes with the last upload that uses it. Says whether it has gone yet: the link is dead either way.
+    pub async fn delete(&self, upload: &Upload) -> Result<bool> {
+        let hashes = self.with_reserve(|| self.catalogue.remove(upload, Fate::Deleted)).await?;
+        let released = self.release(&hashes).await;
         self.keep_reserve().await;
-        Ok(())
+        Ok(released
+            .inspect_err(|error| tracing::warn!(%error, "left a deleted upload's file to the sweep"))
+            .is_ok())
     }
 
-    /// Returns the files that the upload used.
-    pub(super) async fn remove(&self, upload: &Upload, fate: Fate) -> Result<Vec<String>> {
-        match self.catalogue.remove(upload, fate).await {
+    /// Logging out has to work on a full disk too.
+    pub async fn end_session(&self, session: &Secret, expires_at: Timestamp) -> Result<()> {
+        self.with_reserve(|| self.catalogue.end_session(session, expires_at)).await
+    }
+
+    pub(super) async fn with_reserve<T, Writing: Future<Output = Result<T>>>(
+        &self,
+        write: impl Fn() -> Writing,
+    ) -> Result<T> {
+        match write().await {
             Err(StoreError::DiskFull)
                 if fs::remove_file(self.options.data_dir.join(RESERVE)).await.is_ok() =>
             {
-                self.catalogue.remove(upload, fate).await
+                write().await
             }
-            hashes => hashes,
+            outcome => outcome,
         }
     }
 
@@ -50,10 +57,11 @@ impl Store {
             return Ok(());
         }
         // Each file goes while the catalogue is locked, which must not wait for a bucket that is silent.
-        self.files.check().await?;
+        self.claim_storage().await?;
         for hash in hashes {
             let delete = async {
                 self.cache.remove(hash);
+                self.needs().remove(hash);
                 self.files.delete(hash).await
             };
             self.catalogue.release_file(hash, delete).await?;

@@ -4,6 +4,7 @@ use std::io;
 use std::sync::Arc;
 
 use crate::import::ImportError;
+use crate::memory::MemoryError;
 use crate::model::Bytes;
 
 /// Cloneable, because every request that waits for one analysis gets its failure.
@@ -11,6 +12,8 @@ use crate::model::Bytes;
 pub enum StoreError {
     #[error(transparent)]
     Unreadable(Arc<ImportError>),
+    #[error(transparent)]
+    Memory(#[from] MemoryError),
     #[error("The upload is larger than this server's limit of {} (--max-upload-size).", Bytes(*.0))]
     TooLarge(u64),
     #[error("The upload has more than {0} files. Send them as several runs.")]
@@ -21,6 +24,8 @@ pub enum StoreError {
     Stalled,
     #[error("{0}")]
     Invalid(String),
+    #[error("Someone else has changed the {0} meanwhile. Nothing was saved.")]
+    Conflict(&'static str),
     #[error("There is nothing at this link. Check that it was copied whole.")]
     NotFound,
     #[error("No file of this run could be read.")]
@@ -43,6 +48,13 @@ pub enum StoreError {
         "The catalogue was written by a newer vramscope (migration {0}). Upgrade, or restore an older backup."
     )]
     NewerCatalogue(i64),
+    #[error("{0}")]
+    UnsafeFolder(String),
+    #[error(
+        "The file storage belongs to another catalogue, so this server cannot add or remove files there. Give it a \
+         storage of its own. If the other catalogue is out of use for good, run vramscope once with --adopt-storage."
+    )]
+    ForeignStorage,
     #[error("The database failed: {0}")]
     Database(String),
     #[error("The file storage failed: {0}")]
@@ -87,8 +99,8 @@ impl From<tokio::task::JoinError> for StoreError {
 }
 
 impl StoreError {
-    pub(super) fn is_archive(&self) -> bool {
-        matches!(self, Self::Unreadable(error) if matches!(**error, ImportError::SeveralSnapshots(..)))
+    pub(super) fn is_about_memory(&self) -> bool {
+        matches!(self, Self::Unreadable(error) if matches!(**error, ImportError::TooLargeForMemory(_)))
     }
 
     fn from_storage(error: &(dyn std::error::Error + 'static)) -> Self {

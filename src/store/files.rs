@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use futures_util::stream::{self, BoxStream};
 use futures_util::{Stream, StreamExt, TryStreamExt};
 use jiff::Timestamp;
@@ -19,12 +20,13 @@ use tokio_util::io::{StreamReader, SyncIoBridge};
 
 use super::spool::Spool;
 use super::stored_file::StoredFile;
-use super::{Result, Secret, StoreError};
+use super::{Result, Secret};
 
 /// A person is waiting, so a bucket that is down has to fail in seconds.
 const S3_RETRIES: usize = 3;
 const S3_RETRY_TIME: Duration = Duration::from_secs(10);
 const S3_SILENCE: Duration = Duration::from_secs(30);
+const MARK: &str = "vramscope-storage.json";
 const PARTS_IN_FLIGHT: usize = 2;
 const CHUNKS_AHEAD: usize = 16;
 
@@ -48,11 +50,15 @@ pub struct Bucket {
 impl Bucket {
     fn connect(&self) -> Result<impl ObjectStore> {
         let client = ClientOptions::new().with_timeout_disabled().with_read_timeout(S3_SILENCE);
+        // Plain http must work on a machine without certificates.
+        let client = client.with_no_system_certificates(self.endpoint.starts_with("http:"));
         let retry =
             RetryConfig { max_retries: S3_RETRIES, retry_timeout: S3_RETRY_TIME, ..Default::default() };
         let bucket = AmazonS3Builder::new()
             .with_client_options(client.with_allow_http(true))
             .with_retry(retry)
+            // Not every S3 service has it, and files go one at a time anyway.
+            .with_disable_bulk_delete(true)
             .with_bucket_name(&self.name)
             .with_endpoint(&self.endpoint)
             .with_region(&self.region)
@@ -64,27 +70,37 @@ impl Bucket {
 }
 
 pub struct Files {
-    objects: Arc<dyn ObjectStore>,
-    folder: Option<PathBuf>,
+    pub location: Location,
+    bucket: Option<Arc<dyn ObjectStore>>,
 }
 
 impl Files {
-    pub fn open(location: &Location) -> Result<Self> {
-        Ok(match location {
-            Location::Folder(folder) => {
-                std::fs::create_dir_all(folder)?;
-                let objects = LocalFileSystem::new_with_prefix(folder)?.with_fsync(true);
-                Self { objects: Arc::new(objects), folder: Some(folder.clone()) }
-            }
-            Location::Bucket(bucket) => Self { objects: Arc::new(bucket.connect()?), folder: None },
-        })
+    pub fn new(location: Location) -> Result<Self> {
+        let bucket: Option<Arc<dyn ObjectStore>> = match &location {
+            Location::Folder(_) => None,
+            Location::Bucket(bucket) => Some(Arc::new(bucket.connect()?)),
+        };
+        Ok(Self { location, bucket })
+    }
+
+    pub fn folder(&self) -> Option<&Path> {
+        if let Location::Folder(folder) = &self.location { Some(folder) } else { None }
+    }
+
+    /// A folder is looked up each time, because a volume can come and go. A missing one is an error.
+    async fn objects(&self) -> Result<Arc<dyn ObjectStore>> {
+        if let Some(bucket) = &self.bucket {
+            return Ok(bucket.clone());
+        }
+        let folder = self.folder().map(Path::to_owned).unwrap_or_default();
+        let objects = tokio::task::spawn_blocking(|| LocalFileSystem::new_with_prefix(folder)).await??;
+        Ok(Arc::new(objects.with_fsync(true)))
     }
 
     /// Replaces the file in one step, which also repairs a damaged copy.
     pub async fn write(&self, spool: &Spool) -> Result<()> {
-        self.check_folder().await?;
         let mut packed = tokio::fs::File::from_std(spool.packed()?);
-        let mut writer = BufWriter::new(self.objects.clone(), object_name(&spool.hash))
+        let mut writer = BufWriter::new(self.objects().await?, object_name(&spool.hash))
             .with_max_concurrency(PARTS_IN_FLIGHT);
         if let Err(error) = tokio::io::copy(&mut packed, &mut writer).await {
             writer.abort().await.ok();
@@ -94,45 +110,61 @@ impl Files {
     }
 
     /// The bytes as they were sent, to be read off the async threads.
-    pub async fn read(&self, hash: &str) -> Result<StoredFile> {
-        let object = match self.objects.get(&object_name(hash)).await {
-            // All files are missing while a volume is away, and none of them is damaged.
-            Err(object_store::Error::NotFound { .. }) => {
-                return self.check().await.and(Err(StoreError::Damaged));
-            }
-            object => object?,
+    pub async fn read(&self, hash: &str) -> Result<Option<StoredFile>> {
+        let Some(object) = found(self.objects().await?.get(&object_name(hash)).await)? else {
+            return Ok(None);
         };
         let packed = StreamReader::new(read_ahead(object.into_stream()).map_err(io::Error::other));
-        Ok(StoredFile::new(SyncIoBridge::new(packed), hash)?)
+        Ok(Some(StoredFile::new(SyncIoBridge::new(packed), hash)?))
+    }
+
+    pub async fn has(&self, hash: &str) -> Result<bool> {
+        Ok(found(self.objects().await?.head(&object_name(hash)).await)?.is_some())
+    }
+
+    /// Whether it has any stored file at all.
+    pub async fn has_any(&self) -> Result<bool> {
+        let objects = self.objects().await?.list_with_delimiter(None).await?.objects;
+        Ok(objects.iter().any(|object| is_stored_name(object.location.as_ref())))
     }
 
     pub async fn delete(&self, hash: &str) -> Result<()> {
-        self.check_folder().await?;
-        match self.objects.delete(&object_name(hash)).await {
-            Err(object_store::Error::NotFound { .. }) => Ok(()),
-            result => Ok(result?),
+        found(self.objects().await?.delete(&object_name(hash)).await).map(drop)
+    }
+
+    /// The note that says whose files these are.
+    pub async fn read_mark(&self) -> Result<Option<Bytes>> {
+        match found(self.objects().await?.get(&MARK.into()).await)? {
+            Some(object) => Ok(Some(object.bytes().await?)),
+            None => Ok(None),
         }
     }
 
-    pub async fn check(&self) -> Result<()> {
-        self.check_folder().await?;
-        // A listing fails on a missing bucket, where a look-up would only miss the object.
-        self.objects.list(Some(&"ready".into())).try_next().await?;
-        Ok(())
-    }
-
-    /// object_store would make a missing folder anew, under a volume that may come back and hide it.
-    async fn check_folder(&self) -> Result<()> {
-        if let Some(folder) = &self.folder {
-            tokio::fs::metadata(folder).await?;
-        }
+    pub async fn write_mark(&self, content: Vec<u8>) -> Result<()> {
+        self.objects().await?.put(&MARK.into(), content.into()).await?;
         Ok(())
     }
 
     /// Removes what killed writers left in a folder. object_store names those files `NAME#1` and hides them.
     pub async fn remove_partial(&self, written_before: Timestamp) -> Result<()> {
-        let Some(folder) = self.folder.clone() else { return Ok(()) };
+        let Some(folder) = self.folder().map(Path::to_owned) else { return Ok(()) };
         Ok(tokio::task::spawn_blocking(move || remove_partial(&folder, written_before)).await??)
+    }
+}
+
+/// Whether vramscope wrote the file of this name in a storage.
+pub fn is_own_name(name: &str) -> bool {
+    name.starts_with(MARK) || is_stored_name(name)
+}
+
+fn is_stored_name(name: &str) -> bool {
+    name.split_once(".zst").is_some_and(|(hash, _)| blake3::Hash::from_hex(hash).is_ok())
+}
+
+fn found<T>(result: object_store::Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(object_store::Error::NotFound { .. }) => Ok(None),
+        result => Ok(Some(result?)),
     }
 }
 

@@ -1,6 +1,6 @@
 //! What people write about an upload, and its limits.
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{Result, StoreError, Upload};
@@ -12,13 +12,40 @@ const MAX_TAG_CHARS: usize = 40;
 const MAX_TAGS: usize = 20;
 
 /// What is left out stays as it is.
-#[derive(Clone, Debug, Default, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Labels {
     pub title: Option<String>,
     pub tags: Option<Vec<String>>,
     pub note: Option<String>,
     pub unlisted: Option<bool>,
+}
+
+/// New labels, as in [`Labels`], and what their author saw.
+#[derive(Clone, Debug, Default, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Edit {
+    pub title: Option<String>,
+    pub tags: Option<Vec<String>>,
+    pub note: Option<String>,
+    pub unlisted: Option<bool>,
+    /// If a label that is set here no longer has the value in `was`, nothing is saved, and the answer is 409.
+    #[serde(default)]
+    pub was: Labels,
+}
+
+impl Edit {
+    pub(super) fn checked(self) -> Result<(Labels, Labels)> {
+        let Self { title, tags, note, unlisted, was } = self;
+        Ok((Labels { title, tags, note, unlisted }.checked()?, was))
+    }
+}
+
+impl Upload {
+    pub fn labels(&self) -> Labels {
+        let Self { title, tags, note, unlisted, .. } = self.clone();
+        Labels { title: Some(title), tags: Some(tags), note: Some(note), unlisted: Some(unlisted) }
+    }
 }
 
 impl Labels {
@@ -30,6 +57,32 @@ impl Labels {
             note: self.note.map(|note| checked_note(&note, MAX_NOTE_CHARS)).transpose()?,
             unlisted: self.unlisted,
         })
+    }
+
+    /// Fails if these labels would replace something that their author has not seen.
+    pub(super) fn check_against(&self, was: &Self, upload: &Upload) -> Result<()> {
+        fn clashes<T: PartialEq>(new: &Option<T>, was: &Option<T>, now: &T) -> bool {
+            matches!((new, was), (Some(new), Some(was)) if was != now && new != now)
+        }
+        let labels = [
+            ("title", clashes(&self.title, &was.title, &upload.title)),
+            ("tags", clashes(&self.tags, &was.tags, &upload.tags)),
+            ("note", clashes(&self.note, &was.note, &upload.note)),
+        ];
+        labels
+            .into_iter()
+            .find(|(_, clashes)| *clashes)
+            .map_or(Ok(()), |(name, _)| Err(StoreError::Conflict(name)))
+    }
+
+    /// Each rank of a run brings its labels. Those that it leaves blank must not erase what people wrote since.
+    pub(super) fn without_blanks(self) -> Self {
+        Self {
+            title: self.title.filter(|title| !title.is_empty()),
+            tags: self.tags.filter(|tags| !tags.is_empty()),
+            note: self.note.filter(|note| !note.is_empty()),
+            unlisted: self.unlisted.filter(|&unlisted| unlisted),
+        }
     }
 
     pub(super) fn apply(&self, upload: &mut Upload) {

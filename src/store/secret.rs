@@ -1,6 +1,8 @@
 //! Unguessable ids and tokens.
 
-use std::fmt::{self, Write};
+use std::fmt;
+use std::io::{self, Write};
+use std::path::Path;
 
 use subtle::ConstantTimeEq;
 
@@ -29,6 +31,25 @@ impl Secret {
         Self(random_text(TOKEN_LENGTH))
     }
 
+    /// The secret in a private file, which is made with a random one if there is none.
+    pub fn kept_in(path: &Path) -> io::Result<Self> {
+        if !path.try_exists()? {
+            let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+            writeln!(file, "{}", Self::random().reveal())?;
+            file.as_file().sync_all()?;
+            // Another process may have been quicker.
+            if let Err(failure) = file.persist_noclobber(path)
+                && failure.error.kind() != io::ErrorKind::AlreadyExists
+            {
+                return Err(failure.error);
+            }
+        }
+        match std::fs::read_to_string(path)?.trim() {
+            "" => Err(io::Error::other("the file is empty; remove it to get a new secret")),
+            text => Ok(text.into()),
+        }
+    }
+
     pub fn reveal(&self) -> &str {
         &self.0
     }
@@ -37,9 +58,10 @@ impl Secret {
         blake3::hash(self.0.as_bytes()).to_string()
     }
 
-    /// A secret for another purpose, which does not give this one away.
-    pub fn derive(&self, purpose: &str) -> Self {
-        Self(blake3::Hash::from(blake3::derive_key(purpose, self.0.as_bytes())).to_string())
+    /// A secret for this one message, which only the holder of this secret can make, and which does not give it away.
+    pub fn sign(&self, message: &str) -> Self {
+        let key = blake3::derive_key("vramscope signature", self.0.as_bytes());
+        Self(blake3::keyed_hash(&key, message.as_bytes()).to_string())
     }
 
     pub fn matches(&self, other: &Self) -> bool {
@@ -59,6 +81,6 @@ impl From<&str> for Secret {
 
 impl fmt::Debug for Secret {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_char('*')
+        f.write_str("*")
     }
 }

@@ -3,6 +3,7 @@
 use std::io::{self, BufRead, Read};
 
 use super::{Result, StoreError};
+use crate::interrupt::checkpoint;
 
 pub struct StoredFile {
     unpacked: Box<dyn Read + Send>,
@@ -37,6 +38,7 @@ impl StoredFile {
 
 impl Read for StoredFile {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        checkpoint();
         let count = self.unpacked.read(buffer).inspect_err(|error| {
             let is_storage = error.get_ref().is_some_and(|cause| cause.is::<object_store::Error>());
             self.failure =

@@ -5,16 +5,22 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::catalogue::Fate;
-use super::{Result, Store, StoreError};
+use super::{Result, Store, StoreError, Upload};
 
 /// Longer than any replica that is still alive takes between a file's analysis and its link.
 const ABANDONED_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
+const REMOVED_PINS_KEPT: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 const SWEEP_PERIOD: Duration = Duration::from_secs(60);
 
 impl Store {
     /// Never returns. Replicas may sweep at the same time.
     pub async fn keep_sweeping(&self) {
-        let period = self.options.retention.map_or(SWEEP_PERIOD, |retention| retention.min(SWEEP_PERIOD));
+        let mut period = SWEEP_PERIOD;
+        if let Some(retention) = self.options.retention {
+            tracing::info!("uploads are deleted at the age of {retention}");
+            let now = Timestamp::now();
+            period = period.min(now.duration_since(retention.cutoff(now)).unsigned_abs());
+        }
         loop {
             if let Err(error) = self.sweep().await {
                 tracing::warn!(%error, "the sweep failed, and will run again");
@@ -26,7 +32,12 @@ impl Store {
 
     async fn sweep(&self) -> Result<()> {
         if let Some(retention) = self.options.retention {
-            self.expire(ago(retention)).await?;
+            self.expire(retention.cutoff(Timestamp::now())).await?;
+        }
+        self.catalogue.forget_sessions().await?;
+        self.catalogue.forget_pins(ago(REMOVED_PINS_KEPT)).await?;
+        for id in self.catalogue.empty_runs(ago(ABANDONED_AFTER)).await? {
+            self.remove_if_live(&id).await?;
         }
         self.remove_leftovers(ago(ABANDONED_AFTER)).await?;
         self.catalogue.scrub().await
@@ -34,18 +45,32 @@ impl Store {
 
     async fn expire(&self, created_before: Timestamp) -> Result<()> {
         for id in self.catalogue.created_before(created_before).await? {
-            let removal = async { self.remove(&self.upload(&id).await?, Fate::Expired).await };
-            match removal.await {
-                Ok(_) | Err(StoreError::Deleted | StoreError::Expired) => {}
-                Err(error) => return Err(error),
+            if let Some(upload) = self.remove_if_live(&id).await? {
+                tracing::info!(id, name = upload.label(), uploaded = %upload.created_at, "expired");
             }
         }
         Ok(())
     }
 
+    /// None if somebody else was quicker.
+    async fn remove_if_live(&self, id: &str) -> Result<Option<Upload>> {
+        let removal = async {
+            let upload = self.upload(id).await?;
+            self.with_reserve(|| self.catalogue.remove(&upload, Fate::Expired)).await.and(Ok(upload))
+        };
+        match removal.await {
+            Err(StoreError::Deleted | StoreError::Expired) => Ok(None),
+            upload => upload.map(Some),
+        }
+    }
+
     pub(super) async fn remove_leftovers(&self, abandoned_since: Timestamp) -> Result<()> {
-        self.files.remove_partial(abandoned_since).await?;
         self.catalogue.drop_pending_since(abandoned_since).await?;
+        match self.claim_storage().await {
+            Err(StoreError::ForeignStorage) => return Ok(()),
+            claim => claim?,
+        }
+        self.files.remove_partial(abandoned_since).await?;
         self.release(&self.catalogue.unused_files().await?).await
     }
 }

@@ -33,6 +33,8 @@ pub struct Upload {
     pub size_bytes: u64,
     /// The run that this snapshot belongs to.
     pub run_id: Option<String>,
+    /// What this run, or the run of this snapshot, lacks.
+    pub incomplete: Option<String>,
     /// How many snapshots a run has.
     #[serde(skip)]
     pub members: u64,

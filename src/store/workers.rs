@@ -22,16 +22,16 @@ pub struct Workers {
 }
 
 impl Workers {
-    pub fn new(count: usize, queue_length: usize) -> Self {
+    pub fn new(count: usize, queue_length: usize) -> Result<Self> {
         let places = |count| Arc::new(Semaphore::new(count));
-        Self {
-            pool: Pool::new(count),
+        Ok(Self {
+            pool: Pool::new(count)?,
             count,
             idle: places(count),
             waiting: AtomicUsize::new(0),
             uploads: places(count + queue_length),
             reads: places(count + queue_length),
-        }
+        })
     }
 
     pub fn admit_upload(&self) -> Result<Place> {

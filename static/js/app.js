@@ -6,7 +6,7 @@ import { find, on } from "./lib/dom.js";
 import { closeMenusWhenDone } from "./lib/menus.js";
 import { toggleTheme } from "./lib/theme.js";
 import { acceptChoices, acceptDrops } from "./upload/pick.js";
-import { uploadFiles } from "./upload/upload.js";
+import { uploadChosen, uploadFiles } from "./upload/upload.js";
 
 on("click", "#theme-toggle", toggleTheme);
 on("click", ".code-block > button", (button) => {
@@ -15,7 +15,14 @@ on("click", ".code-block > button", (button) => {
 on("click", "#copy-link", () => copyLink());
 on("click", "[data-opens]", (button) => find(`#${button.dataset.opens}`, HTMLDialogElement).showModal());
 on("click", "[data-closes]", (button) => button.closest("dialog")?.close());
+// Back can bring a page out of the browser's memory, also after Log out. Only the server knows if it may be seen.
+addEventListener("pageshow", ({ persisted }) => {
+  if (persisted && "loggedIn" in document.documentElement.dataset) {
+    document.body.replaceChildren();
+    location.reload();
+  }
+});
 closeMenusWhenDone();
-acceptChoices(uploadFiles);
+acceptChoices(uploadChosen);
 acceptDrops(uploadFiles);
 showLocalDates(document);

@@ -1,6 +1,6 @@
 // The menu of a snapshot or a run: edit its labels, or delete it.
 
-import { sendJson } from "./lib/api.js";
+import { ApiError, getJson, sendJson } from "./lib/api.js";
 import { find } from "./lib/dom.js";
 import { onSubmit } from "./lib/forms.js";
 import { path } from "./lib/site.js";
@@ -12,16 +12,53 @@ const route = `/api/v1/snapshots/${labelsForm.dataset.upload}`;
 // Until now the menu would have opened, and its items done nothing.
 find("#labels-menu", HTMLDetailsElement).inert = false;
 
-onSubmit(labelsForm, async ({ title, tags, note, unlisted }) => {
-  const mayUnlist = labelsForm.elements.namedItem("unlisted") !== null;
-  await sendJson("PATCH", route, {
-    title,
-    note,
-    tags: tags?.split(","),
-    unlisted: mayUnlist ? Boolean(unlisted) : undefined,
-  });
+/** @typedef {{title: string, tags: string[], note: string, unlisted: boolean}} Labels */
+
+const TEXTS = /** @type {const} */ (["title", "tags", "note"]);
+
+/** What the person at this page has seen. @type {Labels} */
+let seen = JSON.parse(labelsForm.dataset.labels ?? "");
+
+/** @param {typeof TEXTS[number]} name */
+function field(name) {
+  return /** @type {HTMLInputElement | HTMLTextAreaElement} */ (labelsForm.elements.namedItem(name));
+}
+
+/** Only what was edited is sent, so that a teammate's changes to the rest stay. */
+function edits() {
+  /** @param {typeof TEXTS[number]} name */
+  const edited = (name) => (field(name).value === field(name).defaultValue ? undefined : field(name).value);
+  const box = labelsForm.elements.namedItem("unlisted");
+  const isToggled = box instanceof HTMLInputElement && box.checked !== box.defaultChecked;
+  const unlisted = isToggled ? box.checked : undefined;
+  return { title: edited("title"), tags: edited("tags")?.split(","), note: edited("note"), unlisted };
+}
+
+/** Shows what a teammate has saved since. After that, saving replaces it knowingly. */
+async function explainConflict() {
+  /** @type {Labels} */
+  const now = await getJson(`${route}/labels`);
+  const text = (/** @type {string | string[]} */ label) => [label].flat().join(", ");
+  const clashes = TEXTS.filter((name) => edits()[name] !== undefined && text(now[name]) !== text(seen[name]));
+  const changes = clashes.map((name) => `the ${name} to “${text(now[name])}”`);
+  seen = { ...seen, ...Object.fromEntries(clashes.map((name) => [name, now[name]])) };
+  return new Error(
+    `Someone else has changed ${changes.join(" and ")}. Save again to replace that with yours.`,
+  );
+}
+
+onSubmit(labelsForm, async () => {
+  try {
+    await sendJson("PATCH", route, { ...edits(), was: seen });
+  } catch (error) {
+    throw error instanceof ApiError && error.code === "conflict" ? await explainConflict() : error;
+  }
   // The address bar holds the view, so nothing is lost.
   location.reload();
+});
+
+labelsForm.closest("dialog")?.addEventListener("close", () => {
+  seen = JSON.parse(labelsForm.dataset.labels ?? "");
 });
 
 onSubmit(deleteForm, async ({ token }) => {

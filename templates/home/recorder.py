@@ -38,9 +38,10 @@ def vramscope(max_entries: int = 1_000_000, title: str = "") -> Iterator[None]:
     if token := os.environ.get("VRAMSCOPE_TOKEN"):
         headers["Authorization"] = f"Bearer {token}"
     if dist.is_available() and dist.is_initialized():
-        # The first rank to get here picks the run's key.
+        # The first rank to get here picks the run's key. The store outlives a restart by torchrun.
+        attempt = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")
         store = dist.distributed_c10d._get_default_store()
-        key = store.compare_set(f"vramscope{number}", "", secrets.token_hex(16))
+        key = store.compare_set(f"vramscope{number}/{attempt}", "", secrets.token_hex(16))
         headers["Vramscope-Run"] = key.decode()
         name = f"rank{dist.get_rank()}_{name}"
     torch.cuda.memory._record_memory_history(max_entries=max_entries)

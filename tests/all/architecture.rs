@@ -6,7 +6,8 @@ use regex::Regex;
 use walkdir::WalkDir;
 
 /// Each may use only those before it.
-const PARTS: [&str; 13] = [
+const PARTS: [&str; 15] = [
+    "interrupt",
     "model",
     "allocator",
     "import",
@@ -17,11 +18,12 @@ const PARTS: [&str; 13] = [
     "insight",
     "render",
     "ranks",
+    "memory",
     "store",
     "server",
     "cli",
 ];
-const FIRST_ASYNC_PART: &str = "store";
+const FIRST_ASYNC_PART: &str = "memory";
 const TEST_FILES: [&str; 2] = ["tests.rs", "fixtures.rs"];
 
 /// The path and text of each of a part's files, without its tests.

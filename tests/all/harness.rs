@@ -2,7 +2,7 @@
 
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::process::{Child, Command, ExitStatus, Output, Stdio};
 
 use reqwest::redirect::Policy;
 use reqwest::{Client, Method, RequestBuilder, Response};
@@ -20,7 +20,9 @@ pub fn vramscope() -> Command {
     {
         command.env_remove(name);
     }
-    command.env("NO_PROXY", "*");
+    command.env("NO_PROXY", "*").env("XDG_STATE_HOME", env!("CARGO_TARGET_TMPDIR"));
+    // Slim containers have no certificates, and plain http needs none.
+    command.env("SSL_CERT_FILE", "/dev/null").env("SSL_CERT_DIR", "/dev/null");
     command
 }
 
@@ -47,10 +49,13 @@ impl Server {
     }
 
     pub fn with(options: &[&str]) -> Self {
+        Self::in_folder(TempDir::new().unwrap(), options)
+    }
+
+    pub fn in_folder(data_dir: TempDir, options: &[&str]) -> Self {
         install_tls();
         let client = Client::builder().no_proxy().redirect(Policy::none()).build().unwrap();
         let options: Vec<String> = options.iter().map(|&option| option.to_owned()).collect();
-        let data_dir = TempDir::new().unwrap();
         let (process, url) = spawn(data_dir.path(), &options);
         Self { url, data_dir, process, options, client }
     }
@@ -79,6 +84,27 @@ impl Server {
     pub fn restart(&mut self) {
         self.kill();
         (self.process, self.url) = spawn(self.data_dir.path(), &self.options);
+    }
+
+    /// Runs the program on the same data and options, until it exits by itself.
+    pub fn run_once(&self, option: &str) -> Output {
+        vramscope()
+            .arg("--data-dir")
+            .arg(self.data_dir.path())
+            .args(&self.options)
+            .arg(option)
+            .output()
+            .unwrap()
+    }
+
+    pub async fn metric(&self, name: &str) -> u64 {
+        let metrics = self.text("/metrics").await;
+        metrics
+            .lines()
+            .find_map(|line| line.strip_prefix(&format!("vramscope_{name} ")))
+            .unwrap()
+            .parse()
+            .unwrap()
     }
 
     pub fn request(&self, method: Method, route: &str) -> RequestBuilder {
@@ -136,7 +162,7 @@ fn spawn(data_dir: &Path, options: &[String]) -> (Child, String) {
     BufReader::new(process.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
     let url = line.split_whitespace().find(|word| word.starts_with("http://"));
     let url = url.unwrap_or_else(|| panic!("{}", std::fs::read_to_string(data_dir.join(LOG)).unwrap()));
-    (process, url.to_owned())
+    (process, url.replace("0.0.0.0", "127.0.0.1"))
 }
 
 /// The answer to a request that must give 201.

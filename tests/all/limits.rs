@@ -202,3 +202,8 @@ fn files_in_an_archive() {
     let header_alone = &tar(&[(".hidden", b"")])[..512];
     assert_refused(FEW_VALUES, b"", header_alone, "100000 files");
 }
+
+#[test]
+fn events_past_the_memory_of_the_process() {
+    assert_refused(FEW_VALUES, &[TRACES, b"]"].concat(), &[EVENT, b"a"].concat(), "needs more memory");
+}

@@ -113,6 +113,13 @@ fn several_snapshots_in_one_archive_even_if_one_is_cut_off() {
 }
 
 #[test]
+fn joined_files_that_cannot_be_taken_apart() {
+    let one = zip(&[("a", &clean())]);
+    assert_refused(&one.repeat(2), "unsupported", "joined end to end");
+    assert_refused(&[clean(), gzip(&clean())].concat(), "unsupported", "joined end to end");
+}
+
+#[test]
 fn fields_that_no_allocator_writes() {
     let cases = [
         ("/device_traces/0/1/size", json!(-5), "event 1 of GPU 0"),

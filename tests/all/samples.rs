@@ -68,3 +68,14 @@ pub fn tar(files: &[(&str, &[u8])]) -> Vec<u8> {
     }
     builder.into_inner().unwrap()
 }
+
+/// A pickle in which a block of `1 + variant` bytes comes and goes. Its last three bytes close the trace and the file.
+pub fn long_trace(events: usize, variant: u8) -> Vec<u8> {
+    let words = ["action", "alloc", "addr", "size", "free_completed"].into_iter().zip(1..);
+    let memo = words
+        .flat_map(|(word, slot)| [&[0x8c, word.len() as u8], word.as_bytes(), &[b'q', slot, b'0']].concat());
+    let event =
+        |action: u8| [b"}(h\x01h", &[action][..], b"h\x03K\x01h\x04K", &[1 + variant], b"ua"].concat();
+    let trace = [event(2), event(5)].concat().repeat(events / 2);
+    [b"\x80\x04", &Vec::from_iter(memo)[..], b"}\x8c\x0ddevice_traces]]", &trace, b"as."].concat()
+}

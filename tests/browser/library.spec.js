@@ -1,5 +1,7 @@
 // The home page's library, and what people write about an upload.
 
+import { execSync } from "node:child_process";
+
 import {
   clickThrough,
   dropAndOpen,
@@ -117,6 +119,59 @@ test("another browser needs the delete token", async ({ page, server }) => {
   await expect(page).toHaveURL("/");
 });
 
+test("an admin's token deletes in that dialog too", async ({ page, startServer }) => {
+  const server = await startServer("--admin-token", "the admin's token");
+  await page.goto((await server.upload(SMALL)).url);
+  await choose(page, "Delete…");
+  await page.getByLabel("Delete token").fill("the admin's token");
+  await page.keyboard.press("Enter");
+  await expect(page.getByText("Nothing here yet")).toBeVisible();
+});
+
+test("the home page's curl line prints the link and its delete token", async ({ page }) => {
+  await page.goto("/");
+  const line = (await page.getByLabel("the curl command", { exact: true }).textContent()).replace(
+    "profile.pkl",
+    SMALL,
+  );
+  const printed = execSync(line, { encoding: "utf8", stdio: "pipe", env: { ...process.env, no_proxy: "*" } });
+  const [, token] = printed.match(/^vramscope-delete-token: (\w+)/im);
+  await page.goto(printed.trim().split("\n").at(-1));
+  await choose(page, "Delete…");
+  await page.getByLabel("Delete token").fill(token);
+  await page.keyboard.press("Enter");
+  await expect(page).toHaveURL("/");
+});
+
+test("saving from an older page erases nothing unseen, and Cancel keeps nothing", async ({ page }) => {
+  await page.goto("/");
+  await dropAndOpen(page, SMALL);
+  const route = `/api/v1/snapshots/${new URL(page.url()).pathname.split("/")[2]}`;
+  const labels = async () => (await page.request.get(`${route}/labels`)).json();
+  const [save, title] = [
+    page.getByRole("button", { name: "Save" }),
+    page.getByLabel("Title", { exact: true }),
+  ];
+  await page.request.patch(route, { data: { note: "Theirs", unlisted: true } });
+
+  await choose(page, "Edit title");
+  await page.getByLabel("Tags", { exact: true }).fill("cancelled");
+  await page.getByRole("button", { name: "Cancel" }).click();
+  await choose(page, "Edit title");
+  await title.fill("Mine");
+  await clickThrough(save);
+  expect(await labels()).toEqual({ title: "Mine", tags: [], note: "Theirs", unlisted: true });
+
+  await page.request.patch(route, { data: { title: "<b>Newer</b>" } });
+  await choose(page, "Edit title");
+  await title.fill("Mine again");
+  await save.click();
+  await expect(page.getByRole("alert")).toContainText("changed the title to “<b>Newer</b>”");
+  expect((await labels()).title).toBe("<b>Newer</b>");
+  await clickThrough(save);
+  expect((await labels()).title).toBe("Mine again");
+});
+
 test("a pinned note takes a teammate to its instant", async ({ page, server }) => {
   const { url, peak_url } = await server.upload(LARGE);
   await page.goto(peak_url);
@@ -135,6 +190,13 @@ test("a pinned note takes a teammate to its instant", async ({ page, server }) =
   await expect.poll(() => new URL(page.url()).search).toBe(instant);
   await pins.getByRole("button", { name: "Remove note 1" }).click();
   await expect(pins).toBeHidden();
+  await expectAccessible(page);
+
+  await page.reload();
+  await page.getByText("Removed notes (1)").click();
+  await page.getByRole("button", { name: "Restore" }).click();
+  await expect(pins).toContainText("The <b>spike</b>");
+  await expect(page.getByText("Removed notes")).toBeHidden();
 });
 
 test("the recorder is copied with this server's address in it", async ({ page, server }) => {

@@ -4,7 +4,7 @@ import { execFileSync } from "node:child_process";
 import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { gunzipSync } from "node:zlib";
 
-import { cudaFixture, dropFiles, expect, expectAccessible, test } from "./helpers.js";
+import { clickThrough, cudaFixture, dropFiles, expect, expectAccessible, leadsOn, test } from "./helpers.js";
 
 const RANKS = 64;
 const UNUSUAL = { 5: "gpt2-batch-x4.python-whole", 37: "oom-full.all-whole" };
@@ -51,4 +51,57 @@ test("two files that are no ranks lead to their comparison", async ({ page }) =>
   await expect(page.getByRole("heading", { name: "2 files" })).toBeVisible();
   await page.getByRole("link", { name: "Compare both" }).click();
   await expect(page.locator(".runs tbody tr")).toHaveCount(2);
+});
+
+/** The last is the worst. */
+function eightRanks() {
+  const file = (rank) => cudaFixture(rank === 7 ? "gpt2-batch-x4.python-whole" : "gpt2.python-whole");
+  return Array.from({ length: 8 }, (_, rank) => ({
+    name: `rank${rank}.pkl`,
+    bytes: readFileSync(file(rank)),
+  }));
+}
+
+test("a drop that breaks off can be tried again", async ({ page }) => {
+  await page.goto("/");
+  await page.route(/name=rank[67]/, (route) => route.abort(), { times: 2 });
+  await dropFiles(page, ...eightRanks());
+  await expect(page.getByRole("dialog")).toContainText("2 of the files did not arrive");
+  await expectAccessible(page);
+  await clickThrough(page.getByRole("button", { name: "Try again" }));
+  await expect(page.getByRole("heading", { level: 1 })).toHaveText(/^Rank 7 has the highest peak/);
+  await expect(page.getByRole("rowheader")).toHaveCount(8);
+});
+
+test("a cancelled drop says first what it lacks, and takes it later", async ({ page, startServer }) => {
+  const server = await startServer();
+  await page.goto(server.url);
+  await page.route(/name=rank[67]/, () => {}, { times: 2 });
+  await dropFiles(page, ...eightRanks());
+  await expect(page.getByRole("dialog")).toContainText("6 of 8 files done");
+  await page.getByRole("button", { name: "Cancel" }).click();
+  await page.reload();
+  await expect(page.getByRole("row", { name: "rank*" })).toContainText("Incomplete");
+
+  await clickThrough(page.getByRole("link", { name: "rank*" }));
+  const headline = page.getByRole("heading", { level: 1 });
+  await expect(headline).toHaveText(/^Incomplete: ranks 6–7 are missing\./);
+  await expectAccessible(page);
+  const chooser = page.waitForEvent("filechooser");
+  await page.getByRole("button", { name: "Add the missing files" }).click();
+  const all = eightRanks().map(({ name, bytes }) => ({
+    name,
+    mimeType: "application/octet-stream",
+    buffer: bytes,
+  }));
+  await leadsOn(page, async () => (await chooser).setFiles(all));
+  await expect(headline).toHaveText(/^Rank 7 has the highest peak/);
+  await expect(page.getByRole("rowheader")).toHaveCount(8);
+});
+
+test("a snapshot beside a picture is no rank", async ({ page }) => {
+  await page.goto("/");
+  await dropFiles(page, cudaFixture("gpt2.python-whole"), "docs/images/page.png");
+  await expect(page.getByRole("heading", { level: 1 })).toHaveText(/^Peak/);
+  await expect(page).toHaveURL(/\/s\//);
 });

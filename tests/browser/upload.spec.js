@@ -62,7 +62,7 @@ test("a dropped folder is one run, which names the file that it could not read",
   }
   await expect(page).toHaveTitle(/^job-7/);
   await expect(page.getByRole("rowheader")).toHaveText(["Rank 0", "Rank 1"]);
-  await page.getByText("1 file could not be read").click();
+  await page.getByText("1 other file is no snapshot").click();
   await expect(page.getByText("job-7/train.log")).toBeVisible();
 });
 

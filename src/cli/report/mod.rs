@@ -1,20 +1,19 @@
 //! `vramscope report`
 
-mod pipe;
 mod reader;
 
 use std::io::{self, ErrorKind};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use bytesize::ByteSize;
 
-use reader::{Content, Outcome, Reader};
+use reader::Reader;
 
 use super::failure::Failure;
 use super::files;
 use super::input::AnalysisOptions;
 use super::output::Format;
-use crate::import::ImportError;
+use crate::import::{Contents, ImportError, is_bystander};
 use crate::ranks::{RankReport, Rejected, RunReport};
 use crate::render::{Budget, Report, printable};
 
@@ -43,48 +42,39 @@ pub fn run(args: Args) -> Result<(), Failure> {
         limits: args.analysis.limits(),
         rules: args.analysis.rules()?,
         bar: files::reading_bar(&files),
+        memory: args.analysis.memory().clone(),
+        floor: Default::default(),
     };
-    let contents = match &files[..] {
-        [file] if args.files == [file.path.clone()] => {
-            match reader.content(file).map_err(|error| Failure::about(file.path.display(), error))? {
-                Content::Snapshot(report) => {
-                    reader.bar.finish_and_clear();
-                    return args.print_snapshot(report);
-                }
-                archive => vec![Ok(archive)],
-            }
-        }
-        _ => reader.contents(&files),
-    };
+    let contents = reader.contents(&files);
+    reader.bar.finish_and_clear();
+    let is_one_file = matches!(&files[..], [file] if args.files == [file.path.clone()]);
     let mut outcomes = Vec::new();
-    for (file, content) in files.iter().zip(contents) {
-        match content {
-            Ok(Content::Archive(archive)) => outcomes.extend(reader.members(&file.name, archive)),
-            Ok(Content::Snapshot(report)) => outcomes.push((file.name.clone(), Ok(report))),
+    for (file, contents) in files.iter().zip(contents) {
+        match contents {
+            Ok(Contents::One(report)) if is_one_file => return args.print_snapshot(report),
+            Err(error) if is_one_file => return Err(Failure::about(file.path.display(), error)),
+            Ok(Contents::One(report)) => outcomes.push((file.name.clone(), Ok(report))),
+            Ok(Contents::Several(parts)) => outcomes.extend(parts),
             Err(error) => outcomes.push((file.name.clone(), Err(error))),
         }
     }
-    reader.bar.finish_and_clear();
     let is_named = |name: &str| files.iter().any(|file| file.name == name && args.files.contains(&file.path));
     let problems = problems(&outcomes, is_named);
     args.print_run(outcomes)?;
     if problems.is_empty() { Ok(()) } else { Err(Failure::Failed(problems.join("\n"))) }
 }
 
+/// A file's name, and what was made of it.
+type Outcome = (String, Result<Report, ImportError>);
+
 /// A line for each file whose failure fails the command. A log or a README that lies beside the
 /// snapshots in a folder or an archive is none.
 fn problems(outcomes: &[Outcome], is_named: impl Fn(&str) -> bool) -> Vec<String> {
-    let read = outcomes.iter().filter(|(_, report)| report.is_ok());
-    let endings: Vec<_> = read.map(|(name, _)| Path::new(name).extension()).collect();
-    let is_bystander = |name: &str, error: &ImportError| match error {
-        _ if endings.is_empty() || is_named(name) => false,
-        // An empty file with the ending of the others is a rank that died before it could write.
-        ImportError::EmptyFile => !endings.contains(&Path::new(name).extension()),
-        _ => error.is_foreign(),
-    };
+    let read: Vec<_> =
+        outcomes.iter().filter(|(_, report)| report.is_ok()).map(|(name, _)| &**name).collect();
     let failed = outcomes.iter().filter_map(|(name, report)| Some((name, report.as_ref().err()?)));
     failed
-        .filter(|(name, error)| !is_bystander(name, error))
+        .filter(|(name, error)| read.is_empty() || is_named(name) || !is_bystander(name, error.code(), &read))
         .map(|(name, error)| printable(&format!("{name}: {error}")))
         .collect()
 }
@@ -101,7 +91,7 @@ impl Args {
         for (name, outcome) in outcomes {
             match outcome {
                 Ok(report) => ranks.push(RankReport::whole(name, self.judged(report))),
-                Err(error) => rejected.push(Rejected { name, message: error.to_string() }),
+                Err(error) => rejected.push(Rejected::new(name, &error)),
             }
         }
         let Some(run) = RunReport::new(ranks, rejected) else { return Ok(()) };

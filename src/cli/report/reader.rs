@@ -1,113 +1,116 @@
-//! Reads files into reports, one on each core. Only the reports are kept, so memory holds an analysis a core.
+//! Reads files into reports, side by side as far as cores and memory allow. Only the reports are kept.
 
 use std::fs::File;
 use std::io::{self, Read, Seek};
-use std::num::NonZero;
-use std::ops::ControlFlow;
-use std::sync::{Mutex, mpsc};
+use std::iter::once;
+use std::ops::ControlFlow::{Break, Continue};
+use std::sync::{Arc, PoisonError, RwLock, mpsc};
 use std::thread;
 
 use indicatif::ProgressBar;
+use rayon::prelude::*;
 
-use super::pipe::Pipe;
-use crate::analysis::Analysis;
 use crate::classify::Rules;
 use crate::cli::files::NamedFile;
-use crate::import::{self, ImportError, Limits};
+use crate::import::{self, Contents, Found, ImportError, Limits, Part};
+use crate::memory::{Lease, Memory};
+use crate::model::Snapshot;
 use crate::render::Report;
-
-/// A file's name, and what was made of it.
-pub type Outcome = (String, Result<Report, ImportError>);
-
-pub enum Content {
-    Snapshot(Report),
-    /// An archive of several snapshots, from its start.
-    Archive(Box<dyn Read + Send>),
-}
 
 pub struct Reader {
     pub limits: Limits,
     pub rules: Rules,
     pub bar: ProgressBar,
+    pub memory: Arc<Memory>,
+    /// Shared by the files that are read side by side, and taken by one that needs all the memory.
+    pub floor: RwLock<()>,
 }
 
+type Reports = Vec<Found<Report>>;
+
 impl Reader {
-    pub fn content(&self, file: &NamedFile) -> Result<Content, ImportError> {
-        let open = || file.open(&self.bar).map_err(ImportError::Io);
-        let Some(size_bytes) = file.size_bytes else {
-            let mut pipe = Pipe::new(open()?).map_err(ImportError::Io)?;
-            return content(self.report(&mut pipe), || pipe.rewound().map_err(ImportError::Io));
+    /// In the order of the files.
+    pub fn contents(&self, files: &[NamedFile]) -> Vec<Result<Contents<Report>, ImportError>> {
+        let found = match files {
+            [file] => vec![self.only_file(file)],
+            _ => files
+                .par_iter()
+                .map(|file| self.reports(|| file.open(&self.bar), file.size_bytes.is_some()))
+                .collect(),
         };
-        content(self.report(open()?), || {
-            self.bar.inc_length(size_bytes);
-            open()
+        files.iter().zip(found).map(|(file, found)| Contents::new(&file.name, found)).collect()
+    }
+
+    /// If it is an archive, its files are read while the next ones are unpacked.
+    fn only_file(&self, file: &NamedFile) -> Reports {
+        let (sender, members) = mpsc::sync_channel::<(usize, String, Result<File, ImportError>)>(0);
+        let read_members = move || {
+            // A lone snapshot starts no pool.
+            let Ok(first) = members.recv() else { return Vec::new() };
+            let read = |(index, path, file): (usize, String, _)| (index, self.member(&path, file));
+            let mut found: Vec<_> = once(first).chain(members).par_bridge().map(read).collect();
+            found.sort_by_key(|&(index, _)| index);
+            found.into_iter().flat_map(|(_, found)| found).collect()
+        };
+        thread::scope(|scope| {
+            let members = scope.spawn(read_members);
+            let (lease, mut own, mut indices) = (self.memory.lease(), Vec::new(), 0..);
+            let outcome = file.open(&self.bar).map_err(ImportError::Io).and_then(|input| {
+                import::parts(input, &lease.watching(&self.limits), |part| {
+                    match part {
+                        Part::Snapshot(found) => own.push(self.report(*found, &lease)),
+                        Part::File { path, content } => {
+                            let index = indices.next().unwrap_or_default();
+                            sender.send((index, path.to_owned(), spool(content))).ok();
+                        }
+                    }
+                    Continue(())
+                })
+            });
+            drop(sender);
+            let members = members.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+            own.into_iter().chain(members).chain(outcome.err().map(Found::failure)).collect()
         })
     }
 
-    /// In the order of the files.
-    pub fn contents(&self, files: &[NamedFile]) -> Vec<Result<Content, ImportError>> {
-        in_parallel(|add| files.iter().for_each(add), |file| self.content(file))
-    }
-
-    /// An archive that is cut off keeps the files before the cut, and fails under its own name.
-    pub fn members(&self, name: &str, archive: impl Read) -> Vec<Outcome> {
-        let unpack = |add: &mut dyn FnMut((String, Result<File, ImportError>))| {
-            let visit = import::visit_members(archive, &self.limits, |name, content| {
-                add((name.to_owned(), spool(content).map_err(ImportError::from)));
-                ControlFlow::Continue(())
-            });
-            if let Err(error) = visit {
-                add((name.to_owned(), Err(error)));
-            }
+    fn member(&self, path: &str, file: Result<File, ImportError>) -> Reports {
+        let found = match file {
+            Ok(file) => self.reports(|| (&file).rewind().map(|()| &file), true),
+            Err(error) => vec![Found::failure(error)],
         };
-        in_parallel(unpack, |(name, file)| (name, file.and_then(|file| self.report(file))))
+        found.into_iter().map(|found| found.inside(path)).collect()
     }
 
-    fn report(&self, input: impl Read) -> Result<Report, ImportError> {
-        Ok(Report::new(&Analysis::read(input, &self.limits, &self.rules)?))
-    }
-}
-
-fn content(
-    first_reading: Result<Report, ImportError>,
-    reopen: impl FnOnce() -> Result<Box<dyn Read + Send>, ImportError>,
-) -> Result<Content, ImportError> {
-    match first_reading {
-        Err(ImportError::SeveralSnapshots(..)) => reopen().map(Content::Archive),
-        other => other.map(Content::Snapshot),
-    }
-}
-
-/// Works on the jobs while `list` still adds them, and returns the results in the same order.
-fn in_parallel<Job: Send, Done: Send>(
-    list: impl FnOnce(&mut dyn FnMut(Job)),
-    work: impl Fn(Job) -> Done + Sync,
-) -> Vec<Done> {
-    let (jobs, queue) = mpsc::sync_channel::<(Job, mpsc::Sender<Done>)>(0);
-    let queue = Mutex::new(queue);
-    let next_job = || queue.lock().ok()?.recv().ok();
-    let mut answers = Vec::new();
-    thread::scope(|scope| {
-        for _ in 0..thread::available_parallelism().map_or(1, NonZero::get) {
-            scope.spawn(|| {
-                while let Some((job, answer)) = next_job() {
-                    answer.send(work(job)).ok();
-                }
-            });
+    /// A file that the others crowd out of the memory is read again, alone. A pipe is read alone at once.
+    fn reports<R: Read>(&self, open: impl Fn() -> io::Result<R>, can_reopen: bool) -> Reports {
+        let read = || {
+            let (lease, mut reports) = (self.memory.lease(), Vec::new());
+            match open() {
+                Ok(input) => import::snapshots(input, &lease.watching(&self.limits), |found| {
+                    reports.push(self.report(found, &lease));
+                    if lease.was_crowded_out() { Break(()) } else { Continue(()) }
+                }),
+                Err(error) => reports.push(Found::failure(ImportError::Io(error))),
+            }
+            (reports, lease.was_crowded_out())
+        };
+        if can_reopen {
+            let _beside_others = self.floor.read().unwrap_or_else(PoisonError::into_inner);
+            if let (reports, false) = read() {
+                return reports;
+            }
         }
-        list(&mut |job| {
-            let (sender, answer) = mpsc::channel();
-            answers.push(answer);
-            jobs.send((job, sender)).ok();
-        });
-        drop(jobs);
-    });
-    answers.into_iter().flatten().collect()
+        let _alone = self.floor.write().unwrap_or_else(PoisonError::into_inner);
+        read().0
+    }
+
+    fn report(&self, found: Found<Snapshot>, lease: &Lease) -> Found<Report> {
+        found.and_then(|snapshot| Ok(Report::new(&*lease.analyse(snapshot, &self.rules)?)))
+    }
 }
 
-fn spool(content: &mut dyn Read) -> io::Result<File> {
-    let mut file = tempfile::tempfile()?;
+fn spool(content: &mut dyn Read) -> Result<File, ImportError> {
+    let mut file = tempfile::tempfile().map_err(ImportError::Io)?;
     io::copy(content, &mut file)?;
-    file.rewind()?;
     Ok(file)
 }

@@ -6,6 +6,7 @@ mod storage;
 
 use std::io::{self, IsTerminal, Write};
 use std::net::SocketAddr;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,7 +20,8 @@ use super::Failure;
 use super::input::AnalysisOptions;
 use super::network::block_on;
 use super::output::remark;
-use crate::server::{self, PublicUrl, Settings};
+use crate::model::Bytes;
+use crate::server::{self, Access, PublicUrl, Settings};
 use crate::store::Store;
 
 const LOG_LEVELS: [&str; 5] = ["off", "error", "warn", "info", "debug"];
@@ -38,6 +40,9 @@ pub struct Args {
     #[arg(long, env = "VRAMSCOPE_STALL_TIMEOUT", value_name = "TIME", default_value = "60s")]
     #[arg(value_parser = storage::duration)]
     stall_timeout: Duration,
+    /// Bind the file storage to this catalogue and exit. Any catalogue that had it can then only read it
+    #[arg(long, help_heading = "Storage")]
+    adopt_storage: bool,
     /// What to log; debug adds every request
     #[arg(long, env = "VRAMSCOPE_LOG", value_name = "LEVEL", default_value = "info")]
     #[arg(value_parser = PossibleValuesParser::new(LOG_LEVELS).try_map(|level| level.parse::<LevelFilter>()))]
@@ -62,8 +67,14 @@ enum LogFormat {
 
 pub fn run(args: Args) -> Result<(), Failure> {
     block_on(async {
+        if args.adopt_storage {
+            let store = args.open_store().await?;
+            store.adopt_storage().await.map_err(|error| Failure::about("cannot adopt the storage", error))?;
+            store.catalogue().close().await;
+            return Ok(());
+        }
         let listener = TcpListener::bind(&args.listen).await.map_err(|error| args.cannot_listen(&error))?;
-        let store = args.open_store().await?;
+        let store = args.start_store().await?;
         let address = listener.local_addr()?;
         args.log_reach(address);
         let public = args.public_url.as_ref().map(|url| format!(" and {url}")).unwrap_or_default();
@@ -101,10 +112,17 @@ impl Args {
         })
     }
 
-    pub async fn open_store(&self) -> Result<Arc<Store>, Failure> {
+    pub async fn start_store(&self) -> Result<Arc<Store>, Failure> {
+        let store = self.open_store().await?;
+        store.start().await.map_err(|error| Failure::about("cannot start", error))?;
+        Ok(store)
+    }
+
+    async fn open_store(&self) -> Result<Arc<Store>, Failure> {
         self.start_logging();
         let options = self.storage.store_options(&self.analysis)?;
         tracing::info!("the data folder is {}", options.data_dir.display());
+        tracing::info!("analyses may use {} of memory", Bytes(options.memory_bytes));
         let place = format!("cannot start with the data folder {}", options.data_dir.display());
         Store::open(options).await.map_err(|error| Failure::about(place, error))
     }
@@ -116,12 +134,12 @@ impl Args {
         store: Arc<Store>,
         announcement: &str,
     ) -> Result<(), Failure> {
-        let access = self.access.access(listener.local_addr()?);
-        if !access.is_on_loopback && !access.is_controlled() {
-            remark(
-                "Warning: anyone who can reach this address can upload files and see the library. \
-                 Set --token to require a login.",
-            );
+        let access = self.access.access(listener.local_addr()?, &store.token_file())?;
+        if let Some(advice) = access_advice(&access, &store.token_file()) {
+            match self.log_format {
+                LogFormat::Text => remark(&advice),
+                LogFormat::Json => tracing::info!("{advice}"),
+            }
         }
         let stop = signals::stop_on_signal()?;
         writeln!(io::stdout(), "{announcement}").ok();
@@ -141,4 +159,20 @@ impl Args {
             LogFormat::Json => logs.with(lines.json().flatten_event(true)).init(),
         }
     }
+}
+
+/// The token itself stays out of logs.
+fn access_advice(access: &Access, token_file: &Path) -> Option<String> {
+    if !access.is_own_token {
+        let is_open = access.token.is_none() && access.proxy.is_none();
+        return is_open.then(|| {
+            "Warning: anyone who can reach this address can upload and see the library.".to_owned()
+        });
+    }
+    let who =
+        if cfg!(target_os = "linux") { "This account needs no login on localhost. Others" } else { "People" };
+    Some(format!(
+        "{who} log in with the token in {}, which scripts take as VRAMSCOPE_TOKEN.",
+        token_file.display()
+    ))
 }

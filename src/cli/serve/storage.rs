@@ -10,7 +10,12 @@ use url::Url;
 
 use crate::cli::Failure;
 use crate::cli::input::AnalysisOptions;
-use crate::store::{Bucket, Location, Secret, StoreOptions};
+use crate::store::{Bucket, Location, Retention, Secret, StoreOptions};
+
+/// One of the runtime, and those that compute views.
+const THREADS_PER_CORE: usize = 5;
+/// For the catalogue's connections, downloads and uploads on their way in.
+const OTHER_THREADS: usize = 48;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -37,16 +42,16 @@ pub struct Options {
     /// The secret of the S3 key
     #[arg(long, env = "VRAMSCOPE_S3_SECRET_KEY", value_name = "SECRET", hide_env_values = true)]
     s3_secret_key: Option<Secret>,
-    /// Delete uploads at this age, such as 90d [default: never]
-    #[arg(long, env = "VRAMSCOPE_RETENTION", value_name = "AGE", value_parser = duration)]
-    retention: Option<Duration>,
+    /// Delete uploads at this age, such as 90d, 6mo or 1y [default: never]
+    #[arg(long, env = "VRAMSCOPE_RETENTION", value_name = "AGE")]
+    retention: Option<Retention>,
     /// Refuse uploads once the stored files take this much, such as 200GiB [default: no quota]
     #[arg(long, env = "VRAMSCOPE_QUOTA", value_name = "SIZE")]
     quota: Option<ByteSize>,
     /// The largest file that can be uploaded
     #[arg(long, env = "VRAMSCOPE_MAX_UPLOAD_SIZE", value_name = "SIZE", default_value = "16GiB")]
     max_upload_size: ByteSize,
-    /// The memory for analyses that are kept ready
+    /// The memory for analyses that are kept ready, within --memory
     #[arg(long, env = "VRAMSCOPE_CACHE", value_name = "SIZE", default_value = "2GiB")]
     cache: ByteSize,
     /// How many files are analysed at once [default: one per core]
@@ -61,13 +66,15 @@ impl Options {
     pub fn store_options(&self, analysis: &AnalysisOptions) -> Result<StoreOptions, Failure> {
         let data_dir = self.data_dir.clone().or_else(|| Some(dirs::data_local_dir()?.join("vramscope")));
         let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
+        let workers = self.workers.map_or(cores, |workers| workers.get().into());
         Ok(StoreOptions {
+            memory_bytes: analysis.memory_bytes(THREADS_PER_CORE * cores + workers + OTHER_THREADS),
             data_dir: data_dir
                 .ok_or_else(|| usage("this user has no data directory; name one with --data-dir"))?,
             database_url: self.database_url.clone(),
             storage: self.storage_url.as_ref().map(|url| self.location(url)).transpose()?,
             cache_bytes: self.cache.as_u64(),
-            workers: self.workers.map_or(cores, |workers| workers.get().into()),
+            workers,
             queue_length: self.queue.into(),
             max_upload_bytes: self.max_upload_size.as_u64(),
             retention: self.retention,

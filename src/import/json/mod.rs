@@ -8,7 +8,7 @@ mod value;
 use std::io::{BufRead, BufReader};
 
 use guard::Guard;
-use serde::de::DeserializeSeed;
+use serde::de::{DeserializeSeed, IgnoredAny};
 use serde_json::error::Category;
 
 use super::error::excerpt;
@@ -16,8 +16,8 @@ use super::input::Input;
 use super::profiler::ChromeTrace;
 use super::sniff::{BYTE_ORDER_MARK, HEAD_BYTES};
 use super::tree::{Tree, Word};
+use super::unpack::Value;
 use super::{ImportError, Limits, layout, profiler};
-use crate::model::Snapshot;
 
 /// A stream cannot be read twice, so its first bytes must tell how to read it.
 enum Shape {
@@ -31,24 +31,30 @@ enum Shape {
     Levels,
 }
 
-pub fn read(input: &mut Input, limits: &Limits) -> Result<Snapshot, ImportError> {
+/// Leaves `input` right after the value.
+pub fn read(input: &mut Input, limits: &Limits) -> Result<Value, ImportError> {
     if input.head(BYTE_ORDER_MARK.len())? == BYTE_ORDER_MARK {
         input.consume(BYTE_ORDER_MARK.len());
     }
-    let shape = shape(input.head(HEAD_BYTES)?);
+    let (start, shape) = (input.position(), shape(input.head(HEAD_BYTES)?));
     let guard = Guard::new();
-    let mut parser = serde_json::Deserializer::from_reader(BufReader::new(guard.watch(input)));
+    let mut parser = serde_json::Deserializer::from_reader(BufReader::new(guard.watch(&mut *input)));
     let mut tree = Tree::new(limits);
     let explain = |error, tree: &Tree| explain(error, &guard, tree.budget.records > 0);
-    match shape {
+    let value = match shape {
         Shape::Tree => {
             let mut builder = value::Builder::new(&mut tree, &guard);
             let root = builder.root().deserialize(&mut parser);
             let trace = builder.trace;
             let root = root.map_err(|error| explain(error, &tree))?;
-            let Some(trace) = trace else { return layout::snapshot(tree, root) };
-            let base_ns = tree.dict(root)?.and_then(|top| top.get(Word::BaseTimeNanoseconds).signed());
-            trace.into_snapshot(tree, base_ns.unwrap_or(0))
+            match trace {
+                None => layout::snapshot(tree, root),
+                Some(trace) => {
+                    let base_ns =
+                        tree.dict(root)?.and_then(|top| top.get(Word::BaseTimeNanoseconds).signed());
+                    trace.into_snapshot(tree, base_ns.unwrap_or(0))
+                }
+            }
         }
         Shape::TraceEvents => {
             let mut trace = ChromeTrace::default();
@@ -65,7 +71,10 @@ pub fn read(input: &mut Input, limits: &Limits) -> Result<Snapshot, ImportError>
             let (times_us, rows) = levels.map_err(|error| explain(error, &tree))?;
             profiler::from_levels(&times_us, &rows, &tree.budget)
         }
-    }
+    };
+    let end = start + parser.into_iter::<IgnoredAny>().byte_offset() as u64;
+    input.unread((input.position() - end) as usize);
+    Ok(value)
 }
 
 fn shape(head: &[u8]) -> Shape {

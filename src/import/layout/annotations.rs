@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use super::fields::{Devices, device_id};
 use crate::import::ImportError;
 use crate::import::tree::{Tree, Value, Word};
-use crate::model::{Action, Annotation, DeviceId, Events, StackTable, StringId};
+use crate::model::{Annotation, DeviceId, StringId};
 
 /// One end of a range.
 struct Edge {
@@ -37,19 +37,9 @@ pub fn read(tree: &mut Tree, list: Value, devices: &mut Devices) -> Result<(), I
         }
     }
     for (id, device) in devices {
-        let mut edges = edges.remove(id).unwrap_or_default();
-        edges.extend(edges_in_trace(&device.events, &tree.stacks));
-        device.annotations = pair(edges);
+        device.annotations = pair(edges.remove(id).unwrap_or_default());
     }
     Ok(())
-}
-
-/// Nightlies of mid-2024 wrote annotations as `user_defined` entries, with the label in a frame.
-fn edges_in_trace(events: &Events, stacks: &StackTable) -> impl Iterator<Item = Edge> {
-    events.of_kind(&[Action::Unknown]).map(|id| events.get(id)).filter_map(|event| {
-        let frame = stacks.frames[*stacks.stacks[event.stack].first()?];
-        Edge::new(frame.file, &stacks.strings[frame.name], event.time_us)
-    })
 }
 
 fn pair(mut edges: Vec<Edge>) -> Vec<Annotation> {

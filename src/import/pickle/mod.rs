@@ -14,22 +14,26 @@ mod rare;
 mod shortcut;
 
 use super::input::Input;
+use super::unpack::Value;
 use super::{ImportError, Limits, layout};
-use crate::model::Snapshot;
 
 /// `torch.save` before 1.6, and since with `_use_new_zipfile_serialization=False`, writes a pickle
-/// of this number and two more about the system before the object itself.
+/// of this number and two more about the system before the object itself. The list of its storages follows.
 const TORCH_SAVE_MAGIC: &[u8] = b"\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19.";
 const TORCH_SAVE_PREAMBLES: usize = 3;
 /// The magic number stands after `PROTO` and, from protocol 4 on, a `FRAME`.
 const TORCH_SAVE_MAGIC_END: usize = 11 + TORCH_SAVE_MAGIC.len();
 
-pub fn read(input: &mut Input, limits: &Limits) -> Result<Snapshot, ImportError> {
-    if memchr::memmem::find(input.head(TORCH_SAVE_MAGIC_END)?, TORCH_SAVE_MAGIC).is_some() {
+pub fn read(input: &mut Input, limits: &Limits) -> Result<Value, ImportError> {
+    let is_torch_save = memchr::memmem::find(input.head(TORCH_SAVE_MAGIC_END)?, TORCH_SAVE_MAGIC).is_some();
+    if is_torch_save {
         for _ in 0..TORCH_SAVE_PREAMBLES {
             common::run(input, limits)?;
         }
     }
     let (tree, root) = common::run(input, limits)?;
-    layout::snapshot(tree, root)
+    if is_torch_save {
+        common::run(input, limits)?;
+    }
+    Ok(layout::snapshot(tree, root))
 }

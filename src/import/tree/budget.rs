@@ -3,7 +3,9 @@
 //! A few bytes can name a large list again and again, and a small archive can unpack to billions of
 //! empty lists. So copying is earned by bytes read, and memory by the records of a snapshot.
 
-use crate::import::{ImportError, Limits};
+use std::cell::Cell;
+
+use crate::import::{Extent, ImportError, Limits};
 
 /// Above the memo slots, keys and values that any event, frame, block or annotation brings.
 const VALUES_PER_RECORD: u64 = 48;
@@ -19,6 +21,8 @@ const FRAMES_PER_RECORD: u64 = 4096;
 const EVENTS_PER_DICT: u64 = 10;
 /// Every table is indexed by 32 bits, with room for what a parser adds between two checks.
 const MAX_VALUES: u64 = 4_000_000_000;
+/// The watcher of the limits is told after this many more events and values.
+const REPORT_STRIDE: u64 = 4096;
 
 #[derive(Default)]
 pub struct Budget {
@@ -32,6 +36,8 @@ pub struct Budget {
     pub(super) held: u64,
     copied: u64,
     read_bytes: u64,
+    held_by_parser: u64,
+    reported: Cell<u64>,
 }
 
 impl Budget {
@@ -41,8 +47,8 @@ impl Budget {
 
     /// Parsers call this every so often, with the number of values that they hold themselves.
     pub fn check(&mut self, read_bytes: u64, held_by_parser: usize) -> Result<(), ImportError> {
-        self.read_bytes = read_bytes;
-        let used = (self.held + held_by_parser as u64).max(self.steps / STEPS_PER_VALUE);
+        (self.read_bytes, self.held_by_parser) = (read_bytes, held_by_parser as u64);
+        let used = (self.held + self.held_by_parser).max(self.steps / STEPS_PER_VALUE);
         self.allow(used, (self.records + self.frames).saturating_mul(VALUES_PER_RECORD))
     }
 
@@ -96,7 +102,22 @@ impl Budget {
 
     pub fn check_events(&self, count: usize) -> Result<(), ImportError> {
         let limit = self.most_events() as u32;
-        if count > limit as usize { Err(ImportError::TooManyEvents(limit)) } else { Ok(()) }
+        if count > limit as usize {
+            Err(ImportError::TooManyEvents(limit))
+        } else {
+            self.report(count as u64)
+        }
+    }
+
+    fn report(&self, events: u64) -> Result<(), ImportError> {
+        let values = self.held + self.held_by_parser;
+        match &self.limits.watch.0 {
+            Some(watcher) if events + values > self.reported.get() + REPORT_STRIDE => {
+                self.reported.set(events + values);
+                watcher(Extent { events, values })
+            }
+            _ => Ok(()),
+        }
     }
 
     #[inline]

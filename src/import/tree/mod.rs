@@ -68,8 +68,8 @@ impl Tree {
 
     /// See [`Budget::check`].
     pub fn check(&mut self, read_bytes: u64, held_by_parser: usize) -> Result<(), ImportError> {
-        self.budget.check_events(self.rows.len())?;
-        self.budget.check(read_bytes, held_by_parser)
+        self.budget.check(read_bytes, held_by_parser)?;
+        self.budget.check_events(self.rows.len())
     }
 
     /// Text is held against the budget when it is new.

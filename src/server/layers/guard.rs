@@ -8,7 +8,7 @@ use axum::http::{HeaderMap, HeaderValue, header};
 use axum::middleware::Next;
 use axum::response::Response;
 
-use crate::server::access::BROWSER_COOKIE;
+use crate::server::access::{BROWSER_COOKIE, Viewer};
 use crate::server::headers::{header_text, host, is_page};
 use crate::server::routes::login;
 use crate::server::{App, AppError, Result, Site};
@@ -18,8 +18,9 @@ const OPEN_ROUTES: [&str; 3] = ["/healthz", "/readyz", "/login"];
 /// The longest that browsers allow.
 const BROWSER_COOKIE_DAYS: u32 = 400;
 
-pub async fn guard(State(app): State<App>, site: Site, request: Request, next: Next) -> Result<Response> {
-    if app.settings.access.is_on_loopback && !is_own_host(&site, request.headers()) {
+pub async fn guard(State(app): State<App>, mut site: Site, request: Request, next: Next) -> Result<Response> {
+    let is_own_host = is_own_host(&site, request.headers());
+    if app.settings.access.is_on_loopback && !is_own_host {
         let message = "This server listens on loopback and answers only to localhost. Behind a proxy, start it with --public-url.";
         return Err(AppError::forbidden("foreign_host", message));
     }
@@ -27,7 +28,15 @@ pub async fn guard(State(app): State<App>, site: Site, request: Request, next: N
         let message = "The request came from a page of another site. Behind a proxy, start the server with --public-url.";
         return Err(AppError::forbidden("cross_site", message));
     }
-    if !site.viewer.is_admitted && !OPEN_ROUTES.contains(&request.uri().path()) {
+    let (mut head, body) = request.into_parts();
+    let is_open_route = OPEN_ROUTES.contains(&head.uri.path());
+    site.viewer = match app.settings.access.viewer(&head, is_own_host, &app.store).await {
+        Err(_) if is_open_route => Viewer::default(),
+        viewer => viewer?,
+    };
+    head.extensions.insert(site.viewer.clone());
+    let request = Request::from_parts(head, body);
+    if !site.viewer.is_admitted && !is_open_route {
         return login::demand(&app, site, &request);
     }
     let mut response = next.run(request).await;
@@ -46,7 +55,10 @@ fn is_own_host(site: &Site, headers: &HeaderMap) -> bool {
     let Some(host) = host(headers).and_then(name) else { return false };
     host == "localhost"
         || host.ends_with(".localhost")
-        || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
+        || host
+            .trim_matches(['[', ']'])
+            .parse::<IpAddr>()
+            .is_ok_and(|address| address.is_loopback() || address.is_unspecified())
         || site.public_origin().and_then(authority).and_then(name) == Some(host)
 }
 

@@ -17,7 +17,8 @@ pub async fn secure(mut response: Response) -> Response {
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
         // A link is a key, so it must not reach other sites.
         (header::REFERRER_POLICY, "same-origin"),
-        (header::CACHE_CONTROL, "private, no-cache"),
+        // Otherwise Back would show a snapshot after Log out.
+        (header::CACHE_CONTROL, "no-store"),
     ];
     for (name, value) in defaults {
         response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));

@@ -12,7 +12,7 @@ use super::library::LibraryQuery;
 use crate::model::Bytes;
 use crate::server::widgets::bar::Bar;
 use crate::server::{App, Result, Routes, Site, html};
-use crate::store::{Listing, Order};
+use crate::store::{Listing, Order, Retention};
 
 const RECORDER: &str = include_str!("../../../templates/home/recorder.py");
 const RECORDER_SERVER: &str = r#""http://127.0.0.1:7878""#;
@@ -29,23 +29,22 @@ struct HomePage {
     listing: Listing,
     examples: &'static [Example],
     needs_token: bool,
-    retention: Option<String>,
+    retention: Option<Retention>,
 }
 
 async fn home(State(app): State<App>, site: Site, Query(query): Query<LibraryQuery>) -> Result<Html<String>> {
     let listing = query.run(&app).await?;
-    let retention = app.store.retention().map(|age| match age.as_secs() / (24 * 60 * 60) {
-        0 => "less than a day".to_owned(),
-        1 => "a day".to_owned(),
-        days => format!("{days} days"),
-    });
+    let access = &app.settings.access;
+    // The page then shows an address that only this account can use without the token, and does.
+    let is_private = site.viewer.is_own_account && access.is_on_loopback && site.public_origin().is_none();
+    let needs_token = access.token.is_some() && !is_private;
     html(&HomePage {
         site,
         query,
         listing,
         examples: EXAMPLES,
-        needs_token: app.settings.access.token.is_some(),
-        retention,
+        needs_token,
+        retention: app.store.retention(),
     })
 }
 

@@ -4,22 +4,23 @@
 //! uploader's or an admin's.
 
 use axum::Json;
-use axum::extract::{Path, State};
+use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
+use serde::Deserialize;
+use utoipa::IntoParams;
 use utoipa_axum::routes;
 
 use crate::model::DeviceId;
 use crate::server::{App, AppError, Opened, Result, Routes, Site};
-use crate::store::{Labels, NewPin, Pin, Upload};
+use crate::store::{Edit, Labels, NewPin, Pin, Upload};
 
 pub fn routes() -> Routes {
-    Routes::new().routes(routes!(relabel, delete)).routes(routes!(pins, add_pin)).routes(routes!(remove_pin))
-}
-
-fn check_owner(site: &Site, upload: &Upload) -> Result<()> {
-    let message =
-        "Only its uploader or an admin can do that. Use the browser that sent it, or give its delete token.";
-    if site.may_manage(upload) { Ok(()) } else { Err(AppError::forbidden("not_owner", message)) }
+    Routes::new()
+        .routes(routes!(relabel, delete))
+        .routes(routes!(labels))
+        .routes(routes!(pins, add_pin))
+        .routes(routes!(remove_pin))
+        .routes(routes!(restore_pin))
 }
 
 /// Sets the title, tags, note or listing of a snapshot or a run.
@@ -27,19 +28,26 @@ fn check_owner(site: &Site, upload: &Upload) -> Result<()> {
     patch,
     path = "/api/v1/snapshots/{id}",
     params(("id" = String, Path), ("Vramscope-Delete-Token" = Option<String>, Header, description = "Needed to change `unlisted`")),
-    request_body = Labels,
+    request_body = Edit,
     responses((status = OK, body = Upload)),
 )]
 async fn relabel(
     State(app): State<App>,
     site: Site,
     upload: Upload,
-    Json(labels): Json<Labels>,
+    Json(mut edit): Json<Edit>,
 ) -> Result<Json<Upload>> {
-    if labels.unlisted.is_some_and(|unlisted| unlisted != upload.unlisted) {
-        check_owner(&site, &upload)?;
+    edit.unlisted.take_if(|unlisted| *unlisted == upload.unlisted);
+    if edit.unlisted.is_some() {
+        site.check_owner(&upload)?;
     }
-    Ok(Json(app.store.catalogue().relabel(&upload.id, &labels.checked()?).await?))
+    Ok(Json(app.store.catalogue().relabel(&upload.id, edit).await?))
+}
+
+/// The title, tags, note and listing alone.
+#[utoipa::path(get, path = "/api/v1/snapshots/{id}/labels", params(("id" = String, Path)), responses((status = OK, body = Labels)))]
+async fn labels(upload: Upload) -> Json<Labels> {
+    Json(upload.labels())
 }
 
 /// Deletes a snapshot, or a run with all of its snapshots.
@@ -47,20 +55,36 @@ async fn relabel(
     delete,
     path = "/api/v1/snapshots/{id}",
     params(("id" = String, Path), ("Vramscope-Delete-Token" = Option<String>, Header)),
-    responses((status = NO_CONTENT, description = "Deleted")),
+    responses(
+        (status = NO_CONTENT, description = "Deleted"),
+        (status = ACCEPTED, description = "The link is dead, but its file could not be removed from the storage yet"),
+    ),
 )]
 async fn delete(State(app): State<App>, site: Site, upload: Upload) -> Result<StatusCode> {
-    check_owner(&site, &upload)?;
+    site.check_owner(&upload)?;
     tracing::info!(id = upload.id, user = site.viewer.owner.user, admin = site.viewer.is_admin, "deleting");
     // In a task of its own, so that the file goes too if the client hangs up.
-    tokio::spawn(async move { app.store.delete(&upload).await }).await.map_err(AppError::internal)??;
-    Ok(StatusCode::NO_CONTENT)
+    let deletion = tokio::spawn(async move { app.store.delete(&upload).await });
+    let is_gone = deletion.await.map_err(AppError::internal)??;
+    Ok(if is_gone { StatusCode::NO_CONTENT } else { StatusCode::ACCEPTED })
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct PinQuery {
+    /// Lists those that were removed in the last 30 days instead.
+    #[serde(default)]
+    removed: bool,
 }
 
 /// The notes pinned to instants of a snapshot's chart.
-#[utoipa::path(get, path = "/api/v1/snapshots/{id}/pins", params(("id" = String, Path)), responses((status = OK, body = Vec<Pin>)))]
-async fn pins(State(app): State<App>, upload: Upload) -> Result<Json<Vec<Pin>>> {
-    Ok(Json(app.store.catalogue().pins(&app.store.snapshot(upload).await?.id).await?))
+#[utoipa::path(get, path = "/api/v1/snapshots/{id}/pins", params(("id" = String, Path), PinQuery), responses((status = OK, body = Vec<Pin>)))]
+async fn pins(
+    State(app): State<App>,
+    upload: Upload,
+    Query(query): Query<PinQuery>,
+) -> Result<Json<Vec<Pin>>> {
+    Ok(Json(app.store.catalogue().pins(&app.store.snapshot(upload).await?.id, query.removed).await?))
 }
 
 /// Pins a note to the instant after an event.
@@ -85,7 +109,7 @@ async fn add_pin(
     Ok((StatusCode::CREATED, Json(app.store.catalogue().add_pin(&opened.upload.id, &pin, author).await?)))
 }
 
-/// Removes a pinned note.
+/// Removes a pinned note. It can be restored for 30 days.
 #[utoipa::path(
     delete,
     path = "/api/v1/snapshots/{id}/pins/{pin}",
@@ -99,4 +123,19 @@ async fn remove_pin(
 ) -> Result<StatusCode> {
     app.store.catalogue().remove_pin(&app.store.snapshot(upload).await?.id, &pin).await?;
     Ok(StatusCode::NO_CONTENT)
+}
+
+/// Brings a removed note back.
+#[utoipa::path(
+    post,
+    path = "/api/v1/snapshots/{id}/pins/{pin}/restore",
+    params(("id" = String, Path), ("pin" = String, Path)),
+    responses((status = OK, body = Pin)),
+)]
+async fn restore_pin(
+    State(app): State<App>,
+    upload: Upload,
+    Path((_id, pin)): Path<(String, String)>,
+) -> Result<Json<Pin>> {
+    Ok(Json(app.store.catalogue().restore_pin(&app.store.snapshot(upload).await?.id, &pin).await?))
 }

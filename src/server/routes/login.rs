@@ -11,12 +11,11 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use serde::Deserialize;
 
-use crate::server::access::{SESSION_COOKIE, session_for};
 use crate::server::headers::wants_page;
+use crate::server::session::{SESSION_COOKIE, SESSION_DAYS, Session};
 use crate::server::{App, AppError, Result, Routes, Site, assets, html};
 use crate::store::Secret;
 
-const SESSION_DAYS: u32 = 90;
 const WRONG_TOKEN_PAUSE: Duration = Duration::from_millis(500);
 
 pub fn routes() -> Routes {
@@ -30,6 +29,7 @@ struct LoginPage<'a> {
     site: Site,
     nonce: Secret,
     takes_token: bool,
+    is_own_token: bool,
     next: &'a str,
     was_wrong: bool,
 }
@@ -40,6 +40,7 @@ impl<'a> LoginPage<'a> {
             site,
             nonce: Secret::random(),
             takes_token: app.settings.access.tokens().next().is_some(),
+            is_own_token: app.settings.access.is_own_token,
             next,
             was_wrong: false,
         }
@@ -91,12 +92,15 @@ async fn log_in(State(app): State<App>, site: Site, Form(login): Form<Login>) ->
         return LoginPage { was_wrong: true, ..LoginPage::new(&app, site, next) }
             .respond(StatusCode::UNAUTHORIZED);
     }
-    let cookie = site.set_cookie(SESSION_COOKIE, session_for(&given).reveal(), SESSION_DAYS);
+    let cookie = site.set_cookie(SESSION_COOKIE, Session::new(&given).cookie.reveal(), SESSION_DAYS);
     Ok(([(header::SET_COOKIE, cookie)], site.redirect(next)).into_response())
 }
 
-async fn log_out(site: Site) -> impl IntoResponse {
-    ([(header::SET_COOKIE, site.set_cookie(SESSION_COOKIE, "", 0))], site.redirect("/"))
+async fn log_out(State(app): State<App>, site: Site) -> Result<impl IntoResponse> {
+    if let Some(session) = &site.viewer.session {
+        app.store.end_session(&session.cookie, session.expires_at).await?;
+    }
+    Ok(([(header::SET_COOKIE, site.set_cookie(SESSION_COOKIE, "", 0))], site.redirect("/")))
 }
 
 /// Browsers read `//host` and `/\host` as another site.

@@ -6,6 +6,7 @@ use axum::response::Html;
 use axum::routing::get;
 
 use crate::analysis::DeviceView;
+use crate::memory::Work;
 use crate::model::{Bytes, Percent};
 use crate::render::chart::Chart;
 use crate::render::panels::{Facts, Row, State};
@@ -47,7 +48,7 @@ async fn page(
     is_at_peak: bool,
 ) -> Result<Html<String>> {
     let Opened { upload, analysis } = opened;
-    compute(move || {
+    compute(analysis.need(Work::View), move || {
         let device = device_of(&analysis, &view)?;
         // A link with a cursor of its own keeps it: those in a finding are relative to the page.
         if is_at_peak {

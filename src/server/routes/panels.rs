@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::openapi::page_feed;
 use crate::analysis::DeviceView;
+use crate::memory::Work;
 use crate::render::chart::{Chart, Marker, Scale};
 use crate::render::panels::{
     Allocations, Allocator, Detail, FlameGraph, ForwardOrder, Layers, Lines, Pointer, Range, SegmentHistory,
@@ -68,7 +69,7 @@ where
     Answer: Serialize + 'static,
 {
     let handler = move |opened: Opened, Query(view): Query<View>, Query(options): Query<Options>| {
-        compute(move || {
+        compute(opened.analysis.need(Work::View), move || {
             let answer = answer(device_of(&opened.analysis, &view)?, &view, options);
             let json = serde_json::to_vec(&answer).map_err(AppError::internal)?;
             Result::<Response>::Ok(([(header::CONTENT_TYPE, "application/json")], json).into_response())

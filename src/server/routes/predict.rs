@@ -11,6 +11,7 @@ use super::panels::Width;
 use crate::analysis::DeviceView;
 use crate::insight::predict::{Curves, Fit, Forecast, Prediction, RecordedTerms, Reserved, Scenario};
 use crate::insight::{Capacity, CapacityChoice, GPUS, Gpu};
+use crate::memory::Work;
 use crate::render::PredictionReport;
 use crate::render::view::View;
 use crate::server::opened::device_of;
@@ -44,8 +45,10 @@ async fn predict(
 ) -> Result<Json<PredictionReport>> {
     scenario.check()?;
     let capacity = capacity.resolve()?;
-    compute(move || Ok(Json(PredictionReport::new(device_of(&opened.analysis, &view)?, &scenario, capacity))))
-        .await
+    compute(opened.analysis.need(Work::Prediction), move || {
+        Ok(Json(PredictionReport::new(device_of(&opened.analysis, &view)?, &scenario, capacity)))
+    })
+    .await
 }
 
 /// The GPUs that `gpu` can name.
@@ -75,7 +78,7 @@ fn part<Answer: Serialize + Send + 'static>(name: &str, answer: fn(Question) -> 
                         Query(scenario): Query<Scenario>,
                         Query(capacity): Query<CapacityChoice>,
                         Query(Width { width })| {
-        compute(move || {
+        compute(opened.analysis.need(Work::Prediction), move || {
             scenario.check()?;
             let (device, capacity) = (device_of(&opened.analysis, &view)?, capacity.resolve()?);
             Ok(Json(answer(Question { device, scenario: &scenario, capacity, width })))

@@ -5,6 +5,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
+use crate::memory::Work;
 use crate::render::Report;
 use crate::server::{Opened, Result, Routes, compute};
 use crate::store::Upload;
@@ -24,5 +25,8 @@ struct UploadReport {
 /// The report of `vramscope report --format json`, with the upload's name, date and labels.
 #[utoipa::path(get, path = "/api/v1/snapshots/{id}", params(("id" = String, Path)), responses((status = OK, body = UploadReport)))]
 async fn report(Opened { upload, analysis }: Opened) -> Result<Json<UploadReport>> {
-    compute(move || Ok(Json(UploadReport { upload, report: Report::new(&analysis) }))).await
+    compute(analysis.need(Work::View), move || {
+        Ok(Json(UploadReport { upload, report: Report::new(&analysis) }))
+    })
+    .await
 }

@@ -10,7 +10,7 @@ use utoipa::ToSchema;
 use utoipa_axum::routes;
 
 use crate::model::Bytes;
-use crate::ranks::{RankReport, RunReport};
+use crate::ranks::{RankReport, Rejected, RunReport};
 use crate::render::Comparison;
 use crate::server::widgets::bar::{Bar, Part};
 use crate::server::{App, AppError, Result, Routes, Site, html};
@@ -88,16 +88,18 @@ impl RunPage {
         Bar::legend(self.run.ranks.iter().map(|rank| &rank.peak.peak_categories))
     }
 
-    /// Files that go by their names are no ranks of one job. More likely they are a before and an after.
-    fn has_ranks(&self) -> bool {
-        self.run.ranks.iter().any(|rank| rank.label != rank.name)
+    /// The files that could hold a snapshot, or with `are_bystanders` the logs and the like.
+    fn unread(&self, are_bystanders: bool) -> Vec<&Rejected> {
+        let names: Vec<_> = self.run.ranks.iter().map(|rank| &*rank.name).collect();
+        self.run.rejected.iter().filter(|file| file.is_bystander(&names) == are_bystanders).collect()
     }
 
     /// All files side by side, if they are few and no ranks.
     fn comparison_of_all(&self) -> Option<String> {
         let are_few = (2..=Comparison::MOST_RUNS).contains(&self.run.ranks.len());
         let ids: Vec<_> = self.run.ranks.iter().map(id).collect();
-        (are_few && !self.has_ranks()).then(|| self.site.path(format_args!("/compare?s={}", ids.join("&s="))))
+        (are_few && !self.run.has_ranks())
+            .then(|| self.site.path(format_args!("/compare?s={}", ids.join("&s="))))
     }
 
     /// The class and the text of a rank's mark.

@@ -16,6 +16,13 @@ impl Catalogue {
         Ok(sqlx::query_scalar(query).fetch_all(&self.pool).await?)
     }
 
+    /// Those of live uploads first.
+    pub async fn some_files(&self, limit: i64) -> Result<Vec<String>> {
+        let query = "SELECT hash FROM files
+            ORDER BY EXISTS (SELECT 1 FROM uploads WHERE hash = files.hash AND state = 'live') DESC LIMIT $1";
+        Ok(sqlx::query_scalar(query).bind(limit).fetch_all(&self.pool).await?)
+    }
+
     /// Runs `delete` if no upload uses the file. If that fails, the row stays for the next sweep.
     pub async fn release_file(&self, hash: &str, delete: impl Future<Output = Result<()>>) -> Result<()> {
         let mut transaction = self.pool.begin().await?;

@@ -4,11 +4,14 @@
 //! SQLite's one lock or the PostgreSQL row that the rest depends on.
 
 mod files;
+mod identity;
 mod library;
 mod pins;
 mod removal;
+mod roll;
 mod rows;
 mod runs;
+mod sessions;
 mod uploads;
 mod words;
 
@@ -23,17 +26,19 @@ use sqlx::migrate::MigrateError;
 pub use library::{Listing, Order, Search};
 pub use pins::{NewPin, Pin};
 pub use removal::Fate;
-pub use runs::NewRun;
+pub use roll::Arrival;
+pub use runs::{NewRun, RunChoice};
 pub use uploads::Pending;
 
+use super::journal::Journal;
 use super::{Result, Secret, StoreError};
 
 const SQLITE: &str = "SQLite";
 const MAX_CONNECTIONS: u32 = 8;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// `secure_delete` overwrites a deleted upload's title and notes.
-const SQLITE_SETTINGS: &str = "PRAGMA busy_timeout = 30000; PRAGMA journal_mode = WAL;
-    PRAGMA synchronous = FULL; PRAGMA secure_delete = ON";
+const SQLITE_SETTINGS: &str =
+    "PRAGMA busy_timeout = 30000; PRAGMA synchronous = EXTRA; PRAGMA secure_delete = ON";
 /// A checkpoint holds up writers while it waits for readers, such as a backup, so it gives up soon.
 const SQLITE_CHECKPOINT: &str = "PRAGMA busy_timeout = 100; PRAGMA wal_checkpoint(TRUNCATE)";
 
@@ -42,16 +47,21 @@ pub struct Catalogue {
 }
 
 impl Catalogue {
-    /// The URL may hold a password.
-    pub async fn open(url: &Secret) -> Result<Self> {
+    /// The URL may hold a password. Only SQLite has a journal to choose.
+    pub async fn open(url: &Secret, journal: Journal) -> Result<Self> {
+        let journal = match journal {
+            Journal::WriteAhead => "PRAGMA journal_mode = WAL",
+            Journal::Rollback => "PRAGMA journal_mode = DELETE",
+        };
         sqlx::any::install_default_drivers();
         let pool = AnyPoolOptions::new()
             .max_connections(MAX_CONNECTIONS)
             .acquire_timeout(CONNECT_TIMEOUT)
-            .after_connect(|connection, _| {
+            .after_connect(move |connection, _| {
                 Box::pin(async move {
                     if connection.backend_name() == SQLITE {
-                        sqlx::raw_sql(SQLITE_SETTINGS).execute(connection).await?;
+                        sqlx::raw_sql(SQLITE_SETTINGS).execute(&mut *connection).await?;
+                        sqlx::raw_sql(journal).execute(connection).await?;
                     }
                     Ok(())
                 })

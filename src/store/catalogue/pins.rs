@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use sqlx::AnyConnection;
 use utoipa::ToSchema;
 
 use super::Catalogue;
@@ -42,11 +43,15 @@ impl From<PinRow> for Pin {
 }
 
 impl Catalogue {
-    /// By device, then in the order of the trace.
-    pub async fn pins(&self, upload_id: &str) -> Result<Vec<Pin>> {
-        let query = "SELECT id, device, event, text, author, created_at FROM pins WHERE upload_id = $1
-            ORDER BY device, event NULLS FIRST, created_at";
-        let rows: Vec<PinRow> = sqlx::query_as(query).bind(upload_id).fetch_all(&self.pool).await?;
+    /// By device, then in the order of the trace. Removed ones come by the time of their removal, the latest first.
+    pub async fn pins(&self, upload_id: &str, are_removed: bool) -> Result<Vec<Pin>> {
+        let query = sqlx::query_as(
+            "SELECT id, device, event, text, author, created_at FROM pins
+            WHERE upload_id = $1 AND (removed_at IS NOT NULL) = ($2 > 0)
+            ORDER BY removed_at DESC, device, event NULLS FIRST, created_at LIMIT $3",
+        );
+        let query = query.bind(upload_id).bind(i64::from(are_removed)).bind(MAX_PINS);
+        let rows: Vec<PinRow> = query.fetch_all(&self.pool).await?;
         Ok(rows.into_iter().map(Pin::from).collect())
     }
 
@@ -56,11 +61,10 @@ impl Catalogue {
             return Err(StoreError::Invalid("A pinned note needs some text.".to_owned()));
         }
         let mut transaction = self.pool.begin().await?;
-        lock_upload(&mut transaction, upload_id).await?;
-        live_upload(&mut transaction, upload_id).await?;
+        lock_for_pin(&mut transaction, upload_id).await?;
         let insert = sqlx::query_as(
             "INSERT INTO pins (id, upload_id, device, event, text, author, created_at)
-            SELECT $1, $2, $3, $4, $5, $6, $7 WHERE (SELECT COUNT(*) FROM pins WHERE upload_id = $2) < $8
+            VALUES ($1, $2, $3, $4, $5, $6, $7)
             RETURNING id, device, event, text, author, created_at",
         )
         .bind(random_id())
@@ -69,20 +73,52 @@ impl Catalogue {
         .bind(pin.event.map(i64::from))
         .bind(text)
         .bind(author.map(str::to_owned))
-        .bind(now())
-        .bind(MAX_PINS);
-        let row: Option<PinRow> = insert.fetch_optional(&mut *transaction).await?;
+        .bind(now());
+        let row: PinRow = insert.fetch_one(&mut *transaction).await?;
         transaction.commit().await?;
-        let too_many =
-            || StoreError::Invalid(format!("A snapshot can have at most {MAX_PINS} pinned notes."));
-        row.map(Pin::from).ok_or_else(too_many)
+        Ok(row.into())
     }
 
+    /// Anyone may do this, so the note stays for a while, and anyone may restore it.
     pub async fn remove_pin(&self, upload_id: &str, pin_id: &str) -> Result<()> {
-        if !self.pins(upload_id).await?.iter().any(|pin| pin.id == pin_id) {
-            return Err(StoreError::NotFound);
-        }
-        sqlx::query("DELETE FROM pins WHERE id = $1").bind(pin_id).execute(&self.pool).await?;
+        self.find_pin(upload_id, pin_id, false).await?;
+        let update = sqlx::query("UPDATE pins SET removed_at = $2 WHERE id = $1");
+        update.bind(pin_id).bind(now()).execute(&self.pool).await?;
         Ok(())
     }
+
+    pub async fn restore_pin(&self, upload_id: &str, pin_id: &str) -> Result<Pin> {
+        let pin = self.find_pin(upload_id, pin_id, true).await?;
+        let mut transaction = self.pool.begin().await?;
+        lock_for_pin(&mut transaction, upload_id).await?;
+        sqlx::query("UPDATE pins SET removed_at = NULL WHERE id = $1")
+            .bind(pin_id)
+            .execute(&mut *transaction)
+            .await?;
+        transaction.commit().await?;
+        Ok(pin)
+    }
+
+    pub async fn forget_pins(&self, removed_before: Timestamp) -> Result<()> {
+        let delete = sqlx::query("DELETE FROM pins WHERE removed_at < $1");
+        delete.bind(removed_before.as_millisecond()).execute(&self.pool).await?;
+        Ok(())
+    }
+
+    async fn find_pin(&self, upload_id: &str, pin_id: &str, is_removed: bool) -> Result<Pin> {
+        let pins = self.pins(upload_id, is_removed).await?;
+        pins.into_iter().find(|pin| pin.id == pin_id).ok_or(StoreError::NotFound)
+    }
+}
+
+/// Locks the upload, and fails unless it can take another note.
+async fn lock_for_pin(connection: &mut AnyConnection, upload_id: &str) -> Result<()> {
+    lock_upload(connection, upload_id).await?;
+    live_upload(connection, upload_id).await?;
+    let count = sqlx::query_scalar("SELECT COUNT(*) FROM pins WHERE upload_id = $1 AND removed_at IS NULL");
+    let count: i64 = count.bind(upload_id).fetch_one(connection).await?;
+    if count >= MAX_PINS {
+        return Err(StoreError::Invalid(format!("A snapshot can have at most {MAX_PINS} pinned notes.")));
+    }
+    Ok(())
 }

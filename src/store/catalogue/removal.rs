@@ -36,6 +36,12 @@ impl Catalogue {
         Ok(sqlx::query_scalar(query).bind(time.as_millisecond()).fetch_all(&self.pool).await?)
     }
 
+    /// Runs that were announced, and that no snapshot ever reached.
+    pub async fn empty_runs(&self, created_before: Timestamp) -> Result<Vec<String>> {
+        let query = "SELECT id FROM uploads WHERE kind = 'run' AND state = 'live' AND hash IS NULL AND created_at < $1";
+        Ok(sqlx::query_scalar(query).bind(created_before.as_millisecond()).fetch_all(&self.pool).await?)
+    }
+
     pub async fn drop_pending(&self, id: &str) -> Result<()> {
         let delete = sqlx::query("DELETE FROM uploads WHERE id = $1 AND state = 'pending'");
         delete.bind(id).execute(&self.pool).await?;
@@ -49,7 +55,7 @@ impl Catalogue {
     }
 }
 
-async fn erase(connection: &mut AnyConnection, id: &str, fate: Fate) -> Result<Vec<String>> {
+pub async fn erase(connection: &mut AnyConnection, id: &str, fate: Fate) -> Result<Vec<String>> {
     const FAMILY: &str = "(id = $1 OR run_id = $1)";
     let hashes = format!("SELECT DISTINCT hash FROM uploads WHERE {FAMILY} AND hash IS NOT NULL");
     let hashes = sqlx::query_scalar(AssertSqlSafe(hashes)).bind(id).fetch_all(&mut *connection).await?;

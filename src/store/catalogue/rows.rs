@@ -5,7 +5,8 @@ use sqlx::{AnyConnection, AssertSqlSafe, FromRow};
 
 use crate::store::{Kind, Result, StoreError, Upload};
 
-pub const SELECT_UPLOADS: &str = "SELECT uploads.*, files.summary, files.summary_stamp
+pub const SELECT_UPLOADS: &str = "SELECT uploads.*, files.summary, files.summary_stamp,
+        COALESCE((SELECT problem FROM uploads AS run WHERE run.id = uploads.run_id), uploads.problem) AS gaps
     FROM uploads LEFT JOIN files ON files.hash = uploads.hash";
 
 #[derive(FromRow)]
@@ -26,6 +27,7 @@ pub struct UploadRow {
     browser_hash: Option<String>,
     run_id: Option<String>,
     members: i64,
+    gaps: String,
     summary: Option<String>,
     summary_stamp: Option<String>,
 }
@@ -44,6 +46,7 @@ impl From<UploadRow> for Upload {
             created_at: timestamp(row.created_at),
             size_bytes: row.size_bytes as u64,
             run_id: row.run_id,
+            incomplete: Some(row.gaps).filter(|gaps| !gaps.is_empty()),
             members: row.members as u64,
             // Another version's summary also has another stamp, so it is made anew when the file is opened.
             summary: row.summary.and_then(|json| serde_json::from_str(&json).ok()).unwrap_or_default(),

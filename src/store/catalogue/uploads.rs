@@ -6,7 +6,7 @@ use super::rows::{live_upload, lock_upload, now, signed};
 use super::{Catalogue, files, words};
 use crate::render::PeakSummary;
 use crate::store::spool::Spool;
-use crate::store::{Labels, Owner, Result, Secret, StoreError, Upload};
+use crate::store::{Edit, Labels, Owner, Result, Secret, StoreError, Upload};
 
 /// A snapshot that has been read, and whose file is about to be written.
 pub struct Pending<'a> {
@@ -55,10 +55,12 @@ impl Catalogue {
         Ok(upload)
     }
 
-    pub async fn relabel(&self, id: &str, labels: &Labels) -> Result<Upload> {
+    pub async fn relabel(&self, id: &str, edit: Edit) -> Result<Upload> {
+        let (labels, was) = edit.checked()?;
         let mut transaction = self.pool.begin().await?;
         lock_upload(&mut transaction, id).await?;
-        let upload = relabel(&mut transaction, id, labels).await?;
+        labels.check_against(&was, &live_upload(&mut transaction, id).await?)?;
+        let upload = relabel(&mut transaction, id, &labels).await?;
         transaction.commit().await?;
         Ok(upload)
     }

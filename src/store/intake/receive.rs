@@ -14,7 +14,7 @@ use tokio::time::timeout;
 
 use super::progress::{Counted, Progress};
 use crate::store::background::{self, Running};
-use crate::store::reading::Parsed;
+use crate::store::reading::Content;
 use crate::store::spool::{Spool, SpoolWriter};
 use crate::store::workers::Place;
 use crate::store::{Result, Store, StoreError};
@@ -27,8 +27,8 @@ const PATIENCE_STEP: Duration = Duration::from_millis(100);
 
 pub struct Received {
     pub spool: Spool,
-    /// Missing if no worker was idle, or if it was needed elsewhere: then the spool is parsed later.
-    pub parsed: Option<Result<Parsed>>,
+    /// Missing if no worker was idle, or if it or the memory was needed elsewhere: then the spool is parsed later.
+    pub parsed: Option<Result<Content>>,
 }
 
 impl Store {
@@ -38,7 +38,8 @@ impl Store {
         progress: &Arc<Progress>,
     ) -> Result<Received> {
         let (to_packer, packer) = self.start_packer()?;
-        let mut parser = self.workers.take_idle().map(|worker| self.start_parser(worker, progress.clone()));
+        let worker = self.workers.take_idle().filter(|_| self.waiting() == 0);
+        let mut parser = worker.map(|worker| self.start_parser(worker, progress.clone()));
         let mut parsed = None;
         let mut size_bytes = 0;
         let mut chunks = pin!(chunks);
@@ -52,10 +53,7 @@ impl Store {
             if let Some(running) = &parser
                 && running.chunks.send(chunk).await.is_err()
             {
-                parsed = match Parser::finish(parser.take()).await? {
-                    Some(Err(error)) if !error.is_archive() => return Err(error),
-                    parsed => parsed,
-                };
+                parsed = Parser::finish(parser.take()).await?.transpose()?.map(Ok);
             }
         }
         drop(to_packer);
@@ -91,12 +89,13 @@ impl Store {
                 waited: Duration::ZERO,
                 gave_up: false,
             };
-            let parsed = store.parse(Counted::new(&mut arriving, &progress), worker);
-            if parsed.is_ok() {
+            let lease = store.memory.lease();
+            let parsed = store.parse(Counted::new(&mut arriving, &progress), &lease, worker);
+            if matches!(parsed, Ok(Content::Snapshot(_))) {
                 // The result holds the worker, so wait for bytes after the snapshot's end with the same patience.
                 io::copy(&mut arriving, &mut io::sink()).ok();
             }
-            (!arriving.gave_up).then_some(parsed)
+            (!arriving.gave_up && !lease.was_crowded_out()).then_some(parsed)
         });
         Parser { chunks: sender, task }
     }
@@ -104,11 +103,11 @@ impl Store {
 
 struct Parser {
     chunks: mpsc::Sender<Bytes>,
-    task: Running<Option<Result<Parsed>>>,
+    task: Running<Option<Result<Content>>>,
 }
 
 impl Parser {
-    async fn finish(parser: Option<Self>) -> Result<Option<Result<Parsed>>> {
+    async fn finish(parser: Option<Self>) -> Result<Option<Result<Content>>> {
         let Some(Self { chunks, task }) = parser else { return Ok(None) };
         drop(chunks);
         task.result().await
@@ -127,7 +126,7 @@ struct Arriving<'a> {
 impl Read for Arriving<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         while self.chunk.is_empty() {
-            self.gave_up |= self.waited > PATIENCE && self.store.workers.waiting() > 0;
+            self.gave_up |= self.waited > PATIENCE && self.store.waiting() > 0;
             if self.gave_up {
                 return Err(io::ErrorKind::TimedOut.into());
             }

@@ -1,12 +1,15 @@
 //! Takes a received file as far as it goes without a link: analysed, and safely written.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 
 use super::progress::{Counted, Progress};
 use super::receive::Received;
+use crate::import::ImportError;
+use crate::memory::Lease;
 use crate::render::PeakSummary;
 use crate::store::catalogue::Pending;
-use crate::store::reading::Parsed;
+use crate::store::reading::{Content, Parsed};
 use crate::store::secret::random_id;
 use crate::store::spool::Spool;
 use crate::store::workers::Place;
@@ -17,55 +20,70 @@ pub struct Job {
     pub store: Arc<Store>,
     pub owner: Owner,
     pub progress: Arc<Progress>,
-    /// In the queue. The work keeps it, also when its client has hung up.
+    /// How many files have come out of its archives.
+    pub files: AtomicUsize,
+    /// In the queue.
     pub _place: Place,
 }
 
 pub enum Outcome {
     Staged(Staged),
-    Rejected { name: String, error: StoreError },
+    Rejected { name: String, error: Arc<ImportError> },
 }
 
 impl Outcome {
     /// A file that cannot be read fails alone. Any other failure ends the whole request.
-    pub fn new(name: String, staged: Result<Staged>) -> Result<Self> {
-        match staged {
-            Ok(staged) => Ok(Self::Staged(staged)),
-            Err(error @ StoreError::Unreadable(_)) => Ok(Self::Rejected { name, error }),
-            Err(error) => Err(error),
+    pub fn rejected(name: String, error: StoreError) -> Result<Self> {
+        match error {
+            StoreError::Unreadable(error) => Ok(Self::Rejected { name, error }),
+            error => Err(error),
         }
     }
 }
 
 impl Job {
     pub async fn stage(self: Arc<Self>, name: String, received: Received) -> Result<Vec<Outcome>> {
-        let parsed = match received.parsed {
-            Some(parsed) => parsed,
+        let content = match received.parsed {
+            Some(content) => content,
             None => self.parse(&received.spool, self.progress.clone()).await,
         };
-        if parsed.as_ref().is_err_and(StoreError::is_archive) {
-            return self.stage_archive(name, &received.spool).await;
-        }
-        let summary = parsed.map(|Parsed { analysis, summary, worker: _worker }| {
-            self.store.cache.insert(&received.spool.hash, analysis);
-            summary
-        });
-        Ok(vec![self.keep(name, &received.spool, summary).await?])
+        self.stage_content(name, received.spool, content, true).await
     }
 
-    pub async fn parse(&self, spool: &Spool, progress: Arc<Progress>) -> Result<Parsed> {
-        let worker = self.store.workers.wait_for_idle().await?;
-        let (store, file) = (self.store.clone(), spool.unpacked()?);
-        self.store.workers.run(move || store.parse(Counted::new(file, &progress), worker)).result().await?
+    /// Few of a run's ranks will be opened, so their analyses do not push everybody else's out of the cache.
+    pub async fn stage_content(
+        self: Arc<Self>,
+        name: String,
+        spool: Spool,
+        content: Result<Content>,
+        is_cached: bool,
+    ) -> Result<Vec<Outcome>> {
+        let summary = match content {
+            Ok(Content::Several(several)) => return self.stage_several(name, spool, several).await,
+            Ok(Content::Snapshot(parsed)) => {
+                let Parsed { analysis, summary, worker: _worker } = *parsed;
+                if is_cached {
+                    self.store.cache.insert(&spool.hash, analysis);
+                }
+                summary
+            }
+            Err(error) => return Ok(vec![Outcome::rejected(name, error)?]),
+        };
+        // In a task of its own: a write that was dropped halfway could finish after its clean-up.
+        let staged = tokio::spawn(async move { self.write(&name, &spool, summary).await }).await??;
+        Ok(vec![Outcome::Staged(staged)])
     }
 
-    pub async fn keep(&self, name: String, spool: &Spool, summary: Result<PeakSummary>) -> Result<Outcome> {
-        let staged = async { self.write(&name, spool, summary?).await }.await;
-        Outcome::new(name, staged)
+    pub async fn parse(&self, spool: &Spool, progress: Arc<Progress>) -> Result<Content> {
+        let parse = move |store: &Store, file, lease: &Arc<Lease>, worker| {
+            store.parse(Counted::new(file, &progress), lease, worker)
+        };
+        self.store.in_turn(&spool.hash, || async { Ok(spool.unpacked()?) }, parse).await
     }
 
     async fn write(&self, name: &str, spool: &Spool, summary: PeakSummary) -> Result<Staged> {
         let store = &self.store;
+        store.claim_storage().await?;
         let staged = Staged {
             id: random_id(),
             name: name.to_owned(),
@@ -92,14 +110,13 @@ impl Job {
 pub struct Staged {
     pub id: String,
     pub name: String,
-    hash: String,
+    pub hash: String,
     store: Option<Arc<Store>>,
 }
 
 impl Staged {
-    pub fn keep(mut self) -> String {
+    pub fn keep(mut self) {
         self.store = None;
-        std::mem::take(&mut self.id)
     }
 }
 

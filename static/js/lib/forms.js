@@ -52,13 +52,17 @@ export function replayEarlyTyping(form) {
 }
 
 /**
- * Runs `send` in place of the form's submission, and shows a failure above its buttons.
+ * Runs `send` in place of the form's submission, and shows a failure above its buttons. Closing its dialog
+ * discards what was typed.
  * @param {HTMLFormElement} form
  * @param {(fields: Record<string, string | undefined>) => Promise<unknown>} send
  */
 export function onSubmit(form, send) {
   const clearError = () => form.querySelector(".banner.error")?.remove();
-  form.closest("dialog")?.addEventListener("close", clearError);
+  form.closest("dialog")?.addEventListener("close", () => {
+    clearError();
+    form.reset();
+  });
   form.addEventListener("submit", async (event) => {
     event.preventDefault();
     if (form.ariaBusy) return;

@@ -8,13 +8,14 @@ import { path } from "../lib/site.js";
 import { toast } from "../lib/toast.js";
 import { facts, query } from "./facts.js";
 import { follow } from "./follow.js";
-import { signButton } from "./parts/toolbar.js";
+import { compactButton, signButton } from "./parts/toolbar.js";
 import { cursor, setView } from "./view.js";
 
 /** @typedef {{id: string, device: number, event: number | null, text: string, author: string | null}} Pin */
 
 const route = `/api/v1/snapshots/${facts.id}/pins`;
 const list = find("#pins", HTMLElement);
+const removed = find("#removed-pins", HTMLDetailsElement);
 const dialog = find("#pin-dialog", HTMLDialogElement);
 const form = find("form", HTMLFormElement, dialog);
 
@@ -35,13 +36,33 @@ function goTo(pin) {
 }
 
 /**
+ * @param {"POST" | "DELETE"} method
+ * @param {string} target Below the route of the pins.
+ * @param {() => void} onDone
+ */
+function change(method, target, onDone) {
+  sendJson(method, `${route}/${target}`).then(onDone, (error) => toast(messageOf(error)));
+}
+
+/**
+ * @param {Pin} pin
+ * @param {() => void} onRestored
+ */
+function removedItem(pin, onRestored) {
+  const restore = compactButton("Restore", () => change("POST", `${pin.id}/restore`, onRestored));
+  return h("li", { class: "row" }, h("span", { class: "prose" }, pin.text), restore);
+}
+
+/**
  * @param {Pin} pin
  * @param {number} number
  * @param {() => void} onRemoved
  */
 function item(pin, number, onRemoved) {
-  const remove = () =>
-    sendJson("DELETE", `${route}/${pin.id}`).then(onRemoved, (error) => toast(messageOf(error)));
+  const remove = () => {
+    removed.open = true;
+    change("DELETE", pin.id, onRemoved);
+  };
   const note = h(
     "button",
     { class: "pin", title: describe(eventOf(pin)), onclick: () => goTo(pin) },
@@ -53,7 +74,6 @@ function item(pin, number, onRemoved) {
 }
 
 export function askForPin() {
-  form.reset();
   find("#pin-instant", HTMLElement).textContent = describe(cursor());
   dialog.showModal();
 }
@@ -61,8 +81,13 @@ export function askForPin() {
 /** @param {import("./chart/timeline.js").Timeline} [timeline] */
 export function startPins(timeline) {
   const refresh = follow(["x"], async ({ x }, signal) => {
-    /** @type {Pin[]} */
-    const pins = await getJson(route, {}, signal);
+    /** @type {Pin[][]} */
+    const [pins, gone] = await Promise.all(
+      [false, true].map((removed) => getJson(route, { removed }, signal)),
+    );
+    removed.hidden = gone.length === 0;
+    find("summary", HTMLElement, removed).textContent = `Removed notes (${gone.length}), kept for 30 days`;
+    refill(find("ul", HTMLElement, removed), ...gone.map((pin) => removedItem(pin, refresh)));
     list.hidden = pins.length === 0;
     refill(list, ...pins.map((pin, index) => item(pin, index + 1, refresh)));
     const markOf = async (/** @type {Pin} */ pin) => {

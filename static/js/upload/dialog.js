@@ -1,12 +1,13 @@
 // The dialog that shows how far an upload is, or why it failed.
 
-import { h } from "../lib/dom.js";
+import { h, refill } from "../lib/dom.js";
 import { formatBytes } from "../lib/format.js";
 import { errorBanner } from "../lib/forms.js";
 
 /** @typedef {import("./pick.js").Picked & import("./send.js").Progress & {isDone: boolean}} Transfer */
 
 const REDRAW_MS = 100;
+const MESSAGES_SHOWN = 4;
 
 /**
  * @param {Transfer[]} transfers
@@ -64,20 +65,36 @@ export function openDialog() {
         else bar.value = share;
       };
       title.textContent = name;
+      close.textContent = "Cancel";
+      body.replaceChildren(bar, status);
+      buttons.replaceChildren(close);
       redraw();
       timer = setInterval(redraw, REDRAW_MS);
     },
     /**
+     * Resolves if the user asks to try again.
      * @param {string} heading
      * @param {string[]} messages
-     * @param {string} [link] To what did arrive.
+     * @param {{canRetry?: boolean, link?: string}} [choices] The link is to what did arrive.
+     * @returns {Promise<void>}
      */
-    fail(heading, messages, link) {
+    fail(heading, messages, { canRetry, link } = {}) {
       clearInterval(timer);
       title.textContent = heading;
-      body.replaceChildren(...messages.map(errorBanner));
+      const more = messages.length - MESSAGES_SHOWN;
+      const rest = more > 0 && h("p", { class: "muted" }, `And ${more} more.`);
+      refill(body, ...messages.slice(0, MESSAGES_SHOWN).map(errorBanner), rest);
       close.textContent = "Close";
-      if (link) buttons.append(h("a", { class: "button primary", href: link }, "Open the others"));
+      return new Promise((retry) => {
+        const open = link && h("a", { class: "button", href: link }, "Open what arrived");
+        const again = h(
+          "button",
+          { class: "button primary", type: "button", onclick: () => retry() },
+          "Try again",
+        );
+        refill(buttons, close, open, canRetry && again);
+        if (canRetry) again.focus();
+      });
     },
   };
 }

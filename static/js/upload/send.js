@@ -5,7 +5,7 @@ import { path } from "../lib/site.js";
 
 /** @typedef {{id: string, kind: "snapshot" | "run"}} Created */
 /** @typedef {{sentBytes: number, analysedBytes: number, isWaiting: boolean}} Progress Updated in place. */
-/** @typedef {{key: string, name?: string}} Run */
+/** @typedef {{key?: string, name?: string, id?: string}} Run A new one has a key, and one to add to an id. */
 
 const CREATED = 201;
 const UNAVAILABLE = 503;
@@ -55,9 +55,10 @@ function post({ name, file }, run, progress, signal) {
   const key = randomKey();
   const request = new XMLHttpRequest();
   const unlisted = document.querySelector("#upload-unlisted:checked") ? true : undefined;
-  request.open("POST", path("/api/v1/snapshots", { name, run_name: run?.name, unlisted, progress: key }));
+  const query = { name, run: run?.id, run_name: run?.name, unlisted, progress: key };
+  request.open("POST", path("/api/v1/snapshots", query));
   request.setRequestHeader("content-type", "application/octet-stream");
-  if (run) request.setRequestHeader("vramscope-run", run.key);
+  if (run?.key) request.setRequestHeader("vramscope-run", run.key);
   request.responseType = "json";
   request.upload.onprogress = (event) => (progress.sentBytes = event.loaded);
   request.upload.onload = () => followAnalysis(request, key, progress);

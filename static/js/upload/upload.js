@@ -1,30 +1,78 @@
 // Uploads one file, or several as a run, and then opens the result.
 
-import { ApiError, messageOf } from "../lib/api.js";
+import { ApiError, messageOf, sendJson } from "../lib/api.js";
 import { path } from "../lib/site.js";
 import { openDialog } from "./dialog.js";
 import { randomKey, sendFile } from "./send.js";
 
 /** @import {Picked} from "./pick.js" */
-/** @import {Created} from "./send.js" */
+/** @import {Created, Run} from "./send.js" */
+/** @typedef {ReturnType<typeof openDialog>} Dialog */
+/** @typedef {{file: Picked, text: string, status: number}} Failure */
 
 const PARALLEL_UPLOADS = 3;
 /** The server notes these on the run's page, since they are about the file and not about the upload. */
 const UNREADABLE = 422;
+const TOO_LARGE = 413;
 
-/** @param {Picked[] | Promise<Picked[]>} picked */
-export async function uploadFiles(picked) {
+/** @param {string} name */
+function setting(name) {
+  return document.querySelector(`meta[name="${name}"]`)?.getAttribute("content") ?? undefined;
+}
+
+/**
+ * @param {Picked[] | Promise<Picked[]>} picked
+ * @param {string} [runId] Of a run to add them to.
+ */
+export async function uploadFiles(picked, runId) {
   const dialog = openDialog();
   try {
     const files = await picked;
     if (files.length === 0) throw new Error("The folder holds no files.");
-    const { created, unsent } = await sendAll(files, dialog);
-    const link = linkTo(created);
-    if (unsent.length > 0) dialog.fail("Some files were not uploaded", unsent, link);
-    else location.assign(link);
+    location.assign(await sendUntilDone(files, runOf(files, runId), dialog));
   } catch (error) {
-    const messages = error instanceof AggregateError ? error.errors : [messageOf(error)];
-    dialog.fail("That could not be opened", messages);
+    dialog.fail("That could not be opened", [messageOf(error)]);
+  }
+}
+
+/** Files that are chosen on the page of an incomplete run are the missing ones. @param {Picked[]} files */
+export function uploadChosen(files) {
+  return uploadFiles(files, setting("upload-to-run"));
+}
+
+/**
+ * @param {Picked[]} files
+ * @param {string} [id]
+ * @returns {Run | undefined}
+ */
+function runOf(files, id) {
+  if (id) return { id };
+  const folder = files[0].name.includes("/") ? files[0].name.split("/")[0] : undefined;
+  return files.length > 1 ? { key: randomKey(), name: folder } : undefined;
+}
+
+/**
+ * Offers to send again what failed, and resolves to the link once nothing is left to send.
+ * @param {Picked[]} files
+ * @param {Run | undefined} run
+ * @param {Dialog} dialog
+ */
+async function sendUntilDone(files, run, dialog) {
+  /** @type {Created[]} */
+  const arrived = [];
+  for (;;) {
+    const failures = await sendAll(files, run, dialog, arrived);
+    dialog.closed.throwIfAborted();
+    const unsent = failures.filter(({ status }) => status !== UNREADABLE);
+    const link = arrived.length > 0 ? linkTo(arrived[0]) : undefined;
+    if (link && unsent.length === 0) return finish(arrived[0], run).then(linkTo, () => link);
+    const heading = link ? `${unsent.length} of the files did not arrive` : "That could not be opened";
+    const messages = (link ? unsent : failures).map(({ text }) => text);
+    await dialog.fail(heading, messages, {
+      link,
+      canRetry: unsent.some(({ status }) => status !== TOO_LARGE),
+    });
+    files = unsent.map(({ file }) => file);
   }
 }
 
@@ -33,47 +81,65 @@ export async function uploadFiles(picked) {
  * @param {Created} created
  */
 function linkTo({ id, kind }) {
-  const next = document.querySelector('meta[name="after-upload"]')?.getAttribute("content");
-  return (next ?? path(kind === "run" ? "/r/" : "/s/")) + id;
+  return (setting("after-upload") ?? path(kind === "run" ? "/r/" : "/s/")) + id;
 }
 
 /**
  * @param {Picked[]} files
- * @param {ReturnType<typeof openDialog>} dialog
+ * @param {Run | undefined} run
+ * @param {Dialog} dialog
+ * @param {Created[]} arrived Gets the answer for each file that is stored.
+ * @returns {Promise<Failure[]>}
  */
-async function sendAll(files, dialog) {
-  const transfers = files.map((file) => ({
-    ...file,
-    sentBytes: 0,
-    analysedBytes: 0,
-    isWaiting: false,
-    isDone: false,
-  }));
-  const folder = files[0].name.includes("/") ? files[0].name.split("/")[0] : undefined;
-  const run = files.length > 1 ? { key: randomKey(), name: folder } : undefined;
-  dialog.follow(run ? `${files.length} files` : files[0].name, transfers);
-
-  /** @type {Created[]} */
-  const results = [];
-  /** @type {{text: string, isUnreadable: boolean}[]} */
+async function sendAll(files, run, dialog, arrived) {
+  const untouched = { sentBytes: 0, analysedBytes: 0, isWaiting: false, isDone: false };
+  const transfers = files.map((file) => ({ ...file, ...untouched }));
+  dialog.follow(files.length > 1 ? `${files.length} files` : files[0].name, transfers);
+  /** @type {Failure[]} */
   const failures = [];
+  const note = (/** @type {Picked} */ file, /** @type {unknown} */ error) => {
+    const status = error instanceof ApiError ? error.status : 0;
+    failures.push({ file, text: `${file.name}: ${messageOf(error)}`, status });
+  };
+  try {
+    await announce(files, run);
+  } catch (error) {
+    files.forEach((file) => note(file, error));
+    return failures;
+  }
   const queue = transfers.values();
   const work = async () => {
     for (const transfer of queue) {
-      try {
-        results.push(await sendFile(transfer, run, transfer, dialog.closed));
-      } catch (error) {
-        const isUnreadable = error instanceof ApiError && error.status === UNREADABLE;
-        failures.push({ text: `${transfer.name}: ${messageOf(error)}`, isUnreadable });
-      }
+      await sendFile(transfer, run, transfer, dialog.closed).then(
+        (created) => arrived.push(created),
+        (error) => note(transfer, error),
+      );
       transfer.isDone = true;
     }
   };
   await Promise.all(Array.from({ length: PARALLEL_UPLOADS }, work));
-  dialog.closed.throwIfAborted();
-  if (results.length === 0) throw new AggregateError(failures.map(({ text }) => text));
-  return {
-    created: results[0],
-    unsent: failures.filter((failure) => !failure.isUnreadable).map(({ text }) => text),
-  };
+  return failures;
+}
+
+/**
+ * Tells a new run its files, so that it knows what it lacks if the upload breaks off.
+ * @param {Picked[]} files
+ * @param {Run} [run]
+ */
+async function announce(files, run) {
+  if (!run?.key) return;
+  const announcement = { files: files.map(({ name }) => name), run_name: run.name };
+  await sendJson("POST", "/api/v1/runs", announcement, { "vramscope-run": run.key });
+}
+
+/**
+ * One snapshot beside a log or a picture turns out to be no run.
+ * @param {Created} created
+ * @param {Run} [run]
+ * @returns {Promise<Created>}
+ */
+async function finish(created, run) {
+  if (!run?.key) return created;
+  const headers = { "vramscope-delete-token": run.key };
+  return (await sendJson("POST", `/api/v1/runs/${created.id}/finish`, undefined, headers)).json();
 }

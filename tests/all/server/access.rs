@@ -157,12 +157,90 @@ async fn routes_answer_with_and_without_the_prefix_and_links_carry_it() {
     assert!(policy.starts_with("default-src 'none'") && !policy.contains("unsafe"));
 }
 
-#[test]
-fn only_an_open_server_beyond_loopback_warns() {
-    let warns = |options: &[&str]| Server::with(options).log().contains("Warning");
-    assert!(warns(&["--listen", "0.0.0.0:0"]));
-    assert!(!warns(&["--listen", "0.0.0.0:0", "--token", TOKEN]));
-    assert!(!warns(&[]));
+/// The status that another account of this machine gets. None unless the tests may act as one.
+#[cfg(target_os = "linux")]
+fn as_stranger(server: &Server, method: &str, headers: &str) -> Option<String> {
+    use std::os::unix::process::CommandExt;
+    const NOBODY: u32 = 65534;
+    let port = server.url.rsplit(':').next().unwrap();
+    let request = format!("{method} HTTP/1.1\r\nHost: localhost\r\n{headers}\r\n");
+    let script = format!(r#"exec 3<>/dev/tcp/127.0.0.1/{port}; printf %s "$0" >&3; head -c 12 <&3"#);
+    let output = std::process::Command::new("bash")
+        .args(["-c", &script, &request])
+        .uid(NOBODY)
+        .current_dir("/")
+        .output();
+    Some(String::from_utf8(output.ok()?.stdout).unwrap().replace("HTTP/1.1 ", ""))
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn by_default_only_the_own_account_gets_in_without_the_token() {
+    for address in ["127.0.0.1:0", "0.0.0.0:0"] {
+        let mut server = Server::with(&["--listen", address]);
+        let file = server.data_dir.path().join("token");
+        let token = std::fs::read_to_string(&file).unwrap();
+        assert!(server.log().contains(file.to_str().unwrap()) && !server.log().contains(token.trim()));
+        server.restart();
+        created(server.post_file("", distinct_file(0))).await;
+        // A page of another site, whose name was pointed at loopback.
+        assert_ne!(status(server.request(Method::GET, "/").header("host", "elsewhere.test")).await, 200);
+
+        let list = |headers: &str| as_stranger(&server, "GET /api/v1/snapshots", headers);
+        let Some(refused) = list("") else { return eprintln!("Only root can try another account.") };
+        assert_eq!(refused, "401");
+        assert_eq!(list(&format!("Authorization: Bearer {}\r\n", token.trim())).unwrap(), "200");
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_server_is_open_only_on_purpose_and_then_warns() {
+    let server = Server::with(&["--listen", "0.0.0.0:0", "--no-login"]);
+    assert!(server.log().contains("Warning") && !server.data_dir.path().join("token").exists());
+    assert_eq!(status(server.request(Method::GET, "/").header("host", "lab.test")).await, 200);
+    assert!(as_stranger(&server, "GET /", "").is_none_or(|status| status == "200"));
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn what_is_written_is_private_also_in_folders_that_were_there() {
+    use std::fs::{Permissions, set_permissions};
+    use std::os::unix::fs::PermissionsExt;
+    let (data, storage) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    let url = format!("file://{}", storage.path().display());
+    let entries = |folder: &std::path::Path| walkdir::WalkDir::new(folder).into_iter().map(Result::unwrap);
+    let mut server = Server::in_folder(data, &["--storage-url", &url]);
+    let open_names = |server: &Server| {
+        let all = entries(server.data_dir.path()).skip(1).chain(entries(storage.path()));
+        let open = all.filter(|entry| entry.metadata().unwrap().permissions().mode() & 0o077 != 0);
+        open.map(|entry| entry.file_name().to_owned()).filter(|name| name != "test.log").collect::<Vec<_>>()
+    };
+    created(server.post_file("", distinct_file(0))).await;
+    assert!(open_names(&server).is_empty(), "{:?}", open_names(&server));
+
+    for entry in entries(server.data_dir.path()).chain(entries(storage.path())) {
+        set_permissions(entry.path(), Permissions::from_mode(0o755)).unwrap();
+    }
+    server.restart();
+    assert!(open_names(&server).is_empty(), "{:?}", open_names(&server));
+    // It holds the test's log too, so it is not vramscope's to close.
+    assert_eq!(server.data_dir.path().metadata().unwrap().permissions().mode() & 0o777, 0o755);
+}
+
+#[tokio::test]
+async fn logging_out_ends_that_login_for_good_and_no_other() {
+    let mut server = Server::with(&["--token", TOKEN]);
+    let log_in = async || {
+        let request = server.request(Method::POST, "/login").body(format!("token={TOKEN}"));
+        cookie_of(&request.header("content-type", "application/x-www-form-urlencoded").send().await.unwrap())
+    };
+    let (ended, other) = (log_in().await, log_in().await);
+    assert_eq!(status(server.request(Method::POST, "/logout").header("cookie", &ended)).await, 303);
+    server.restart();
+    assert_eq!(refusal(server.request(Method::GET, "/").header("cookie", &ended)).await, "401 unauthorized");
+    let page = server.request(Method::GET, "/").header("cookie", &other).send().await.unwrap();
+    assert!(page.status() == 200 && page.headers()["cache-control"] == "no-store");
 }
 
 #[test]

@@ -49,6 +49,7 @@ pub enum BackEnd {
 pub struct Shared {
     pub postgres: String,
     pub s3: String,
+    database: String,
     name: String,
 }
 
@@ -59,7 +60,15 @@ impl Shared {
         let name = format!("test_{}_{}", std::process::id(), COUNT.fetch_add(1, Ordering::Relaxed));
         let postgres = setting("VRAMSCOPE_TEST_POSTGRES");
         execute(&format!("{postgres}/postgres"), format!("CREATE DATABASE {name}")).await;
-        Self { postgres, s3: setting("VRAMSCOPE_TEST_S3"), name }
+        Self { postgres, s3: setting("VRAMSCOPE_TEST_S3"), database: name.clone(), name }
+    }
+
+    /// A copy of the database, as from a dump, with the same files. No server may be running.
+    pub async fn with_copied_database(&self) -> Self {
+        let database = format!("{}_copy", self.database);
+        let copy = format!("CREATE DATABASE {database} TEMPLATE {}", self.database);
+        execute(&format!("{}/postgres", self.postgres), copy).await;
+        Self { database, ..self.clone() }
     }
 
     pub fn start(&self, options: &[&str]) -> Server {
@@ -71,7 +80,7 @@ impl Shared {
     }
 
     fn database_url(&self) -> String {
-        format!("{}/{}", self.postgres, self.name)
+        format!("{}/{}", self.postgres, self.database)
     }
 
     fn objects(&self) -> impl ObjectStore {
@@ -101,7 +110,12 @@ impl BackEnd {
     }
 
     pub async fn files(&self, server: &Server) -> Vec<Path> {
-        self.objects(server).list(None).map_ok(|object| object.location).try_collect().await.unwrap()
+        let objects = self.objects(server).list(None).map_ok(|object| object.location);
+        objects
+            .try_filter(|name| std::future::ready(name.extension() == Some("zst")))
+            .try_collect()
+            .await
+            .unwrap()
     }
 
     /// Changes the catalogue behind the server's back.

@@ -119,6 +119,54 @@ async fn upload_makes_a_folder_one_run_and_names_what_it_could_not_send() {
 }
 
 #[tokio::test]
+async fn upload_makes_no_run_of_one_snapshot_and_a_log() {
+    let (server, folder) = (Server::start(), TempDir::new().unwrap());
+    std::fs::write(folder.path().join("profile.pkl"), distinct_file(0)).unwrap();
+    std::fs::write(folder.path().join("train.log"), "loss 0.5").unwrap();
+    let snapshot =
+        linked(&server, &upload(&server, folder.path()).args(["--title", "Kept"]).output().unwrap()).await;
+    assert_eq!(
+        json!([snapshot["kind"], snapshot["title"], snapshot["run_id"]]),
+        json!(["snapshot", "Kept", null])
+    );
+    assert_eq!(server.json("/api/v1/snapshots?q=kept").await["uploads"][0]["id"], snapshot["id"]);
+}
+
+#[tokio::test]
+async fn upload_keeps_the_attempts_of_torchrun_apart() {
+    let (server, job) = (Server::start(), job());
+    let mut links = Vec::new();
+    for (attempt, rank) in [("0", "rank0"), ("1", "rank1"), ("1", "rank2")] {
+        let mut command = upload(&server, &job.path().join(rank).join("snapshot.pickle"));
+        command.args(["--run-key", "a-key-that-all-ranks-share"]).env("TORCHELASTIC_RESTART_COUNT", attempt);
+        links.push(command.output().unwrap().stdout);
+    }
+    assert!(links[0] != links[1] && links[1] == links[2]);
+}
+
+#[tokio::test]
+async fn delete_takes_a_link_from_its_uploader_or_with_its_token() {
+    let server = Server::with(&["--public-url", "http://lab.test/s/memory"]);
+    let delete = |link: &str, options: &[&str]| {
+        let link = link.trim().replace("http://lab.test", &server.url);
+        vramscope().args(["delete", &link]).args(options).output().unwrap()
+    };
+    let (mut own, job) = (vramscope(), job());
+    own.args(["upload", "--server", &format!("{}/s/memory", server.url)]).arg(job.path());
+    let link = text(&own.output().unwrap().stdout);
+    assert!(delete(&link, &[]).status.success());
+    assert!(text(&delete(&link, &[]).stderr).contains("was deleted"));
+
+    let answer = server.post_file("", distinct_file(0)).header("accept", "text/plain").send().await.unwrap();
+    let token = answer.headers()["vramscope-delete-token"].to_str().unwrap().to_owned();
+    let link = answer.text().await.unwrap().trim().to_owned() + "?cursor=5";
+    assert!(text(&delete(&link, &[]).stderr).contains("--delete-token"));
+    assert!(delete(&link, &["--delete-token", &token]).status.success());
+    assert_eq!(server.json("/api/v1/snapshots").await["uploads"], json!([]));
+    assert_eq!(delete("http://lab.test/", &[]).status.code(), Some(2));
+}
+
+#[tokio::test]
 async fn upload_waits_for_a_busy_server() {
     let server = Server::with(&["--workers", "1", "--queue", "0"]);
     let slow = HalfSent::start(&server, &distinct_file(0)).await;
@@ -186,6 +234,9 @@ async fn the_recorder_on_the_home_page_uploads_after_an_oom_and_keeps_what_it_ca
     assert_eq!(json!([run["ranks"][0]["rank"], run["ranks"][1]["rank"]]), json!([4, 5]));
     assert_eq!(run["ranks"].as_array().unwrap().len(), 2, "a job's second recording is a run of its own");
     assert_eq!(folder.path().read_dir().unwrap().count(), 0);
+
+    let restarted = linked(&server, &record("4", "0", "secret")).await;
+    assert_ne!(restarted["id"], run["id"]);
 
     assert!(text(&record("6", "0", "wrong").stdout).contains("401"));
     assert_eq!(folder.path().read_dir().unwrap().count(), 1);

@@ -1,13 +1,16 @@
 //! The database, the bucket and the folder of files going away and coming back.
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
 
+use axum::body::Bytes;
+use axum::http::{StatusCode, Uri};
 use reqwest::Method;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 
 use super::back_ends::Shared;
-use super::{distinct_file, eventually, route, status};
+use super::{as_owner, distinct_file, eventually, route, status};
 use crate::harness::{Server, created, refusal};
 
 /// Passes connections on to the server in `url`, and points `url` at itself. Sending `false` cuts them.
@@ -70,4 +73,36 @@ async fn a_folder_that_is_away_is_not_taken_for_damage_and_takes_no_upload() {
     std::fs::rename(&away, &here).unwrap();
     server.json(&route(&upload)).await;
     created(server.post_file("", distinct_file(1))).await;
+}
+
+/// A bucket that knows only the core of S3, and a machine without certificates.
+#[tokio::test(flavor = "multi_thread")]
+async fn a_plain_s3_service_is_enough_to_store_and_delete() {
+    let objects = Arc::new(Mutex::new(HashMap::<String, Bytes>::new()));
+    let held = objects.clone();
+    let answer = async move |method: Method, uri: Uri, body: Bytes| {
+        let (mut objects, key) = (held.lock().unwrap(), uri.path().to_owned());
+        let (status, body) = match (method, uri.query()) {
+            (Method::GET, Some(_)) => (200, Bytes::from("<ListBucketResult></ListBucketResult>")),
+            (Method::GET | Method::HEAD, None) => {
+                objects.get(&key).map_or((404, Bytes::new()), |bytes| (200, bytes.clone()))
+            }
+            (Method::PUT, None) => (200, objects.insert(key, body).unwrap_or_default()),
+            (Method::DELETE, None) => (204, objects.remove(&key).map(|_| Bytes::new()).unwrap_or_default()),
+            _ => (501, Bytes::new()),
+        };
+        let headers = [("etag", "\"1\""), ("last-modified", "Thu, 01 Jan 2026 00:00:00 GMT")];
+        (StatusCode::from_u16(status).unwrap(), headers, body)
+    };
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let endpoint = format!("--s3-endpoint=http://{}", listener.local_addr().unwrap());
+    tokio::spawn(axum::serve(listener, axum::Router::new().fallback(answer)).into_future());
+    let server =
+        Server::with(&["--storage-url=s3://bucket", &endpoint, "--s3-access-key=a", "--s3-secret-key=b"]);
+    let stored = || objects.lock().unwrap().keys().filter(|key| key.ends_with(".zst")).count();
+
+    let upload = created(server.post_file("", distinct_file(0))).await;
+    assert_eq!(stored(), 1);
+    assert_eq!(status(as_owner(&server, Method::DELETE, &upload)).await, 204);
+    assert_eq!(stored(), 0);
 }

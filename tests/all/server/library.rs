@@ -12,6 +12,7 @@ on_both_back_ends! {
     sorting_and_paging_reach_every_upload,
     anyone_labels_but_only_the_owner_hides_and_deletes,
     notes_are_pinned_to_instants_that_exist,
+    an_edit_never_replaces_what_its_author_has_not_seen,
 }
 
 async fn names(server: &Server, query: &str) -> Vec<String> {
@@ -95,6 +96,11 @@ async fn anyone_labels_but_only_the_owner_hides_and_deletes(back_end: BackEnd) {
     assert_eq!(refusal(delete()).await, "403 not_owner");
     assert_eq!(refusal(delete().header("vramscope-delete-token", "guess")).await, "403 not_owner");
     assert_eq!(status(delete().bearer_auth("root")).await, 204);
+    let other = route(&created(server.post_file("", distinct_file(0))).await);
+    assert_eq!(
+        status(server.request(Method::DELETE, &other).header("vramscope-delete-token", "root")).await,
+        204
+    );
 }
 
 async fn notes_are_pinned_to_instants_that_exist(back_end: BackEnd) {
@@ -114,6 +120,26 @@ async fn notes_are_pinned_to_instants_that_exist(back_end: BackEnd) {
     assert_eq!(status(remove()).await, 204);
     assert_eq!(status(remove()).await, 404);
     assert_eq!(server.json(&pins).await, json!([later]));
+
+    assert_eq!(server.json(&format!("{pins}?removed=true")).await, json!([first]));
+    let restore = format!("{pins}/{}/restore", first["id"].as_str().unwrap());
+    assert_eq!(status(server.request(Method::POST, &restore)).await, 200);
+    assert_eq!(server.json(&pins).await, json!([first, later]));
+}
+
+async fn an_edit_never_replaces_what_its_author_has_not_seen(back_end: BackEnd) {
+    let server = back_end.start(&[]);
+    let upload = created(server.post_file("?title=Old", distinct_file(0))).await;
+    let labels = format!("{}/labels", route(&upload));
+    let was = server.json(&labels).await;
+    let patch = |labels: Value| server.request(Method::PATCH, &route(&upload)).json(&labels);
+    assert_eq!(status(patch(json!({"note": "Theirs", "was": was}))).await, 200);
+    assert_eq!(refusal(patch(json!({"note": "Mine", "title": "Lost", "was": was}))).await, "409 conflict");
+    assert_eq!(status(patch(json!({"title": "Mine", "was": was}))).await, 200);
+    assert_eq!(
+        server.json(&labels).await,
+        json!({"title": "Mine", "tags": [], "note": "Theirs", "unlisted": false})
+    );
 }
 
 #[tokio::test]

@@ -2,10 +2,12 @@
 
 mod access;
 mod back_ends;
+mod binding;
 mod clients;
 mod comparing;
 mod faults;
 mod library;
+mod memory;
 mod operation;
 mod page;
 mod runs;

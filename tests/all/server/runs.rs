@@ -6,13 +6,15 @@ use serde_json::{Value, json};
 
 use super::back_ends::{BackEnd, on_both_back_ends};
 use super::{LARGER, as_owner, distinct_file, post_form, route, status};
-use crate::harness::{Server, created, fixture, refusal};
+use crate::harness::{SMALL, Server, created, fixture, refusal};
 use crate::samples;
 
 on_both_back_ends! {
     an_archive_is_a_run_and_one_bad_file_loses_no_other,
     uploads_with_one_key_make_one_run,
     a_run_follows_the_deletion_of_its_snapshots,
+    a_run_says_what_it_lacks_until_that_is_added,
+    each_attempt_of_a_job_is_a_run_of_its_own,
 }
 
 const KEY: &str = "a-key-of-sixteen-or-more";
@@ -112,4 +114,93 @@ async fn a_run_key_that_is_easy_to_guess_is_refused() {
         refusal(server.post_file("", distinct_file(0)).header("vramscope-run", "job7")).await,
         "400 bad_request"
     );
+}
+
+async fn a_run_says_what_it_lacks_until_that_is_added(back_end: BackEnd) {
+    let server = back_end.start(&[]);
+    let files = json!({"files": Vec::from_iter((0..4).map(|rank| format!("job/rank{rank}.pkl")))});
+    let announce = server.request(Method::POST, "/api/v1/runs").header("vramscope-run", KEY).json(&files);
+    assert_eq!(status(announce).await, 200);
+    assert_eq!(server.json("/api/v1/snapshots").await["uploads"], json!([]));
+    let send = |rank, file| {
+        server.post_file(&format!("?name=job/rank{rank}.pkl&title="), file).header("vramscope-run", KEY)
+    };
+    let answer = created(send(0, distinct_file(0))).await;
+    assert_eq!(refusal(send(1, vec![])).await, "422 empty_file");
+    assert_eq!(
+        status(server.request(Method::PATCH, &route(&answer)).json(&json!({"title": "Kept"}))).await,
+        200
+    );
+    assert_eq!(created(send(0, distinct_file(0))).await["snapshot_ids"], answer["snapshot_ids"]);
+
+    let gaps = "Incomplete: ranks 2–3 are missing, and rank 1 cannot be read.";
+    let run = run_report(&server, &answer).await;
+    assert!(run["headline"].as_str().unwrap().starts_with(gaps), "{run}");
+    assert_eq!((&run["missing_ranks"], &run["title"]), (&json!([[1, 3]]), &json!("Kept")));
+    assert_eq!(server.json("/api/v1/snapshots").await["uploads"][0]["incomplete"], gaps);
+    assert!(server.text(&format!("/s/{}", run["ranks"][0]["id"].as_str().unwrap())).await.contains(gaps));
+
+    let add = |rank| {
+        server.post_file(
+            &format!("?name=rank{rank}.pkl&run={}", answer["id"].as_str().unwrap()),
+            distinct_file(rank),
+        )
+    };
+    assert_eq!(refusal(add(1)).await, "403 not_owner");
+    created(add(1).header("vramscope-delete-token", KEY)).await;
+    created(send(2, distinct_file(2))).await;
+    created(server.post_file("?name=rank3.pkl", fixture(LARGER)).header("vramscope-run", KEY)).await;
+    let run = run_report(&server, &answer).await;
+    assert_eq!(json!([run["incomplete"], run["rejected"], run["worst"]]), json!([null, [], 3]));
+}
+
+async fn each_attempt_of_a_job_is_a_run_of_its_own(back_end: BackEnd) {
+    let server = back_end.start(&[]);
+    let send = |pid: usize, rank: usize, more: &str| {
+        let request = server.post_file(&format!("?name=rank{rank}_pid{pid}.pkl{more}"), distinct_file(pid));
+        created(request.header("vramscope-run", KEY))
+    };
+    for pid in [10, 20] {
+        let answers = join_all([send(pid, 0, ""), send(pid + 1, 1, "")]).await;
+        assert_eq!(answers[0]["id"], answers[1]["id"]);
+        let names = json!([format!("rank0_pid{pid}.pkl"), format!("rank1_pid{}.pkl", pid + 1)]);
+        assert_eq!(column(&run_report(&server, &answers[0]).await["ranks"], "name"), names);
+    }
+    let third = run_report(&server, &send(32, 2, "&attempt=2").await).await;
+    assert_eq!(
+        json!([third["name"], third["missing_ranks"]]),
+        json!(["rank*_pid32.pkl (attempt 3)", [[0, 1]]])
+    );
+}
+
+#[tokio::test]
+async fn snapshots_that_follow_each_other_in_a_file_are_stored_one_by_one() {
+    let server = Server::start();
+    let joined = [fixture(SMALL), fixture(LARGER)].concat();
+    let nested = samples::zip(&[("both.pkl", &joined), ("one.pkl", &fixture(SMALL))]);
+    for (file, names) in [
+        (joined, json!(["both.pkl #1", "both.pkl #2"])),
+        (nested, json!(["both.pkl #1", "both.pkl #2", "one.pkl"])),
+    ] {
+        let run = run_report(&server, &created(server.post_file("?name=both.pkl", file)).await).await;
+        assert_eq!((column(&run["ranks"], "label"), &run["worst"]), (names, &json!(1)));
+        let second =
+            server.get(&format!("{}/original", route(&run["ranks"][1]))).await.bytes().await.unwrap();
+        assert_eq!(samples::report(&second), samples::report(&fixture(LARGER)));
+    }
+}
+
+#[tokio::test]
+async fn an_empty_rank_counts_and_a_picture_does_not() {
+    let server = Server::start();
+    let (file, picture) = (distinct_file(0), b"\x89PNG\r\n");
+    let lost = created(server.post_file("", samples::zip(&[("rank0.pkl", &file), ("rank1.pkl", b"")]))).await;
+    assert_eq!(run_report(&server, &lost).await["incomplete"], "Incomplete: rank 1 cannot be read.");
+
+    let zip = server.post_file("", samples::zip(&[("a.pkl", &file), ("a.png", picture)]));
+    for request in
+        [zip, post_form(&server, &[("file", Some("a.pkl"), &file), ("file", Some("a.png"), picture)])]
+    {
+        assert_eq!(created(request).await["kind"], "snapshot");
+    }
 }

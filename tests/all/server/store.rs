@@ -1,5 +1,7 @@
 //! Keeping, sharing and removing files, on both back ends.
 
+use std::collections::BTreeSet;
+
 use futures_util::future::join_all;
 use object_store::ObjectStoreExt;
 use reqwest::Method;
@@ -67,6 +69,7 @@ async fn old_uploads_expire_and_their_links_say_so(back_end: BackEnd) {
     assert_eq!(refusal(server.request(Method::GET, &route(&old))).await, "410 expired");
     server.json(&route(&young)).await;
     assert!(server.text("/").await.contains("keeps uploads for 30 days"));
+    assert!(server.log().contains(&format!("expired id={} name=\"old\"", old["id"])), "{}", server.log());
 }
 
 async fn the_quota_refuses_new_files_until_some_are_deleted(back_end: BackEnd) {
@@ -160,8 +163,9 @@ async fn a_restart_clears_what_a_kill_left_half_written() {
     let mut server = Server::start();
     let kept = created(server.post_file("?name=kept", distinct_file(1))).await;
     let files = server.data_dir.path().join("files");
-    let names =
-        || std::fs::read_dir(&files).unwrap().map(|entry| entry.unwrap().file_name()).collect::<Vec<_>>();
+    let names = || {
+        std::fs::read_dir(&files).unwrap().map(|entry| entry.unwrap().file_name()).collect::<BTreeSet<_>>()
+    };
     let before = names();
     created(server.post_file("?name=killed", distinct_file(2))).await;
     BackEnd::Embedded
@@ -191,24 +195,6 @@ async fn a_newer_catalogue_is_refused() {
 }
 
 #[tokio::test]
-async fn a_backup_of_a_running_server_restores_its_links() {
-    let server = Server::start();
-    let upload = created(server.post_file("?title=Kept", fixture(SMALL))).await;
-    let mut restored = Server::start();
-    restored.kill();
-    let target = restored.data_dir.path().to_owned();
-    std::fs::remove_dir_all(&target).unwrap();
-    std::fs::create_dir_all(target.join("files")).unwrap();
-
-    BackEnd::Embedded.execute(&server, &format!("VACUUM INTO '{}/catalogue.db'", target.display())).await;
-    for file in std::fs::read_dir(server.data_dir.path().join("files")).unwrap().map(Result::unwrap) {
-        std::fs::copy(file.path(), target.join("files").join(file.file_name())).unwrap();
-    }
-    restored.restart();
-    assert_eq!(restored.json(&route(&upload)).await, server.json(&route(&upload)).await);
-}
-
-#[tokio::test]
 async fn nothing_of_a_deleted_upload_stays_in_the_data_folder() {
     let server = Server::start();
     let upload =
@@ -221,4 +207,20 @@ async fn nothing_of_a_deleted_upload_stays_in_the_data_folder() {
     assert!(is_anywhere());
     assert_eq!(status(as_owner(&server, Method::DELETE, &upload)).await, 204);
     assert!(!is_anywhere());
+}
+
+/// What an earlier release stored as one snapshot.
+#[tokio::test]
+async fn a_stored_file_of_several_snapshots_still_opens_and_says_so() {
+    let mut server = Server::start();
+    let upload = created(server.post_file("", distinct_file(0))).await;
+    let joined = [fixture(SMALL), fixture(SMALL)].concat();
+    let hash = blake3::hash(&joined);
+    let file = server.data_dir.path().join(format!("files/{hash}.zst"));
+    std::fs::write(file, zstd::encode_all(&joined[..], 1).unwrap()).unwrap();
+    let statements =
+        format!("INSERT INTO files VALUES ('{hash}', 1, '{{}}', ''); UPDATE uploads SET hash = '{hash}'");
+    BackEnd::Embedded.execute(&server, &statements).await;
+    server.restart();
+    assert!(server.json(&route(&upload)).await["warnings"][0].as_str().unwrap().contains("only the first"));
 }

@@ -3,10 +3,10 @@
 use std::fs;
 use std::path::Path;
 
-use super::route;
-use crate::harness::Server;
+use super::{distinct_file, route};
+use crate::harness::{Server, created};
 
-fn copy(from: &Path, to: &Path) {
+pub fn copy(from: &Path, to: &Path) {
     for entry in walkdir::WalkDir::new(from).into_iter().map(Result::unwrap) {
         let target = to.join(entry.path().strip_prefix(from).unwrap());
         if entry.file_type().is_dir() {
@@ -42,5 +42,6 @@ async fn every_link_into_a_released_data_folder_still_answers() {
             let original = server.get(&format!("{}/original", route(upload))).await.bytes().await.unwrap();
             assert_eq!(upload["size_bytes"], original.len());
         }
+        created(server.post_file("", distinct_file(0))).await;
     }
 }

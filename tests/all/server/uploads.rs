@@ -30,7 +30,7 @@ async fn a_bad_file_is_refused_by_its_cause_and_leaves_nothing() {
     for (bytes, expected) in cases {
         assert_eq!(refusal(server.post_file("", bytes)).await, expected);
     }
-    assert_eq!(std::fs::read_dir(server.data_dir.path().join("files")).unwrap().count(), 0);
+    assert_eq!(BackEnd::Embedded.files(&server).await, []);
 }
 
 #[tokio::test]

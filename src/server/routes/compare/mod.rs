@@ -7,9 +7,11 @@ mod plot;
 use axum::Json;
 use axum::extract::{Query, State};
 use axum::routing::get;
+use indexmap::IndexSet;
 use utoipa_axum::routes;
 
 use crate::insight::compare::Basis;
+use crate::memory::{Need, Work};
 use crate::render::Comparison;
 use crate::server::{App, AppError, Opened, Result, Routes, compute};
 
@@ -57,12 +59,18 @@ impl Choice {
         format!("/compare?{}", serde_urlencoded::to_string(pairs).unwrap_or_default())
     }
 
-    async fn open(&self, app: &App) -> Result<Vec<Opened>> {
+    /// Each is first opened alone, so that snapshots which cannot fit together are refused and not waited for.
+    async fn open(&self, app: &App) -> Result<(Vec<Opened>, Need)> {
+        let mut need = Need::default();
+        for id in IndexSet::<&String>::from_iter(&self.ids) {
+            need = need.and(Opened::load(app, id).await?.analysis.need(Work::View));
+            need.check()?;
+        }
         let mut opened = Vec::new();
         for id in &self.ids {
             opened.push(Opened::load(app, id).await?);
         }
-        Ok(opened)
+        Ok((opened, need))
     }
 }
 
@@ -86,6 +94,6 @@ async fn compare(State(app): State<App>, pairs: Pairs) -> Result<Json<Comparison
     if choice.ids.len() < 2 {
         return Err(AppError::bad_request("Name two or more snapshots, as in ?s=ID&s=ID."));
     }
-    let opened = choice.open(&app).await?;
-    compute(move || Ok(Json(comparison(&opened, choice.at)))).await
+    let (opened, need) = choice.open(&app).await?;
+    compute(need, move || Ok(Json(comparison(&opened, choice.at)))).await
 }

@@ -36,10 +36,10 @@ struct Compared {
 
 pub async fn page(State(app): State<App>, site: Site, pairs: Pairs) -> Result<Html<String>> {
     let choice = Choice::parse(pairs)?;
-    let opened = choice.open(&app).await?;
+    let (opened, need) = choice.open(&app).await?;
     let is_picking = (opened.len() < 2 || choice.search.is_some()) && opened.len() < Comparison::MOST_RUNS;
     let candidates = if is_picking { Some(candidates(&app, &choice).await?) } else { None };
-    compute(move || {
+    compute(need, move || {
         let compared = (opened.len() > 1).then(|| Compared::new(&opened, choice.at));
         let uploads = opened.into_iter().map(|one| one.upload).collect();
         html(&ComparePage { site, choice, uploads, candidates, compared })

@@ -14,6 +14,7 @@ use utoipa_axum::routes;
 
 use super::stream;
 use crate::analysis::DeviceView;
+use crate::memory::{Need, Work};
 use crate::model::{DeviceId, Moment};
 use crate::render::chart::Scale;
 use crate::render::export::{Export, Format};
@@ -66,11 +67,11 @@ async fn export(
     let mut link = Url::parse(&site.url(format_args!("/s/{}", upload.id))).ok();
     link.iter_mut().for_each(|link| link.set_query(query.as_deref()));
     let title = upload.label().to_owned();
-    let (name, analysis, view) = compute(move || {
+    let (name, analysis, view) = compute(analysis.need(Work::View), move || {
         Ok((file_name(&upload.name, device_of(&analysis, &view)?, &view, format), analysis, view))
     })
     .await?;
-    let body = stream::body(move |out| {
+    let body = stream::body(analysis.need(Work::Export), move |out| {
         let device = view.device(&analysis).ok_or(io::ErrorKind::NotFound)?;
         Export { device, view: &view, title: &title, link: link.as_ref(), look, blanks_paths }
             .write(format, out)
@@ -90,7 +91,7 @@ async fn original(State(app): State<App>, upload: Upload) -> Result<Response> {
         return Err(AppError::not_found("A run has no one file. Download each of its snapshots."));
     }
     let mut file = app.store.original(&upload).await?;
-    let body = stream::body(move |out| io::copy(&mut file, out).map(drop)).await?;
+    let body = stream::body(Need::default(), move |out| io::copy(&mut file, out).map(drop)).await?;
     Ok(attachment(&upload.name, "application/octet-stream", body))
 }
 

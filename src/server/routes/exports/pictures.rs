@@ -5,6 +5,7 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use utoipa_axum::routes;
 
+use crate::memory::Work;
 use crate::render::picture::{Look, Picture};
 use crate::render::view::View;
 use crate::server::opened::device_of;
@@ -26,7 +27,10 @@ async fn svg(
     Query(view): Query<View>,
     Query(look): Query<Look>,
 ) -> Result<impl IntoResponse> {
-    let text = compute(move || picture(&opened, &view, look)?.svg().map_err(AppError::internal)).await?;
+    let text = compute(opened.analysis.need(Work::View), move || {
+        picture(&opened, &view, look)?.svg().map_err(AppError::internal)
+    })
+    .await?;
     Ok(([(CONTENT_TYPE, "image/svg+xml")], text))
 }
 
@@ -42,7 +46,10 @@ async fn png(
     Query(view): Query<View>,
     Query(look): Query<Look>,
 ) -> Result<impl IntoResponse> {
-    let bytes = compute(move || picture(&opened, &view, look)?.png().map_err(AppError::internal)).await?;
+    let bytes = compute(opened.analysis.need(Work::View), move || {
+        picture(&opened, &view, look)?.png().map_err(AppError::internal)
+    })
+    .await?;
     Ok(([(CONTENT_TYPE, "image/png")], bytes))
 }
 

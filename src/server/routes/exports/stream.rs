@@ -8,6 +8,7 @@ use futures_util::{StreamExt, stream};
 use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, mpsc};
 
+use crate::memory::Need;
 use crate::server::{AppError, Result};
 
 const CHUNK_BYTES: usize = 64 * 1024;
@@ -34,11 +35,15 @@ impl Write for Chunks {
 }
 
 /// A failure breaks the connection, so that half a file never passes for a whole one.
-pub async fn body(write: impl FnOnce(&mut Out) -> io::Result<()> + Send + 'static) -> Result<Body> {
+pub async fn body(
+    need: Need,
+    write: impl FnOnce(&mut Out) -> io::Result<()> + Send + 'static,
+) -> Result<Body> {
     let turn = DOWNLOADS.acquire().await.map_err(AppError::internal)?;
+    let lease = need.lease().await?;
     let (sender, mut receiver) = mpsc::channel(CHUNKS_AHEAD);
     let writer = tokio::task::spawn_blocking(move || {
-        let _turn = turn;
+        let _held = (turn, lease);
         let mut out = BufWriter::with_capacity(CHUNK_BYTES, Chunks(sender));
         let outcome = write(&mut out).and_then(|()| out.flush());
         // Dropped whole, it would wait once more for a client that has stalled.

@@ -1,5 +1,6 @@
 //! Taking files in: raw or multipart, from a script, the page's scripts or a plain form.
 
+mod announce;
 mod multipart;
 mod progress;
 mod query;
@@ -13,19 +14,25 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
+pub use announce::Announcement;
 pub use query::UploadQuery;
 
 use crate::ranks::Rejected;
+use crate::server::access::DELETE_TOKEN_HEADER;
 use crate::server::headers::{header_text, wants_page};
 use crate::server::{App, AppError, Result, Routes, Site, body};
-use crate::store::{Kind, Receipt, Secret, Submission};
+use crate::store::{Kind, Receipt, RunChoice, Secret, Submission, Upload};
 
 pub const RUN_HEADER: &str = "vramscope-run";
 /// The key is also the run's delete token, so it must not be easy to guess.
 const MIN_RUN_KEY_CHARS: usize = 16;
 
 pub fn routes() -> Routes {
-    Routes::new().routes(routes!(upload)).layer(DefaultBodyLimit::disable()).merge(progress::routes())
+    Routes::new()
+        .routes(routes!(upload))
+        .layer(DefaultBodyLimit::disable())
+        .merge(progress::routes())
+        .merge(announce::routes())
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
@@ -73,7 +80,7 @@ impl Created {
         ("Vramscope-Run" = Option<String>, Header, description = "A random key: all uploads with it join one run"),
     ),
     request_body(description = "The file", content(("application/octet-stream"), ("multipart/form-data"))),
-    responses((status = CREATED, body = Created)),
+    responses((status = CREATED, body = Created, headers(("Vramscope-Delete-Token" = String)))),
 )]
 async fn upload(
     State(app): State<App>,
@@ -86,8 +93,16 @@ async fn upload(
     app.store.check_size(stated_length.unwrap_or(0))?;
     query.labels().checked()?;
 
+    let run = match query.run.take() {
+        Some(id) => {
+            let run = Some(app.store.upload(&id).await?).filter(Upload::is_run);
+            site.check_owner(&run.ok_or_else(|| AppError::bad_request("`run` takes the id of a run."))?)?;
+            RunChoice::Existing(id)
+        }
+        None => query.attempt.map_or(RunChoice::Latest, RunChoice::Attempt),
+    };
     let submission =
-        Submission { run_key: run_key(&headers)?, run_name: query.run_name.take(), ..site.submission() };
+        Submission { run_key: run_key(&headers)?, run, run_name: query.run_name.take(), ..site.submission() };
     if let Some(key) = query.progress.take() {
         app.progress.follow(key, &submission.progress);
     }
@@ -124,10 +139,11 @@ fn run_key(headers: &HeaderMap) -> Result<Option<Secret>> {
 }
 
 fn answer(headers: &HeaderMap, created: Created) -> Response {
-    let (status, location) = (StatusCode::CREATED, [(header::LOCATION, created.url.clone())]);
+    let own_headers =
+        [("location", created.url.clone()), (DELETE_TOKEN_HEADER, created.delete_token.clone())];
     if header_text(headers, header::ACCEPT) == Some("text/plain") {
-        (status, location, created.peak_url + "\n").into_response()
+        (StatusCode::CREATED, own_headers, created.peak_url + "\n").into_response()
     } else {
-        (status, location, Json(created)).into_response()
+        (StatusCode::CREATED, own_headers, Json(created)).into_response()
     }
 }

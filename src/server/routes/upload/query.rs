@@ -12,6 +12,10 @@ pub struct UploadQuery {
     pub name: Option<String>,
     /// The name of a new run.
     pub run_name: Option<String>,
+    /// With a run's key: how often the job has been restarted. Each attempt is a run of its own.
+    pub attempt: Option<u32>,
+    /// The id of a run of your own to add the files to.
+    pub run: Option<String>,
     pub title: Option<String>,
     /// Separated by commas.
     pub tags: Option<String>,

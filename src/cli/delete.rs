@@ -1,0 +1,69 @@
+//! `vramscope delete`
+
+use std::error::Error;
+
+use reqwest::{Method, StatusCode, Url};
+
+use super::Failure;
+use super::client::{self, Client, Server};
+use super::network::{block_on, token};
+use super::output::remark;
+use crate::render::printable;
+use crate::server::DELETE_TOKEN_HEADER;
+use crate::store::Secret;
+
+/// Delete a snapshot or a run from a server
+#[derive(clap::Args)]
+pub struct Args {
+    /// Any link to it
+    #[arg(value_parser = link)]
+    link: Link,
+    /// The token that its upload printed, or an admin's. What this account sent with `vramscope upload` needs none
+    #[arg(long, env = "VRAMSCOPE_DELETE_TOKEN", value_name = "TOKEN", hide_env_values = true, value_parser = token)]
+    delete_token: Option<Secret>,
+    /// The server's token
+    #[arg(long, env = "VRAMSCOPE_TOKEN", hide_env_values = true, value_parser = token)]
+    token: Option<Secret>,
+}
+
+#[derive(Clone)]
+struct Link {
+    server: Server,
+    id: String,
+}
+
+fn link(text: &str) -> Result<Link, Box<dyn Error + Send + Sync>> {
+    const EXPECTED: &str = "expected a link such as http://lab-host:7878/s/ID";
+    let mut url = Url::parse(text).map_err(|_| EXPECTED)?;
+    let path = url.path().to_owned();
+    let routes = ["/s/", "/r/", "/api/v1/snapshots/", "/api/v1/runs/"];
+    let splits = routes.into_iter().filter_map(|route| path.rsplit_once(route));
+    let (prefix, rest) = splits.max_by_key(|(prefix, _)| prefix.len()).ok_or(EXPECTED)?;
+    let id = rest.split('/').next().filter(|id| !id.is_empty()).ok_or(EXPECTED)?.to_owned();
+    url.set_path(prefix);
+    Ok(Link { server: client::server(url.as_str())?, id })
+}
+
+pub fn run(Args { link, delete_token, token }: Args) -> Result<(), Failure> {
+    block_on(async {
+        let client = Client::new(link.server, token)?;
+        let mut request = client.request(Method::DELETE, &format!("/api/v1/snapshots/{}", link.id), None);
+        if let Some(token) = delete_token {
+            request = request.header(DELETE_TOKEN_HEADER, token.reveal());
+        }
+        let failed = |message: String| Failure::Failed(printable(&message));
+        let response = client.send(request).await.map_err(failed)?;
+        let status = response.status();
+        match (status, client.answer(response).await) {
+            (StatusCode::NO_CONTENT, _) => remark("Deleted."),
+            (StatusCode::ACCEPTED, _) => {
+                remark("The link is dead, but its file is still stored. The server's log says why.")
+            }
+            (StatusCode::FORBIDDEN, Err(message)) => {
+                return Err(failed(format!("{message} See --delete-token.")));
+            }
+            (_, answer) => return Err(failed(answer.err().unwrap_or_else(|| client::not_ours(status)))),
+        }
+        Ok(())
+    })
+}

@@ -1,0 +1,99 @@
+//! How much memory a snapshot's analysis takes, and the work on it.
+//!
+//! The rates are upper bounds over traces of many shapes, and count the spare room of growing vectors because
+//! `ulimit` does. Resident memory is about half as much. The `memory` trial of the stress test checks them.
+
+use crate::import::Extent;
+use crate::model::{Action, Device, Snapshot};
+
+/// A row, the spare room of its columns, and its copy when the rows are dealt out to several devices.
+const PARSING_BYTES_PER_EVENT: u64 = 110;
+const PARSING_BYTES_PER_VALUE: u64 = 24;
+
+const BYTES_PER_EVENT: u64 = 40;
+/// With the indexes that views build on first use.
+const BYTES_PER_ALLOCATION: u64 = 400;
+const BYTES_PER_ANNOTATION: u64 = 120;
+/// A string, frame or stack, with its share of its table's index and what is noted about it.
+const BYTES_PER_INTERNED: u64 = 100;
+
+const VIEW_BYTES_PER_ALLOCATION: u64 = 40;
+const EXPORT_BYTES_PER_ALLOCATION: u64 = 110;
+/// The table of stacks for pandas has a row for each frame.
+const EXPORT_BYTES_PER_FRAME: u64 = 32;
+const PREDICTION_BYTES_PER_ALLOCATION: u64 = 520;
+/// A prediction finds the modules of the model in the stacks.
+const PREDICTION_BYTES_PER_FRAME: u64 = 16;
+
+/// What takes memory beside an analysis, for as long as it runs.
+#[derive(Clone, Copy)]
+pub enum Work {
+    /// A page, panel, picture, report or one side of a comparison.
+    View,
+    Export,
+    Prediction,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Footprint {
+    pub analysis_bytes: u64,
+    allocations: u64,
+    /// Of all distinct stacks.
+    frames: u64,
+}
+
+pub fn parsing_bytes(extent: Extent) -> u64 {
+    extent.events * PARSING_BYTES_PER_EVENT + extent.values * PARSING_BYTES_PER_VALUE
+}
+
+impl Footprint {
+    pub fn of(snapshot: &Snapshot) -> Self {
+        let Snapshot { stacks: table, details, devices, .. } = snapshot;
+        let sum = |count: fn(&Device) -> usize| devices.iter().map(count).sum::<usize>() as u64;
+        let allocations = sum(allocation_count);
+        let interned = table.strings.len() + table.frames.len() + table.stacks.len() + details.len();
+        let text_bytes: usize = table.strings.values().map(|text| text.len()).sum();
+        let stack_bytes: usize = table.stacks.values().map(|frames| size_of_val(&**frames)).sum();
+        Self {
+            analysis_bytes: sum(|device| device.events.len()) * BYTES_PER_EVENT
+                + allocations * BYTES_PER_ALLOCATION
+                + sum(|device| device.annotations.len()) * BYTES_PER_ANNOTATION
+                + interned as u64 * BYTES_PER_INTERNED
+                + (text_bytes + stack_bytes) as u64,
+            allocations,
+            frames: table.stacks.values().map(|frames| frames.len() as u64).sum(),
+        }
+    }
+
+    pub fn work_bytes(&self, work: Work) -> u64 {
+        match work {
+            Work::View => self.allocations * VIEW_BYTES_PER_ALLOCATION,
+            Work::Export => {
+                self.allocations * EXPORT_BYTES_PER_ALLOCATION + self.frames * EXPORT_BYTES_PER_FRAME
+            }
+            Work::Prediction => {
+                self.allocations * PREDICTION_BYTES_PER_ALLOCATION + self.frames * PREDICTION_BYTES_PER_FRAME
+            }
+        }
+    }
+}
+
+/// Every allocation is either freed or still there at the end, also one that is older than the trace.
+fn allocation_count(device: &Device) -> usize {
+    let count = |action| device.events.action.iter().filter(|&&other| other == action).count();
+    let blocks: usize = device.segments.iter().map(|segment| segment.blocks.len()).sum();
+    count(Action::Alloc).max(blocks + count(Action::FreeCompleted).max(count(Action::FreeRequested)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::MIB;
+
+    #[test]
+    fn text_counts_towards_the_memory_of_an_analysis() {
+        let mut snapshot = Snapshot::default();
+        snapshot.stacks.strings.intern("m".repeat(MIB as usize).into());
+        assert!(Footprint::of(&snapshot).analysis_bytes > MIB);
+    }
+}

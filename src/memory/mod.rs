@@ -1,0 +1,299 @@
+//! One budget for all the memory that grows with a snapshot.
+//!
+//! Whatever takes such memory first gets a [`Lease`] on it, and gives it back by dropping that. A file's size
+//! says little about its events, so a reader's lease grows as it reads. If the budget can never hold it, the
+//! file is refused by name. If others hold the room for now, the reader gives up all that it has and waits
+//! its turn, so two readers never wait for each other.
+
+mod footprint;
+mod machine;
+
+use std::ops::Deref;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::time::Duration;
+
+use tokio::sync::{Mutex, watch};
+
+use footprint::Footprint;
+pub use footprint::Work;
+pub use machine::{budget_bytes, fit_allocator_to_limits};
+
+use crate::analysis::Analysis;
+use crate::classify::Rules;
+use crate::import::{ImportError, Limits};
+use crate::interrupt::checkpoint;
+use crate::model::{Bytes, Snapshot};
+
+/// Cached analyses become free without a signal, when the last request on them ends.
+const RETRY_PAUSE: Duration = Duration::from_millis(20);
+const LONGEST_WAIT: Duration = Duration::from_secs(120);
+/// While no work runs, the room is held by requests that may be waiting for more themselves.
+const LONGEST_STANDSTILL: Duration = Duration::from_secs(3);
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum MemoryError {
+    #[error(
+        "This needs about {} of memory, and vramscope may use {} here. Use a machine with more memory, or \
+         export a part of the trace and work on that.",
+        Bytes(*needed_bytes),
+        Bytes(*budget_bytes)
+    )]
+    NeverFits { needed_bytes: u64, budget_bytes: u64 },
+    #[error("The server's memory is taken by other files. Try again in a few seconds.")]
+    Busy,
+}
+
+pub struct Memory {
+    budget_bytes: u64,
+    leased_bytes: AtomicU64,
+    /// The part of that which finished analyses hold.
+    kept_bytes: AtomicU64,
+    /// Drops something that is only kept in case it is needed, and says whether there was any.
+    evict: Box<dyn Fn() -> bool + Send + Sync>,
+    /// Readers wait in line, so that small files cannot overtake a large one for ever.
+    line: Mutex<()>,
+    /// Has a receiver for each waiter.
+    waiters: watch::Sender<()>,
+}
+
+impl Memory {
+    pub fn new(budget_bytes: u64, evict: impl Fn() -> bool + Send + Sync + 'static) -> Arc<Self> {
+        let (leased_bytes, kept_bytes, line, waiters) = Default::default();
+        Arc::new(Self { budget_bytes, leased_bytes, kept_bytes, evict: Box::new(evict), line, waiters })
+    }
+
+    pub fn budget_bytes(&self) -> u64 {
+        self.budget_bytes
+    }
+
+    pub fn leased_bytes(&self) -> u64 {
+        self.leased_bytes.load(SeqCst)
+    }
+
+    pub fn waiting(&self) -> usize {
+        self.waiters.receiver_count()
+    }
+
+    /// It holds nothing yet.
+    pub fn lease(self: &Arc<Self>) -> Arc<Lease> {
+        let (bytes, wanted_bytes, is_crowded_out) = Default::default();
+        Arc::new(Lease { memory: self.clone(), bytes, wanted_bytes, is_crowded_out })
+    }
+
+    /// For a reader that is expected to need so much.
+    pub async fn lease_in_turn(self: &Arc<Self>, bytes: u64) -> Result<Arc<Lease>, MemoryError> {
+        let _turn = self.line.lock().await;
+        self.wait_for(bytes.min(self.budget_bytes)).await
+    }
+
+    async fn wait_for(self: &Arc<Self>, bytes: u64) -> Result<Arc<Lease>, MemoryError> {
+        let (lease, mut waited, mut standstill) = (self.lease(), Duration::ZERO, Duration::ZERO);
+        let mut waiter = None;
+        while !lease.grow_to(bytes) {
+            if waited > LONGEST_WAIT || standstill > LONGEST_STANDSTILL {
+                return Err(MemoryError::Busy);
+            }
+            waiter.get_or_insert_with(|| self.waiters.subscribe());
+            tokio::time::sleep(RETRY_PAUSE).await;
+            let is_at_work = self.leased_bytes() > self.kept_bytes.load(SeqCst);
+            standstill = if is_at_work { Duration::ZERO } else { standstill + RETRY_PAUSE };
+            waited += RETRY_PAUSE;
+        }
+        Ok(lease)
+    }
+
+    fn take(&self, bytes: u64) -> bool {
+        let add = |leased: u64| leased.checked_add(bytes).filter(|&sum| sum <= self.budget_bytes);
+        while self.leased_bytes.fetch_update(SeqCst, SeqCst, add).is_err() {
+            if !(self.evict)() {
+                return false;
+            }
+        }
+        true
+    }
+}
+
+/// One thread uses it at a time.
+pub struct Lease {
+    memory: Arc<Memory>,
+    bytes: AtomicU64,
+    wanted_bytes: AtomicU64,
+    is_crowded_out: AtomicBool,
+}
+
+impl Lease {
+    /// Limits under which this lease grows with the snapshot that is read.
+    pub fn watching(self: &Arc<Self>, limits: &Limits) -> Limits {
+        let lease = self.clone();
+        limits.watched(move |extent| lease.claim(footprint::parsing_bytes(extent)))
+    }
+
+    /// It takes no snapshot that could not be looked at afterwards.
+    pub fn analyse(&self, snapshot: Snapshot, rules: &Rules) -> Result<Admitted, ImportError> {
+        checkpoint();
+        let footprint = Footprint::of(&snapshot);
+        self.claim(footprint.analysis_bytes + footprint.work_bytes(Work::View))?;
+        let analysis = Analysis::new(snapshot, rules);
+        self.bytes.fetch_sub(footprint.analysis_bytes, SeqCst);
+        self.memory.kept_bytes.fetch_add(footprint.analysis_bytes, SeqCst);
+        Ok(Admitted { analysis, share: Share { memory: self.memory.clone(), footprint } })
+    }
+
+    /// The most that was asked of it.
+    pub fn wanted_bytes(&self) -> u64 {
+        self.wanted_bytes.load(SeqCst)
+    }
+
+    /// Whether it was refused memory that it could have had alone. Then no result of the reading counts.
+    pub fn was_crowded_out(&self) -> bool {
+        self.is_crowded_out.load(SeqCst)
+    }
+
+    fn claim(&self, bytes: u64) -> Result<(), ImportError> {
+        let budget_bytes = self.memory.budget_bytes;
+        self.wanted_bytes.fetch_max(bytes, SeqCst);
+        if bytes <= budget_bytes {
+            if self.grow_to(bytes) {
+                return Ok(());
+            }
+            self.is_crowded_out.store(true, SeqCst);
+        }
+        Err(ImportError::TooLargeForMemory(budget_bytes))
+    }
+
+    fn grow_to(&self, bytes: u64) -> bool {
+        let more_bytes = bytes.saturating_sub(self.bytes.load(SeqCst));
+        let is_granted = self.memory.take(more_bytes);
+        if is_granted {
+            self.bytes.fetch_add(more_bytes, SeqCst);
+        }
+        is_granted
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        self.memory.leased_bytes.fetch_sub(*self.bytes.get_mut(), SeqCst);
+    }
+}
+
+/// An analysis that counts against the budget for as long as it exists.
+pub struct Admitted {
+    analysis: Analysis,
+    /// After the analysis, so that the memory is free by the time it is given back.
+    share: Share,
+}
+
+struct Share {
+    memory: Arc<Memory>,
+    footprint: Footprint,
+}
+
+impl Drop for Share {
+    fn drop(&mut self) {
+        self.memory.kept_bytes.fetch_sub(self.footprint.analysis_bytes, SeqCst);
+        self.memory.leased_bytes.fetch_sub(self.footprint.analysis_bytes, SeqCst);
+    }
+}
+
+impl Deref for Admitted {
+    type Target = Analysis;
+
+    fn deref(&self) -> &Analysis {
+        &self.analysis
+    }
+}
+
+impl Admitted {
+    pub fn bytes(&self) -> u64 {
+        self.share.footprint.analysis_bytes
+    }
+
+    pub fn need(&self, work: Work) -> Need {
+        let Share { memory, footprint } = &self.share;
+        Need {
+            memory: Some(memory.clone()),
+            held_bytes: self.bytes(),
+            work_bytes: footprint.work_bytes(work),
+        }
+    }
+}
+
+/// The memory for some work, beside the analyses that it is done on.
+#[derive(Clone, Default)]
+pub struct Need {
+    /// None for work on no analysis.
+    memory: Option<Arc<Memory>>,
+    held_bytes: u64,
+    work_bytes: u64,
+}
+
+impl Need {
+    pub fn and(self, other: Self) -> Self {
+        Self {
+            memory: self.memory.or(other.memory),
+            held_bytes: self.held_bytes + other.held_bytes,
+            work_bytes: self.work_bytes + other.work_bytes,
+        }
+    }
+
+    pub fn check(&self) -> Result<(), MemoryError> {
+        let needed_bytes = self.held_bytes + self.work_bytes;
+        let budget_bytes = self.memory.as_ref().map_or(u64::MAX, |memory| memory.budget_bytes);
+        if needed_bytes > budget_bytes {
+            Err(MemoryError::NeverFits { needed_bytes, budget_bytes })
+        } else {
+            Ok(())
+        }
+    }
+
+    /// It does not wait in line, because the readers there may be waiting for its analyses to be let go.
+    pub async fn lease(self) -> Result<Option<Arc<Lease>>, MemoryError> {
+        self.check()?;
+        let Some(memory) = self.memory else { return Ok(None) };
+        memory.wait_for(self.work_bytes).await.map(Some)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_reader_is_told_apart_by_whether_it_could_fit_alone() {
+        let memory = Memory::new(100, || false);
+        let (first, second, huge) = (memory.lease(), memory.lease(), memory.lease());
+        first.claim(70).unwrap();
+        assert!(second.claim(40).is_err() && second.was_crowded_out());
+        assert!(huge.claim(101).is_err() && !huge.was_crowded_out());
+
+        let waiting = tokio::spawn({
+            let memory = memory.clone();
+            async move { memory.lease_in_turn(40).await }
+        });
+        while memory.waiting() == 0 {
+            tokio::task::yield_now().await;
+        }
+        drop(first);
+        let lease = waiting.await.unwrap().unwrap();
+        assert_eq!(memory.leased_bytes(), 40);
+        drop(lease);
+        assert_eq!(memory.leased_bytes(), 0);
+    }
+
+    #[test]
+    fn what_is_only_cached_makes_way() {
+        let cached = Arc::new(std::sync::Mutex::new(Vec::new()));
+        let evicted = cached.clone();
+        let memory = Memory::new(100, move || evicted.lock().unwrap().pop().is_some());
+        for _ in 0..3 {
+            let lease = memory.lease();
+            lease.claim(30).unwrap();
+            cached.lock().unwrap().push(lease);
+        }
+        memory.lease().claim(60).unwrap();
+        assert_eq!(cached.lock().unwrap().len(), 1);
+    }
+}
