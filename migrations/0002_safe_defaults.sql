@@ -16,8 +16,13 @@ CREATE INDEX removed_pins ON pins (removed_at) WHERE removed_at IS NOT NULL;
 
 -- A job that starts again under the same key makes a run of each attempt, counted from 0.
 ALTER TABLE uploads ADD COLUMN attempt BIGINT NOT NULL DEFAULT 0;
+-- The number of restarts that its uploads stated.
+ALTER TABLE uploads ADD COLUMN restarts BIGINT;
 DROP INDEX runs_by_key;
 CREATE UNIQUE INDEX runs_by_key ON uploads (token_hash, attempt) WHERE kind = 'run';
+
+-- How many ranks a run's job has at least. NULL until the run has been counted.
+ALTER TABLE uploads ADD COLUMN rank_count BIGINT;
 
 -- The cause of a failed file's `problem`, or 'not_arrived'. A run's own `problem` says what it lacks.
 ALTER TABLE uploads ADD COLUMN problem_code TEXT NOT NULL DEFAULT '';

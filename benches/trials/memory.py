@@ -16,8 +16,8 @@ from serving import MIB, SNAPSHOTS, Server, serve
 
 from trials.promises import Broken, Setup, check, eventually, expect, fixture
 
-CAP_MIB = 768
-EVENTS = 1_000_000
+CAP_MIB = 512
+EVENTS = 500_000
 RANKS = 8
 TOO_LARGE = "413 too_large_for_memory"
 RUN = {"Vramscope-Run": "a key of enough characters"}

@@ -1,15 +1,18 @@
 //! Requests to a server, for the commands that upload and delete.
 
 use std::error::Error;
+use std::fs;
+use std::io::Write;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use reqwest::redirect::Policy;
-use reqwest::{Certificate, Method, RequestBuilder, Response, StatusCode, Url, header};
+use reqwest::{Certificate, Method, RequestBuilder, Response, StatusCode, Url};
 use serde_json::Value;
 use webpki_root_certs::TLS_SERVER_ROOT_CERTS;
 
 use super::Failure;
-use crate::server::{BROWSER_COOKIE, PublicUrl};
+use crate::server::PublicUrl;
 use crate::store::Secret;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
@@ -30,7 +33,6 @@ pub struct Client {
     http: reqwest::Client,
     server: Server,
     token: Option<Secret>,
-    owner: Option<Secret>,
 }
 
 impl Client {
@@ -41,7 +43,7 @@ impl Client {
         let built_in = || TLS_SERVER_ROOT_CERTS.iter().filter_map(|root| Certificate::from_der(root).ok());
         let http = builder().build().or_else(|_| builder().tls_certs_only(built_in()).build());
         let http = http.map_err(|error| Failure::Failed(root_cause(&error)))?;
-        Ok(Self { http, owner: owner(&server.address), server, token })
+        Ok(Self { http, server, token })
     }
 
     pub fn request(&self, method: Method, route: &str, query: Option<&str>) -> RequestBuilder {
@@ -55,9 +57,6 @@ impl Client {
         let mut request = self.http.request(method, url);
         if let Some(token) = &self.token {
             request = request.bearer_auth(token.reveal());
-        }
-        if let Some(owner) = &self.owner {
-            request = request.header(header::COOKIE, format!("{BROWSER_COOKIE}={}", owner.reveal()));
         }
         request
     }
@@ -96,12 +95,24 @@ pub fn not_ours(status: StatusCode) -> String {
     format!("the answer ({status}) is not vramscope's. Check the address and any proxy before it.")
 }
 
-/// Does for this account what a browser's cookie does: it marks uploads as its own. Each server gets another
-/// value. Without a home folder there is none, and deleting takes the delete token.
-fn owner(server: &PublicUrl) -> Option<Secret> {
-    let folder = dirs::state_dir().or_else(dirs::config_dir)?.join("vramscope");
-    std::fs::create_dir_all(&folder).ok()?;
-    Some(Secret::kept_in(&folder.join("uploader-key")).ok()?.sign(&server.to_string()))
+/// Where this account keeps the delete token of an upload, so that `vramscope delete` needs only the link.
+fn token_file(id: &str) -> Option<PathBuf> {
+    let folder = dirs::state_dir().or_else(dirs::config_dir)?.join("vramscope/delete-tokens");
+    Some(folder.join(blake3::hash(id.as_bytes()).to_string()))
+}
+
+/// Without a home folder it is not kept, and deleting takes the token that was printed.
+pub fn keep_delete_token(id: &str, token: &str) -> Option<()> {
+    let path = token_file(id)?;
+    fs::create_dir_all(path.parent()?).ok()?;
+    // A temporary file is private from the start.
+    let mut file = tempfile::NamedTempFile::new_in(path.parent()?).ok()?;
+    file.write_all(token.as_bytes()).ok()?;
+    file.persist(path).ok().map(drop)
+}
+
+pub fn kept_delete_token(id: &str) -> Option<Secret> {
+    Some(fs::read_to_string(token_file(id)?).ok()?.as_str().into())
 }
 
 /// reqwest's own message is only "error sending request".

@@ -48,7 +48,7 @@ pub fn run(Args { link, delete_token, token }: Args) -> Result<(), Failure> {
     block_on(async {
         let client = Client::new(link.server, token)?;
         let mut request = client.request(Method::DELETE, &format!("/api/v1/snapshots/{}", link.id), None);
-        if let Some(token) = delete_token {
+        if let Some(token) = delete_token.or_else(|| client::kept_delete_token(&link.id)) {
             request = request.header(DELETE_TOKEN_HEADER, token.reveal());
         }
         let failed = |message: String| Failure::Failed(printable(&message));

@@ -23,6 +23,8 @@ use clap::error::{ContextKind, ContextValue};
 use clap::{Parser, Subcommand};
 use failure::Failure;
 
+use crate::memory;
+
 /// Classifies, charts and explains PyTorch memory snapshots.
 #[derive(Parser)]
 #[command(version, args_conflicts_with_subcommands = true)]
@@ -48,9 +50,10 @@ enum Command {
 
 /// Runs the program on the process's arguments.
 pub fn main() -> ExitCode {
-    crate::memory::fit_allocator_to_limits();
     let Cli { command, serve } = Cli::try_parse().unwrap_or_else(|error| with_tip(error).exit());
-    let outcome = match command.unwrap_or(Command::Serve(serve.into())) {
+    let command = command.unwrap_or(Command::Serve(serve.into()));
+    memory::tune_allocator(matches!(command, Command::Serve(_) | Command::Open(_)));
+    let outcome = match command {
         Command::Serve(args) => serve::run(*args),
         Command::Open(args) => open::run(*args),
         Command::Upload(args) => upload::run(args),

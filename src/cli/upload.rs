@@ -1,7 +1,7 @@
 //! `vramscope upload`
 
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
@@ -9,15 +9,17 @@ use indicatif::ProgressBar;
 use reqwest::{Body, Method, RequestBuilder, Response, StatusCode, header};
 
 use super::Failure;
-use super::client::{Client, Server, not_ours, server};
+use super::client::{Client, Server, keep_delete_token, not_ours, server};
 use super::files::{self, NamedFile};
 use super::network::{block_on, token};
 use super::output::remark;
+use crate::ranks::rank_in_name;
 use crate::render::printable;
 use crate::server::{Announcement, Created, DELETE_TOKEN_HEADER, RUN_HEADER, UploadQuery};
 use crate::store::Secret;
 
 const PARALLEL_UPLOADS: usize = 3;
+const RESTARTS: &str = "TORCHELASTIC_RESTART_COUNT";
 const BUSY_ATTEMPTS: u32 = 20;
 
 /// Send snapshots to a server and print the link to the peak
@@ -51,38 +53,52 @@ pub struct Args {
 
 pub fn run(mut args: Args) -> Result<(), Failure> {
     let has_own_key = args.run_key.is_some();
-    let files = files::list(&args.files)?;
-    if files.len() > 1 {
-        args.run_key.get_or_insert_with(Secret::random);
+    let mut files = files::list(&args.files)?;
+    if let ([file], true) = (&mut files[..], has_own_key) {
+        name_with_rank(file);
+    }
+    let is_whole_run = files.len() > 1 && !has_own_key;
+    if is_whole_run {
+        args.run_key = Some(Secret::random());
     }
     block_on(async {
         let client = Client::new(args.server.clone(), args.token.clone())?;
-        let sender = Sender { args: &args, client, bar: files::progress_bar("Uploading", &files) };
+        // With the user's own key, other machines have more to send.
+        let ranks = torchrun_setting("WORLD_SIZE").filter(|_| has_own_key);
+        let sender = Sender { args: &args, client, ranks, bar: files::progress_bar("Uploading", &files) };
         if files.len() > 1 {
             sender.announce(&files).await.map_err(|message| Failure::Failed(printable(&message)))?;
+        }
+        // A run's key is its delete token, and completes a run whose upload broke off, so it comes first.
+        // One that the user chose stays out of the logs of every rank.
+        if let Some(key) = args.run_key.as_ref().filter(|_| is_whole_run) {
+            sender.bar.suspend(|| remark(&format!("Delete token: {}", key.reveal())));
         }
         let results: Vec<_> =
             stream::iter(&files).map(|file| sender.send(file)).buffered(PARALLEL_UPLOADS).collect().await;
         sender.bar.finish_and_clear();
         if let Some(created) = results.iter().flatten().next() {
-            // With the user's own key, other machines may have more to send.
-            let finished = if files.len() > 1 && !has_own_key { sender.finish(created).await } else { None };
-            print_link(finished.as_ref().unwrap_or(created), has_own_key)?;
+            let finished = if is_whole_run { sender.finish(created).await } else { None };
+            let created = finished.as_ref().unwrap_or(created);
+            keep_delete_token(&created.id, &created.delete_token);
+            writeln!(io::stdout(), "{}", printable(&created.peak_url))?;
+            if created.is_run() {
+                remark(&format!("All ranks: {}", created.url));
+            }
+            if args.run_key.is_none() {
+                remark(&format!("Delete token: {}", created.delete_token));
+            }
         }
         conclude(&files, &results)
     })
 }
 
-/// A run's key is its delete token. One that the user chose stays out of the logs of every rank.
-fn print_link(created: &Created, has_own_key: bool) -> io::Result<()> {
-    writeln!(io::stdout(), "{}", printable(&created.peak_url))?;
-    if created.is_run() {
-        remark(&format!("All ranks: {}", created.url));
+/// A lone file goes by its own name, unless its rank stands in its folder's, as in `rank3/dump.pkl`.
+fn name_with_rank(file: &mut NamedFile) {
+    let folder = file.path.parent().and_then(Path::file_name).unwrap_or_default().display().to_string();
+    if rank_in_name(&file.name).is_none() && rank_in_name(&folder).is_some() {
+        file.name = format!("{folder}/{}", file.name);
     }
-    if !has_own_key {
-        remark(&format!("Delete token: {}", created.delete_token));
-    }
-    Ok(())
 }
 
 /// Fails if anything did not arrive.
@@ -102,6 +118,7 @@ fn conclude(files: &[NamedFile], results: &[Result<Created, String>]) -> Result<
 struct Sender<'a> {
     args: &'a Args,
     client: Client,
+    ranks: Option<u32>,
     bar: ProgressBar,
 }
 
@@ -114,6 +131,11 @@ impl Sender<'_> {
             let response = self.client.send(request).await?;
             match (retry_after(&response), file.size_bytes) {
                 (Some(pause), Some(size_bytes)) if attempts < BUSY_ATTEMPTS => {
+                    if attempts == 1
+                        && let Err(cause) = self.client.answer(response).await
+                    {
+                        self.bar.suspend(|| remark(&format!("{}: {cause} Waiting.", file.name)));
+                    }
                     self.bar.inc_length(size_bytes);
                     tokio::time::sleep(pause).await;
                 }
@@ -128,7 +150,7 @@ impl Sender<'_> {
         let announcement = Announcement {
             files: files.iter().map(|file| file.name.clone()).collect(),
             run_name: files::run_name(&self.args.files),
-            attempt: attempt(),
+            attempt: torchrun_setting(RESTARTS),
         };
         let request = self.with_key(self.client.request(Method::POST, "/api/v1/runs", None));
         match self.client.send(request.json(&announcement)).await? {
@@ -154,7 +176,8 @@ impl Sender<'_> {
         let query = UploadQuery {
             name: Some(file.name.clone()),
             run_name: files::run_name(files),
-            attempt: attempt(),
+            attempt: torchrun_setting(RESTARTS),
+            ranks: self.ranks,
             title: title.clone(),
             tags: tags.clone(),
             note: note.clone(),
@@ -178,9 +201,9 @@ impl Sender<'_> {
     }
 }
 
-/// How often torchrun has restarted the job that this command is part of.
-fn attempt() -> Option<u32> {
-    std::env::var("TORCHELASTIC_RESTART_COUNT").ok()?.parse().ok()
+/// torchrun sets these for the job that this command is part of.
+fn torchrun_setting(name: &str) -> Option<u32> {
+    std::env::var(name).ok()?.parse().ok()
 }
 
 fn retry_after(response: &Response) -> Option<Duration> {

@@ -25,7 +25,7 @@ pub fn read(
     }
     let snapshot = read_embedded(&mut DecoderReader::new(UntilQuote(input), &STANDARD))?;
     if input.skip_past(KEY, MAX_MARKUP_BYTES)? {
-        return Err(ImportError::Foreign("a web page with more than one embedded file".into()));
+        return Err(ImportError::Unsupported("a web page with more than one embedded file"));
     }
     Ok(snapshot)
 }

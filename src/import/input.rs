@@ -100,9 +100,9 @@ impl<'a> Input<'a> {
         Ok(array)
     }
 
-    /// Takes back the last `count` bytes of the latest `read`.
+    /// Takes back the last `count` bytes of the latest `read`, if that succeeded.
     pub fn unread(&mut self, count: usize) {
-        self.start -= count;
+        self.start = self.start.saturating_sub(count);
     }
 
     pub fn skip(&mut self, mut count: u64) -> io::Result<()> {

@@ -14,11 +14,11 @@ use crate::model::Snapshot;
 
 /// More than the ranks of any job, with their logs.
 const MAX_FILES: u32 = 100_000;
-/// A checksum stands at the end of a stream, so we read on after the last snapshot, but not for ever.
+/// Scripts dump a few notes before a snapshot. A file that begins with more is something else, such as a log of
+/// JSON lines.
+const MAX_LEADING_NOTES: usize = 16;
+/// What `torch.save` writes after the pickle of a snapshot.
 const MAX_TAIL_BYTES: u64 = 1 << 20;
-/// Scripts dump a few notes beside their snapshots. A file with more than this is something else, such as a
-/// log of JSON lines.
-const MAX_OTHER_VALUES: usize = 16;
 /// The last record of a zip begins with this signature, and has 18 more bytes.
 const ZIP_END: (&[u8], u64) = (b"PK\x05\x06", 18);
 const MIXED: &str = "several files of different kinds, joined end to end";
@@ -74,44 +74,53 @@ impl<'a> Unpacker<'a> {
         visit: &mut dyn FnMut(Part) -> ControlFlow<()>,
     ) -> Result<(), ImportError> {
         self.unwrapped(source, depth, &mut |input, first, depth| {
-            let (mut next, mut others, mut count) = (Some(first), Vec::new(), 0);
-            while let Some(format) = next.take().filter(|_| others.len() < MAX_OTHER_VALUES) {
-                let start = input.position();
-                let mut flow = Continue(());
-                let mut visit_file = |path: &str, content: &mut dyn Read| {
-                    flow = visit(Part::File { path, content });
-                    flow
-                };
-                let value = match format {
-                    _ if start > 0 && !format.may_follow(first) => {
-                        return Err(ImportError::Unsupported(MIXED));
-                    }
-                    Format::Zip | Format::Tar => {
-                        self.archive(format, input, &mut visit_file)?;
-                        if flow.is_continue() {
-                            next = next_format(input)?;
-                        }
-                        count += 1;
-                        continue;
-                    }
-                    _ => self.value(format, input, depth),
-                };
-                if value.is_ok() {
-                    next = next_format(input)?;
+            let (mut next, mut others, mut has_found) = (Some(first), Vec::new(), false);
+            let mut start = 0;
+            while let Some(format) = next {
+                if start > 0 && !format.may_follow(first) {
+                    return Err(ImportError::Unsupported(MIXED));
                 }
-                match value.flatten() {
-                    Err(error) if error.is_foreign() => others.push(error),
-                    result => {
-                        self.count_file()?;
-                        count += 1;
-                        let found = Found { path: String::new(), start: Some(start), result };
-                        if visit(Part::Snapshot(found.into())).is_break() {
+                let mut flow = Continue(());
+                if let Format::Zip | Format::Tar = format {
+                    has_found = true;
+                    self.archive(format, input, &mut |path, content| {
+                        flow = visit(Part::File { path, content });
+                        flow
+                    })?;
+                } else {
+                    self.count_file()?;
+                    let mut hand_over = |result| {
+                        visit(Part::Snapshot(
+                            Found { path: String::new(), start: Some(start), result }.into(),
+                        ))
+                    };
+                    match self.value(format, input, depth) {
+                        Ok(Err(error)) if error.is_foreign() => others.push(error),
+                        Ok(result) => (has_found, flow) = (true, hand_over(result)),
+                        Err(error) if error.is_foreign() => {
+                            others.push(error);
                             break;
                         }
+                        Err(error) => {
+                            _ = hand_over(Err(error));
+                            return Ok(());
+                        }
                     }
                 }
+                if flow.is_break() {
+                    return Ok(());
+                }
+                next = next_format(input)?.filter(|_| has_found || others.len() < MAX_LEADING_NOTES);
+                start = input.position();
             }
-            others.into_iter().next().filter(|_| count == 0).map_or(Ok(()), Err)
+            if !has_found {
+                return others.into_iter().next().map_or(Ok(()), Err);
+            }
+            if hides_a_snapshot(input)? {
+                let result = Err(ImportError::Damaged("other data stands before this snapshot".into()));
+                _ = visit(Part::Snapshot(Found { path: String::new(), start: Some(start), result }.into()));
+            }
+            Ok(())
         })
     }
 
@@ -201,7 +210,7 @@ impl<'a> Unpacker<'a> {
 /// A value that was read to its end: a snapshot, or why it is none.
 pub type Value = Result<Snapshot, ImportError>;
 
-/// Passes over padding to what follows. If that is nothing that could hold a snapshot, it reads on to the checksum.
+/// Passes over padding to what follows. None if that is nothing that could hold a snapshot.
 fn next_format(input: &mut Input) -> io::Result<Option<Format>> {
     let is_padding = |byte: &&u8| **byte == 0 || byte.is_ascii_whitespace();
     while let count @ 1.. = input.fill_buf()?.iter().take_while(is_padding).count() {
@@ -209,9 +218,20 @@ fn next_format(input: &mut Input) -> io::Result<Option<Format>> {
     }
     // One stray byte is not the beginning of anything.
     let head = Some(input.head(sniff::HEAD_BYTES)?).filter(|head| head.len() > 1);
-    let format = head.and_then(|head| sniff::format(head).ok());
-    if format.is_none() {
-        io::copy(&mut input.take(MAX_TAIL_BYTES), &mut io::sink())?;
+    Ok(head.and_then(|head| sniff::format(head).ok()))
+}
+
+/// Whether a key of a snapshot stands in the rest, which cannot be parsed. Reading it also reaches any checksum.
+fn hides_a_snapshot(input: &mut Input) -> io::Result<bool> {
+    const KEYS: [&[u8]; 3] = [b"device_traces", b"segment_type", b"traceEvents"];
+    let overlap = KEYS[0].len();
+    loop {
+        let bytes = input.peek(2 * overlap)?;
+        let (has_key, length) =
+            (KEYS.iter().any(|key| memchr::memmem::find(bytes, key).is_some()), bytes.len());
+        if has_key || length < 2 * overlap {
+            return Ok(has_key);
+        }
+        input.consume(length - overlap);
     }
-    Ok(format)
 }

@@ -1,5 +1,8 @@
 //! How much memory this process may count on.
 
+use std::env;
+use std::process::Command;
+
 use sysinfo::{MemoryRefreshKind, ProcessRefreshKind, ProcessesToUpdate, System};
 
 use crate::model::MIB;
@@ -50,18 +53,36 @@ fn process_limits() -> [Option<u64>; 2] {
     [None, None]
 }
 
-/// glibc reserves 64 MiB of addresses for each thread that allocates, which soon uses up a `ulimit -v`. Only a
-/// variable at the start of a process changes that, so under such a limit the program starts again with it.
-pub fn fit_allocator_to_limits() {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    {
+/// Makes glibc's allocator keep to a budget. Only variables at the start of a process can do that without
+/// unsafe code, so the program starts again with them.
+///
+/// glibc keeps freed blocks of up to 32 MiB with the thread that had them, which over a server's many threads
+/// comes to more than the analyses themselves. It also reserves 64 MiB of addresses for each thread, which soon
+/// uses up a `ulimit -v`.
+pub fn tune_allocator(is_server: bool) {
+    if cfg!(all(target_os = "linux", target_env = "gnu")) {
+        let [address_space, data] = process_limits();
+        let is_needed = is_server || address_space.or(data).is_some();
+        let settings = [
+            ("MALLOC_MMAP_THRESHOLD_", "1048576", is_needed),
+            ("MALLOC_ARENA_MAX", "1", address_space.is_some()),
+        ];
+        let missing =
+            settings.into_iter().filter(|&(name, _, is_needed)| is_needed && env::var_os(name).is_none());
+        restart_with(missing.map(|(name, value, _)| (name, value)).collect());
+    }
+}
+
+/// It returns only if there is nothing to set or if that fails, and then the program goes on as it is.
+fn restart_with(variables: Vec<(&str, &str)>) {
+    #[cfg(unix)]
+    if let (false, Ok(program)) = (variables.is_empty(), env::current_exe()) {
         use std::os::unix::process::CommandExt;
-        use std::{env, process};
-        const ARENAS: &str = "MALLOC_ARENA_MAX";
-        if let ([Some(_), _], None, Ok(program)) = (process_limits(), env::var_os(ARENAS), env::current_exe())
-        {
-            // It returns only if that fails, and then the program goes on as it is.
-            _ = process::Command::new(program).args(env::args_os().skip(1)).env(ARENAS, "1").exec();
-        }
+        let mut arguments = env::args_os();
+        _ = Command::new(program)
+            .arg0(arguments.next().unwrap_or_default())
+            .args(arguments)
+            .envs(variables)
+            .exec();
     }
 }

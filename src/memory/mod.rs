@@ -18,7 +18,7 @@ use tokio::sync::{Mutex, watch};
 
 use footprint::Footprint;
 pub use footprint::Work;
-pub use machine::{budget_bytes, fit_allocator_to_limits};
+pub use machine::{budget_bytes, tune_allocator};
 
 use crate::analysis::Analysis;
 use crate::classify::Rules;

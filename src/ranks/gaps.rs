@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::names::ranks_in_names;
+use super::names::{rank_in_name, ranks_in_names};
 use crate::import::{ImportError, is_bystander};
 
 /// The code of a file that was announced, and has not been received.
@@ -43,22 +43,28 @@ type Stretch = [u32; 2];
 pub struct Roster {
     /// For each file that was read. None at all if two have the same, as they are then of several jobs.
     pub ranks: Vec<Option<u32>>,
-    /// Below the highest that is known of, the ranks that were not read.
+    /// How many ranks the job has at least.
+    pub count: u64,
+    /// Those of them that were not read.
     pub missing: Vec<Stretch>,
     /// Such as `Incomplete: ranks 5–7 are missing, and rank 2 cannot be read.`
     pub gaps: Option<String>,
 }
 
 impl Roster {
-    pub fn new(read: &[&str], rejected: &[Rejected]) -> Self {
+    /// `stated_count` is the job's world size, or 0.
+    pub fn new(read: &[&str], rejected: &[Rejected], stated_count: u64) -> Self {
         let lost: Vec<_> = rejected.iter().filter(|file| !file.is_bystander(read)).collect();
         let names: Vec<_> = read.iter().copied().chain(lost.iter().map(|file| &*file.name)).collect();
-        let mut ranks = ranks_in_names(&names);
+        let stated: Vec<_> = names.iter().map(|name| rank_in_name(name)).collect();
+        let mut ranks = if stated_count > 0 && stated.iter().any(Option::is_some) {
+            stated
+        } else {
+            ranks_in_names(&names)
+        };
         let present: BTreeSet<u32> = ranks[..read.len()].iter().flatten().copied().collect();
-        if present.len() < ranks[..read.len()].iter().flatten().count() {
-            ranks.fill(None);
-        }
-        let count = ranks.iter().flatten().max().map_or(0, |&highest| u64::from(highest) + 1);
+        let count =
+            ranks.iter().flatten().max().map_or(0, |&highest| stated_count.max(u64::from(highest) + 1));
         let (mut unreadable, mut awaited_files, mut unreadable_files) = (BTreeSet::new(), vec![], vec![]);
         for (file, rank) in lost.iter().zip(ranks.split_off(read.len())) {
             match (rank.filter(|rank| !present.contains(rank)), file.code == NOT_ARRIVED) {
@@ -76,7 +82,10 @@ impl Roster {
         ];
         let clauses: Vec<String> = clauses.into_iter().flatten().collect();
         let gaps = (!clauses.is_empty()).then(|| format!("Incomplete: {}.", clauses.join(", and ")));
-        Self { ranks, missing: absent(present, count), gaps }
+        if present.len() < ranks.iter().flatten().count() {
+            ranks.fill(None);
+        }
+        Self { ranks, count, missing: absent(present, count), gaps }
     }
 }
 
@@ -127,7 +136,7 @@ mod tests {
         let unreadable = unreadable.iter().map(|(name, error)| Rejected::new(name.to_string(), error));
         let rejected: Vec<_> =
             unreadable.chain(awaited.iter().map(|name| Rejected::awaited(name.to_string()))).collect();
-        Roster::new(read, &rejected).gaps.unwrap_or_default()
+        Roster::new(read, &rejected, 0).gaps.unwrap_or_default()
     }
 
     #[test]
@@ -156,8 +165,8 @@ mod tests {
     }
 
     #[test]
-    fn files_that_repeat_a_rank_are_not_of_one_job() {
-        let roster = Roster::new(&["a/rank0", "b/rank0", "a/rank2"], &[]);
-        assert_eq!((roster.ranks, roster.missing, roster.gaps), (vec![None; 3], vec![], None));
+    fn files_that_repeat_a_rank_go_by_name_but_hide_no_gap() {
+        let roster = Roster::new(&["a/rank0", "b/rank0", "a/rank2"], &[], 0);
+        assert_eq!((roster.ranks, roster.missing), (vec![None; 3], vec![[1, 1]]));
     }
 }

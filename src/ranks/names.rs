@@ -6,6 +6,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+const LOWEST_LORA_RANK: u32 = 4;
+
 fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("the pattern is valid")
 }
@@ -52,11 +54,15 @@ fn bare_digits(name: &str) -> Option<Range<usize>> {
 
 /// The rank of each file that has one.
 ///
-/// Bare numbers are ranks only if they count up from 0 with few gaps: `0.pkl`, `1.pkl` and `3.pkl` are,
+/// `rank8.pkl` and `rank32.pkl` alone are more likely two ranks of LoRA. Bare numbers are ranks only if they count up from 0 with few gaps: `0.pkl`, `1.pkl` and `3.pkl` are,
 /// but `8.pkl` and `32.pkl` are more likely batch sizes, and `0.pkl` and `100.pkl` steps.
 pub fn ranks_in_names(names: &[&str]) -> Vec<Option<u32>> {
     let named: Vec<_> = names.iter().map(|name| rank_in_name(name)).collect();
-    if named.iter().any(Option::is_some) {
+    let numbers = || named.iter().flatten();
+    if numbers().count() > 1 && numbers().all(|rank| rank.is_power_of_two() && *rank >= LOWEST_LORA_RANK) {
+        return vec![None; names.len()];
+    }
+    if numbers().next().is_some() {
         return named;
     }
     let bare: Vec<Option<u32>> = names.iter().map(|name| name[bare_digits(name)?].parse().ok()).collect();
@@ -112,7 +118,13 @@ mod tests {
     #[test]
     fn bare_numbers_are_ranks_only_if_they_count_up() {
         assert_eq!(ranks_in_names(&["oom/0.pkl", "oom/1.pkl", "oom/3.pkl"]), [Some(0), Some(1), Some(3)]);
-        for names in [["8.pkl", "32.pkl"], ["0.pkl", "100.pkl"], ["1.pkl", "2.pkl"], ["0.pkl", "chart.png"]] {
+        for names in [
+            ["8.pkl", "32.pkl"],
+            ["0.pkl", "100.pkl"],
+            ["1.pkl", "2.pkl"],
+            ["0.pkl", "chart.png"],
+            ["rank8", "rank32"],
+        ] {
             assert_eq!(ranks_in_names(&names), [None, None], "{names:?}");
         }
     }

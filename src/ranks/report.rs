@@ -74,10 +74,11 @@ impl RankReport {
 }
 
 impl RunReport {
-    /// None without a rank.
-    pub fn new(mut ranks: Vec<RankReport>, rejected: Vec<Rejected>) -> Option<Self> {
+    /// None without a rank. `rank_count` is the job's world size, or 0.
+    pub fn new(mut ranks: Vec<RankReport>, rejected: Vec<Rejected>, rank_count: u64) -> Option<Self> {
         let files: Vec<_> = ranks.iter().map(|file| (&*file.name, file.peak.device)).collect();
-        let mut roster = Roster::new(&Vec::from_iter(files.iter().map(|&(name, _)| name)), &rejected);
+        let mut roster =
+            Roster::new(&Vec::from_iter(files.iter().map(|&(name, _)| name)), &rejected, rank_count);
         if roster.ranks.iter().all(Option::is_none) && are_ranked_by_device(&files) {
             roster.ranks = files.iter().map(|&(_, device)| device.try_into().ok()).collect();
         }
@@ -194,7 +195,7 @@ mod tests {
             let peak = PeakSummary { device, peak_bytes: peak * MIB, ooms, ..PeakSummary::default() };
             RankReport::new(name.to_owned(), None, peak)
         };
-        RunReport::new(files.iter().map(rank).collect(), Vec::new()).unwrap()
+        RunReport::new(files.iter().map(rank).collect(), Vec::new(), 0).unwrap()
     }
 
     #[test]

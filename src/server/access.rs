@@ -11,7 +11,7 @@ use super::peer::Peer;
 use super::session::{SESSION_COOKIE, Session};
 use crate::store::{self, Owner, Secret, Store};
 
-/// A random value that marks a browser, or an account's `vramscope upload`, as the owner of what it uploads.
+/// A random value that marks a browser as the owner of what it uploads.
 pub const BROWSER_COOKIE: &str = "vramscope_browser";
 pub const DELETE_TOKEN_HEADER: &str = "vramscope-delete-token";
 

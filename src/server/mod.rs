@@ -23,7 +23,7 @@ mod site;
 mod state;
 mod widgets;
 
-pub use access::{Access, BROWSER_COOKIE, DELETE_TOKEN_HEADER, TrustedProxy};
+pub use access::{Access, DELETE_TOKEN_HEADER, TrustedProxy};
 pub use app::serve;
 use compute::compute;
 use error::{AppError, Result};

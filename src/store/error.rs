@@ -28,7 +28,7 @@ pub enum StoreError {
     Conflict(&'static str),
     #[error("There is nothing at this link. Check that it was copied whole.")]
     NotFound,
-    #[error("No file of this run could be read.")]
+    #[error("This run has no snapshot yet: none has arrived that could be read.")]
     EmptyRun,
     #[error("This upload was deleted.")]
     Deleted,

@@ -153,6 +153,7 @@ impl Store {
                 }
             }
         }
+        self.catalogue.count_runs().await?;
         self.recover().await?;
         self.keep_reserve().await;
         Ok(())

@@ -18,15 +18,8 @@ impl Store {
         }
         let ranks =
             members.into_iter().map(|member| RankReport::new(member.name, Some(member.id), member.summary));
-        let report = RunReport::new(ranks.collect(), self.catalogue.rejected(&run.id).await?);
-        let report = report.ok_or(StoreError::EmptyRun)?;
-        // The library shows this sentence too, and an earlier version may have worded it otherwise, or not at all.
-        if report.incomplete != run.incomplete
-            && let Err(error) = self.catalogue.recount(&run.id).await
-        {
-            tracing::warn!(%error, "could not note what a run lacks");
-        }
-        Ok(report)
+        RunReport::new(ranks.collect(), self.catalogue.rejected(&run.id).await?, run.rank_count)
+            .ok_or(StoreError::EmptyRun)
     }
 
     /// Rebuilding an analysis renews its summary. Where that fails, the old one is better than none.

@@ -38,6 +38,9 @@ pub struct Upload {
     /// How many snapshots a run has.
     #[serde(skip)]
     pub members: u64,
+    /// How many ranks its job has at least, or 0.
+    #[serde(skip)]
+    pub rank_count: u64,
     /// For a run, that of its worst rank.
     #[serde(skip)]
     pub summary: PeakSummary,

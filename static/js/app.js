@@ -6,7 +6,7 @@ import { find, on } from "./lib/dom.js";
 import { closeMenusWhenDone } from "./lib/menus.js";
 import { toggleTheme } from "./lib/theme.js";
 import { acceptChoices, acceptDrops } from "./upload/pick.js";
-import { uploadChosen, uploadFiles } from "./upload/upload.js";
+import { runToComplete, uploadFiles } from "./upload/upload.js";
 
 on("click", "#theme-toggle", toggleTheme);
 on("click", ".code-block > button", (button) => {
@@ -23,6 +23,6 @@ addEventListener("pageshow", ({ persisted }) => {
   }
 });
 closeMenusWhenDone();
-acceptChoices(uploadChosen);
-acceptDrops(uploadFiles);
+acceptChoices(uploadFiles);
+acceptDrops(uploadFiles, Boolean(runToComplete));
 showLocalDates(document);

@@ -40,11 +40,10 @@ async function explainConflict() {
   const now = await getJson(`${route}/labels`);
   const text = (/** @type {string | string[]} */ label) => [label].flat().join(", ");
   const clashes = TEXTS.filter((name) => edits()[name] !== undefined && text(now[name]) !== text(seen[name]));
-  const changes = clashes.map((name) => `the ${name} to “${text(now[name])}”`);
   seen = { ...seen, ...Object.fromEntries(clashes.map((name) => [name, now[name]])) };
-  return new Error(
-    `Someone else has changed ${changes.join(" and ")}. Save again to replace that with yours.`,
-  );
+  const advice = "Save again to replace it with yours, or cancel to keep theirs.";
+  const theirs = clashes.map((name) => `Their ${name}: ${text(now[name])}`);
+  return new Error([`Someone else has saved meanwhile. ${advice}`, ...theirs].join("\n\n"));
 }
 
 onSubmit(labelsForm, async () => {

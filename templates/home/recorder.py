@@ -34,7 +34,7 @@ recordings = itertools.count(1)
 def vramscope(max_entries: int = 1_000_000, title: str = "") -> Iterator[None]:
     """Records the block and uploads it, also after an OOM."""
     number = next(recordings)
-    name, headers = f"snapshot{number}_pid{os.getpid()}.pickle", {}
+    name, query, headers = f"snapshot{number}_pid{os.getpid()}.pickle", {"title": title}, {}
     if token := os.environ.get("VRAMSCOPE_TOKEN"):
         headers["Authorization"] = f"Bearer {token}"
     if dist.is_available() and dist.is_initialized():
@@ -44,6 +44,7 @@ def vramscope(max_entries: int = 1_000_000, title: str = "") -> Iterator[None]:
         key = store.compare_set(f"vramscope{number}/{attempt}", "", secrets.token_hex(16))
         headers["Vramscope-Run"] = key.decode()
         name = f"rank{dist.get_rank()}_{name}"
+        query["ranks"] = str(dist.get_world_size())
     torch.cuda.memory._record_memory_history(max_entries=max_entries)
     try:
         yield
@@ -51,7 +52,7 @@ def vramscope(max_entries: int = 1_000_000, title: str = "") -> Iterator[None]:
         torch.cuda.memory._dump_snapshot(name)
         torch.cuda.memory._record_memory_history(enabled=None)
         try:
-            answer = upload(name, title, headers)
+            answer = upload(name, query, headers)
             print("vramscope:", answer["peak_url"], flush=True)
             print("vramscope: delete token", answer["delete_token"], file=sys.stderr)
             os.remove(name)
@@ -59,8 +60,10 @@ def vramscope(max_entries: int = 1_000_000, title: str = "") -> Iterator[None]:
             print(f"vramscope: kept {name}, as the upload failed: {error}", flush=True)
 
 
-def upload(name: str, title: str, headers: dict[str, str], retries: int = RETRIES) -> dict[str, str]:
-    url = f"{SERVER}/api/v1/snapshots?{urlencode({'name': name, 'title': title})}"
+def upload(
+    name: str, query: dict[str, str], headers: dict[str, str], retries: int = RETRIES
+) -> dict[str, str]:
+    url = f"{SERVER}/api/v1/snapshots?{urlencode({'name': name, **query})}"
     headers["Content-Length"] = str(os.path.getsize(name))
     try:
         with open(name, "rb") as file:
@@ -71,4 +74,4 @@ def upload(name: str, title: str, headers: dict[str, str], retries: int = RETRIE
             hint = " Check VRAMSCOPE_TOKEN." if error.code == 401 else ""
             raise OSError(f"{error} {error.read().decode()}{hint}") from None
     time.sleep(RETRY_SECONDS)
-    return upload(name, title, headers, retries - 1)
+    return upload(name, query, headers, retries - 1)

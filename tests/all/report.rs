@@ -72,6 +72,7 @@ fn a_second_snapshot_in_a_file_cannot_slip_under_max_peak() {
     let files = [
         [&first[..], &second].concat(),
         [&notes[..], &first, &notes, &second].concat(),
+        [&first[..], &notes.repeat(40), &second].concat(),
         [gzip(&first), gzip(&second)].concat(),
         [zstd(&first), zstd(&second)].concat(),
         format!("{}\r\n{larger}\r\n", editable()).into_bytes(),
@@ -97,6 +98,8 @@ fn a_snapshot_that_is_cut_off_or_empty_beside_a_whole_one_is_named_first() {
     let folder = tempfile::tempdir().unwrap();
     let cases = [
         ([&clean()[..], &clean()[..100]].concat(), "Incomplete: job #2 cannot be read."),
+        ([&clean()[..], b"step 2\n", &clean()].concat(), "Incomplete: job #2 cannot be read."),
+        (format!("{0}\n[12:00] step 2\n{0}", editable()).into_bytes(), "Incomplete: job #2 cannot be read."),
         (zip(&[("rank0.pkl", &clean()), ("rank1.pkl", b"")]), "Incomplete: rank 1 cannot be read."),
     ];
     for (file, gaps) in cases {
@@ -109,6 +112,18 @@ fn a_snapshot_that_is_cut_off_or_empty_beside_a_whole_one_is_named_first() {
             "{run}"
         );
     }
+}
+
+#[test]
+fn a_run_with_a_gap_does_not_pass_max_peak() {
+    let folder = tempfile::tempdir().unwrap();
+    for name in ["rank0.pkl", "rank2.pkl"] {
+        std::fs::write(folder.path().join(name), clean()).unwrap();
+    }
+    let code = |options: &[&str]| {
+        vramscope().arg("report").arg(folder.path()).args(options).output().unwrap().status.code()
+    };
+    assert_eq!([code(&[]), code(&["--max-peak=1TiB"]), code(&["--max-peak=1"])], [Some(0), Some(1), Some(3)]);
 }
 
 #[test]

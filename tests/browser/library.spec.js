@@ -166,7 +166,7 @@ test("saving from an older page erases nothing unseen, and Cancel keeps nothing"
   await choose(page, "Edit title");
   await title.fill("Mine again");
   await save.click();
-  await expect(page.getByRole("alert")).toContainText("changed the title to “<b>Newer</b>”");
+  await expect(page.getByRole("alert")).toContainText("Their title: <b>Newer</b>");
   expect((await labels()).title).toBe("<b>Newer</b>");
   await clickThrough(save);
   expect((await labels()).title).toBe("Mine again");

@@ -66,7 +66,7 @@ test("a drop that breaks off can be tried again", async ({ page }) => {
   await page.goto("/");
   await page.route(/name=rank[67]/, (route) => route.abort(), { times: 2 });
   await dropFiles(page, ...eightRanks());
-  await expect(page.getByRole("dialog")).toContainText("2 of the files did not arrive");
+  await expect(page.getByRole("dialog")).toContainText("2 of 8 files did not arrive");
   await expectAccessible(page);
   await clickThrough(page.getByRole("button", { name: "Try again" }));
   await expect(page.getByRole("heading", { level: 1 })).toHaveText(/^Rank 7 has the highest peak/);

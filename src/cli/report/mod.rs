@@ -94,13 +94,20 @@ impl Args {
                 Err(error) => rejected.push(Rejected::new(name, &error)),
             }
         }
-        let Some(run) = RunReport::new(ranks, rejected) else { return Ok(()) };
+        let Some(run) = RunReport::new(ranks, rejected, 0) else { return Ok(()) };
         let budgets = run.ranks.iter().filter_map(|rank| Some((rank.report.as_ref()?.budget?, &rank.name)));
         let fullest = budgets.max_by_key(|(budget, _)| budget.peak_bytes);
         let (budget, place) = fullest
             .map(|(budget, name)| (Some(budget), format!("{}: ", printable(name))))
             .unwrap_or_default();
-        check_budget(budget, &place, self.format.print(&run, RunReport::summary))
+        check_budget(budget, &place, self.format.print(&run, RunReport::summary))?;
+        match run.incomplete.filter(|_| self.max_peak.is_some()) {
+            Some(gaps) => Err(Failure::Failed(format!(
+                "--max-peak cannot be checked for every rank. {}",
+                printable(&gaps)
+            ))),
+            None => Ok(()),
+        }
     }
 
     /// Holds a report against `--capacity` and `--max-peak`.

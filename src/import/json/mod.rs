@@ -5,10 +5,12 @@ mod guard;
 mod timeline;
 mod value;
 
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Read};
 
 use guard::Guard;
 use serde::de::{DeserializeSeed, IgnoredAny};
+use serde_json::Deserializer;
+use serde_json::de::IoRead;
 use serde_json::error::Category;
 
 use super::error::excerpt;
@@ -31,20 +33,32 @@ enum Shape {
     Levels,
 }
 
-/// Leaves `input` right after the value.
+/// Leaves `input` right after the value, or where it proved to be no JSON.
 pub fn read(input: &mut Input, limits: &Limits) -> Result<Value, ImportError> {
     if input.head(BYTE_ORDER_MARK.len())? == BYTE_ORDER_MARK {
         input.consume(BYTE_ORDER_MARK.len());
     }
     let (start, shape) = (input.position(), shape(input.head(HEAD_BYTES)?));
     let guard = Guard::new();
-    let mut parser = serde_json::Deserializer::from_reader(BufReader::new(guard.watch(&mut *input)));
+    let mut parser = Deserializer::from_reader(BufReader::new(guard.watch(&mut *input)));
+    let value = parse(&mut parser, shape, &guard, limits);
+    let end = start + parser.into_iter::<IgnoredAny>().byte_offset() as u64;
+    input.unread((input.position() - end) as usize);
+    value
+}
+
+fn parse(
+    parser: &mut Deserializer<IoRead<impl Read>>,
+    shape: Shape,
+    guard: &Guard,
+    limits: &Limits,
+) -> Result<Value, ImportError> {
     let mut tree = Tree::new(limits);
-    let explain = |error, tree: &Tree| explain(error, &guard, tree.budget.records > 0);
-    let value = match shape {
+    let explain = |error, tree: &Tree| explain(error, guard, tree.budget.records > 0);
+    Ok(match shape {
         Shape::Tree => {
-            let mut builder = value::Builder::new(&mut tree, &guard);
-            let root = builder.root().deserialize(&mut parser);
+            let mut builder = value::Builder::new(&mut tree, guard);
+            let root = builder.root().deserialize(&mut *parser);
             let trace = builder.trace;
             let root = root.map_err(|error| explain(error, &tree))?;
             match trace {
@@ -58,23 +72,20 @@ pub fn read(input: &mut Input, limits: &Limits) -> Result<Value, ImportError> {
         }
         Shape::TraceEvents => {
             let mut trace = ChromeTrace::default();
-            let result = chrome::events(&mut trace, &mut tree, &guard).deserialize(&mut parser);
+            let result = chrome::events(&mut trace, &mut tree, guard).deserialize(&mut *parser);
             result.map_err(|error| explain(error, &tree))?;
             trace.into_snapshot(tree, 0)
         }
         Shape::Changes => {
-            let changes = timeline::changes(&mut parser, &mut tree.budget, &guard);
+            let changes = timeline::changes(&mut *parser, &mut tree.budget, guard);
             profiler::from_changes(&changes.map_err(|error| explain(error, &tree))?)
         }
         Shape::Levels => {
-            let levels = timeline::levels(&mut parser, &mut tree.budget, &guard);
+            let levels = timeline::levels(&mut *parser, &mut tree.budget, guard);
             let (times_us, rows) = levels.map_err(|error| explain(error, &tree))?;
             profiler::from_levels(&times_us, &rows, &tree.budget)
         }
-    };
-    let end = start + parser.into_iter::<IgnoredAny>().byte_offset() as u64;
-    input.unread((input.position() - end) as usize);
-    Ok(value)
+    })
 }
 
 fn shape(head: &[u8]) -> Shape {

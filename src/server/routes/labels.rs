@@ -21,6 +21,7 @@ pub fn routes() -> Routes {
         .routes(routes!(pins, add_pin))
         .routes(routes!(remove_pin))
         .routes(routes!(restore_pin))
+        .routes(routes!(erase_pin))
 }
 
 /// Sets the title, tags, note or listing of a snapshot or a run.
@@ -138,4 +139,22 @@ async fn restore_pin(
     Path((_id, pin)): Path<(String, String)>,
 ) -> Result<Json<Pin>> {
     Ok(Json(app.store.catalogue().restore_pin(&app.store.snapshot(upload).await?.id, &pin).await?))
+}
+
+/// Takes a removed note away for good. This is for the uploader or an admin.
+#[utoipa::path(
+    post,
+    path = "/api/v1/snapshots/{id}/pins/{pin}/erase",
+    params(("id" = String, Path), ("pin" = String, Path), ("Vramscope-Delete-Token" = Option<String>, Header)),
+    responses((status = NO_CONTENT, description = "Erased")),
+)]
+async fn erase_pin(
+    State(app): State<App>,
+    site: Site,
+    upload: Upload,
+    Path((_id, pin)): Path<(String, String)>,
+) -> Result<StatusCode> {
+    site.check_owner(&upload)?;
+    app.store.catalogue().erase_pin(&app.store.snapshot(upload).await?.id, &pin).await?;
+    Ok(StatusCode::NO_CONTENT)
 }

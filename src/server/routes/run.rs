@@ -10,7 +10,7 @@ use utoipa::ToSchema;
 use utoipa_axum::routes;
 
 use crate::model::Bytes;
-use crate::ranks::{RankReport, Rejected, RunReport};
+use crate::ranks::{NOT_ARRIVED, RankReport, Rejected, RunReport, rank_in_name};
 use crate::render::Comparison;
 use crate::server::widgets::bar::{Bar, Part};
 use crate::server::{App, AppError, Result, Routes, Site, html};
@@ -91,7 +91,13 @@ impl RunPage {
     /// The files that could hold a snapshot, or with `are_bystanders` the logs and the like.
     fn unread(&self, are_bystanders: bool) -> Vec<&Rejected> {
         let names: Vec<_> = self.run.ranks.iter().map(|rank| &*rank.name).collect();
-        self.run.rejected.iter().filter(|file| file.is_bystander(&names) == are_bystanders).collect()
+        // The headline names the ranks that have not arrived.
+        let is_said = |file: &Rejected| file.code == NOT_ARRIVED && rank_in_name(&file.name).is_some();
+        self.run
+            .rejected
+            .iter()
+            .filter(|file| file.is_bystander(&names) == are_bystanders && !is_said(file))
+            .collect()
     }
 
     /// All files side by side, if they are few and no ranks.

@@ -99,6 +99,13 @@ impl Catalogue {
         Ok(pin)
     }
 
+    /// Takes a note that was removed away for good.
+    pub async fn erase_pin(&self, upload_id: &str, pin_id: &str) -> Result<()> {
+        self.find_pin(upload_id, pin_id, true).await?;
+        sqlx::query("DELETE FROM pins WHERE id = $1").bind(pin_id).execute(&self.pool).await?;
+        self.scrub().await
+    }
+
     pub async fn forget_pins(&self, removed_before: Timestamp) -> Result<()> {
         let delete = sqlx::query("DELETE FROM pins WHERE removed_at < $1");
         delete.bind(removed_before.as_millisecond()).execute(&self.pool).await?;

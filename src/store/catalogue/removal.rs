@@ -22,7 +22,7 @@ impl Catalogue {
         live_upload(&mut transaction, &upload.id).await?;
         let hashes = erase(&mut transaction, &upload.id, fate).await?;
         if let Some(run_id) = &upload.run_id {
-            runs::recount(&mut transaction, run_id).await?;
+            runs::recount(&mut transaction, run_id, 0).await?;
             if live_upload(&mut transaction, run_id).await?.members == 0 {
                 erase(&mut transaction, run_id, fate).await?;
             }

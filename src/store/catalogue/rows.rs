@@ -27,6 +27,7 @@ pub struct UploadRow {
     browser_hash: Option<String>,
     run_id: Option<String>,
     members: i64,
+    rank_count: Option<i64>,
     gaps: String,
     summary: Option<String>,
     summary_stamp: Option<String>,
@@ -46,6 +47,7 @@ impl From<UploadRow> for Upload {
             created_at: timestamp(row.created_at),
             size_bytes: row.size_bytes as u64,
             run_id: row.run_id,
+            rank_count: row.rank_count.unwrap_or(0) as u64,
             incomplete: Some(row.gaps).filter(|gaps| !gaps.is_empty()),
             members: row.members as u64,
             // Another version's summary also has another stamp, so it is made anew when the file is opened.

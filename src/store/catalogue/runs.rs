@@ -1,10 +1,9 @@
 //! Runs: the snapshots of one job behind one link.
 
-use indexmap::IndexSet;
 use sqlx::{AnyConnection, AssertSqlSafe};
 
 use super::roll::{Arrival, Roll};
-use super::rows::{SELECT_UPLOADS, UploadRow, live_upload, lock_upload, now};
+use super::rows::{SELECT_UPLOADS, UploadRow, live_upload, lock_upload, now, signed};
 use super::{Catalogue, Fate, removal, uploads};
 use crate::ranks::{Rejected, Roster};
 use crate::store::secret::random_id;
@@ -14,21 +13,27 @@ use crate::store::{Labels, Owner, Result, Secret, Upload};
 const WORST_FIRST: &str = "ORDER BY CASE WHEN ooms > 0 THEN 0 ELSE 1 END, peak_bytes DESC, name, id";
 
 /// Which run some files join.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub enum RunChoice {
-    /// The latest one with the owner's token as its key. A rank that it has already begins the next attempt.
-    #[default]
-    Latest,
-    /// The one with that key and this number of restarts.
-    Attempt(u32),
-    /// The one with this id.
+    /// The latest one with the owner's token as its key, and with this number of restarts if that is known.
+    /// A rank that it has already begins the next attempt.
+    Keyed { restarts: Option<u32> },
+    /// The one with this id, which is being completed.
     Existing(String),
+}
+
+impl Default for RunChoice {
+    fn default() -> Self {
+        Self::Keyed { restarts: None }
+    }
 }
 
 /// Its owner's token is its key.
 pub struct NewRun<'a> {
     pub choice: &'a RunChoice,
     pub name: &'a str,
+    /// The job's world size.
+    pub rank_count: Option<u32>,
     pub owner: &'a Owner,
     pub labels: &'a Labels,
 }
@@ -46,26 +51,19 @@ impl Catalogue {
     ) -> Result<(Upload, Vec<String>)> {
         let mut transaction = self.pool.begin().await?;
         let is_new_job = |roll: &Roll| {
-            let is_repeat = |file: &Arrival| roll.twin(file).is_none() && roll.has_rank_of(file.name, None);
-            !sent.iter().any(|name| roll.awaits(name)) && arrivals.iter().any(is_repeat)
+            !sent.iter().any(|name| roll.awaits(name)) && arrivals.iter().any(|file| roll.is_rival(file))
         };
         let mut roll = choose(&mut transaction, run, is_new_job).await?;
         let is_repair = matches!(run.choice, RunChoice::Existing(_));
         let mut ids = Vec::new();
-        // An archive stands for itself, and each snapshot in it for a rank.
-        let names: IndexSet<&str> =
-            sent.iter().map(String::as_str).chain(arrivals.iter().map(|file| file.name)).collect();
-        for name in names {
-            let is_snapshot = arrivals.iter().any(|file| file.name == name);
-            roll.settle(&mut transaction, name, is_repair, is_snapshot).await?;
-        }
         for file in arrivals {
-            if roll.twin(file).is_none() {
-                uploads::make_live(&mut transaction, file.id, Some(&roll.run_id)).await?;
-            }
-            ids.push(roll.twin(file).unwrap_or(file.id).to_owned());
+            ids.push(roll.admit(&mut transaction, file, is_repair).await?);
         }
-        let run = conclude(&mut transaction, &roll.run_id, rejected, run.labels).await?;
+        // An archive has arrived with its snapshots, and an unreadable file gets a new note.
+        for name in sent.iter().filter(|name| arrivals.iter().all(|file| file.name != *name)) {
+            roll.strike(&mut transaction, name, is_repair).await?;
+        }
+        let run = conclude(&mut transaction, &roll.run_id, rejected, run).await?;
         transaction.commit().await?;
         Ok((run, ids))
     }
@@ -73,11 +71,12 @@ impl Catalogue {
     /// Notes the files that are about to be sent, so that the run knows what it lacks if they never are.
     pub async fn announce_run(&self, run: &NewRun<'_>, names: &[String]) -> Result<Upload> {
         let mut transaction = self.pool.begin().await?;
-        let is_new_job = |roll: &Roll| names.iter().any(|name| roll.has_rank_of(name, Some(name)));
+        let is_new_job =
+            |roll: &Roll| names.iter().any(|name| !roll.has_name(name) && roll.has_rank_of(name));
         let roll = choose(&mut transaction, run, is_new_job).await?;
         let awaited: Vec<_> =
             names.iter().filter(|name| !roll.has_name(name)).cloned().map(Rejected::awaited).collect();
-        let run = conclude(&mut transaction, &roll.run_id, &awaited, run.labels).await?;
+        let run = conclude(&mut transaction, &roll.run_id, &awaited, run).await?;
         transaction.commit().await?;
         Ok(run)
     }
@@ -87,7 +86,7 @@ impl Catalogue {
         let mut transaction = self.pool.begin().await?;
         lock_upload(&mut transaction, run_id).await?;
         let run = live_upload(&mut transaction, run_id).await?;
-        if run.members != 1 || run.incomplete.is_some() {
+        if run.members != 1 || Roll::read(&mut transaction, run_id).await?.has_lost_files() {
             return Ok(run);
         }
         let free = "UPDATE uploads SET run_id = NULL WHERE run_id = $1 AND state = 'live' RETURNING id";
@@ -109,12 +108,16 @@ impl Catalogue {
         Ok(Roll::read(&mut *self.pool.acquire().await?, run_id).await?.rejected())
     }
 
-    pub async fn recount(&self, run_id: &str) -> Result<()> {
-        let mut transaction = self.pool.begin().await?;
-        lock_upload(&mut transaction, run_id).await?;
-        live_upload(&mut transaction, run_id).await?;
-        recount(&mut transaction, run_id).await?;
-        Ok(transaction.commit().await?)
+    /// Notes what each run lacks that was stored without such a note.
+    pub async fn count_runs(&self) -> Result<()> {
+        let query = "SELECT id FROM uploads WHERE kind = 'run' AND state = 'live' AND rank_count IS NULL";
+        for id in sqlx::query_scalar::<_, String>(query).fetch_all(&self.pool).await? {
+            let mut transaction = self.pool.begin().await?;
+            lock_upload(&mut transaction, &id).await?;
+            recount(&mut transaction, &id, 0).await?;
+            transaction.commit().await?;
+        }
+        Ok(())
     }
 }
 
@@ -124,38 +127,40 @@ async fn choose(
     run: &NewRun<'_>,
     is_new_job: impl Fn(&Roll) -> bool,
 ) -> Result<Roll> {
-    let attempt = match run.choice {
+    let restarts = match run.choice {
+        RunChoice::Keyed { restarts } => restarts.map(i64::from),
         RunChoice::Existing(id) => {
             lock_upload(connection, id).await?;
             live_upload(connection, id).await?;
             return Roll::read(connection, id).await;
         }
-        RunChoice::Attempt(attempt) => i64::from(*attempt),
-        RunChoice::Latest => {
-            let key = run.owner.token.as_ref().map(Secret::hash);
-            let lock = sqlx::query("UPDATE uploads SET state = state WHERE kind = 'run' AND token_hash = $1");
-            lock.bind(&key).execute(&mut *connection).await?;
-            let latest = sqlx::query_as(
-                "SELECT id, attempt FROM uploads WHERE kind = 'run' AND token_hash = $1 ORDER BY attempt DESC LIMIT 1",
-            );
-            match latest.bind(&key).fetch_optional(&mut *connection).await? {
-                Some::<(String, i64)>((id, attempt)) => {
-                    attempt + i64::from(is_new_job(&Roll::read(connection, &id).await?))
-                }
-                None => 0,
-            }
-        }
     };
-    let id = find_or_add(connection, run, attempt).await?;
+    let key = run.owner.token.as_ref().map(Secret::hash);
+    let lock = sqlx::query("UPDATE uploads SET state = state WHERE kind = 'run' AND token_hash = $1");
+    lock.bind(&key).execute(&mut *connection).await?;
+    let query = "SELECT id, attempt, restarts FROM uploads WHERE kind = 'run' AND token_hash = $1 ORDER BY attempt DESC";
+    let attempts: Vec<(String, i64, Option<i64>)> =
+        sqlx::query_as(query).bind(&key).fetch_all(&mut *connection).await?;
+    let next = attempts.first().map_or(0, |(_, attempt, _)| attempt + 1);
+    let attempt = match attempts.iter().find(|(_, _, stated)| restarts.is_none() || *stated == restarts) {
+        Some((id, attempt, _)) if !is_new_job(&Roll::read(connection, id).await?) => *attempt,
+        _ => next,
+    };
+    let id = find_or_add(connection, run, attempt, restarts).await?;
     Roll::read(connection, &id).await
 }
 
-async fn find_or_add(connection: &mut AnyConnection, run: &NewRun<'_>, attempt: i64) -> Result<String> {
+async fn find_or_add(
+    connection: &mut AnyConnection,
+    run: &NewRun<'_>,
+    attempt: i64,
+    restarts: Option<i64>,
+) -> Result<String> {
     let name =
         if attempt == 0 { run.name.to_owned() } else { format!("{} (attempt {})", run.name, attempt + 1) };
     let query = sqlx::query_scalar(
-        "INSERT INTO uploads (id, kind, state, created_at, name, uploader, token_hash, browser_hash, attempt)
-        VALUES ($1, 'run', 'live', $2, $3, $4, $5, $6, $7)
+        "INSERT INTO uploads (id, kind, state, created_at, name, uploader, token_hash, browser_hash, attempt, restarts)
+        VALUES ($1, 'run', 'live', $2, $3, $4, $5, $6, $7, $8)
         ON CONFLICT (token_hash, attempt) WHERE kind = 'run'
             DO UPDATE SET name = CASE WHEN uploads.members = 0 THEN $3 ELSE uploads.name END
         RETURNING id",
@@ -166,7 +171,8 @@ async fn find_or_add(connection: &mut AnyConnection, run: &NewRun<'_>, attempt: 
     .bind(run.owner.user.clone())
     .bind(run.owner.token.as_ref().map(Secret::hash))
     .bind(run.owner.browser.as_ref().map(Secret::hash))
-    .bind(attempt);
+    .bind(attempt)
+    .bind(restarts);
     Ok(query.fetch_one(connection).await?)
 }
 
@@ -174,7 +180,7 @@ async fn conclude(
     connection: &mut AnyConnection,
     run_id: &str,
     rejected: &[Rejected],
-    labels: &Labels,
+    run: &NewRun<'_>,
 ) -> Result<Upload> {
     for file in rejected {
         sqlx::query(
@@ -190,18 +196,21 @@ async fn conclude(
         .execute(&mut *connection)
         .await?;
     }
-    recount(connection, run_id).await?;
-    uploads::relabel(connection, run_id, &labels.clone().without_blanks()).await
+    recount(connection, run_id, run.rank_count.unwrap_or(0).into()).await?;
+    uploads::relabel(connection, run_id, &run.labels.clone().without_blanks()).await
 }
 
 /// Gives the run its members' count and size, the figures of the worst one, and what it lacks.
-pub async fn recount(connection: &mut AnyConnection, run_id: &str) -> Result<()> {
+///
+/// The count of ranks never falls, so a run whose last rank was deleted still knows of it.
+pub async fn recount(connection: &mut AnyConnection, run_id: &str, rank_count: u64) -> Result<()> {
     const MEMBERS: &str = "FROM uploads WHERE run_id = $1 AND state = 'live'";
     let roll = Roll::read(connection, run_id).await?;
-    let gaps = Roster::new(&roll.snapshot_names(), &roll.rejected()).gaps.unwrap_or_default();
+    let rank_count = rank_count.max(live_upload(connection, run_id).await?.rank_count);
+    let roster = Roster::new(&roll.snapshot_names(), &roll.rejected(), rank_count);
     let worst = |column| format!("(SELECT {column} {MEMBERS} {WORST_FIRST} LIMIT 1)");
     let update = format!(
-        "UPDATE uploads SET problem = $2, members = (SELECT COUNT(*) {MEMBERS}),
+        "UPDATE uploads SET problem = $2, rank_count = $3, members = (SELECT COUNT(*) {MEMBERS}),
             size_bytes = (SELECT COALESCE(SUM(size_bytes), 0) {MEMBERS}),
             hash = {}, peak_bytes = COALESCE({}, 0), ooms = COALESCE({}, 0)
         WHERE id = $1",
@@ -209,6 +218,11 @@ pub async fn recount(connection: &mut AnyConnection, run_id: &str) -> Result<()>
         worst("peak_bytes"),
         worst("ooms"),
     );
-    sqlx::query(AssertSqlSafe(update)).bind(run_id).bind(gaps).execute(connection).await?;
+    sqlx::query(AssertSqlSafe(update))
+        .bind(run_id)
+        .bind(roster.gaps.unwrap_or_default())
+        .bind(signed(rank_count.max(roster.count)))
+        .execute(connection)
+        .await?;
     Ok(())
 }

@@ -32,6 +32,8 @@ pub struct Submission {
     /// Requests with the same key add to one run. The key is also its delete token.
     pub run_key: Option<Secret>,
     pub run: RunChoice,
+    /// The job's world size.
+    pub rank_count: Option<u32>,
     pub run_name: Option<String>,
     pub browser: Option<Secret>,
     pub user: Option<String>,
@@ -81,7 +83,13 @@ impl Store {
             return Err(StoreError::TooManyFiles(MAX_FILES));
         }
         let (name, owner) = (submission.run_name(first), submission.owner(key));
-        let run = NewRun { choice: &submission.run, name: &name, owner: &owner, labels: &Labels::default() };
+        let run = NewRun {
+            choice: &submission.run,
+            rank_count: submission.rank_count,
+            name: &name,
+            owner: &owner,
+            labels: &Labels::default(),
+        };
         self.catalogue.announce_run(&run, &names).await
     }
 
@@ -180,7 +188,13 @@ impl Intake {
         // An archive gives the run its own name. Otherwise, a file that could be read tells more than one that could not.
         let model = staged.first().filter(|_| self.names.len() > 1).map_or(&self.names[0], |file| &file.name);
         let name = self.submission.run_name(model);
-        let run = NewRun { choice: &self.submission.run, name: &name, owner: &self.job.owner, labels };
+        let run = NewRun {
+            choice: &self.submission.run,
+            rank_count: self.submission.rank_count,
+            name: &name,
+            owner: &self.job.owner,
+            labels,
+        };
         let arrivals: Vec<_> =
             staged.iter().map(|file| Arrival { id: &file.id, name: &file.name, hash: &file.hash }).collect();
         self.job.store.catalogue.publish_run(&run, &self.names, &arrivals, rejected).await

@@ -13,7 +13,7 @@ export function fieldsOf(form) {
 
 /** @param {unknown} error */
 export function errorBanner(error) {
-  return h("p", { class: "banner error", role: "alert" }, messageOf(error));
+  return h("p", { class: "banner error", role: "alert", tabindex: 0 }, messageOf(error));
 }
 
 /**

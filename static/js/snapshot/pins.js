@@ -46,11 +46,13 @@ function change(method, target, onDone) {
 
 /**
  * @param {Pin} pin
- * @param {() => void} onRestored
+ * @param {() => void} onChange
  */
-function removedItem(pin, onRestored) {
-  const restore = compactButton("Restore", () => change("POST", `${pin.id}/restore`, onRestored));
-  return h("li", { class: "row" }, h("span", { class: "prose" }, pin.text), restore);
+function removedItem(pin, onChange) {
+  const restore = compactButton("Restore", () => change("POST", `${pin.id}/restore`, onChange));
+  const erase = compactButton("Erase for good", () => change("POST", `${pin.id}/erase`, onChange));
+  const text = h("span", { class: "prose" }, pin.text);
+  return h("li", { class: "row" }, text, restore, "mayErase" in removed.dataset && erase);
 }
 
 /**

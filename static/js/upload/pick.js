@@ -20,14 +20,15 @@ export function acceptChoices(onChoice) {
   });
 }
 
-/** @param {(files: Promise<Picked[]>) => void} onDrop */
-export function acceptDrops(onDrop) {
-  const veil = h(
-    "div",
-    { class: "drop-veil" },
-    h("strong", {}, "Drop to open"),
-    h("span", { class: "muted" }, "Several files, a folder or an archive become one run."),
-  );
+/**
+ * @param {(files: Promise<Picked[]>) => void} onDrop
+ * @param {boolean} addsToRun
+ */
+export function acceptDrops(onDrop, addsToRun) {
+  const [title, hint] = addsToRun
+    ? ["Drop to add to this run", "Files that it has already are passed over."]
+    : ["Drop to open", "Several files, a folder or an archive become one run."];
+  const veil = h("div", { class: "drop-veil" }, h("strong", {}, title), h("span", { class: "muted" }, hint));
   // Moving from one element to the next enters the new one before it leaves the old.
   let depth = 0;
   onFileDrag("dragenter", () => {

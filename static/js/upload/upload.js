@@ -11,42 +11,38 @@ import { randomKey, sendFile } from "./send.js";
 /** @typedef {{file: Picked, text: string, status: number}} Failure */
 
 const PARALLEL_UPLOADS = 3;
+const NAMES_SHOWN = 4;
 /** The server notes these on the run's page, since they are about the file and not about the upload. */
 const UNREADABLE = 422;
-const TOO_LARGE = 413;
+/** Sending the same file again would get the same answer. */
+const HOPELESS = [400, 413];
 
 /** @param {string} name */
 function setting(name) {
   return document.querySelector(`meta[name="${name}"]`)?.getAttribute("content") ?? undefined;
 }
 
-/**
- * @param {Picked[] | Promise<Picked[]>} picked
- * @param {string} [runId] Of a run to add them to.
- */
-export async function uploadFiles(picked, runId) {
+/** On the page of one's own incomplete run, files are added to it. */
+export const runToComplete = setting("upload-to-run");
+
+/** @param {Picked[] | Promise<Picked[]>} picked */
+export async function uploadFiles(picked) {
   const dialog = openDialog();
   try {
     const files = await picked;
     if (files.length === 0) throw new Error("The folder holds no files.");
-    location.assign(await sendUntilDone(files, runOf(files, runId), dialog));
+    location.assign(await sendUntilDone(files, runOf(files), dialog));
   } catch (error) {
     dialog.fail("That could not be opened", [messageOf(error)]);
   }
 }
 
-/** Files that are chosen on the page of an incomplete run are the missing ones. @param {Picked[]} files */
-export function uploadChosen(files) {
-  return uploadFiles(files, setting("upload-to-run"));
-}
-
 /**
  * @param {Picked[]} files
- * @param {string} [id]
  * @returns {Run | undefined}
  */
-function runOf(files, id) {
-  if (id) return { id };
+function runOf(files) {
+  if (runToComplete) return { id: runToComplete };
   const folder = files[0].name.includes("/") ? files[0].name.split("/")[0] : undefined;
   return files.length > 1 ? { key: randomKey(), name: folder } : undefined;
 }
@@ -60,20 +56,33 @@ function runOf(files, id) {
 async function sendUntilDone(files, run, dialog) {
   /** @type {Created[]} */
   const arrived = [];
+  const count = files.length;
   for (;;) {
     const failures = await sendAll(files, run, dialog, arrived);
     dialog.closed.throwIfAborted();
     const unsent = failures.filter(({ status }) => status !== UNREADABLE);
     const link = arrived.length > 0 ? linkTo(arrived[0]) : undefined;
     if (link && unsent.length === 0) return finish(arrived[0], run).then(linkTo, () => link);
-    const heading = link ? `${unsent.length} of the files did not arrive` : "That could not be opened";
-    const messages = (link ? unsent : failures).map(({ text }) => text);
+    const heading = link ? `${unsent.length} of ${count} files did not arrive` : "That could not be opened";
+    const messages = byCause(link ? unsent : failures);
     await dialog.fail(heading, messages, {
       link,
-      canRetry: unsent.some(({ status }) => status !== TOO_LARGE),
+      canRetry: unsent.some(({ status }) => !HOPELESS.includes(status)),
     });
     files = unsent.map(({ file }) => file);
   }
+}
+
+/**
+ * A message for each cause, after the files that it befell.
+ * @param {Failure[]} failures
+ */
+function byCause(failures) {
+  return [...new Set(failures.map(({ text }) => text))].map((cause) => {
+    const names = failures.filter(({ text }) => text === cause).map(({ file }) => file.name);
+    const more = names.length > NAMES_SHOWN ? ` and ${names.length - NAMES_SHOWN} more` : "";
+    return `${names.slice(0, NAMES_SHOWN).join(", ")}${more}: ${cause}`;
+  });
 }
 
 /**
@@ -99,7 +108,7 @@ async function sendAll(files, run, dialog, arrived) {
   const failures = [];
   const note = (/** @type {Picked} */ file, /** @type {unknown} */ error) => {
     const status = error instanceof ApiError ? error.status : 0;
-    failures.push({ file, text: `${file.name}: ${messageOf(error)}`, status });
+    failures.push({ file, text: messageOf(error), status });
   };
   try {
     await announce(files, run);

@@ -139,9 +139,10 @@ async fn upload_keeps_the_attempts_of_torchrun_apart() {
     for (attempt, rank) in [("0", "rank0"), ("1", "rank1"), ("1", "rank2")] {
         let mut command = upload(&server, &job.path().join(rank).join("snapshot.pickle"));
         command.args(["--run-key", "a-key-that-all-ranks-share"]).env("TORCHELASTIC_RESTART_COUNT", attempt);
-        links.push(command.output().unwrap().stdout);
+        links.push(command.env("WORLD_SIZE", "4").output().unwrap());
     }
-    assert!(links[0] != links[1] && links[1] == links[2]);
+    assert!(links[0].stdout != links[1].stdout && links[1].stdout == links[2].stdout);
+    assert_eq!(linked(&server, &links[2]).await["missing_ranks"], json!([[0, 0], [3, 3]]));
 }
 
 #[tokio::test]
@@ -151,9 +152,7 @@ async fn delete_takes_a_link_from_its_uploader_or_with_its_token() {
         let link = link.trim().replace("http://lab.test", &server.url);
         vramscope().args(["delete", &link]).args(options).output().unwrap()
     };
-    let (mut own, job) = (vramscope(), job());
-    own.args(["upload", "--server", &format!("{}/s/memory", server.url)]).arg(job.path());
-    let link = text(&own.output().unwrap().stdout);
+    let link = text(&upload(&server, job().path()).output().unwrap().stdout);
     assert!(delete(&link, &[]).status.success());
     assert!(text(&delete(&link, &[]).stderr).contains("was deleted"));
 
@@ -202,7 +201,7 @@ server, snapshot, rank, earlier_recordings = sys.argv[1:]
 torch = sys.modules["torch"] = MagicMock()
 dist = sys.modules["torch.distributed"] = torch.distributed
 torch.cuda.memory._dump_snapshot = lambda name: shutil.copy(snapshot, name)
-dist.get_rank.return_value = rank
+dist.get_rank.return_value, dist.get_world_size.return_value = rank, 8
 dist.distributed_c10d._get_default_store().compare_set = lambda name, *_: f"what the first rank set for {name}".encode()
 
 home = urllib.request.Request(server, headers={"Authorization": "Bearer secret"})
@@ -233,6 +232,7 @@ async fn the_recorder_on_the_home_page_uploads_after_an_oom_and_keeps_what_it_ca
     let run = linked(&server, &record("5", "0", "secret")).await;
     assert_eq!(json!([run["ranks"][0]["rank"], run["ranks"][1]["rank"]]), json!([4, 5]));
     assert_eq!(run["ranks"].as_array().unwrap().len(), 2, "a job's second recording is a run of its own");
+    assert_eq!(run["missing_ranks"], json!([[0, 3], [6, 7]]));
     assert_eq!(folder.path().read_dir().unwrap().count(), 0);
 
     let restarted = linked(&server, &record("4", "0", "secret")).await;

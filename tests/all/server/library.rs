@@ -104,7 +104,7 @@ async fn anyone_labels_but_only_the_owner_hides_and_deletes(back_end: BackEnd) {
 }
 
 async fn notes_are_pinned_to_instants_that_exist(back_end: BackEnd) {
-    let server = back_end.start(&[]);
+    let server = back_end.start(&["--admin-token", "root"]);
     let pins = format!("/api/v1/snapshots/{}/pins", server.upload(SMALL).await);
     let pin = |pin: Value| server.request(Method::POST, &pins).json(&pin);
     let later = created(pin(json!({"device": 0, "event": 5, "text": "later"}))).await;
@@ -125,6 +125,12 @@ async fn notes_are_pinned_to_instants_that_exist(back_end: BackEnd) {
     let restore = format!("{pins}/{}/restore", first["id"].as_str().unwrap());
     assert_eq!(status(server.request(Method::POST, &restore)).await, 200);
     assert_eq!(server.json(&pins).await, json!([first, later]));
+
+    assert_eq!(status(remove()).await, 204);
+    let erase = || server.request(Method::POST, &restore.replace("restore", "erase"));
+    assert_eq!(refusal(erase()).await, "403 not_owner");
+    assert_eq!(status(erase().bearer_auth("root")).await, 204);
+    assert_eq!(server.json(&format!("{pins}?removed=true")).await, json!([]));
 }
 
 async fn an_edit_never_replaces_what_its_author_has_not_seen(back_end: BackEnd) {

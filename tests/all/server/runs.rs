@@ -147,11 +147,21 @@ async fn a_run_says_what_it_lacks_until_that_is_added(back_end: BackEnd) {
         )
     };
     assert_eq!(refusal(add(1)).await, "403 not_owner");
-    created(add(1).header("vramscope-delete-token", KEY)).await;
+    for rank in [0, 1] {
+        created(add(rank).header("vramscope-delete-token", KEY)).await;
+    }
+    assert_eq!(
+        refusal(add(0).body(distinct_file(7)).header("vramscope-delete-token", KEY)).await,
+        "400 bad_request"
+    );
     created(send(2, distinct_file(2))).await;
     created(server.post_file("?name=rank3.pkl", fixture(LARGER)).header("vramscope-run", KEY)).await;
     let run = run_report(&server, &answer).await;
     assert_eq!(json!([run["incomplete"], run["rejected"], run["worst"]]), json!([null, [], 3]));
+
+    let last = json!({"id": run["ranks"][3]["id"], "delete_token": KEY});
+    assert_eq!(status(as_owner(&server, Method::DELETE, &last)).await, 204);
+    assert_eq!(run_report(&server, &answer).await["incomplete"], "Incomplete: rank 3 is missing.");
 }
 
 async fn each_attempt_of_a_job_is_a_run_of_its_own(back_end: BackEnd) {
@@ -160,13 +170,14 @@ async fn each_attempt_of_a_job_is_a_run_of_its_own(back_end: BackEnd) {
         let request = server.post_file(&format!("?name=rank{rank}_pid{pid}.pkl{more}"), distinct_file(pid));
         created(request.header("vramscope-run", KEY))
     };
+    // A job that is queued again counts its restarts from 0 again.
     for pid in [10, 20] {
-        let answers = join_all([send(pid, 0, ""), send(pid + 1, 1, "")]).await;
+        let answers = join_all([send(pid, 0, "&attempt=0"), send(pid + 1, 1, "&attempt=0")]).await;
         assert_eq!(answers[0]["id"], answers[1]["id"]);
         let names = json!([format!("rank0_pid{pid}.pkl"), format!("rank1_pid{}.pkl", pid + 1)]);
         assert_eq!(column(&run_report(&server, &answers[0]).await["ranks"], "name"), names);
     }
-    let third = run_report(&server, &send(32, 2, "&attempt=2").await).await;
+    let third = run_report(&server, &send(32, 2, "&attempt=1").await).await;
     assert_eq!(
         json!([third["name"], third["missing_ranks"]]),
         json!(["rank*_pid32.pkl (attempt 3)", [[0, 1]]])
@@ -202,5 +213,23 @@ async fn an_empty_rank_counts_and_a_picture_does_not() {
         [zip, post_form(&server, &[("file", Some("a.pkl"), &file), ("file", Some("a.png"), picture)])]
     {
         assert_eq!(created(request).await["kind"], "snapshot");
+    }
+}
+
+#[tokio::test]
+async fn an_unreadable_file_is_replaced_by_one_of_its_name_with_or_without_folders() {
+    let server = Server::start();
+    for (names, sent) in [(["0.pkl", "1.pkl"], "1.pkl"), (["rank0/dump.pkl", "rank1/dump.pkl"], "dump.pkl")] {
+        let answer =
+            created(server.post_file("", samples::zip(&[(names[0], &distinct_file(0)), (names[1], b"")])))
+                .await;
+        let again = server.post_file(&format!("?name={sent}"), distinct_file(1));
+        created(again.header("vramscope-run", answer["delete_token"].as_str().unwrap())).await;
+        let run = run_report(&server, &answer).await;
+        assert_eq!(
+            json!([column(&run["ranks"], "rank"), run["incomplete"]]),
+            json!([[0, 1], null]),
+            "{sent}"
+        );
     }
 }

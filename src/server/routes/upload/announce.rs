@@ -43,7 +43,7 @@ async fn announce(
     headers: HeaderMap,
     Json(Announcement { files, run_name, attempt }): Json<Announcement>,
 ) -> Result<Json<Upload>> {
-    let run = attempt.map_or(RunChoice::Latest, RunChoice::Attempt);
+    let run = RunChoice::Keyed { restarts: attempt };
     let submission = Submission { run_key: run_key(&headers)?, run, run_name, ..site.submission() };
     Ok(Json(app.store.announce(&submission, &files).await?))
 }

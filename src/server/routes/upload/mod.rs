@@ -99,10 +99,15 @@ async fn upload(
             site.check_owner(&run.ok_or_else(|| AppError::bad_request("`run` takes the id of a run."))?)?;
             RunChoice::Existing(id)
         }
-        None => query.attempt.map_or(RunChoice::Latest, RunChoice::Attempt),
+        None => RunChoice::Keyed { restarts: query.attempt },
     };
-    let submission =
-        Submission { run_key: run_key(&headers)?, run, run_name: query.run_name.take(), ..site.submission() };
+    let submission = Submission {
+        run_key: run_key(&headers)?,
+        run,
+        rank_count: query.ranks,
+        run_name: query.run_name.take(),
+        ..site.submission()
+    };
     if let Some(key) = query.progress.take() {
         app.progress.follow(key, &submission.progress);
     }

@@ -14,6 +14,8 @@ pub struct UploadQuery {
     pub run_name: Option<String>,
     /// With a run's key: how often the job has been restarted. Each attempt is a run of its own.
     pub attempt: Option<u32>,
+    /// With a run's key: the job's world size, so that the run knows which ranks it lacks.
+    pub ranks: Option<u32>,
     /// The id of a run of your own to add the files to.
     pub run: Option<String>,
     pub title: Option<String>,
