@@ -30,13 +30,21 @@ pub struct Extent {
     pub events: u64,
     /// Memo slots, and the keys, values and text of all that is no event.
     pub values: u64,
+    /// What the decompressors around it may take. It is reported when one opens, and holds from then on.
+    pub window_bytes: u64,
 }
 
 type Watcher = dyn Fn(Extent) -> Result<(), ImportError> + Send + Sync;
 
 /// Is told as a snapshot grows, and may refuse it.
 #[derive(Clone, Default)]
-pub struct Watch(pub(super) Option<Arc<Watcher>>);
+pub struct Watch(Option<Arc<Watcher>>);
+
+impl Watch {
+    pub(super) fn report(&self, extent: Extent) -> Result<(), ImportError> {
+        self.0.as_ref().map_or(Ok(()), |watcher| watcher(extent))
+    }
+}
 
 impl fmt::Debug for Watch {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {

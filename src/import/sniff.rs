@@ -76,6 +76,18 @@ pub fn format(head: &[u8]) -> Result<Format, ImportError> {
     })
 }
 
+/// How much output the decoder keeps for the first frame. `zstd --long` makes that 128 MiB, which is also the
+/// most that the decoder accepts.
+pub fn zstd_window_bytes(head: &[u8]) -> u64 {
+    const LARGEST_BYTES: u64 = 128 << 20;
+    const HAS_NO_WINDOW: u8 = 0x20;
+    let bytes = match head {
+        [0x28, _, _, _, flags, window, ..] if flags & HAS_NO_WINDOW == 0 => 1 << (10 + (window >> 3)),
+        _ => zstd::zstd_safe::get_frame_content_size(head).ok().flatten().unwrap_or(0),
+    };
+    bytes.min(LARGEST_BYTES)
+}
+
 fn refusal(head: &[u8], text: &[u8]) -> ImportError {
     let find =
         |table: &[(&[u8], &'static str)]| table.iter().find(|row| head.starts_with(row.0)).map(|row| row.1);

@@ -9,7 +9,7 @@ use super::contents::Found;
 use super::finish::finish;
 use super::input::{Input, Metered};
 use super::sniff::{self, Format};
-use super::{ImportError, Limits, html, json, pickle};
+use super::{Extent, ImportError, Limits, html, json, pickle};
 use crate::model::Snapshot;
 
 /// More than the ranks of any job, with their logs.
@@ -38,11 +38,18 @@ pub struct Unpacker<'a> {
     limits: &'a Limits,
     bytes_left: Cell<u64>,
     files: Cell<u32>,
+    /// Of the decompressors that are open.
+    window_bytes: Cell<u64>,
 }
 
 impl<'a> Unpacker<'a> {
     pub fn new(limits: &'a Limits) -> Self {
-        Self { limits, bytes_left: Cell::new(limits.max_unpacked_bytes), files: Cell::new(0) }
+        Self {
+            limits,
+            bytes_left: Cell::new(limits.max_unpacked_bytes),
+            files: Cell::new(0),
+            window_bytes: Cell::new(0),
+        }
     }
 
     /// Reads the files of archives too. What fails the whole of `source` comes last, without a path.
@@ -155,12 +162,21 @@ impl<'a> Unpacker<'a> {
             return Err(ImportError::TooDeep(self.limits.nesting()));
         }
         let mut input = Input::new(source);
-        let decoder: Box<dyn Read> = match sniff::format(input.head(sniff::HEAD_BYTES)?)? {
+        let (head, outer_bytes) = (input.head(sniff::HEAD_BYTES)?, self.window_bytes.get());
+        let decoder: Box<dyn Read> = match sniff::format(head)? {
             Format::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(input)),
-            Format::Zstd => Box::new(zstd::Decoder::with_buffer(input)?),
+            Format::Zstd => {
+                self.window_bytes.set(outer_bytes + sniff::zstd_window_bytes(head));
+                self.limits
+                    .watch
+                    .report(Extent { window_bytes: self.window_bytes.get(), ..Extent::default() })?;
+                Box::new(zstd::Decoder::with_buffer(input)?)
+            }
             format => return read(&mut input, format, depth),
         };
-        self.unwrapped(&mut self.metered(decoder), depth + 1, read)
+        let outcome = self.unwrapped(&mut self.metered(decoder), depth + 1, read);
+        self.window_bytes.set(outer_bytes);
+        outcome
     }
 
     /// After an outer error the place in the stream is lost. An inner one is a whole value that is no snapshot.

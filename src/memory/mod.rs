@@ -126,8 +126,11 @@ pub struct Lease {
 impl Lease {
     /// Limits under which this lease grows with the snapshot that is read.
     pub fn watching(self: &Arc<Self>, limits: &Limits) -> Limits {
-        let lease = self.clone();
-        limits.watched(move |extent| lease.claim(footprint::parsing_bytes(extent)))
+        let (lease, window_bytes) = (self.clone(), AtomicU64::new(0));
+        limits.watched(move |extent| {
+            window_bytes.fetch_max(extent.window_bytes, SeqCst);
+            lease.claim(footprint::parsing_bytes(extent) + window_bytes.load(SeqCst))
+        })
     }
 
     /// It takes no snapshot that could not be looked at afterwards.

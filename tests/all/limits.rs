@@ -207,3 +207,15 @@ fn files_in_an_archive() {
 fn events_past_the_memory_of_the_process() {
     assert_refused(FEW_VALUES, &[TRACES, b"]"].concat(), &[EVENT, b"a"].concat(), "needs more memory");
 }
+
+#[test]
+fn the_windows_of_decompressors_count_as_memory() {
+    let long = |content: Vec<u8>| {
+        let mut encoder = ::zstd::Encoder::new(Vec::new(), 1).unwrap();
+        encoder.window_log(27).unwrap();
+        encoder.write_all(&content).unwrap();
+        encoder.finish().unwrap()
+    };
+    assert_eq!(feed("--memory=200MiB", &long(clean()), b"").0, Some(0));
+    assert_refused("--memory=200MiB", &long(long(clean())), b"", "needs more memory");
+}

@@ -111,13 +111,11 @@ impl Budget {
 
     fn report(&self, events: u64) -> Result<(), ImportError> {
         let values = self.held + self.held_by_parser;
-        match &self.limits.watch.0 {
-            Some(watcher) if events + values > self.reported.get() + REPORT_STRIDE => {
-                self.reported.set(events + values);
-                watcher(Extent { events, values })
-            }
-            _ => Ok(()),
+        if events + values <= self.reported.get() + REPORT_STRIDE {
+            return Ok(());
         }
+        self.reported.set(events + values);
+        self.limits.watch.report(Extent { events, values, window_bytes: 0 })
     }
 
     #[inline]
