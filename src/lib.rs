@@ -19,6 +19,8 @@ mod insight;
 mod memo;
 mod model;
 #[cfg(test)]
+mod pinned;
+#[cfg(test)]
 mod properties;
 mod ranks;
 mod render;
