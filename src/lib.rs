@@ -12,25 +12,32 @@
 
 mod allocator;
 mod analysis;
+mod capacity;
 mod classify;
 mod cli;
+mod compare;
+mod estimate;
+mod explore;
+mod export;
+mod findings;
 mod import;
-mod insight;
-mod memo;
 mod model;
 #[cfg(test)]
 mod pinned;
+mod predict;
 #[cfg(test)]
 mod properties;
 mod ranks;
-mod render;
+mod report;
 mod server;
 mod store;
+mod text;
 mod timeline;
 
 pub use analysis::Analysis;
 pub use classify::{Rules, RulesError};
 #[doc(hidden)]
 pub use cli::main;
+pub use findings::{FindingReport, LineReport, Outlook};
 pub use import::{ImportError, Limits};
-pub use render::{Budget, DeviceReport, FindingReport, LineReport, Outlook, Report};
+pub use report::{Budget, DeviceReport, Report};

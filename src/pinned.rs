@@ -8,11 +8,11 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use crate::analysis::fixtures::open;
 use crate::analysis::{ANALYSIS_VERSION, DeviceView};
-use crate::insight::CapacityChoice;
-use crate::insight::fixtures::open;
-use crate::insight::predict::{Forecast, Prediction, Scenario};
-use crate::render::{PredictionReport, Report};
+use crate::capacity::CapacityChoice;
+use crate::predict::{Forecast, Prediction, PredictionReport, Scenario};
+use crate::report::Report;
 
 const FOLDER: &str = "fixtures/pinned";
 /// Each stands for something that predictions treat apart, such as autocast, a wrapped trace or an OOM.

@@ -5,8 +5,6 @@
 #![no_main]
 #![allow(dead_code, unused_imports)]
 
-#[path = "../../src/allocator/mod.rs"]
-mod allocator;
 #[path = "../../src/import/mod.rs"]
 mod import;
 #[path = "../../src/model/mod.rs"]

@@ -4,9 +4,8 @@
 use std::ops::Range;
 
 use super::policy::Policy;
-use super::sizing::Sizing;
-use super::spans::{PoolKey, SpanId, Spans, State};
-use crate::model::PoolId;
+use super::spans::{Occupancy, PoolKey, SpanId, Spans};
+use crate::model::{PoolId, Sizing};
 
 /// PyTorch reserves 9/8 of the device's memory as addresses. This is more than any device has.
 const EXPANDABLE_RANGE_BYTES: u64 = 1 << 48;
@@ -22,8 +21,9 @@ pub struct Request {
     pub address: u64,
 }
 
+/// The block that a request is given.
 #[derive(Clone, Copy, Debug)]
-pub struct Placement {
+pub struct Grant {
     span: SpanId,
     pub address: u64,
     /// Whether an ordinary segment was reserved for it.
@@ -47,7 +47,7 @@ impl<'a> CachingAllocator<'a> {
     }
 
     /// None where it runs out of memory.
-    pub fn allocate(&mut self, request: &Request) -> Option<Placement> {
+    pub fn allocate(&mut self, request: &Request) -> Option<Grant> {
         if request.bytes >= EXPANDABLE_RANGE_BYTES {
             return None;
         }
@@ -58,16 +58,12 @@ impl<'a> CachingAllocator<'a> {
         let free = cached.or_else(|| self.reserve_or_retry(key, bytes, request.address))?;
         let (address, free_bytes) = (self.spans[free].address, self.spans[free].bytes);
         let taken = self.policy.sizing.block_bytes(bytes, free_bytes, self.policy.is_expandable);
-        let span = self.spans.carve(free, address..address + taken, State::Used);
-        Some(Placement {
-            span,
-            address,
-            is_in_new_segment: cached.is_none() && !self.spans[span].is_expandable,
-        })
+        let span = self.spans.carve(free, address..address + taken, Occupancy::Used);
+        Some(Grant { span, address, is_in_new_segment: cached.is_none() && !self.spans[span].is_expandable })
     }
 
-    pub fn free(&mut self, placement: Placement) {
-        self.spans.carve(placement.span, self.spans[placement.span].range(), State::Free);
+    pub fn free(&mut self, grant: Grant) {
+        self.spans.carve(grant.span, self.spans[grant.span].range(), Occupancy::Free);
     }
 
     /// Returns every wholly free segment and page to the driver. Private pools keep theirs.
@@ -101,15 +97,15 @@ impl<'a> CachingAllocator<'a> {
         let known = self.spans.unmapped(pool).next_back().filter(|&id| self.holds(id, &range));
         let unmapped =
             known.unwrap_or_else(|| self.add_segment(pool, range.start, EXPANDABLE_RANGE_BYTES, true));
-        Some(self.spans.carve(unmapped, range, State::Free))
+        Some(self.spans.carve(unmapped, range, Occupancy::Free))
     }
 
     /// Puts back a block that is older than the trace, if it lies in `free`, which moves on past it.
-    pub fn restore_block(&mut self, free: &mut Option<SpanId>, range: Range<u64>) -> Option<Placement> {
-        let around = free.filter(|&id| self.spans[id].state == State::Free && self.holds(id, &range))?;
-        let span = self.spans.carve(around, range.clone(), State::Used);
+    pub fn restore_block(&mut self, free: &mut Option<SpanId>, range: Range<u64>) -> Option<Grant> {
+        let around = free.filter(|&id| self.spans[id].state == Occupancy::Free && self.holds(id, &range))?;
+        let span = self.spans.carve(around, range.clone(), Occupancy::Used);
         *free = self.spans[span].after;
-        Some(Placement { span, address: range.start, is_in_new_segment: false })
+        Some(Grant { span, address: range.start, is_in_new_segment: false })
     }
 
     fn holds(&self, id: SpanId, part: &Range<u64>) -> bool {
@@ -140,7 +136,7 @@ impl<'a> CachingAllocator<'a> {
     fn bytes_with_growth(&self, id: SpanId) -> u64 {
         let after = self.spans[id].after.map(|after| self.spans[after]);
         self.spans[id].bytes
-            + after.filter(|after| after.state == State::Unmapped).map_or(0, |after| after.bytes)
+            + after.filter(|after| after.state == Occupancy::Unmapped).map_or(0, |after| after.bytes)
     }
 
     fn reserve_or_retry(&mut self, key: PoolKey, bytes: u64, address: u64) -> Option<SpanId> {
@@ -189,7 +185,7 @@ impl<'a> CachingAllocator<'a> {
 
     /// The lowest place where unmapped space, with the free spans around it, holds the request.
     fn room_to_grow(&self, pool: usize, bytes: u64) -> Option<SpanId> {
-        let is_unused = |&id: &SpanId| self.spans[id].state != State::Used;
+        let is_unused = |&id: &SpanId| self.spans[id].state != Occupancy::Used;
         let mut starts =
             self.spans.unmapped(pool).map(|id| self.spans[id].before.filter(is_unused).unwrap_or(id));
         starts.find(|&start| {
@@ -203,14 +199,14 @@ impl<'a> CachingAllocator<'a> {
         let end = self.spans[start].address + bytes;
         loop {
             let gap = match self.spans[start] {
-                span if span.state == State::Unmapped => start,
+                span if span.state == Occupancy::Unmapped => start,
                 span if span.range().end >= end => return Some(start),
                 span => span.after?,
             };
             let address = self.spans[gap].address;
             let mapped_bytes = (end - address).next_multiple_of(page_bytes).min(self.spans[gap].bytes);
             self.ask_driver(mapped_bytes)?;
-            start = self.spans.carve(gap, address..address + mapped_bytes, State::Free);
+            start = self.spans.carve(gap, address..address + mapped_bytes, Occupancy::Free);
         }
     }
 
@@ -220,7 +216,7 @@ impl<'a> CachingAllocator<'a> {
         let end = free.end - (free.end - base) % page_bytes;
         if start < end {
             self.reserved_bytes -= end - start;
-            self.spans.carve(id, start..end, State::Unmapped);
+            self.spans.carve(id, start..end, Occupancy::Unmapped);
         }
     }
 

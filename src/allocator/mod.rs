@@ -1,15 +1,20 @@
-//! The rules of PyTorch's caching allocator, and a model of it that replays requests.
+//! PyTorch's caching allocator: its state at any moment of a recording, and a model of it that replays
+//! requests under other settings.
 
 mod caching;
+mod failure;
+mod memory_map;
+mod placement;
 mod policy;
 mod replay;
-mod sizing;
+mod script;
 mod spans;
 #[cfg(test)]
 mod tests;
 
 pub use caching::Request;
-pub use policy::Policy;
-pub use replay::{Call, OldSegment, Outcome, Script};
-pub use sizing::Sizing;
-pub use spans::PoolKey;
+pub use failure::Failure;
+pub use memory_map::{MappedSegment, MemoryMap, Usage};
+pub use placement::{Placement, PrivatePools};
+pub use replay::{Fidelity, Replay};
+pub use script::{Command, Script};

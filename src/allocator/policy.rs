@@ -1,7 +1,6 @@
 //! The settings under which a model of the allocator runs.
 
-use super::sizing::{LARGE_SEGMENT_BYTES, SMALL_SEGMENT_BYTES, Sizing};
-use crate::model::{MIB, Segment, Settings, SizeClass};
+use crate::model::{LARGE_SEGMENT_BYTES, MIB, SMALL_SEGMENT_BYTES, Segment, Settings, SizeClass, Sizing};
 
 const NON_SPLIT_ROUNDING_BYTES: u64 = 20 * MIB;
 /// From this size on, a request gets a segment of its own.

@@ -1,114 +1,231 @@
-//! Runs a program's requests through the model of the allocator.
+//! Replays a recording through the model of the allocator: as it was, to learn how far the model can
+//! be trusted, and under other settings.
 
-use std::ops::Range;
+use serde::Serialize;
+use utoipa::ToSchema;
 
-use super::caching::{CachingAllocator, Placement, Request};
+use super::caching::Request;
+use super::placement::Placement;
 use super::policy::Policy;
-use super::sizing::SMALL_SEGMENT_BYTES;
+use super::script::{Command, OldSegment, Outcome, Script};
 use super::spans::PoolKey;
+use crate::model::{Action, EventId, Id, Moment, Settings};
+use crate::timeline::Trace;
 
-/// The search for the smallest capacity stops within one part in this many of its answer.
-const CAPACITY_PRECISION: u64 = 500;
-
-/// Requests are named by their index in the script.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Call {
-    Allocate(u32),
-    Free(u32),
-    EmptyCache,
+/// How well the model reproduces the recording.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
+pub struct Fidelity {
+    /// The allocations in the trace.
+    pub allocations: usize,
+    /// Those that the model puts at their recorded address.
+    pub matching_addresses: usize,
+    pub recorded_reserved_bytes: u64,
+    pub replayed_reserved_bytes: u64,
 }
 
-/// A segment that is there before the first call.
-#[derive(Clone, Debug)]
-pub struct OldSegment {
-    pub key: PoolKey,
-    pub range: Range<u64>,
-    pub is_expandable: bool,
-    /// Its requests with the size of their blocks, in address order.
-    pub blocks: Vec<(u32, u64)>,
+/// A device's requests, ready to be replayed. Those of its allocations come first, in their order,
+/// then those that ran out of memory.
+pub struct Replay<'a> {
+    trace: Trace<'a>,
+    /// Begins with the blocks that are older than the trace, as if they were allocated then.
+    pub script: Script,
+    /// When the program emptied the cache.
+    pub flushes: Vec<Moment>,
+    was_refused: bool,
 }
 
-#[derive(Clone, Debug, Default)]
-pub struct Script {
-    pub requests: Vec<Request>,
-    pub calls: Vec<Call>,
-    /// In address order.
-    pub old_segments: Vec<OldSegment>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Outcome {
-    pub peak_reserved_bytes: u64,
-    pub final_reserved_bytes: u64,
-    /// How often the cache had to be flushed.
-    pub retries: usize,
-    /// How many requests ran out of memory. The replay goes on without them.
-    pub failures: usize,
-}
-
-impl Script {
-    pub fn run(&self, policy: &Policy) -> Outcome {
-        self.watch(policy, |_, _| true)
-    }
-
-    /// Shows `watcher` where each request was placed, and stops when it returns false.
-    pub fn watch(&self, policy: &Policy, mut watcher: impl FnMut(u32, Option<Placement>) -> bool) -> Outcome {
-        let mut allocator = CachingAllocator::new(policy);
-        let mut placements = self.restore(&mut allocator);
-        let (mut peak_reserved_bytes, mut failures) = (allocator.reserved_bytes, 0);
-        for &call in &self.calls {
-            match call {
-                Call::Allocate(index) => {
-                    let placement = allocator.allocate(&self.requests[index as usize]);
-                    placements[index as usize] = placement;
-                    peak_reserved_bytes = peak_reserved_bytes.max(allocator.reserved_bytes);
-                    failures += usize::from(placement.is_none());
-                    if !watcher(index, placement) {
-                        break;
-                    }
-                }
-                Call::Free(index) => {
-                    if let Some(placement) = placements[index as usize].take() {
-                        allocator.free(placement);
-                    }
-                }
-                Call::EmptyCache => allocator.empty_cache(),
-            }
+impl<'a> Replay<'a> {
+    /// None for a file without segments or without history.
+    pub fn of(trace: Trace<'a>) -> Option<Self> {
+        if !trace.snapshot.source.has_segments() || !trace.timeline.has_history() {
+            return None;
         }
-        let CachingAllocator { reserved_bytes: final_reserved_bytes, retries, .. } = allocator;
-        Outcome { peak_reserved_bytes, final_reserved_bytes, retries, failures }
+        let (flushes, was_refused) = releases(trace);
+        let script = Script {
+            requests: requests(trace),
+            commands: commands(trace, &flushes),
+            old_segments: Vec::new(),
+        };
+        Some(Self { trace, script, flushes, was_refused })
     }
 
-    pub fn completes(&self, policy: &Policy) -> bool {
-        self.watch(policy, |_, placement| placement.is_some()).failures == 0
+    /// The recording's own settings. Older files do not list them, but their segments tell.
+    pub fn settings(&self) -> Settings {
+        let listed = &self.trace.snapshot.settings;
+        let has_expandable = self.trace.timeline.segments.iter().any(|segment| segment.is_expandable);
+        Settings { expandable_segments: listed.expandable_segments || has_expandable, ..listed.clone() }
     }
 
-    /// Bisects between a capacity that is too small and one that is enough. A little less memory can
-    /// change the layout for the better, so the answer completes but need not be the very least that does.
-    pub fn smallest_capacity(&self, policy: &Policy, mut too_small: u64, mut enough: u64) -> u64 {
-        while enough.saturating_sub(too_small) > SMALL_SEGMENT_BYTES.max(enough / CAPACITY_PRECISION) {
-            let middle = too_small.midpoint(enough);
-            let outcome = self.watch(&policy.within(middle), |_, placement| placement.is_some());
-            if outcome.failures == 0 {
-                enough = outcome.peak_reserved_bytes.min(middle);
-            } else {
-                too_small = middle;
-            }
+    pub fn policy(&self, settings: &Settings) -> Policy {
+        Policy::new(settings, &self.trace.device.segments)
+    }
+
+    /// One pass under `expandable_segments:True`, within a capacity if one is given. None if the run has it on.
+    pub fn with_expandable_segments(&self, capacity_bytes: Option<u64>) -> Option<Outcome> {
+        let settings = self.settings();
+        let changed = Settings { expandable_segments: true, max_split_bytes: None, ..settings.clone() };
+        let mut policy = self.policy(&changed);
+        policy.capacity_bytes = capacity_bytes;
+        (!settings.expandable_segments).then(|| self.script.run(&policy))
+    }
+
+    /// Replays from the recorded starting state, with new segments at their recorded addresses.
+    pub fn fidelity(&self) -> Fidelity {
+        let timeline = self.trace.timeline;
+        let old_count = timeline.alive_at(Moment::START).len();
+        let script = Script {
+            requests: self.script.requests.clone(),
+            commands: self.script.commands[old_count..].to_vec(),
+            old_segments: old_segments(self.trace),
+        };
+        let recorded_reserved_bytes = timeline.reserved.peak().bytes;
+        let mut policy = self.policy(&self.settings());
+        // No file gives the capacity. But the most that was ever reserved grants all that the driver
+        // granted, and refuses all that it refused.
+        policy.capacity_bytes = self.was_refused.then_some(recorded_reserved_bytes);
+        let mut best = self.count_matches(&script, &policy);
+        let allocations = timeline.allocations.len() - old_count;
+        if best.0 < allocations {
+            policy.prefers_oldest_segment = true;
+            best = std::cmp::max_by_key(self.count_matches(&script, &policy), best, |&(matches, _)| matches);
         }
-        enough
+        let (matching_addresses, replayed_reserved_bytes) = best;
+        Fidelity { allocations, matching_addresses, recorded_reserved_bytes, replayed_reserved_bytes }
     }
 
-    fn restore(&self, allocator: &mut CachingAllocator) -> Vec<Option<Placement>> {
-        let mut placements = vec![None; self.requests.len()];
-        for segment in &self.old_segments {
-            let mut free =
-                allocator.restore_segment(segment.key, segment.range.clone(), segment.is_expandable);
-            for &(index, block_bytes) in &segment.blocks {
-                let address = self.requests[index as usize].address;
-                placements[index as usize] =
-                    allocator.restore_block(&mut free, address..address.saturating_add(block_bytes));
+    /// The addresses that match, and the most that was reserved.
+    fn count_matches(&self, script: &Script, policy: &Policy) -> (usize, u64) {
+        let Trace { timeline, device, .. } = self.trace;
+        let mut matches = 0;
+        let outcome = script.watch(policy, |index, grant| {
+            if let (Some(recorded), Some(grant)) = (timeline.allocations.get(index as usize), grant) {
+                // A new segment is given the recorded address, which proves nothing unless one was new
+                // there too.
+                let before =
+                    recorded.born.previous().event().map(|event| device.events.action[event.index()]);
+                let is_as_new = grant.is_in_new_segment == (before == Some(Action::SegmentAlloc));
+                matches += usize::from(grant.address == recorded.address && is_as_new);
             }
+            true
+        });
+        (matches, outcome.peak_reserved_bytes)
+    }
+}
+
+fn commands(trace: Trace, flushes: &[Moment]) -> Vec<Command> {
+    let timeline = trace.timeline;
+    let mut timed: Vec<_> =
+        timeline.alive_at(Moment::START).iter().map(|id| (Moment::START, Command::Allocate(id.0))).collect();
+    timed.extend(timeline.changes().map(|(moment, id)| {
+        (moment, if timeline[id].born == moment { Command::Allocate(id.0) } else { Command::Free(id.0) })
+    }));
+    for (index, &oom) in (timeline.allocations.len() as u32..).zip(&timeline.ooms) {
+        timed.extend([Command::Allocate(index), Command::Free(index)].map(|call| (Moment::after(oom), call)));
+    }
+    timed.extend(flushes.iter().map(|&moment| (moment, Command::EmptyCache)));
+    timed.sort_by_key(|&(moment, _)| moment);
+    timed.into_iter().map(|(_, command)| command).collect()
+}
+
+fn requests(trace: Trace) -> Vec<Request> {
+    let Trace { snapshot, device, timeline } = trace;
+    let placement = Placement::new(timeline);
+    let allocated = timeline.ids().map(|id| Request {
+        bytes: timeline[id].size_bytes,
+        address: timeline[id].address,
+        stream: placement.stream(trace, id),
+        pool: placement.pool(trace, id),
+    });
+    let refused = timeline.ooms.iter().map(|&oom| device.events.get(oom)).map(|event| {
+        let stated = snapshot.details[event.details];
+        Request { bytes: event.size_bytes, address: 0, stream: stated.stream, pool: stated.pool }
+    });
+    allocated.chain(refused).collect()
+}
+
+/// When the program emptied the cache, and whether the driver ever refused. Both return segments;
+/// after a refusal, the same call goes on to reserve one or to fail.
+fn releases(trace: Trace) -> (Vec<Moment>, bool) {
+    let events = &trace.device.events;
+    let (mut flushes, mut was_refused) = (Vec::new(), !trace.timeline.ooms.is_empty());
+    for id in events.of_kind(&[Action::SegmentFree, Action::SegmentUnmap]) {
+        let next = EventId::new(id.index() + 1);
+        let is_same_call = || events.stack[id.index()] == events.stack[next.index()];
+        match events.action.get(next.index()) {
+            Some(Action::SegmentFree | Action::SegmentUnmap | Action::Oom) => {}
+            Some(Action::SegmentAlloc | Action::SegmentMap) if is_same_call() => was_refused = true,
+            _ => flushes.push(Moment::after(id)),
         }
-        placements
+    }
+    (flushes, was_refused)
+}
+
+fn old_segments(trace: Trace) -> Vec<OldSegment> {
+    let timeline = trace.timeline;
+    let mut segments: Vec<OldSegment> = Vec::new();
+    for life in timeline.segments.iter().take_while(|life| life.born == Moment::START) {
+        let key = PoolKey { stream: life.stream, id: life.pool, class: life.class };
+        let (range, is_expandable) = (life.address..life.end_address(), life.is_expandable);
+        match segments.last_mut() {
+            // Pages that are unmapped at different times are separate lives of one run.
+            Some(run) if is_expandable && run.is_expandable && run.range.end == range.start => {
+                run.range.end = range.end;
+            }
+            _ => segments.push(OldSegment { key, range, is_expandable, blocks: Vec::new() }),
+        }
+    }
+    let mut old = timeline.alive_at(Moment::START);
+    old.sort_by_key(|&id| timeline[id].address);
+    for id in old {
+        let after = segments.partition_point(|segment| segment.range.start <= timeline[id].address);
+        if let Some(segment) = segments[..after].last_mut() {
+            segment.blocks.push((id.0, timeline[id].block_bytes));
+        }
+    }
+    segments
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::analysis::fixtures::open;
+
+    #[test]
+    fn every_address_of_a_gpu_recording_is_reproduced() {
+        for name in [
+            "gpt2.all-late",
+            "gpt2-ragged-expandable.python-whole",
+            "gpt2-ragged-max-split.python-whole",
+            "gpt-cuda-graph.all-whole",
+            "gpt-ring.all-wrapped",
+            "oom-fragmented.all-whole",
+            "oom-full.all-whole",
+            "resnet50-benchmark.all-whole",
+            "vit-prefetch.all-whole",
+        ] {
+            let analysis = open(name);
+            let fidelity = Replay::of(analysis.default_device().trace()).unwrap().fidelity();
+            assert_eq!(fidelity.matching_addresses, fidelity.allocations, "{name}");
+            assert_eq!(fidelity.replayed_reserved_bytes, fidelity.recorded_reserved_bytes, "{name}");
+        }
+    }
+
+    #[test]
+    fn the_wrong_settings_show_as_a_poor_match() {
+        let mut analysis = open("gpt2-ragged-max-split.python-whole");
+        analysis.snapshot.settings.max_split_bytes = None;
+        let fidelity = Replay::of(analysis.default_device().trace()).unwrap().fidelity();
+        assert!(fidelity.matching_addresses < fidelity.allocations, "{fidelity:?}");
+        assert!(fidelity.replayed_reserved_bytes < fidelity.recorded_reserved_bytes, "{fidelity:?}");
+    }
+
+    #[test]
+    fn expandable_segments_reserve_what_a_run_with_them_did() {
+        let (plain, changed) =
+            (open("gpt2-ragged.python-whole"), open("gpt2-ragged-expandable.python-whole"));
+        let predicted =
+            Replay::of(plain.default_device().trace()).unwrap().with_expandable_segments(None).unwrap();
+        let measured = changed.default_device().timeline;
+        assert_eq!(predicted.final_reserved_bytes, measured.reserved.at(measured.end));
     }
 }

@@ -20,7 +20,7 @@ pub struct PoolKey {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum State {
+pub enum Occupancy {
     Used,
     Free,
     /// Addresses of an expandable segment with no memory behind them.
@@ -34,7 +34,7 @@ pub struct SpanId(u32);
 pub struct Span {
     pub address: u64,
     pub bytes: u64,
-    pub state: State,
+    pub state: Occupancy,
     pub is_expandable: bool,
     /// Where its segment begins.
     pub base: u64,
@@ -89,7 +89,7 @@ impl Spans {
 
     /// An ordinary segment starts out free, and an expandable one unmapped.
     pub fn add_segment(&mut self, pool: usize, range: Range<u64>, is_expandable: bool, rank: u32) -> SpanId {
-        let state = if is_expandable { State::Unmapped } else { State::Free };
+        let state = if is_expandable { Occupancy::Unmapped } else { Occupancy::Free };
         let (address, bytes) = (range.start, range.end - range.start);
         let id = self.store(Span {
             address,
@@ -128,7 +128,7 @@ impl Spans {
     }
 
     /// Gives a part of a span another state, and returns the span that then holds that part.
-    pub fn carve(&mut self, mut id: SpanId, part: Range<u64>, state: State) -> SpanId {
+    pub fn carve(&mut self, mut id: SpanId, part: Range<u64>, state: Occupancy) -> SpanId {
         self.unlist(id);
         if part.start > self[id].address {
             let front = id;
@@ -140,7 +140,7 @@ impl Spans {
             self.list(rest);
         }
         self.at(id).state = state;
-        if state != State::Used {
+        if state != Occupancy::Used {
             id = self.merge_with_neighbours(id);
         }
         self.list(id);
@@ -192,24 +192,24 @@ impl Spans {
     fn list(&mut self, id: SpanId) {
         let Span { address, bytes, state, pool, rank, .. } = self[id];
         match state {
-            State::Free => {
+            Occupancy::Free => {
                 self.newly_free.insert(id);
                 self.pools[pool].free.insert((bytes, rank, address, id))
             }
-            State::Unmapped => self.pools[pool].unmapped.insert((address, id)),
-            State::Used => false,
+            Occupancy::Unmapped => self.pools[pool].unmapped.insert((address, id)),
+            Occupancy::Used => false,
         };
     }
 
     fn unlist(&mut self, id: SpanId) {
         let Span { address, bytes, state, pool, rank, .. } = self[id];
         match state {
-            State::Free => {
+            Occupancy::Free => {
                 self.newly_free.remove(&id);
                 self.pools[pool].free.remove(&(bytes, rank, address, id))
             }
-            State::Unmapped => self.pools[pool].unmapped.remove(&(address, id)),
-            State::Used => false,
+            Occupancy::Unmapped => self.pools[pool].unmapped.remove(&(address, id)),
+            Occupancy::Used => false,
         };
     }
 

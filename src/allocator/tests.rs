@@ -3,8 +3,10 @@ use std::collections::BTreeMap;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use super::Call::{Allocate, EmptyCache, Free};
-use super::caching::Placement;
+use super::Command::{Allocate, EmptyCache, Free};
+use super::caching::Grant;
+use super::policy::Policy;
+use super::script::*;
 use super::*;
 use crate::model::{MIB, PoolId, Settings};
 
@@ -21,12 +23,12 @@ fn split_below(mebibytes: u64) -> Policy {
 }
 
 /// Later segments lie at lower addresses, as they mostly do on a GPU.
-fn script(bytes: &[u64], calls: &[Call]) -> Script {
+fn script(bytes: &[u64], commands: &[Command]) -> Script {
     let request =
         |(index, &bytes)| Request { bytes, address: (1000 - index as u64) << 32, ..Request::default() };
     Script {
         requests: bytes.iter().enumerate().map(request).collect(),
-        calls: calls.to_vec(),
+        commands: commands.to_vec(),
         ..Script::default()
     }
 }
@@ -66,8 +68,8 @@ fn ties_go_to_the_lowest_address_or_the_oldest_segment() {
         let mut policy = plain();
         policy.prefers_oldest_segment = prefers_oldest_segment;
         let mut last = None;
-        script.watch(&policy, |_, placement| {
-            last = placement;
+        script.watch(&policy, |_, grant| {
+            last = grant;
             true
         });
         assert_eq!(last.unwrap().address, script.requests[reused].address);
@@ -92,10 +94,10 @@ fn a_small_block_pins_a_large_segment_unless_the_settings_prevent_it() {
 
 #[test]
 fn only_whole_pages_are_unmapped_and_a_gap_is_mapped_again() {
-    let calls = [Allocate(0), Allocate(1), Allocate(2), Free(1), EmptyCache];
-    let mut script = script(&[10 * MIB, 60 * MIB, 10 * MIB, 60 * MIB], &calls);
+    let commands = [Allocate(0), Allocate(1), Allocate(2), Free(1), EmptyCache];
+    let mut script = script(&[10 * MIB, 60 * MIB, 10 * MIB, 60 * MIB], &commands);
     assert_eq!(script.run(&expandable()).final_reserved_bytes, 40 * MIB);
-    script.calls.push(Allocate(3));
+    script.commands.push(Allocate(3));
     assert_eq!(script.run(&expandable()).final_reserved_bytes, 80 * MIB);
 }
 
@@ -116,12 +118,12 @@ proptest! {
         let death = |index: u32| index + lives[index as usize].2;
         let mut timed: Vec<_> = (0..lives.len() as u32).flat_map(|index| [(2 * index + 1, Allocate(index)), (2 * death(index), Free(index))]).collect();
         timed.sort_by_key(|&(time, _)| time);
-        let calls: Vec<_> = timed.into_iter().map(|(_, call)| call).chain([EmptyCache]).collect();
+        let commands: Vec<_> = timed.into_iter().map(|(_, command)| command).chain([EmptyCache]).collect();
         for policy in [plain(), expandable(), split_below(32)] {
             let mut live = BTreeMap::<u32, std::ops::Range<u64>>::new();
-            let outcome = script(&bytes, &calls).watch(&policy.within(capacity), |index, placement| {
+            let outcome = script(&bytes, &commands).watch(&policy.within(capacity), |index, grant| {
                 live.retain(|&other, _| death(other) > index);
-                if let Some(Placement { address, .. }) = placement {
+                if let Some(Grant { address, .. }) = grant {
                     let end = address + bytes[index as usize];
                     assert!(live.values().all(|other| other.end <= address || end <= other.start));
                     live.insert(index, address..end);

@@ -6,8 +6,7 @@ use super::failure::Failure;
 use super::files::NamedFile;
 use super::input::{AnalysisOptions, DeviceChoice};
 use super::output::Format;
-use crate::insight::compare::Basis;
-use crate::render::Comparison;
+use crate::compare::{Basis, Comparison};
 
 /// Print what changed from the first snapshot to each of the others
 #[derive(clap::Args)]

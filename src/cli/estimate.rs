@@ -6,9 +6,9 @@ use std::{fs, io};
 use super::failure::Failure;
 use super::files::is_standard_stream;
 use super::output::Format;
-use crate::insight::estimate::{Estimate, EstimateForm};
-use crate::insight::{CapacityChoice, FieldError};
-use crate::render::EstimateReport;
+use crate::capacity::CapacityChoice;
+use crate::estimate::{Estimate, EstimateForm, EstimateReport};
+use crate::text::FieldError;
 
 /// Estimate a model's memory from a formula, without a snapshot
 #[derive(clap::Args)]

@@ -8,9 +8,9 @@ use super::failure::Failure;
 use super::files::{NamedFile, is_standard_stream};
 use super::input::{AnalysisOptions, DeviceChoice};
 use crate::classify::Labels;
-use crate::render::export::{Export, Format};
-use crate::render::picture::Look;
-use crate::render::view::{Axis, Mode, View};
+use crate::explore::view::{Axis, Mode, View};
+use crate::export::picture::Look;
+use crate::export::{Export, Format};
 
 /// Write one device's allocations, chart or summary, or a cut of its trace
 #[derive(clap::Args)]

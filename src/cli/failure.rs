@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use super::output::remark;
 use crate::classify::RulesError;
-use crate::render::printable;
+use crate::text::printable;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Failure {

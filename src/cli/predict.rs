@@ -6,9 +6,9 @@ use super::failure::Failure;
 use super::files::NamedFile;
 use super::input::{AnalysisOptions, DeviceChoice};
 use super::output::Format;
-use crate::insight::predict::Scenario;
-use crate::insight::{CapacityChoice, FieldError};
-use crate::render::PredictionReport;
+use crate::capacity::CapacityChoice;
+use crate::predict::{PredictionReport, Scenario};
+use crate::text::FieldError;
 
 /// Predict the peak after a change, and what fits on a GPU
 #[derive(clap::Args)]

@@ -14,9 +14,9 @@ use super::Failure;
 use super::files::{self, NamedFile};
 use super::network::{block_on, token};
 use super::output::remark;
-use crate::render::printable;
 use crate::server::{Created, PublicUrl, RUN_HEADER, UploadQuery};
 use crate::store::Secret;
+use crate::text::printable;
 
 const PARALLEL_UPLOADS: usize = 3;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);

@@ -43,6 +43,11 @@ impl Category {
         self.into()
     }
 
+    /// The title of a category's key. A team's label is its own title.
+    pub fn title_of(key: &str) -> String {
+        key.parse().map_or(key, |category: Self| category.title()).to_owned()
+    }
+
     /// The name that people read.
     pub fn title(self) -> &'static str {
         match self {

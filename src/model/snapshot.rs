@@ -1,8 +1,8 @@
 //! Everything that one file says, in the same shape whatever its format.
 
-use super::{
-    Details, DetailsId, DeviceId, Events, Interner, Moment, Segment, Settings, StackTable, StringId,
-};
+use std::collections::BTreeMap;
+
+use super::{Details, DetailsId, DeviceId, Events, Interner, Moment, Segment, StackTable, StringId};
 
 /// Which of PyTorch's tools wrote the file, and so what it can hold.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -57,4 +57,17 @@ pub struct Snapshot {
     pub settings: Settings,
     /// Whole sentences on what is odd about the file.
     pub warnings: Vec<String>,
+}
+
+/// The allocator's settings at the time of the dump.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Settings {
+    /// `PYTORCH_CUDA_ALLOC_CONF`.
+    pub config: String,
+    pub max_split_bytes: Option<u64>,
+    pub expandable_segments: bool,
+    /// `roundup_power2_divisions`, keyed by a power of two in MiB. Those that are off are left out.
+    pub divisions: BTreeMap<u64, u64>,
+    /// Every setting of the file as text, known to us or not.
+    pub listed: Vec<(String, String)>,
 }

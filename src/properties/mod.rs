@@ -12,8 +12,8 @@ use proptest::test_runner::RngSeed;
 use serde_json::Value;
 use simulation::{Levels, Move, Simulation};
 
+use crate::export::csv;
 use crate::model::{MIB, Moment};
-use crate::render::export::csv;
 use crate::timeline::Timeline;
 use crate::{Analysis, Limits, Report, Rules, import};
 

@@ -8,8 +8,9 @@ use utoipa::ToSchema;
 
 use super::names::{Spread, rank_in_name};
 use crate::model::{Bytes, Percent};
-use crate::render::Align::{Left, Right};
-use crate::render::{Document, Markup, PeakSummary, Report, Table};
+use crate::report::{PeakSummary, Report};
+use crate::text::Align::{Left, Right};
+use crate::text::{Document, Markup, Table};
 
 #[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct RunReport {

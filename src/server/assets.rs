@@ -14,8 +14,8 @@ use rust_embed::Embed;
 use strum::VariantArray;
 
 use super::{AppError, Result, Routes};
+use crate::explore::palette;
 use crate::model::Category;
-use crate::render::palette;
 
 const CATEGORY_STYLES: &str = "css/categories.css";
 const HASH_LENGTH: usize = 12;

@@ -6,8 +6,8 @@ use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::insight::FieldError;
 use crate::store::StoreError;
+use crate::text::FieldError;
 
 const RETRY_AFTER_SECONDS: u32 = 3;
 

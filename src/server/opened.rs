@@ -8,8 +8,8 @@ use serde::Deserialize;
 
 use super::{App, AppError, Result};
 use crate::analysis::{Analysis, DeviceView};
+use crate::explore::view::View;
 use crate::model::DeviceId;
-use crate::render::view::View;
 use crate::store::Upload;
 
 /// The snapshot that the route's `{id}` names.

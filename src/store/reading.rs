@@ -8,7 +8,7 @@ use super::stored_file::StoredFile;
 use super::workers::Place;
 use super::{Result, Store, StoreError, Upload, background};
 use crate::analysis::Analysis;
-use crate::render::PeakSummary;
+use crate::report::PeakSummary;
 
 /// Holds its worker until it is in the cache, so that finished analyses cannot pile up.
 pub struct Parsed {

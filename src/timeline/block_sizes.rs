@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Allocation, SegmentLife};
-use crate::allocator::Sizing;
-use crate::model::{Moment, SizeClass};
+use crate::model::{Moment, SizeClass, Sizing};
 
 /// Survivors already have their true size, from the final state.
 pub(super) fn fill_in(allocations: &mut [Allocation], segments: &[SegmentLife], sizing: &Sizing) {

@@ -1,8 +1,7 @@
 //! Rebuilds the lives of a device's blocks and segments, as far as its trace allows.
 
 use super::{Allocation, Level, SegmentLife, block_sizes, faults, pairing, segments};
-use crate::allocator::Sizing;
-use crate::model::{Device, Snapshot};
+use crate::model::{Device, Sizing, Snapshot};
 
 /// The fields are those of [`Timeline`](super::Timeline).
 pub(super) struct Lives {

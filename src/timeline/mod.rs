@@ -30,6 +30,14 @@ pub use segments::SegmentLife;
 
 use crate::model::{Action, AllocationId, Device, EventId, Id, Moment, Snapshot};
 
+/// One device as it was recorded: what the file says about it, and the timeline that follows from that.
+#[derive(Clone, Copy, Debug)]
+pub struct Trace<'a> {
+    pub snapshot: &'a Snapshot,
+    pub device: &'a Device,
+    pub timeline: &'a Timeline,
+}
+
 #[derive(Debug)]
 pub struct Timeline {
     /// In order of birth.
@@ -143,6 +151,22 @@ impl Timeline {
     ) -> impl Iterator<Item = (Moment, AllocationId)> {
         let changes = self.requested.changes_by(start)..self.requested.changes_by(end);
         changes.map(|change| (self.requested.change_moments()[change], self.changes[change]))
+    }
+
+    /// The requested bytes of some of the allocations, over time.
+    pub fn level_of(&self, includes: impl Fn(AllocationId) -> bool) -> Level {
+        let at_start = self.alive_at(Moment::START).into_iter().map(|id| (Moment::START, id));
+        let changes = at_start.chain(self.changes()).filter(|&(_, id)| includes(id));
+        Level::from_steps(changes.scan(0, |level, (moment, id)| {
+            let Allocation { born, size_bytes, .. } = self[id];
+            *level = if born == moment { *level + size_bytes } else { *level - size_bytes };
+            Some((moment, *level))
+        }))
+    }
+
+    /// What the allocations requested in all.
+    pub fn bytes_of(&self, ids: &[AllocationId]) -> u64 {
+        ids.iter().map(|&id| self[id].size_bytes).sum()
     }
 
     fn outliving(&self, indices: Range<usize>, moment: Moment) -> Vec<AllocationId> {

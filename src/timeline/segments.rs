@@ -7,9 +7,8 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::{Allocation, Level};
-use crate::allocator::Sizing;
 use crate::model::{
-    Action, Details, DetailsId, Device, Event, Interner, Moment, PoolId, Segment, SizeClass, StackId,
+    Action, Details, DetailsId, Device, Event, Interner, Moment, PoolId, Segment, SizeClass, Sizing, StackId,
 };
 
 /// An ordinary segment, or pages of an expandable one that were mapped and unmapped together.

@@ -6,16 +6,22 @@ use regex::Regex;
 use walkdir::WalkDir;
 
 /// Each may use only those before it.
-const PARTS: [&str; 13] = [
+const PARTS: &[&str] = &[
     "model",
-    "allocator",
     "import",
     "timeline",
+    "allocator",
     "classify",
-    "memo",
     "analysis",
-    "insight",
-    "render",
+    "text",
+    "capacity",
+    "findings",
+    "report",
+    "estimate",
+    "predict",
+    "compare",
+    "explore",
+    "export",
     "ranks",
     "store",
     "server",
@@ -54,7 +60,7 @@ fn imports_run_one_way() {
 #[test]
 fn analysis_and_rendering_know_no_http_or_sql() {
     let plumbing = Regex::new(r"\b(axum|tokio|sqlx|reqwest|object_store)::").unwrap();
-    for (path, text) in PARTS.into_iter().take_while(|&part| part != FIRST_ASYNC_PART).flat_map(sources) {
+    for (path, text) in PARTS.iter().copied().take_while(|&part| part != FIRST_ASYNC_PART).flat_map(sources) {
         assert_eq!(plumbing.find(&text).map(|found| found.as_str()), None, "{path}");
     }
 }

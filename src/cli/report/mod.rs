@@ -7,7 +7,6 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use bytesize::ByteSize;
-
 use reader::{Content, Outcome, Reader};
 
 use super::failure::Failure;
@@ -16,7 +15,8 @@ use super::input::AnalysisOptions;
 use super::output::Format;
 use crate::import::ImportError;
 use crate::ranks::{RankReport, Rejected, RunReport};
-use crate::render::{Budget, Report, printable};
+use crate::report::{Budget, Report};
+use crate::text::printable;
 
 /// Print what fills the peak, and what is wrong
 #[derive(clap::Args)]

@@ -14,7 +14,7 @@ use crate::analysis::Analysis;
 use crate::classify::Rules;
 use crate::cli::files::NamedFile;
 use crate::import::{self, ImportError, Limits};
-use crate::render::Report;
+use crate::report::Report;
 
 /// A file's name, and what was made of it.
 pub type Outcome = (String, Result<Report, ImportError>);

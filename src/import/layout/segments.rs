@@ -1,10 +1,9 @@
 //! Segments and their blocks.
 
 use super::fields::{Devices, device_id, list};
-use crate::allocator::Sizing;
 use crate::import::ImportError;
 use crate::import::tree::{Dict, Tree, Value, Word};
-use crate::model::{Block, BlockState, DeviceId, Segment, SizeClass};
+use crate::model::{Block, BlockState, DeviceId, Segment, SizeClass, Sizing};
 
 /// Adds segments to their own devices, or all to `device`. Gives a warning if some do not add up.
 pub fn read(

@@ -11,12 +11,13 @@ use clap::ValueEnum;
 use serde::de::DeserializeOwned;
 use utoipa_axum::routes;
 
-use crate::insight::estimate::{During, Estimate, EstimateForm};
-use crate::insight::{CapacityChoice, FieldError, GPUS, Optimizer};
+use crate::capacity::{CapacityChoice, GPUS};
+use crate::classify::Optimizer;
+use crate::estimate::{During, Estimate, EstimateForm, EstimateReport};
 use crate::model::Bytes;
-use crate::render::EstimateReport;
 use crate::server::widgets::bar::Bar;
 use crate::server::{AppError, Result, Routes, Site, html};
+use crate::text::FieldError;
 
 /// What the page shows before anything is typed.
 const EXAMPLE: [(&str, &str); 1] = [("parameters", "1.5B")];

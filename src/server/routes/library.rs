@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
-use crate::render::PeakSummary;
+use crate::report::PeakSummary;
 use crate::server::{App, Result, Routes, Site};
 use crate::store::{Listing, Order, Search, Upload};
 

@@ -6,11 +6,12 @@ use axum::response::Html;
 use axum::routing::get;
 
 use crate::analysis::DeviceView;
+use crate::explore::chart::Chart;
+use crate::explore::panels::{Breakdown, BreakdownRow, Facts};
+use crate::explore::view::{View, event_of};
+use crate::export::picture;
 use crate::model::{Bytes, Percent};
-use crate::render::chart::Chart;
-use crate::render::panels::{Facts, Row, State};
-use crate::render::view::{View, event_of};
-use crate::render::{DeviceReport, picture};
+use crate::report::DeviceReport;
 use crate::server::opened::device_of;
 use crate::server::widgets::bar::Bar;
 use crate::server::widgets::findings::Findings;
@@ -36,7 +37,7 @@ struct SnapshotPage<'a> {
     report: DeviceReport,
     findings: Findings,
     facts: Facts,
-    state: State,
+    state: Breakdown,
     chart: Chart,
 }
 
@@ -57,7 +58,7 @@ async fn page(
             report: DeviceReport::new(device),
             findings: Findings::new(device),
             facts: Facts::new(&upload.id, device),
-            state: State::new(device, &view),
+            state: Breakdown::new(device, &view),
             chart: Chart::new(device, &view, FIRST_PAINT_COLUMNS),
             site,
             upload,
@@ -84,7 +85,7 @@ impl SnapshotPage<'_> {
         Bar::new(&self.report.peak_categories, self.state.reserved_bytes.max(self.state.cursor.bytes))
     }
 
-    fn share(&self, row: &Row) -> Percent {
+    fn share(&self, row: &BreakdownRow) -> Percent {
         Percent { part: row.bytes, whole: self.state.cursor.bytes }
     }
 }

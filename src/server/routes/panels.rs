@@ -9,12 +9,12 @@ use serde::{Deserialize, Serialize};
 
 use super::openapi::page_feed;
 use crate::analysis::DeviceView;
-use crate::render::chart::{Chart, Marker, Scale};
-use crate::render::panels::{
-    Allocations, Allocator, Detail, FlameGraph, ForwardOrder, Layers, Lines, Pointer, Range, SegmentHistory,
-    State, Steps,
+use crate::explore::chart::{Chart, Marker, Scale};
+use crate::explore::panels::{
+    Allocations, Allocator, Breakdown, Detail, FlameGraph, ForwardOrder, Layers, Lines, Pointer, Range,
+    SegmentHistory, Steps,
 };
-use crate::render::view::View;
+use crate::explore::view::View;
 use crate::server::opened::device_of;
 use crate::server::{AppError, Opened, Result, Routes, compute};
 
@@ -45,7 +45,7 @@ pub fn routes() -> Routes {
         .merge(panel("marker", |device, view, Nothing {}| {
             Marker::new(device, &Scale::new(device, view), view.cursor(device))
         }))
-        .merge(panel("state", |device, view, Nothing {}| State::new(device, view)))
+        .merge(panel("state", |device, view, Nothing {}| Breakdown::new(device, view)))
         .merge(panel("detail", |device, view, Nothing {}| Detail::new(device, view)))
         .merge(panel("block", |device, view, pointer: Pointer| pointer.block(device, view)))
         .merge(panel("lines", |device, view, Nothing {}| Lines::new(device, view)))

@@ -9,10 +9,11 @@ use utoipa_axum::routes;
 use super::openapi::page_feed;
 use super::panels::Width;
 use crate::analysis::DeviceView;
-use crate::insight::predict::{Curves, Fit, Forecast, Prediction, RecordedTerms, Reserved, Scenario};
-use crate::insight::{Capacity, CapacityChoice, GPUS, Gpu};
-use crate::render::PredictionReport;
-use crate::render::view::View;
+use crate::capacity::{Capacity, CapacityChoice, GPUS, Gpu};
+use crate::explore::view::View;
+use crate::predict::{
+    Curves, Fit, Forecast, Prediction, PredictionReport, RecordedTerms, Reserved, Scenario,
+};
 use crate::server::opened::device_of;
 use crate::server::{Opened, Result, Routes, compute};
 

@@ -5,7 +5,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
-use crate::render::Report;
+use crate::report::Report;
 use crate::server::{Opened, Result, Routes, compute};
 use crate::store::Upload;
 

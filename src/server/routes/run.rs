@@ -9,9 +9,9 @@ use serde::Serialize;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
+use crate::compare::Comparison;
 use crate::model::Bytes;
 use crate::ranks::{RankReport, RunReport};
-use crate::render::Comparison;
 use crate::server::widgets::bar::{Bar, Part};
 use crate::server::{App, AppError, Result, Routes, Site, html};
 use crate::store::Upload;

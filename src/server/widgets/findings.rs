@@ -3,8 +3,8 @@
 use askama::Template;
 
 use crate::analysis::DeviceView;
+use crate::findings::FindingReport;
 use crate::model::{Bytes, MIB};
-use crate::render::FindingReport;
 
 /// With more, the chart would be pushed off a laptop's screen.
 const ROWS_SHOWN: usize = 3;

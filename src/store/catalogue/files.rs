@@ -7,7 +7,7 @@ use sqlx::AnyConnection;
 
 use super::rows::signed;
 use super::{Catalogue, Pending};
-use crate::render::PeakSummary;
+use crate::report::PeakSummary;
 use crate::store::{Result, StoreError};
 
 impl Catalogue {

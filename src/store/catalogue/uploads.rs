@@ -4,7 +4,7 @@ use sqlx::AnyConnection;
 
 use super::rows::{live_upload, lock_upload, now, signed};
 use super::{Catalogue, files, words};
-use crate::render::PeakSummary;
+use crate::report::PeakSummary;
 use crate::store::spool::Spool;
 use crate::store::{Labels, Owner, Result, Secret, StoreError, Upload};
 

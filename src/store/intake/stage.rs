@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::progress::{Counted, Progress};
 use super::receive::Received;
-use crate::render::PeakSummary;
+use crate::report::PeakSummary;
 use crate::store::catalogue::Pending;
 use crate::store::reading::Parsed;
 use crate::store::secret::random_id;

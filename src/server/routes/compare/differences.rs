@@ -2,8 +2,8 @@
 
 use askama::Template;
 
+use crate::compare::{Change, Comparison, Difference};
 use crate::model::{Bytes, Category};
-use crate::render::{Change, Comparison, Difference};
 
 const ROWS_SHOWN: usize = 12;
 /// A bar starts in the middle of its cell.

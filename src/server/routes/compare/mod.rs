@@ -9,8 +9,7 @@ use axum::extract::{Query, State};
 use axum::routing::get;
 use utoipa_axum::routes;
 
-use crate::insight::compare::Basis;
-use crate::render::Comparison;
+use crate::compare::{Basis, Comparison};
 use crate::server::{App, AppError, Opened, Result, Routes, compute};
 
 pub fn routes() -> Routes {

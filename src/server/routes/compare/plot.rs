@@ -5,8 +5,8 @@ use std::fmt::Write;
 use askama::Template;
 
 use crate::analysis::DeviceView;
-use crate::insight::compare::{Overlay, Stretch};
-use crate::render::ticks;
+use crate::compare::{Overlay, Stretch};
+use crate::explore::ticks;
 
 /// About one for each pixel or two.
 const STEP_COLUMNS: usize = 600;

@@ -14,11 +14,11 @@ use utoipa_axum::routes;
 
 use super::stream;
 use crate::analysis::DeviceView;
+use crate::explore::chart::Scale;
+use crate::explore::view::{View, event_of};
+use crate::export::picture::Look;
+use crate::export::{Export, Format};
 use crate::model::{DeviceId, Moment};
-use crate::render::chart::Scale;
-use crate::render::export::{Export, Format};
-use crate::render::picture::Look;
-use crate::render::view::{View, event_of};
 use crate::server::opened::device_of;
 use crate::server::{App, AppError, Opened, Result, Routes, Site, compute};
 use crate::store::Upload;

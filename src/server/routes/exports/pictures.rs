@@ -5,8 +5,8 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use utoipa_axum::routes;
 
-use crate::render::picture::{Look, Picture};
-use crate::render::view::View;
+use crate::explore::view::View;
+use crate::export::picture::{Look, Picture};
 use crate::server::opened::device_of;
 use crate::server::{AppError, Opened, Result, Routes, compute};
 

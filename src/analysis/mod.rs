@@ -1,0 +1,221 @@
+//! A snapshot with each device's timeline and classification: what every report and view starts from.
+
+mod caches;
+#[cfg(test)]
+pub mod fixtures;
+mod paths;
+mod stackless;
+mod steady;
+mod tally;
+
+use std::cmp::Reverse;
+use std::io::Read;
+use std::sync::OnceLock;
+
+use caches::Caches;
+pub use caches::Recent;
+pub use paths::{is_in, runs_through};
+pub use stackless::Stackless;
+pub use steady::{later_steps, spans_of, steady_step, step_peak};
+pub use tally::{Tally, bytes_by_key};
+
+use crate::allocator::{Failure, Placement, PrivatePools};
+use crate::classify::{Classification, Classifier, Code, Labels, Layer, Layers, Rules};
+use crate::import::{self, ImportError, Limits};
+use crate::model::{AllocationId, Device, DeviceId, EventId, FrameId, Id, Moment, PoolId, Snapshot, StackId};
+use crate::timeline::{Bands, Timeline, Trace};
+
+/// Raised whenever the same file may get another report, so that stored summaries are made again.
+pub(crate) const ANALYSIS_VERSION: u32 = 3;
+
+/// The most columns that any chart is given, whatever width is asked for.
+pub(crate) const MAX_COLUMNS: usize = 4096;
+
+/// A snapshot, rebuilt and classified.
+#[derive(Debug)]
+pub struct Analysis {
+    pub(crate) snapshot: Snapshot,
+    pub(crate) code: Code,
+    pub(crate) labels: Labels,
+    /// One for each of the snapshot's devices.
+    results: Vec<DeviceResults>,
+    layers: OnceLock<Layers>,
+}
+
+#[derive(Debug)]
+struct DeviceResults {
+    timeline: Timeline,
+    classification: Classification,
+    caches: Caches,
+}
+
+/// The indexes behind the methods of [`DeviceView`].
+#[derive(Default)]
+struct Indexes {
+    bands: OnceLock<Bands>,
+    placement: OnceLock<Placement>,
+    private_pools: OnceLock<Option<PrivatePools>>,
+}
+
+impl Analysis {
+    /// Reads a snapshot in any supported form. Nothing in it is run.
+    pub fn read(input: impl Read, limits: &Limits, rules: &Rules) -> Result<Self, ImportError> {
+        Ok(Self::new(import::read(input, limits)?, rules))
+    }
+
+    /// The snapshot must have a device, as every imported one does.
+    pub(crate) fn new(snapshot: Snapshot, rules: &Rules) -> Self {
+        let code = Code::new(&snapshot.stacks, rules);
+        let classifier = Classifier::new(&snapshot, &code, rules);
+        let analyse = |device| {
+            let timeline = Timeline::new(&snapshot, device);
+            let classification = classifier.classify(device, &timeline);
+            DeviceResults { timeline, classification, caches: Caches::default() }
+        };
+        let results = snapshot.devices.iter().map(analyse).collect();
+        Self { snapshot, code, labels: rules.labels().clone(), results, layers: OnceLock::new() }
+    }
+
+    pub(crate) fn devices(&self) -> impl DoubleEndedIterator<Item = DeviceView<'_>> {
+        (0..self.results.len()).map(|index| self.view(index))
+    }
+
+    pub(crate) fn device(&self, id: DeviceId) -> Option<DeviceView<'_>> {
+        self.devices().find(|view| view.device.id == id)
+    }
+
+    /// The device that ran out of memory, else the one with the highest peak; the host only if it is alone.
+    pub(crate) fn default_device(&self) -> DeviceView<'_> {
+        let interest = |view: &DeviceView| {
+            (view.device.id != DeviceId::HOST, !view.ooms.is_empty(), view.timeline.peak().bytes)
+        };
+        self.devices().min_by_key(|view| Reverse(interest(view))).unwrap_or_else(|| self.view(0))
+    }
+
+    pub(crate) fn warnings(&self) -> impl Iterator<Item = &String> {
+        self.snapshot
+            .warnings
+            .iter()
+            .chain(self.results.iter().flat_map(|results| &results.timeline.warnings))
+    }
+
+    /// `model.py:39`, or a name such as `MmBackward0` for a C++ frame.
+    pub(crate) fn location(&self, frame: FrameId) -> String {
+        self.code.location(&self.snapshot.stacks, frame)
+    }
+
+    /// The location of the line that stands for a stack.
+    pub(crate) fn site_location(&self, stack: StackId) -> Option<String> {
+        self.code.site(stack).map(|frame| self.location(frame))
+    }
+
+    /// The kind of layer that a stack allocates for; none outside the model.
+    pub(crate) fn layer(&self, stack: StackId) -> Option<Layer> {
+        self.layers.get_or_init(|| Layers::new(&self.snapshot.stacks, &self.code)).of(stack)
+    }
+
+    /// Roughly what it occupies, with the indexes that views build on demand.
+    pub(crate) fn memory_bytes(&self) -> u64 {
+        /// Its row in the columns of events.
+        const PER_EVENT: usize = 36;
+        /// About 150 bytes for its life, levels and category, and the rest for the features' caches when full.
+        const PER_ALLOCATION: usize = 400;
+        /// An item of a table with its share of the index, and with what the classifier notes on it.
+        const PER_INTERNED: usize = 100;
+        let Snapshot { stacks: table, details, .. } = &self.snapshot;
+        let interned = table.strings.len() + table.frames.len() + table.stacks.len() + details.len();
+        let text_bytes: usize = table.strings.values().map(|text| text.len()).sum();
+        let stack_bytes: usize = table.stacks.values().map(|frames| size_of_val(&**frames)).sum();
+        let device_bytes = |view: DeviceView| {
+            view.device.events.len() * PER_EVENT
+                + view.timeline.allocations.len() * PER_ALLOCATION
+                + size_of_val(&*view.device.annotations)
+        };
+        let device_bytes: usize = self.devices().map(device_bytes).sum();
+        (interned * PER_INTERNED + text_bytes + stack_bytes + device_bytes) as u64
+    }
+
+    fn view(&self, index: usize) -> DeviceView<'_> {
+        let DeviceResults { timeline, classification, caches } = &self.results[index];
+        DeviceView {
+            analysis: self,
+            device: &self.snapshot.devices[index],
+            timeline,
+            classification,
+            ooms: &timeline.ooms,
+            caches,
+        }
+    }
+}
+
+/// One device of an analysis, with all that is known about it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct DeviceView<'a> {
+    pub analysis: &'a Analysis,
+    pub device: &'a Device,
+    pub timeline: &'a Timeline,
+    pub classification: &'a Classification,
+    pub ooms: &'a [EventId],
+    pub caches: &'a Caches,
+}
+
+impl<'a> DeviceView<'a> {
+    pub fn trace(self) -> Trace<'a> {
+        Trace { snapshot: &self.analysis.snapshot, device: self.device, timeline: self.timeline }
+    }
+
+    /// Where a reader looks first: the last OOM, else the peak.
+    pub fn focus(self) -> Moment {
+        self.ooms.last().map_or_else(|| self.timeline.peak().moment, |&oom| Moment::after(oom))
+    }
+
+    /// How much the allocator could reserve. Only an OOM tells.
+    pub fn capacity_bytes(self) -> Option<u64> {
+        Failure::last(self.trace()).map(|failure| failure.capacity_bytes)
+    }
+
+    /// Requested bytes by label, indexed by `LabelId`. Quick enough to ask for every pixel column.
+    pub fn label_bytes_at(self, moment: Moment) -> Vec<u64> {
+        let label_of = |id| self.classification[id].label.index();
+        let build = || Bands::new(self.timeline, self.analysis.labels.len(), label_of);
+        self.indexes().bands.get_or_init(build).at(self.timeline, moment)
+    }
+
+    pub fn stream(self, id: AllocationId) -> u64 {
+        self.placement().stream(self.trace(), id)
+    }
+
+    pub fn pool(self, id: AllocationId) -> PoolId {
+        self.placement().pool(self.trace(), id)
+    }
+
+    /// None where there is no private pool.
+    pub fn private_pools(self) -> Option<&'a PrivatePools> {
+        self.indexes()
+            .private_pools
+            .get_or_init(|| PrivatePools::new(self.trace(), self.placement()))
+            .as_ref()
+    }
+
+    fn placement(self) -> &'a Placement {
+        self.indexes().placement.get_or_init(|| Placement::new(self.timeline))
+    }
+
+    fn indexes(self) -> &'a Indexes {
+        self.caches.of()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::MIB;
+    use crate::timeline::sketch::Sketch;
+
+    #[test]
+    fn text_counts_towards_the_memory_of_an_analysis() {
+        let mut snapshot = Sketch::default().finish();
+        snapshot.stacks.strings.intern("m".repeat(MIB as usize).into());
+        assert!(Analysis::new(snapshot, &Rules::default()).memory_bytes() > MIB);
+    }
+}

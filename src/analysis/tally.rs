@@ -1,0 +1,81 @@
+//! Adds up a set of allocations, as a whole, in groups or over time.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use indexmap::IndexMap;
+
+use crate::analysis::DeviceView;
+use crate::model::{AllocationId, FrameId, Id, LabelId};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Tally {
+    /// Requested bytes.
+    pub bytes: u64,
+    pub count: usize,
+    /// Indexed by `LabelId`.
+    pub label_bytes: Vec<u64>,
+}
+
+impl Tally {
+    pub fn of(view: DeviceView, ids: impl IntoIterator<Item = AllocationId>) -> Self {
+        let mut tally = Self::empty(view);
+        ids.into_iter().for_each(|id| tally.add(view, id));
+        tally
+    }
+
+    /// One tally for each key, the largest first.
+    pub fn by<K: Ord>(
+        view: DeviceView,
+        ids: impl IntoIterator<Item = AllocationId>,
+        key: impl Fn(AllocationId) -> K,
+    ) -> Vec<(K, Self)> {
+        let mut groups = BTreeMap::new();
+        for id in ids {
+            groups.entry(key(id)).or_insert_with(|| Self::empty(view)).add(view, id);
+        }
+        let mut groups = Vec::from_iter(groups);
+        groups.sort_by_key(|(_, tally)| Reverse(tally.bytes));
+        groups
+    }
+
+    /// By the line that stands for each stack; None gathers the blocks without one.
+    pub fn by_line(
+        view: DeviceView,
+        ids: impl IntoIterator<Item = AllocationId>,
+    ) -> Vec<(Option<FrameId>, Self)> {
+        Self::by(view, ids, |id| view.analysis.code.site(view.timeline[id].stack))
+    }
+
+    /// The labels that have any bytes, the largest first.
+    pub fn largest_labels(&self) -> Vec<(LabelId, u64)> {
+        let all = self.label_bytes.iter().enumerate().map(|(index, &bytes)| (LabelId::new(index), bytes));
+        let mut labels: Vec<_> = all.filter(|&(_, bytes)| bytes > 0).collect();
+        labels.sort_by_key(|&(_, bytes)| Reverse(bytes));
+        labels
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        self.bytes += other.bytes;
+        self.count += other.count;
+        for (sum, part) in self.label_bytes.iter_mut().zip(&other.label_bytes) {
+            *sum += part;
+        }
+    }
+
+    pub fn empty(view: DeviceView) -> Self {
+        Self { bytes: 0, count: 0, label_bytes: vec![0; view.analysis.labels.len()] }
+    }
+
+    fn add(&mut self, view: DeviceView, id: AllocationId) {
+        let bytes = view.timeline[id].size_bytes;
+        self.bytes += bytes;
+        self.count += 1;
+        self.label_bytes[view.classification[id].label.index()] += bytes;
+    }
+}
+
+/// Bytes that are indexed by `LabelId`, under each label's key as JSON has them.
+pub fn bytes_by_key(view: DeviceView, label_bytes: Vec<u64>) -> IndexMap<String, u64> {
+    view.analysis.labels.iter().map(|(_, label)| label.key().to_owned()).zip(label_bytes).collect()
+}

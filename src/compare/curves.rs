@@ -1,0 +1,118 @@
+//! The runs' levels on one axis. Runs differ in their number of events, so each is stretched until
+//! its phases, or its steps, lie on those of the others.
+
+use std::ops::Range;
+
+use crate::analysis::{DeviceView, spans_of, steady_step};
+use crate::model::{Moment, Phase};
+
+/// The width of each part of a step. A plain optimizer has most of the events, and the least to show.
+const PHASES: [(&str, f64); 3] = [("Forward", 0.35), ("Backward", 0.45), ("Update", 0.2)];
+/// The title of a stretch that could not be divided.
+const WHOLE: &str = "First to last event";
+/// The width of set-up, where a step's is 1.
+const SETUP_WEIGHT: f64 = 0.15;
+
+#[derive(Clone, Debug)]
+pub struct Overlay {
+    pub stretches: Vec<Stretch>,
+    /// For each run, the highest level in each column; none where its trace has no such part.
+    pub curves: Vec<Vec<Option<u64>>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Stretch {
+    pub title: String,
+    pub columns: Range<usize>,
+}
+
+/// A stretch before it has its columns: what it shows of each run.
+struct Part {
+    title: String,
+    moments: Vec<Range<Moment>>,
+    weight: f64,
+}
+
+impl Part {
+    fn has_events(&self) -> bool {
+        self.moments.iter().any(|range| !range.is_empty())
+    }
+}
+
+impl Overlay {
+    /// None unless every run has a step.
+    pub fn of_steady_steps(views: &[DeviceView], columns: usize) -> Option<Self> {
+        let cuts: Vec<_> = views.iter().map(|&view| step_cuts(view)).collect::<Option<_>>()?;
+        let part = |title: &str, weight, first: usize, last: usize| Part {
+            title: title.to_owned(),
+            moments: cuts.iter().map(|cuts| cuts[first]..cuts[last]).collect(),
+            weight,
+        };
+        let all_have_backward = cuts.iter().all(|[_, start, end, _]| start < end);
+        let mut parts = if all_have_backward {
+            (0..).zip(PHASES).map(|(index, (title, weight))| part(title, weight, index, index + 1)).collect()
+        } else {
+            vec![part(WHOLE, 1.0, 0, PHASES.len())]
+        };
+        parts.retain(Part::has_events);
+        Some(Self::new(views, parts, columns))
+    }
+
+    /// Step on step, counted from the first. Too many steps to tell apart are shown as one stretch.
+    pub fn of_whole_traces(views: &[DeviceView], columns: usize, most_steps: usize) -> Self {
+        let counts = || views.iter().map(|view| view.classification.steps.len());
+        let steps = counts().max().unwrap_or(0);
+        let part = |title, weight, moments: &dyn Fn(&DeviceView) -> Option<Range<Moment>>| {
+            let moments = views.iter().map(|view| moments(view).unwrap_or_default()).collect();
+            Part { title, moments, weight }
+        };
+        if steps > most_steps || counts().any(|count| count == 0) {
+            let whole = part(WHOLE.to_owned(), 1.0, &|view| {
+                Some(Moment::START..view.timeline.end.max(Moment::START.next()))
+            });
+            return Self::new(views, vec![whole], columns);
+        }
+        let setup = part(String::new(), SETUP_WEIGHT, &|view| {
+            Some(Moment::START..view.classification.steps.first()?.start)
+        });
+        let steps = (0..steps).map(|index| {
+            let step =
+                |view: &DeviceView| view.classification.steps.get(index).map(|step| step.start..step.end);
+            part(format!("Step {}", index + 1), 1.0, &step)
+        });
+        Self::new(views, Some(setup).filter(Part::has_events).into_iter().chain(steps).collect(), columns)
+    }
+
+    fn new(views: &[DeviceView], parts: Vec<Part>, columns: usize) -> Self {
+        let total: f64 = parts.iter().map(|part| part.weight).sum();
+        let mut overlay = Self { stretches: Vec::new(), curves: vec![Vec::new(); views.len()] };
+        let (mut start, mut weight) = (0, 0.0);
+        for part in parts {
+            weight += part.weight;
+            let end = (columns as f64 * weight / total).round() as usize;
+            for ((curve, &view), moments) in overlay.curves.iter_mut().zip(views).zip(&part.moments) {
+                curve.extend((0..end - start).map(|column| highest(view, moments, column, end - start)));
+            }
+            overlay.stretches.push(Stretch { title: part.title, columns: start..end });
+            start = end;
+        }
+        overlay
+    }
+}
+
+/// The steady step's start, the start of its first backward, the end of its last, and its own end.
+fn step_cuts(view: DeviceView) -> Option<[Moment; 4]> {
+    let step = steady_step(view)?;
+    let backwards = || spans_of(view, step).iter().filter(|span| span.phase == Phase::Backward);
+    let first = backwards().next().map_or(step.end, |span| span.start.max(step.start));
+    let last = backwards().next_back().map_or(step.end, |span| span.end.min(step.end));
+    Some([step.start, first, last, step.end])
+}
+
+/// The most bytes after any of the events that fall to one of `columns` equal parts of the range.
+fn highest(view: DeviceView, moments: &Range<Moment>, column: usize, columns: usize) -> Option<u64> {
+    let events = u64::from(moments.end.0 - moments.start.0);
+    let edge = |column: usize| Moment(moments.start.0 + (events * column as u64 / columns as u64) as u32);
+    let first = edge(column).next();
+    (events > 0).then(|| view.timeline.requested.peak_in(first..=edge(column + 1).max(first)).bytes)
+}

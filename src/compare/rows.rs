@@ -1,0 +1,130 @@
+//! What each run holds at the moment of comparison, by category and by layer.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::analysis::{DeviceView, Tally, steady_step, step_peak};
+use crate::model::{AllocationId, Bytes, Id, LabelId, Moment};
+
+/// The moment of each run at which the runs are compared.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub enum Basis {
+    /// The peak of the whole trace
+    #[default]
+    Peak,
+    /// The peak of a step after warm-up
+    Steady,
+}
+
+impl Basis {
+    /// A trace without steps has only its overall peak.
+    fn moment(self, view: DeviceView) -> Moment {
+        let step = steady_step(view).filter(|_| self == Self::Steady);
+        step.map_or_else(|| view.timeline.peak(), |step| step_peak(view, step)).moment
+    }
+}
+
+/// What one side holds at the moment of comparison.
+pub struct Holdings<'a> {
+    pub(super) view: DeviceView<'a>,
+    pub(super) alive: Vec<AllocationId>,
+}
+
+impl<'a> Holdings<'a> {
+    pub fn new(view: DeviceView<'a>, basis: Basis) -> Self {
+        Self { view, alive: view.timeline.alive_at(basis.moment(view)) }
+    }
+}
+
+/// One category, line or layer in every run.
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub struct Difference {
+    /// A category's or layer's key, or a line as the first run numbers it; `none` for what has no line or
+    /// layer.
+    pub key: String,
+    pub title: String,
+    /// One for each run.
+    pub bytes: Vec<u64>,
+    /// One for each run, so the first is 0.
+    pub difference_bytes: Vec<i64>,
+}
+
+impl Difference {
+    pub(super) fn new(key: &str, title: &str, bytes: Vec<u64>) -> Self {
+        let difference_bytes = bytes.iter().map(|&other| Change::between(bytes[0], other).0).collect();
+        Self { key: key.to_owned(), title: title.to_owned(), bytes, difference_bytes }
+    }
+
+    pub fn has_changed(&self) -> bool {
+        self.spread() > 0
+    }
+
+    /// How far the side that differs most lies from the first.
+    fn spread(&self) -> u64 {
+        self.difference_bytes.iter().map(|bytes| bytes.unsigned_abs()).max().unwrap_or(0)
+    }
+}
+
+/// The runs share their rules, and so their labels.
+pub fn by_category(sides: &[Holdings]) -> Vec<Difference> {
+    let tallies: Vec<_> = sides.iter().map(|side| Tally::of(side.view, side.alive.iter().copied())).collect();
+    let labels = sides.iter().take(1).flat_map(|side| side.view.analysis.labels.iter());
+    let bytes = |id: LabelId| tallies.iter().map(|tally| tally.label_bytes[id.index()]).collect();
+    largest_first(labels.map(|(id, label)| Difference::new(label.key(), label.title(), bytes(id))))
+}
+
+pub fn by_layer(sides: &[Holdings]) -> Vec<Difference> {
+    let mut layers = BTreeMap::new();
+    for (index, &Holdings { view, ref alive }) in sides.iter().enumerate() {
+        for &id in alive {
+            let allocation = &view.timeline[id];
+            let bytes =
+                layers.entry(view.analysis.layer(allocation.stack)).or_insert_with(|| vec![0; sides.len()]);
+            bytes[index] += allocation.size_bytes;
+        }
+    }
+    largest_first(layers.into_iter().map(|(layer, bytes)| {
+        let (key, title) =
+            layer.map_or(("none", "No layer, or no stack"), |layer| (layer.key(), layer.title()));
+        Difference::new(key, title, bytes)
+    }))
+}
+
+pub(super) fn largest_first(rows: impl Iterator<Item = Difference>) -> Vec<Difference> {
+    let mut rows: Vec<_> = rows.filter(|row| row.bytes.iter().any(|&bytes| bytes > 0)).collect();
+    rows.sort_by_key(|row| Reverse((row.spread(), row.bytes[0])));
+    rows
+}
+
+/// Displays as `+1.50 MiB`, `−241 MiB` or `0`.
+#[derive(Clone, Copy, Debug)]
+pub struct Change(pub i64);
+
+impl Change {
+    pub fn between(before: u64, after: u64) -> Self {
+        Self(after.wrapping_sub(before).cast_signed())
+    }
+
+    pub(super) fn size(self) -> Bytes {
+        Bytes(self.0.unsigned_abs())
+    }
+
+    pub(super) fn direction(self) -> &'static str {
+        if self.0 < 0 { "lower" } else { "higher" }
+    }
+}
+
+impl fmt::Display for Change {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self.0 {
+            0 => f.write_str("0"),
+            ..0 => write!(f, "−{}", self.size()),
+            _ => write!(f, "+{}", self.size()),
+        }
+    }
+}

@@ -1,0 +1,13 @@
+//! The memory of a training step from a formula, for those who have no snapshot yet.
+
+mod count;
+mod form;
+mod formula;
+mod report;
+mod shape;
+#[cfg(test)]
+mod tests;
+
+pub use form::EstimateForm;
+pub use formula::{During, Estimate, Plan, Term, peak};
+pub use report::EstimateReport;

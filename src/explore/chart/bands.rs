@@ -1,0 +1,101 @@
+//! The bands of a chart, and the index that gives their heights at any moment.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use super::split::{Series, Split, SplitBy};
+use crate::analysis::DeviceView;
+use crate::explore::cache::Cache;
+use crate::explore::palette::Colour;
+use crate::explore::view::View;
+use crate::model::{AllocationId, Moment};
+use crate::timeline::{Bands, Level};
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Band {
+    pub key: String,
+    pub name: String,
+    pub colour: Colour,
+    /// Its own height in each column.
+    pub bytes: Vec<u64>,
+    /// The part of that which the search and the selection match, if there are any.
+    pub matched: Option<Vec<u64>>,
+    /// By allocation: the blocks that are large enough to see. The others lie merged between them.
+    pub blocks: Vec<Piece>,
+}
+
+/// A stretch of columns in which one block keeps its place.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub struct Piece {
+    pub id: AllocationId,
+    pub first: usize,
+    pub last: usize,
+    /// From the bottom of its band.
+    pub offset: u64,
+    pub bytes: u64,
+    /// Whether it passes the search and the selection.
+    pub is_match: bool,
+}
+
+impl Band {
+    /// None if it is empty.
+    pub(super) fn new(series: &Series, bytes: Vec<u64>, matched: Option<Vec<u64>>) -> Option<Self> {
+        let Series { key, name, colour } = series.clone();
+        bytes.iter().any(|&bytes| bytes > 0).then_some(Self {
+            key,
+            name,
+            colour,
+            bytes,
+            matched,
+            blocks: Vec::new(),
+        })
+    }
+}
+
+/// The heights of a view's bands over time.
+pub struct Heights {
+    split: Arc<Split>,
+    /// Two slots for each band, the unmatched bytes and the matched ones, then one for what is hidden.
+    slots: Bands,
+    has_matches: bool,
+    /// Where some categories are hidden, the total of the others.
+    isolated: Option<Level>,
+}
+
+impl Heights {
+    pub fn of(device: DeviceView, view: &View) -> Arc<Self> {
+        let (isolation, selection) = (view.isolation(), view.selection());
+        Cache::of(device).heights.get((SplitBy::of(view), selection.clone()), || {
+            let (split, shown, matched) =
+                (Split::of(device, view), isolation.matcher(device), selection.matcher(device));
+            let (hidden, has_matches) = (2 * split.series.len(), selection != isolation);
+            let band_of = split.band_finder(device);
+            let slot_of = |id| {
+                if !shown.passes(device, id) {
+                    return hidden;
+                }
+                2 * band_of(id) + usize::from(has_matches && matched.passes(device, id))
+            };
+            let slots = Bands::new(device.timeline, hidden + 1, slot_of);
+            let isolated =
+                (!isolation.is_empty()).then(|| device.timeline.level_of(|id| shown.passes(device, id)));
+            Self { split: split.clone(), slots, has_matches, isolated }
+        })
+    }
+
+    pub fn total<'a>(&'a self, device: DeviceView<'a>) -> &'a Level {
+        self.isolated.as_ref().unwrap_or(&device.timeline.requested)
+    }
+
+    pub fn bands(&self, device: DeviceView, shown: &[Moment]) -> Vec<Band> {
+        let columns: Vec<_> = shown.iter().map(|&moment| self.slots.at(device.timeline, moment)).collect();
+        let band = |(index, series): (usize, &Series)| {
+            let bytes = columns.iter().map(|slots| slots[2 * index] + slots[2 * index + 1]).collect();
+            let matched =
+                self.has_matches.then(|| columns.iter().map(|slots| slots[2 * index + 1]).collect());
+            Band::new(series, bytes, matched)
+        };
+        self.split.series.iter().enumerate().filter_map(band).collect()
+    }
+}

@@ -1,0 +1,149 @@
+//! The lanes under the chart: steps, phases and `record_function` annotations.
+//!
+//! Only what is wide enough to see is listed, so their number is bounded by the chart's width.
+
+use serde::Serialize;
+
+use super::scale::Scale;
+use crate::analysis::DeviceView;
+use crate::explore::cache::Cache;
+use crate::explore::ticks::round_up;
+use crate::explore::view::event_of;
+use crate::model::{Id, Moment, Phase, Step, StringId};
+
+const MIN_SPAN_PIXELS: i64 = 2;
+/// Narrower steps are joined, so that there is room for their numbers.
+const MIN_STEP_PIXELS: usize = 28;
+const JOINED_STEP_PIXELS: usize = 110;
+const ANNOTATION_LANES: usize = 3;
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Span {
+    pub name: String,
+    /// For where `name` does not fit. It may be empty.
+    pub short_name: String,
+    /// `step`, `annotation` or the key of a phase.
+    pub kind: &'static str,
+    /// On the x axis. Either may lie outside the window.
+    pub start: i64,
+    pub end: i64,
+    /// Its first and last event.
+    pub from: i64,
+    pub to: i64,
+}
+
+impl Span {
+    fn new(scale: &Scale, (start, end): (Moment, Moment), kind: &'static str, names: [&str; 2]) -> Self {
+        let [name, short_name] = names.map(str::to_owned);
+        let (from, to) = (event_of(start.next()), event_of(end));
+        Self {
+            name,
+            short_name,
+            kind,
+            start: scale.position(start.next()),
+            end: scale.position(end.next()),
+            from,
+            to,
+        }
+    }
+}
+
+pub fn steps(device: DeviceView, scale: &Scale, width: usize) -> Vec<Span> {
+    let (steps, moments) = (&device.classification.steps, scale.moments());
+    let first = steps.partition_point(|step| step.end < *moments.start());
+    let end = steps.partition_point(|step| step.start < *moments.end()).max(first);
+    let stride = match end - first {
+        count if count <= (width / MIN_STEP_PIXELS).max(1) => 1,
+        count => round_up((count * JOINED_STEP_PIXELS / width) as f64) as usize,
+    };
+    let groups = steps.chunks(stride).take(end.div_ceil(stride)).skip(first / stride);
+    let span = |group: &[Step]| {
+        let (head, tail) = (group[0], group[group.len() - 1]);
+        let (word, numbers) = match group.len() {
+            1 => ("Step", head.number.to_string()),
+            _ => ("Steps", format!("{}–{}", head.number, tail.number)),
+        };
+        Span::new(scale, (head.start, tail.end), "step", [&format!("{word} {numbers}"), &numbers])
+    };
+    groups.map(span).collect()
+}
+
+pub fn phases(device: DeviceView, scale: &Scale, width: usize) -> Vec<Span> {
+    let spans = visible(&device.classification.phases.spans, |span| (span.start, span.end), scale, width);
+    let names = |phase| match phase {
+        Phase::Setup => ["set-up", ""],
+        Phase::Forward => ["forward", "fwd"],
+        Phase::Backward => ["backward", "bwd"],
+        Phase::Optimizer => ["optimizer", "opt"],
+        Phase::ZeroGrad => ["zero_grad", "zero"],
+        Phase::User => ["your code", ""],
+    };
+    spans
+        .iter()
+        .map(|span| Span::new(scale, (span.start, span.end), span.phase.key(), names(span.phase)))
+        .collect()
+}
+
+pub type AnnotationLanes = Vec<Vec<Annotated>>;
+
+pub struct Annotated {
+    name: StringId,
+    start: Moment,
+    end: Moment,
+}
+
+/// One lane for each depth of nesting, the outermost first.
+pub fn annotations(device: DeviceView, scale: &Scale, width: usize) -> Vec<Vec<Span>> {
+    if device.device.annotations.is_empty() || !device.device.events.has_times() {
+        return Vec::new();
+    }
+    let strings = &device.analysis.snapshot.stacks.strings;
+    let lane = |lane: &Vec<Annotated>| {
+        let spans = visible(lane, |span| (span.start, span.end), scale, width).into_iter();
+        spans
+            .map(|span| Span::new(scale, (span.start, span.end), "annotation", [&strings[span.name], ""]))
+            .collect()
+    };
+    Cache::of(device).annotations.get_or_init(|| nest(device)).iter().map(lane).collect()
+}
+
+fn nest(device: DeviceView) -> AnnotationLanes {
+    let times = &device.device.events.time_us;
+    let mut lanes: AnnotationLanes = Vec::new();
+    for annotation in &device.device.annotations {
+        let start = annotation.start_us.map_or(0, |start| times.partition_point(|&time| time < start));
+        let end = annotation.end_us.map_or(times.len(), |end| times.partition_point(|&time| time <= end));
+        let span = Annotated { name: annotation.name, start: Moment::new(start), end: Moment::new(end) };
+        let is_free = |lane: &Vec<Annotated>| lane.last().is_none_or(|last| last.end <= span.start);
+        match lanes.iter().position(is_free) {
+            _ if start >= end => {}
+            Some(depth) => lanes[depth].push(span),
+            None if lanes.len() < ANNOTATION_LANES => lanes.push(vec![span]),
+            None => {}
+        }
+    }
+    lanes
+}
+
+/// Those of a lane that are wide enough. It hops over narrow ones, of which there may be millions.
+fn visible<'a, T>(
+    lane: &'a [T],
+    bounds: impl Fn(&T) -> (Moment, Moment),
+    scale: &Scale,
+    width: usize,
+) -> Vec<&'a T> {
+    let start_of = |span: &T| scale.position(bounds(span).0.next());
+    let end_of = |span: &T| scale.position(bounds(span).1.next());
+    let narrowest = ((scale.end - scale.start) / width as i64).saturating_mul(MIN_SPAN_PIXELS).max(1);
+    let (mut found, mut position) = (Vec::new(), scale.start);
+    while let Some(span) = lane.get(lane.partition_point(|span| end_of(span) <= position)) {
+        if start_of(span) >= scale.end {
+            break;
+        }
+        if end_of(span) - start_of(span) >= narrowest {
+            found.push(span);
+        }
+        position = end_of(span).max(start_of(span).saturating_add(narrowest));
+    }
+    found
+}

@@ -1,0 +1,13 @@
+//! The questions that the snapshot page asks of one device, and their answers as JSON.
+//!
+//! Answers about an instant cost what is alive then. Anything that needs a pass over the whole trace
+//! is kept in the cache, so only the first request pays for it.
+
+mod cache;
+pub mod chart;
+mod filter;
+mod groups;
+pub mod palette;
+pub mod panels;
+pub mod ticks;
+pub mod view;

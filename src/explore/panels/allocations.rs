@@ -1,0 +1,157 @@
+//! The table of allocations: filtered, sorted and paged here, since a trace has millions.
+
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::parts::{Amount, Paging, Place};
+use crate::analysis::{DeviceView, Tally};
+use crate::explore::cache::Cache;
+use crate::explore::chart::Scale;
+use crate::explore::filter::Filter;
+use crate::explore::groups::{Depth, Grouping};
+use crate::explore::view::View;
+use crate::model::{AllocationId, EventId, Id, LabelId, Moment};
+
+const PAGE_SIZE: usize = 50;
+
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct AllocationsOptions {
+    scope: Scope,
+    sort: SortKey,
+    order: Option<Order>,
+    page: usize,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Scope {
+    #[default]
+    Cursor,
+    Zoom,
+    All,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Order {
+    Ascending,
+    Descending,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Allocations {
+    total: Amount,
+    order: Order,
+    paging: Paging,
+    rows: Vec<AllocationRow>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct AllocationRow {
+    id: AllocationId,
+    bytes: u64,
+    label: LabelId,
+    reason: &'static str,
+    is_inferred: bool,
+    line: Place,
+    /// None outside the trace.
+    alloc_event: Option<EventId>,
+    free_event: Option<EventId>,
+    /// As text, because JavaScript's numbers cannot hold them. None where the file has none.
+    address: Option<String>,
+    stream: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum SortKey {
+    #[default]
+    Size,
+    Category,
+    Line,
+    Allocated,
+    Freed,
+    Lifetime,
+    Address,
+    Stream,
+}
+
+/// Which allocations a table has on all its pages, and in which order.
+#[derive(Clone, PartialEq)]
+pub struct Listing {
+    moments: RangeInclusive<Moment>,
+    filter: Filter,
+    sort: SortKey,
+    order: Order,
+    depth: Depth,
+}
+
+pub struct Sorted {
+    ids: Vec<AllocationId>,
+    total: Tally,
+}
+
+impl Listing {
+    /// Equal ones stay in order of birth.
+    fn sorted(&self, device: DeviceView) -> Sorted {
+        let (timeline, lines) = (device.timeline, Grouping::by_line(device, self.depth));
+        let rank = |id: AllocationId| match self.sort {
+            SortKey::Size => timeline[id].size_bytes,
+            SortKey::Category => device.classification[id].label.index() as u64,
+            SortKey::Line => lines.index_of(timeline[id].stack) as u64,
+            SortKey::Allocated => id.index() as u64,
+            SortKey::Freed => timeline[id].died.0.into(),
+            SortKey::Lifetime => (timeline[id].died.min(timeline.end.next()).0 - timeline[id].born.0).into(),
+            SortKey::Address => timeline[id].address,
+            SortKey::Stream => device.stream(id),
+        };
+        let mut ids = self.filter.matcher(device).keep(device, timeline.alive_during(self.moments.clone()));
+        ids.sort_by_cached_key(|&id| if self.order == Order::Descending { !rank(id) } else { rank(id) });
+        Sorted { total: Tally::of(device, ids.iter().copied()), ids }
+    }
+}
+
+impl Allocations {
+    pub fn new(device: DeviceView, view: &View, options: AllocationsOptions) -> Self {
+        let AllocationsOptions { scope, sort, order, page } = options;
+        let is_amount = matches!(sort, SortKey::Size | SortKey::Lifetime);
+        let order = order.unwrap_or(if is_amount { Order::Descending } else { Order::Ascending });
+        let moments = match scope {
+            Scope::Cursor => view.cursor(device)..=view.cursor(device),
+            Scope::Zoom => Scale::new(device, view).moments(),
+            Scope::All => Moment::START..=device.timeline.end,
+        };
+        let depth = view.depth();
+        let listing = Listing { moments, filter: view.selection(), sort, order, depth };
+        let sorted = match scope {
+            Scope::Cursor => Arc::new(listing.sorted(device)),
+            _ => Cache::of(device).listings.get(listing.clone(), || listing.sorted(device)),
+        };
+        let (paging, ids) = Paging::cut(&sorted.ids, page, PAGE_SIZE);
+        let rows = ids.iter().map(|&id| AllocationRow::new(device, id, depth)).collect();
+        Self { total: sorted.total.clone().into(), order, paging, rows }
+    }
+}
+
+impl AllocationRow {
+    pub(super) fn new(device: DeviceView, id: AllocationId, depth: Depth) -> Self {
+        let (allocation, verdict) = (&device.timeline[id], device.classification[id]);
+        let has_address = device.analysis.snapshot.source.has_addresses();
+        let stream = device.stream(id);
+        Self {
+            id,
+            bytes: allocation.size_bytes,
+            label: verdict.label,
+            reason: verdict.explanation(),
+            is_inferred: verdict.is_inferred,
+            line: Place::new(device, Grouping::by_line(device, depth).group_of(allocation.stack)),
+            alloc_event: allocation.born.event(),
+            free_event: allocation.died.event(),
+            address: has_address.then(|| format!("{:#x}", allocation.address)),
+            stream: stream.to_string(),
+        }
+    }
+}

@@ -1,0 +1,196 @@
+//! The pane beside the tabs: all about the selected block, or the stacks behind the selected line or layer.
+
+use std::cmp::Reverse;
+
+use serde::{Deserialize, Serialize};
+
+use super::allocations::AllocationRow;
+use super::parts::{Amount, when};
+use crate::analysis::{Analysis, DeviceView, Tally};
+use crate::classify::Origin;
+use crate::explore::chart::{Scale, Times};
+use crate::explore::groups::Grouping;
+use crate::explore::view::View;
+use crate::model::{AllocationId, FrameId, Id, StackId, StringId};
+use crate::timeline::Allocation;
+
+const MAX_STACKS: usize = 20;
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Detail {
+    /// The selected block or, without any selection, the largest at the cursor that has a stack.
+    Block(Box<BlockDetail>),
+    /// What the selected line or layer holds at the cursor, by stack.
+    Group {
+        name: String,
+        amount: Amount,
+        stack_count: usize,
+        stacks: Vec<StackShare>,
+    },
+    Nothing,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct BlockDetail {
+    #[serde(flatten)]
+    row: AllocationRow,
+    block_bytes: u64,
+    /// Where it begins and ends on the x axis.
+    extent: [i64; 2],
+    allocated_in: Option<String>,
+    freed_in: Option<String>,
+    lifetime_us: Option<i64>,
+    /// Where another stream delayed the free, the event that asked for it.
+    release_event: Option<u32>,
+    /// For a private pool.
+    pool: Option<String>,
+    layer: Option<&'static str>,
+    metadata: Option<String>,
+    compile_context: Option<String>,
+    forward_frames: Option<String>,
+    stack: Vec<StackFrame>,
+    free_stack: Vec<StackFrame>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct StackShare {
+    amount: Amount,
+    largest_block: Option<AllocationId>,
+    forward_frames: Option<String>,
+    stack: Vec<StackFrame>,
+}
+
+impl Detail {
+    pub fn new(device: DeviceView, view: &View) -> Self {
+        let selected =
+            view.block.map(AllocationId).filter(|id| id.index() < device.timeline.allocations.len());
+        let block = |id| Self::Block(Box::new(BlockDetail::new(device, view, id)));
+        if let Some(id) = selected {
+            return block(id);
+        }
+        let ids = view.selection().alive_at(device, view.cursor(device));
+        let named = |grouping: &Grouping, key: &String| {
+            grouping.groups.iter().find(|group| group.key == *key).map_or(key, |group| &group.name).clone()
+        };
+        let layer = view.layer.as_ref().map(|key| named(Grouping::by_layer(device), key));
+        let line = view.line.as_ref().map(|key| named(Grouping::by_line(device, view.selected_depth()), key));
+        match Vec::from_iter(layer.into_iter().chain(line)).join(" at ") {
+            name if name.is_empty() => largest(device, ids).map_or(Self::Nothing, block),
+            name => Self::group(device, name, &ids),
+        }
+    }
+
+    fn group(device: DeviceView, name: String, ids: &[AllocationId]) -> Self {
+        let (analysis, stack_of) = (device.analysis, |id: AllocationId| device.timeline[id].stack);
+        let by_stack = Tally::by(device, ids.iter().copied(), stack_of);
+        let stack_count = by_stack.len();
+        let stacks = by_stack.into_iter().take(MAX_STACKS).map(|(stack, tally)| {
+            let largest_block = largest(device, ids.iter().copied().filter(|&id| stack_of(id) == stack));
+            let details = largest_block.map(|id| analysis.snapshot.details[device.timeline[id].details]);
+            let forward_frames = details.and_then(|details| text_of(analysis, details.forward_frames));
+            StackShare { amount: tally.into(), largest_block, forward_frames, stack: frames(analysis, stack) }
+        });
+        Self::Group {
+            name,
+            amount: Tally::of(device, ids.iter().copied()).into(),
+            stack_count,
+            stacks: stacks.collect(),
+        }
+    }
+}
+
+/// One with a stack, if there is any.
+fn largest(device: DeviceView, ids: impl IntoIterator<Item = AllocationId>) -> Option<AllocationId> {
+    let interest = |allocation: &Allocation| (allocation.stack != StackId::EMPTY, allocation.size_bytes);
+    ids.into_iter().min_by_key(|&id| Reverse(interest(&device.timeline[id])))
+}
+
+impl BlockDetail {
+    fn new(device: DeviceView, view: &View, id: AllocationId) -> Self {
+        let (analysis, allocation, scale) = (device.analysis, &device.timeline[id], Scale::new(device, view));
+        let details = analysis.snapshot.details[allocation.details];
+        let pool = device.pool(id);
+        let free_event = allocation.released.event().or(allocation.died.event());
+        let is_whole_life = !allocation.is_older_than_trace() && !allocation.survives();
+        let is_delayed = allocation.died > allocation.released.next();
+        let times = Times::of(device).filter(|_| is_whole_life);
+        Self {
+            row: AllocationRow::new(device, id, view.depth()),
+            block_bytes: allocation.block_bytes,
+            extent: [allocation.born, allocation.died.min(device.timeline.end.next())]
+                .map(|end| scale.position(end)),
+            allocated_in: when(device, allocation.born),
+            freed_in: when(device, allocation.died),
+            lifetime_us: times.map(|times| times.at(allocation.died) - times.at(allocation.born)),
+            release_event: allocation.released.event().filter(|_| is_delayed).map(|event| event.0),
+            pool: pool.is_private().then(|| pool.to_string()),
+            layer: analysis.layer(allocation.stack).map(|layer| layer.title()),
+            metadata: text_of(analysis, details.user_metadata),
+            compile_context: text_of(analysis, details.compile_context),
+            forward_frames: text_of(analysis, details.forward_frames),
+            stack: frames(analysis, allocation.stack),
+            free_stack: free_event
+                .map_or(Vec::new(), |event| frames(analysis, device.device.events.get(event).stack)),
+        }
+    }
+}
+
+/// A point of the chart at the cursor: a band, and a height within it.
+#[derive(Clone, Debug, Deserialize)]
+pub struct Pointer {
+    band: String,
+    offset: u64,
+}
+
+impl Pointer {
+    /// The block that lies there, however thin it is.
+    pub fn block(&self, device: DeviceView, view: &View) -> Option<AllocationRow> {
+        let label = device.analysis.labels.find(&self.band)?;
+        let mut top = 0;
+        let alive = device.timeline.alive_at(view.cursor(device));
+        let mut band = alive.into_iter().filter(|&id| device.classification[id].label == label);
+        let reaches = |&id: &AllocationId| {
+            top += device.timeline[id].size_bytes;
+            top > self.offset
+        };
+        band.find(reaches).map(|id| AllocationRow::new(device, id, view.depth()))
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct StackFrame {
+    /// `model.py:39`, or the short name of a C++ node or operator.
+    location: String,
+    function: String,
+    file: String,
+    is_python: bool,
+    /// Whether it is the user's own, or else the line that stands for the stack. The others are folded.
+    is_telling: bool,
+    fx_source: Option<String>,
+}
+
+/// Innermost first. The file's order holds only within a language, so C++ comes before Python.
+fn frames(analysis: &Analysis, stack: StackId) -> Vec<StackFrame> {
+    let table = &analysis.snapshot.stacks;
+    let describe = |&frame: &FrameId| {
+        let (text, fx_source) = (table.text(frame), text_of(analysis, table.frames[frame].fx_source));
+        let is_site = analysis.code.site(stack) == Some(frame);
+        StackFrame {
+            location: analysis.location(frame),
+            function: text.name.to_owned(),
+            file: text.file.to_owned(),
+            is_python: text.is_python(),
+            is_telling: is_site || fx_source.is_some() || analysis.code.origin(frame) == Origin::Own,
+            fx_source,
+        }
+    };
+    let mut frames: Vec<_> = table.stacks[stack].iter().map(describe).collect();
+    frames.sort_by_key(|frame| frame.is_python);
+    frames
+}
+
+/// None for the empty string.
+fn text_of(analysis: &Analysis, id: StringId) -> Option<String> {
+    (id != StringId::default()).then(|| analysis.snapshot.stacks.strings[id].to_string())
+}

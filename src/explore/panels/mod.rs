@@ -1,0 +1,27 @@
+//! What the snapshot page's panels and tabs show, as plain data. Each is a function of a device and a view.
+
+mod allocations;
+mod allocator;
+mod block;
+mod breakdown;
+mod facts;
+mod flame;
+mod forward;
+mod parts;
+mod range;
+mod steps;
+mod tables;
+#[cfg(test)]
+mod tests;
+
+pub use allocations::Allocations;
+pub(super) use allocations::{Listing, Sorted};
+pub use allocator::{Allocator, SegmentHistory};
+pub use block::{Detail, Pointer};
+pub use breakdown::{Breakdown, BreakdownRow};
+pub use facts::Facts;
+pub use flame::FlameGraph;
+pub use forward::ForwardOrder;
+pub use range::Range;
+pub use steps::Steps;
+pub use tables::{Layers, Lines};

@@ -1,0 +1,81 @@
+//! What several panels are made of.
+
+use serde::Serialize;
+
+use crate::analysis::{DeviceView, Tally};
+use crate::classify::Origin;
+use crate::explore::groups::Group;
+use crate::model::{Moment, Phase};
+
+/// The rows of a table that is not paged. The rest are added up in one.
+pub const MAX_ROWS: usize = 300;
+
+/// A [`Tally`] as the page reads it.
+#[derive(Clone, Debug, Serialize)]
+pub struct Amount {
+    bytes: u64,
+    count: usize,
+    /// In the order of the page's list of labels.
+    labels: Vec<u64>,
+}
+
+impl From<Tally> for Amount {
+    fn from(tally: Tally) -> Self {
+        Self { bytes: tally.bytes, count: tally.count, labels: tally.label_bytes }
+    }
+}
+
+/// A line of code or a layer type.
+#[derive(Clone, Debug, Serialize)]
+pub struct Place {
+    key: String,
+    name: String,
+    /// For a line of Python.
+    function: Option<String>,
+    file: Option<String>,
+    /// A line that stands in because its stack has none of the user's.
+    is_library: bool,
+}
+
+impl Place {
+    pub fn new(device: DeviceView, group: &Group) -> Self {
+        let text = group.frame.map(|frame| device.analysis.snapshot.stacks.text(frame));
+        let text = text.filter(|text| text.is_python());
+        Self {
+            key: group.key.clone(),
+            name: group.name.clone(),
+            function: text.map(|text| text.name.to_owned()),
+            file: text.map(|text| text.file.to_owned()),
+            is_library: group.frame.is_some_and(|frame| device.analysis.code.origin(frame) != Origin::Own),
+        }
+    }
+}
+
+/// One page of a long table.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Paging {
+    /// Counted from 1.
+    page: usize,
+    pages: usize,
+    page_size: usize,
+    rows: usize,
+}
+
+impl Paging {
+    pub fn cut<T>(rows: &[T], page: usize, page_size: usize) -> (Self, &[T]) {
+        let pages = rows.len().div_ceil(page_size).max(1);
+        let page = page.clamp(1, pages);
+        let shown = rows.chunks(page_size).nth(page - 1).unwrap_or_default();
+        (Self { page, pages, page_size, rows: rows.len() }, shown)
+    }
+}
+
+/// Such as `backward, step 2`.
+pub fn when(device: DeviceView, moment: Moment) -> Option<String> {
+    let phase = match device.classification.phases.at(moment)?.phase {
+        Phase::Optimizer => "optimizer",
+        phase => phase.title(),
+    };
+    let step = device.classification.step_at(moment).map(|step| format!(", step {}", step.number));
+    Some(format!("{phase}{}", step.unwrap_or_default()))
+}

@@ -1,0 +1,68 @@
+//! The Code and Layers tabs: what is alive at the cursor by line and by layer.
+
+use serde::Serialize;
+
+use super::parts::{Amount, MAX_ROWS, Place};
+use crate::analysis::{DeviceView, Tally};
+use crate::explore::groups::{Depth, Grouping};
+use crate::explore::view::View;
+use crate::model::AllocationId;
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Lines {
+    total: Amount,
+    /// The largest first, and the blocks without a stack last. `total` also counts those that are left out.
+    rows: Vec<LineRow>,
+    left_out: usize,
+}
+
+#[derive(Clone, Debug, Serialize)]
+struct LineRow {
+    place: Place,
+    amount: Amount,
+}
+
+impl Lines {
+    pub fn new(device: DeviceView, view: &View) -> Self {
+        Self::among(device, &view.search().alive_at(device, view.cursor(device)), view.depth())
+    }
+
+    fn among(device: DeviceView, ids: &[AllocationId], depth: Depth) -> Self {
+        let lines = Grouping::by_line(device, depth);
+        let mut tallies = lines.tally(device, ids.iter().copied());
+        tallies.sort_by_key(|(group, _)| !group.has_stack());
+        let left_out = tallies.len().saturating_sub(MAX_ROWS);
+        let rows = tallies.into_iter().take(MAX_ROWS);
+        let rows =
+            rows.map(|(group, tally)| LineRow { place: Place::new(device, group), amount: tally.into() });
+        Self { total: Tally::of(device, ids.iter().copied()).into(), rows: rows.collect(), left_out }
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Layers {
+    total: Amount,
+    rows: Vec<LayerRow>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+struct LayerRow {
+    place: Place,
+    /// Its call sites, and their total.
+    sites: Lines,
+}
+
+impl Layers {
+    pub fn new(device: DeviceView, view: &View) -> Self {
+        let (ids, layers) = (view.search().alive_at(device, view.cursor(device)), Grouping::by_layer(device));
+        let rows = layers.tally(device, ids.iter().copied()).into_iter().map(|(group, _)| {
+            let is_member = |&id: &AllocationId| layers.group_of(device.timeline[id].stack).key == group.key;
+            let members: Vec<_> = ids.iter().copied().filter(is_member).collect();
+            LayerRow {
+                place: Place::new(device, group),
+                sites: Lines::among(device, &members, Depth::Library),
+            }
+        });
+        Self { rows: rows.collect(), total: Tally::of(device, ids.iter().copied()).into() }
+    }
+}

@@ -1,0 +1,132 @@
+//! What a link's query string says about how to look at a snapshot.
+//!
+//! The keys are a released interface, listed in `docs/tour.md`. `static/js/snapshot/view.js` is this
+//! module's twin in the browser. Links count events, with -1 for the state before the first one.
+
+use serde::{Deserialize, Serialize};
+
+use crate::analysis::{Analysis, DeviceView};
+use crate::explore::filter::Filter;
+use crate::explore::groups::Depth;
+use crate::model::{DeviceId, Moment};
+
+/// What the bands of the chart stand for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub enum Mode {
+    #[default]
+    Category,
+    Line,
+    Layer,
+    Allocation,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub enum Axis {
+    #[default]
+    Events,
+    Time,
+}
+
+/// A key that is left out has its default, and a number beyond the trace means the trace's end.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct View {
+    pub device: Option<i32>,
+    pub from: Option<i64>,
+    pub to: Option<i64>,
+    /// On the time axis a zoom can end between two events. These count from the first event.
+    pub from_us: Option<i64>,
+    pub to_us: Option<i64>,
+    pub cursor: Option<i64>,
+    pub mode: Option<Mode>,
+    pub x: Option<Axis>,
+    /// The levels drawn as lines, separated by commas.
+    pub levels: Option<String>,
+    /// The zoom of the y axis, in bytes.
+    pub bottom: Option<u64>,
+    pub top: Option<u64>,
+    /// The only categories shown, separated by commas.
+    pub category: Option<String>,
+    /// The search, and with the next three its filters.
+    pub q: Option<String>,
+    pub min_size: Option<u64>,
+    pub max_size: Option<u64>,
+    pub stream: Option<u64>,
+    /// The selected line of code, layer type and allocation.
+    pub line: Option<String>,
+    pub layer: Option<String>,
+    pub block: Option<u32>,
+    /// Whose lines `line`, the chart by line and the tables go by.
+    pub depth: Option<Depth>,
+    /// The instant that the Range tab compares the cursor with.
+    pub mark: Option<i64>,
+}
+
+impl View {
+    /// None if the snapshot has no such device.
+    pub fn device<'a>(&self, analysis: &'a Analysis) -> Option<DeviceView<'a>> {
+        self.device.map_or_else(|| Some(analysis.default_device()), |id| analysis.device(DeviceId(id)))
+    }
+
+    /// By default the last OOM, else the peak.
+    pub fn cursor(&self, device: DeviceView) -> Moment {
+        self.cursor.map_or_else(|| device.focus(), |event| moment_of(device, event))
+    }
+
+    /// The categories alone. The chart hides what this leaves out.
+    pub fn isolation(&self) -> Filter {
+        Filter { categories: self.category.clone(), ..Filter::default() }
+    }
+
+    /// The categories and the search, which narrow every table.
+    pub fn search(&self) -> Filter {
+        let text = self.q.clone().filter(|text| !text.trim().is_empty());
+        Filter {
+            text,
+            min_bytes: self.min_size,
+            max_bytes: self.max_size,
+            stream: self.stream,
+            ..self.isolation()
+        }
+    }
+
+    /// The search within the selected line and layer. The chart highlights these blocks.
+    pub fn selection(&self) -> Filter {
+        let line_depth = self.selected_depth();
+        Filter {
+            line: self.line.clone().map(|line| (line, line_depth)),
+            layer: self.layer.clone(),
+            ..self.search()
+        }
+    }
+
+    /// Within a layer type, a line is the place where that layer is called.
+    pub fn selected_depth(&self) -> Depth {
+        if self.layer.is_some() { Depth::Library } else { self.depth() }
+    }
+
+    pub fn depth(&self) -> Depth {
+        self.depth.unwrap_or_default()
+    }
+
+    pub fn shows_level(&self, key: &str) -> bool {
+        self.levels.as_deref().unwrap_or("reserved,held").split(',').any(|level| level == key)
+    }
+
+    /// Without a leading `?`, and empty for the default view.
+    pub fn query(&self) -> String {
+        serde_urlencoded::to_string(self).unwrap_or_default()
+    }
+}
+
+/// The state after an event of a link.
+pub fn moment_of(device: DeviceView, event: i64) -> Moment {
+    Moment(event.saturating_add(1).clamp(0, device.timeline.end.0.into()) as u32)
+}
+
+/// How links and the page name a moment.
+pub fn event_of(moment: Moment) -> i64 {
+    i64::from(moment.0) - 1
+}

@@ -1,0 +1,75 @@
+//! The report of one device, as Markdown for a bug report or as a page that needs no server.
+
+use std::io;
+
+use askama::Template;
+use url::Url;
+
+use crate::analysis::DeviceView;
+use crate::explore::view::View;
+use crate::export::picture::{Look, Picture, Theme};
+use crate::report::Report;
+use crate::text::{Document, Markup, counted};
+
+/// Less high than a picture with a heading.
+const CHART_HEIGHT: u32 = 480;
+
+#[derive(Template)]
+#[template(path = "export/standalone.html")]
+struct Standalone<'a> {
+    title: &'a str,
+    device: String,
+    headline: &'a str,
+    link: Option<&'a str>,
+    /// These four are markup that is escaped where it is made.
+    light_chart: String,
+    dark_chart: String,
+    report: String,
+    footer: String,
+}
+
+pub fn markdown(device: DeviceView, title: &str, link: Option<&Url>) -> String {
+    let mut heading = Document::new(Markup::Markdown);
+    heading.paragraph(&format!("Memory snapshot: {title}"));
+    let parts =
+        [heading.finish(), report(device).summary(Markup::Markdown), footer(device, Markup::Markdown)];
+    let link = link.map(|link| format!("[Open it in vramscope](<{link}>)\n"));
+    parts.into_iter().chain(link).collect::<Vec<_>>().join("\n")
+}
+
+pub fn html(device: DeviceView, view: &View, title: &str, link: Option<&Url>) -> io::Result<String> {
+    let chart = |theme| {
+        Picture::new(device, view, None, Look { theme, height: CHART_HEIGHT, ..Look::default() }).svg()
+    };
+    let report = report(device);
+    let mut body = Document::new(Markup::Html);
+    report.devices[0].write_body(&mut body);
+    body.list(report.warnings.iter().cloned());
+    let page = Standalone {
+        title,
+        device: device.device.id.to_string(),
+        headline: &report.devices[0].headline,
+        link: link.map(Url::as_str),
+        light_chart: chart(Theme::Light)?,
+        dark_chart: chart(Theme::Dark)?,
+        report: body.finish(),
+        footer: footer(device, Markup::Html),
+    };
+    page.render().map_err(io::Error::other)
+}
+
+/// Without the other devices.
+fn report(device: DeviceView) -> Report {
+    let mut report = Report::new(device.analysis);
+    report.devices.retain(|other| other.device == device.device.id.0);
+    report
+}
+
+fn footer(device: DeviceView, markup: Markup) -> String {
+    let config = &device.analysis.snapshot.settings.config;
+    let settings = if config.is_empty() { String::new() } else { format!("Allocator settings: {config}. ") };
+    let events = counted(device.device.events.len(), "event");
+    let mut footer = Document::new(markup);
+    footer.paragraph(&format!("{settings}Made by vramscope {} from {events}.", env!("CARGO_PKG_VERSION")));
+    footer.finish()
+}

@@ -1,0 +1,103 @@
+//! Something that has done its work is still alive at the peak: the last step's outputs, or a checkpoint.
+
+use foldhash::{HashMap, HashSet};
+
+use super::finding::{Finding, Kind, Words};
+use super::graph;
+use super::scene::{Scene, Source};
+use crate::analysis::is_in;
+use crate::model::{AllocationId, Bytes, Category, Phase};
+use crate::text::counted;
+
+const LEAST_SHARE: f64 = 0.04;
+/// `(part of the path, function)` of what reads tensors from a file.
+const LOADERS: [(&str, &str); 2] =
+    [("/torch/serialization.py", "load"), ("/safetensors/torch.py", "load_file")];
+
+/// A held graph is left to the finding on a missing `no_grad`, where there is one.
+pub fn outputs(scene: &Scene, is_graph_reported: bool) -> Option<Finding> {
+    let blocks = earlier_outputs(scene)?;
+    let bytes = scene.size(&blocks);
+    if !scene.matters(bytes, LEAST_SHARE) || (is_graph_reported && graph::is_graph(scene, &blocks)) {
+        return None;
+    }
+    let words = Words {
+        title: format!("{} of the previous step's outputs is still alive at {}.", Bytes(bytes), scene.name()),
+        evidence: format!(
+            "That is {} of the memory in use, in {}. A variable keeps its old value until the statement \
+             that assigns the new one has finished, so two steps' outputs are alive at once.",
+            scene.share(bytes),
+            counted(blocks.len(), "tensor")
+        ),
+        fix: "End each step with `del outputs, loss`, or move the loop's body into a function.".to_owned(),
+    };
+    Some(Finding { verdict: Some("outputs"), ..scene.finding(Kind::HeldOver, &blocks, words) })
+}
+
+fn earlier_outputs(scene: &Scene) -> Option<Vec<AllocationId>> {
+    let (timeline, steps) = (scene.view.timeline, &scene.view.classification.steps);
+    let step = scene.view.classification.step_at(scene.moment)?;
+    let previous = steps[..steps.partition_point(|other| other.end <= step.start)].last();
+    let mut blocks = scene.only(Category::Activations, &scene.alive);
+    blocks.retain(|&id| timeline[id].born <= step.start);
+    // A source with blocks from still earlier steps is a cache or a leak.
+    let is_older = |id: AllocationId| previous.is_some_and(|previous| timeline[id].born <= previous.start);
+    let lasting: HashSet<_> =
+        blocks.iter().filter(|&&id| is_older(id)).map(|&id| Source::of(&timeline[id])).collect();
+    // An OOM hides what would have been freed, and only the first step fills caches.
+    let would_be_freed = scene.ends_in_oom && previous.is_some_and(|previous| previous.number > 1);
+    blocks.retain(|&id| {
+        let released = timeline[id].released;
+        let is_replaced = if released <= scene.horizon.max(step.end) {
+            released > scene.moment && scene.phase(released) != Some(Phase::Backward)
+        } else {
+            would_be_freed
+        };
+        is_replaced && !lasting.contains(&Source::of(&timeline[id]))
+    });
+    Some(blocks)
+}
+
+pub fn checkpoint(scene: &Scene) -> Option<Finding> {
+    let blocks = loaded_copies(scene);
+    let bytes = scene.size(&blocks);
+    // While it is being loaded, a checkpoint has to be somewhere.
+    if !scene.matters(bytes, LEAST_SHARE) || scene.phase(scene.moment) == Some(Phase::Setup) {
+        return None;
+    }
+    let words = Words {
+        title: format!("A loaded checkpoint of {} is still on the GPU at {}.", Bytes(bytes), scene.name()),
+        evidence: format!(
+            "That is {} of the memory in use, in {} read from a file. The model or its optimizer has a \
+             copy of each.",
+            scene.share(bytes),
+            counted(blocks.len(), "tensor")
+        ),
+        fix: "Load it with `map_location=\"cpu\"`, or `del checkpoint` after `load_state_dict`.".to_owned(),
+    };
+    Some(Finding { verdict: Some("checkpoint"), ..scene.finding(Kind::HeldOver, &blocks, words) })
+}
+
+/// Loaded tensors without a twin are the model itself, or data.
+fn loaded_copies(scene: &Scene) -> Vec<AllocationId> {
+    let timeline = scene.view.timeline;
+    let loads = scene
+        .stacks_with(|frame| LOADERS.iter().any(|&(file, name)| frame.name == name && is_in(frame, &[file])));
+    let (mut loaded, others): (Vec<_>, Vec<_>) =
+        scene.alive.iter().partition(|&&id| loads.has(timeline[id].stack));
+    let mut twins: HashMap<u64, usize> = HashMap::default();
+    for id in others {
+        // State that the optimizer makes in a step has the parameters' sizes, and is no copy of them.
+        let is_set_up = scene.step_number(timeline[id].born).is_none();
+        if is_set_up && matches!(scene.category(id), Category::Parameters | Category::OptimizerState) {
+            *twins.entry(timeline[id].size_bytes).or_default() += 1;
+        }
+    }
+    loaded.retain(|&id| {
+        let left = twins.entry(timeline[id].size_bytes).or_default();
+        let has_twin = *left > 0;
+        *left = left.saturating_sub(1);
+        has_twin
+    });
+    loaded
+}

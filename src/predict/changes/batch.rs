@@ -1,0 +1,85 @@
+//! Another batch size, and gradient accumulation.
+
+use super::effect::Effect;
+use crate::model::Category;
+use crate::predict::recording::Recording;
+use crate::predict::run::{INSTANT, Run, Shape, Tensor};
+
+/// cuDNN may pick another algorithm for another shape, with any workspace.
+const WORKSPACE_DOUBT: f32 = 1.0;
+
+/// The tensor under a multiple of the batch.
+pub fn scaled(tensor: &Tensor, factor: f64) -> Tensor {
+    match (tensor.shape, tensor.category) {
+        (Shape::Batch, Category::Workspace) => Tensor { doubt: WORKSPACE_DOUBT, ..tensor.scaled(factor) },
+        (Shape::Batch, _) => tensor.scaled(factor),
+        _ => *tensor,
+    }
+}
+
+fn scale(run: &mut Run, factor: f64) {
+    run.tensors.iter_mut().for_each(|tensor| *tensor = scaled(tensor, factor));
+}
+
+pub fn resize(run: &mut Run, factor: f64) -> Effect {
+    if !run.tensors.iter().any(|tensor| tensor.shape == Shape::Batch) {
+        return Effect::unsupported("The trace shows no inputs or activations.");
+    }
+    scale(run, factor);
+    Effect::applied(
+        "Inputs, activations, their gradients and the KV cache grow in proportion. Whatever has the shape of a \
+         weight stays, and so do the sequence length and the image size.",
+    )
+}
+
+pub fn accumulate(recording: &Recording, run: &mut Run, micro_batches: u32) -> Effect {
+    let Some(typical) = recording.typical_pass().filter(|_| recording.trains()) else {
+        return Effect::NO_BACKWARD;
+    };
+    let recorded =
+        recording.passes.iter().filter(|pass| pass.backward.is_some() && pass.is_in_step_of(typical)).count();
+    match (recorded, micro_batches) {
+        (1, 1) => return Effect::already("The run already takes one batch in each step."),
+        _ if recorded == micro_batches as usize => {
+            return Effect::already(format!("The run already accumulates over {recorded} micro-batches."));
+        }
+        (_, 1) => {
+            return Effect::unsupported(
+                "A trace that accumulates does not show a step without accumulation.",
+            );
+        }
+        _ if typical.steps_in_backward => {
+            return Effect::unsupported(
+                "The optimizer steps during backward, so no gradients are left to add to.",
+            );
+        }
+        (1, _) => keep_gradients(recording, run),
+        _ => {}
+    }
+    scale(run, recorded as f64 / f64::from(micro_batches));
+    Effect::applied(format!(
+        "Each step's batch is split into {micro_batches} equal micro-batches. The chart shows the last of \
+         them, which runs beside the gradients of the others."
+    ))
+}
+
+/// Each gradient is there from the start of forward, and backward computes another to add to it.
+fn keep_gradients(recording: &Recording, run: &mut Run) {
+    let mut deaths: Vec<_> = run.of(Category::Gradients).map(|gradient| gradient.died).collect();
+    deaths.sort_by(f64::total_cmp);
+    let mut addends = Vec::new();
+    // The loop moves births, after which the run can no longer be searched by them.
+    let ranges: Vec<_> =
+        recording.passes.iter().map(|pass| (pass, run.born_in(&pass.after_forward()))).collect();
+    for (pass, born) in ranges {
+        // Where zero_grad comes after forward, the last step's gradients fill the time until then.
+        let zeroed = deaths[..deaths.partition_point(|&died| died <= pass.forward.end)].last();
+        let start = zeroed.map_or(pass.forward.start, |died| died.max(pass.forward.start));
+        for gradient in run.tensors[born].iter_mut().filter(|tensor| tensor.category == Category::Gradients) {
+            let life = gradient.born..gradient.born + 1.0 + INSTANT;
+            addends.push(gradient.beside(Category::BackwardTemporaries, gradient.bytes, life));
+            gradient.born = start;
+        }
+    }
+    run.add(addends);
+}

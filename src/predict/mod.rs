@@ -1,0 +1,29 @@
+//! What a run would need after a change.
+//!
+//! A `recording` is the run as a list of classified tensors. The `changes` of a `scenario` rewrite them by
+//! the mechanism that each has in PyTorch, which gives a `forecast`. Its peak is found anew, since it can
+//! move to another phase. `docs/predictions.md` has the models and their errors.
+
+mod changes;
+mod curves;
+mod fit;
+mod forecast;
+mod prediction;
+mod recording;
+mod report;
+mod reserved;
+mod run;
+mod scenario;
+mod terms;
+#[cfg(test)]
+mod tests;
+
+pub use changes::Status;
+pub use curves::Curves;
+pub use fit::{Fit, FitVerdict};
+pub use forecast::Forecast;
+pub use prediction::Prediction;
+pub use report::PredictionReport;
+pub use reserved::Reserved;
+pub use scenario::Scenario;
+pub use terms::RecordedTerms;

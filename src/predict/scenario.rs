@@ -1,0 +1,93 @@
+//! The changes to a run that a prediction is for. Flags and query keys have the same names.
+
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use crate::classify::Optimizer;
+use crate::text::FieldError;
+
+pub const MAX_BATCH_SCALE: f64 = 100_000.0;
+const MAX_COUNT: u32 = 100_000;
+/// PyTorch refuses a smaller `max_split_size_mb`.
+const MIN_SPLIT_MB: u32 = 20;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, clap::Args, IntoParams, ToSchema)]
+#[serde(default)]
+#[into_params(parameter_in = Query)]
+#[command(next_help_heading = "Changes")]
+pub struct Scenario {
+    /// Multiply the batch size by K, such as 4, 0.5 or 1/8
+    #[arg(long, value_name = "K", value_parser = ratio, allow_negative_numbers = true)]
+    pub batch_scale: Option<f64>,
+    /// Split the batch of each optimizer step into N micro-batches
+    #[arg(long, value_name = "N")]
+    pub accumulate: Option<u32>,
+    /// Use another optimizer
+    #[arg(long, value_name = "NAME")]
+    #[param(inline)]
+    pub optimizer: Option<Optimizer>,
+    /// Use the optimizer's fused kernel
+    #[arg(long)]
+    pub fused: bool,
+    /// Run forward under autocast to a 16-bit type
+    #[arg(long)]
+    pub amp: bool,
+    /// Checkpoint each repeated block
+    #[arg(long)]
+    pub checkpoint: bool,
+    /// Checkpoint in N segments, as checkpoint_sequential does
+    #[arg(long, value_name = "N")]
+    pub checkpoint_segments: Option<u32>,
+    /// Shard over N ranks
+    #[arg(long, value_name = "N")]
+    pub ranks: Option<u32>,
+    /// What the ranks shard: 1 optimizer state, 2 also gradients, 3 also parameters [default: 3]
+    #[arg(long, value_name = "STAGE")]
+    pub zero_stage: Option<u32>,
+    /// Only run forward, under no_grad
+    #[arg(long)]
+    pub inference: bool,
+    /// Set expandable_segments:True in the allocator
+    #[arg(long)]
+    pub expandable_segments: bool,
+    /// Set max_split_size_mb in the allocator
+    #[arg(long, value_name = "MB")]
+    pub max_split_size_mb: Option<u32>,
+}
+
+impl Scenario {
+    pub fn check(&self) -> Result<(), FieldError> {
+        let scales = 1.0 / MAX_BATCH_SCALE..=MAX_BATCH_SCALE;
+        if self.batch_scale.is_some_and(|scale| !scales.contains(&scale)) {
+            let message =
+                format!("Give a multiple from {} to {MAX_BATCH_SCALE}, such as 4 or 0.5.", scales.start());
+            return Err(FieldError::new("batch_scale", message));
+        }
+        for (field, count, allowed) in [
+            ("accumulate", self.accumulate, 1..=MAX_COUNT),
+            ("checkpoint_segments", self.checkpoint_segments, 2..=MAX_COUNT),
+            ("ranks", self.ranks, 2..=MAX_COUNT),
+            ("zero_stage", self.zero_stage, 1..=3),
+            ("max_split_size_mb", self.max_split_size_mb, MIN_SPLIT_MB..=MAX_COUNT),
+        ] {
+            if count.is_some_and(|count| !allowed.contains(&count)) {
+                return Err(FieldError::outside(field, &allowed));
+            }
+        }
+        if self.zero_stage.is_some() && self.ranks.is_none() {
+            return Err(FieldError::new("ranks", "Give the number of ranks to shard over."));
+        }
+        if self.checkpoint && self.checkpoint_segments.is_some() {
+            return Err(FieldError::new(
+                "checkpoint_segments",
+                "Checkpoint either each block or segments, not both.",
+            ));
+        }
+        Ok(())
+    }
+}
+
+fn ratio(text: &str) -> Result<f64, std::num::ParseFloatError> {
+    let (numerator, denominator) = text.split_once('/').unwrap_or((text, "1"));
+    Ok(numerator.trim().parse::<f64>()? / denominator.trim().parse::<f64>()?)
+}

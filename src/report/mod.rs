@@ -1,0 +1,175 @@
+//! The report on one snapshot, defined once for the command line, the API and the pages.
+
+mod budget;
+mod headline;
+mod text;
+
+pub use budget::Budget;
+pub use headline::{headline, when};
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::analysis::{Analysis, DeviceView, Stackless, Tally, bytes_by_key};
+use crate::findings::{FindingReport, LineReport};
+use crate::model::DeviceId;
+
+const LINES_LISTED: usize = 10;
+
+/// What a snapshot holds, device by device. Its JSON form is that of `vramscope report --format json`.
+#[derive(Clone, Debug, Serialize, ToSchema)]
+#[non_exhaustive]
+pub struct Report {
+    /// The device that ran out of memory, else the one with the highest peak.
+    pub default_device: i32,
+    pub devices: Vec<DeviceReport>,
+    /// What is odd about the file, in whole sentences.
+    pub warnings: Vec<String>,
+    /// Only with `--max-peak`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub budget: Option<Budget>,
+}
+
+/// One device's peak and totals. Sizes are requested bytes unless their name says otherwise.
+#[derive(Clone, Debug, Serialize, ToSchema)]
+#[non_exhaustive]
+pub struct DeviceReport {
+    /// The GPU's index, or -1 for host memory.
+    pub device: i32,
+    pub headline: String,
+    /// False for a file that holds one state and no timeline.
+    pub has_history: bool,
+    pub events: usize,
+    pub allocations: usize,
+    pub steps: usize,
+    /// How many requests failed for lack of memory.
+    pub ooms: usize,
+    /// How much the allocator could reserve, where an OOM or `--capacity` tells.
+    pub capacity_bytes: Option<u64>,
+    /// An OOM first, then by the bytes at stake.
+    pub findings: Vec<FindingReport>,
+    /// The most requested bytes alive at once.
+    pub peak_bytes: u64,
+    /// The first event after which the peak holds; none if it holds before the first.
+    pub peak_event: Option<u32>,
+    /// `setup`, `forward`, `backward`, `optimizer`, `zero_grad` or `user`.
+    pub peak_phase: Option<&'static str>,
+    /// Counted from 1 within the trace.
+    pub peak_step: Option<u32>,
+    /// The peak by category, and by label where rules add any.
+    #[schema(value_type = std::collections::BTreeMap<String, u64>)]
+    pub peak_categories: IndexMap<String, u64>,
+    /// The lines of code that hold the most at the peak.
+    pub peak_lines: Vec<LineReport>,
+    /// How much of the peak was classified without a stack.
+    pub peak_inferred_bytes: u64,
+    /// The recording option that would give those bytes a stack.
+    pub recording_advice: Option<&'static str>,
+    /// As `torch.cuda.max_memory_allocated()`, within the trace.
+    pub peak_allocated_bytes: u64,
+    /// As `torch.cuda.max_memory_reserved()`, within the trace.
+    pub peak_reserved_bytes: u64,
+    pub final_requested_bytes: u64,
+    pub final_allocated_bytes: u64,
+    pub final_reserved_bytes: u64,
+}
+
+impl Report {
+    pub fn new(analysis: &Analysis) -> Self {
+        Self {
+            default_device: analysis.default_device().device.id.0,
+            devices: analysis.devices().map(DeviceReport::new).collect(),
+            warnings: analysis.warnings().cloned().collect(),
+            budget: None,
+        }
+    }
+
+    pub(crate) fn set_budget(&mut self, max_peak_bytes: u64) {
+        let fullest =
+            self.devices.iter().max_by_key(|device| (device.device != DeviceId::HOST.0, device.peak_bytes));
+        self.budget = fullest.map(|fullest| Budget {
+            max_peak_bytes,
+            device: fullest.device,
+            peak_bytes: fullest.peak_bytes,
+            is_exceeded: fullest.peak_bytes > max_peak_bytes,
+            ran_out_of_memory: self.devices.iter().any(|device| device.ooms > 0),
+        });
+    }
+
+    /// Counts each leak's remaining steps against GPUs of this size.
+    pub(crate) fn set_capacity(&mut self, capacity_bytes: u64) {
+        for device in self.devices.iter_mut().filter(|device| device.device != DeviceId::HOST.0) {
+            device.capacity_bytes = Some(capacity_bytes);
+            for finding in &mut device.findings {
+                finding.hold_against(capacity_bytes, device.peak_bytes);
+            }
+        }
+    }
+}
+
+impl DeviceReport {
+    pub(crate) fn new(view: DeviceView) -> Self {
+        let DeviceView { analysis, timeline, classification, .. } = view;
+        let peak = timeline.peak();
+        let alive = timeline.alive_at(peak.moment);
+        let tally = Tally::of(view, alive.iter().copied());
+        let inferred = Stackless::among(view, &alive);
+        let lines = Tally::by_line(view, alive).into_iter();
+        let lines = lines.filter_map(|(frame, tally)| LineReport::new(analysis, frame?, &tally));
+        Self {
+            device: view.device.id.0,
+            headline: headline(view),
+            has_history: timeline.has_history(),
+            events: view.device.events.len(),
+            allocations: timeline.allocations.len(),
+            steps: classification.steps.len(),
+            ooms: view.ooms.len(),
+            capacity_bytes: view.capacity_bytes(),
+            findings: FindingReport::all(view),
+            peak_bytes: peak.bytes,
+            peak_event: peak.moment.event().map(|event| event.0),
+            peak_phase: classification.phases.at(peak.moment).map(|span| span.phase.key()),
+            peak_step: classification.step_at(peak.moment).map(|step| step.number),
+            peak_categories: bytes_by_key(view, tally.label_bytes),
+            peak_lines: lines.take(LINES_LISTED).collect(),
+            peak_inferred_bytes: inferred.bytes,
+            recording_advice: inferred.advice,
+            peak_allocated_bytes: timeline.allocated.peak().bytes,
+            peak_reserved_bytes: timeline.reserved.peak().bytes,
+            final_requested_bytes: timeline.requested.at(timeline.end),
+            final_allocated_bytes: timeline.allocated.at(timeline.end),
+            final_reserved_bytes: timeline.reserved.at(timeline.end),
+        }
+    }
+}
+
+/// The default device's peak. The catalogue stores it, so a missing key reads as its default.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(default)]
+pub struct PeakSummary {
+    pub device: i32,
+    pub headline: String,
+    pub peak_bytes: u64,
+    pub peak_reserved_bytes: u64,
+    #[schema(value_type = std::collections::BTreeMap<String, u64>)]
+    pub peak_categories: IndexMap<String, u64>,
+    pub ooms: u64,
+}
+
+impl PeakSummary {
+    pub fn new(analysis: &Analysis) -> Self {
+        Self::of(&DeviceReport::new(analysis.default_device()))
+    }
+
+    pub(crate) fn of(report: &DeviceReport) -> Self {
+        Self {
+            device: report.device,
+            headline: report.headline.clone(),
+            peak_bytes: report.peak_bytes,
+            peak_reserved_bytes: report.peak_reserved_bytes,
+            peak_categories: report.peak_categories.clone(),
+            ooms: report.ooms as u64,
+        }
+    }
+}
