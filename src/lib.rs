@@ -13,7 +13,6 @@
 mod allocator;
 mod analysis;
 mod capacity;
-mod classify;
 mod cli;
 mod compare;
 mod estimate;
@@ -30,14 +29,16 @@ mod properties;
 mod ranks;
 mod report;
 mod server;
+mod stacks;
 mod store;
 mod text;
 mod timeline;
+mod training;
 
 pub use analysis::Analysis;
-pub use classify::{Rules, RulesError};
 #[doc(hidden)]
 pub use cli::main;
 pub use findings::{FindingReport, LineReport, Outlook};
 pub use import::{ImportError, Limits};
 pub use report::{Budget, DeviceReport, Report};
+pub use training::{Rules, RulesError};

@@ -87,9 +87,9 @@ fn recordings() -> BTreeSet<String> {
 fn whole_trace(view: DeviceView) -> Value {
     let mut blocks: BTreeMap<&str, usize> = BTreeMap::new();
     for id in view.timeline.ids() {
-        *blocks.entry(view.classification[id].category().key()).or_default() += 1;
+        *blocks.entry(view.training[id].category().key()).or_default() += 1;
     }
-    let starts: Vec<_> = view.classification.steps.iter().map(|step| step.start.0).collect();
+    let starts: Vec<_> = view.training.steps().iter().map(|step| step.start.0).collect();
     json!({"step_starts": starts, "blocks": blocks})
 }
 

@@ -1,11 +1,9 @@
-//! A snapshot with each device's timeline and classification: what every report and view starts from.
+//! A snapshot with each device's timeline and description: what every report and view starts from.
 
 mod caches;
 #[cfg(test)]
 pub mod fixtures;
-mod paths;
 mod stackless;
-mod steady;
 mod tally;
 
 use std::cmp::Reverse;
@@ -13,20 +11,20 @@ use std::io::Read;
 use std::sync::OnceLock;
 
 use caches::Caches;
-pub use caches::Recent;
-pub use paths::{is_in, runs_through};
-pub use stackless::Stackless;
-pub use steady::{later_steps, spans_of, steady_step, step_peak};
-pub use tally::{Tally, bytes_by_key};
 
 use crate::allocator::{Failure, Placement, PrivatePools};
-use crate::classify::{Classification, Classifier, Code, Labels, Layer, Layers, Rules};
 use crate::import::{self, ImportError, Limits};
 use crate::model::{AllocationId, Device, DeviceId, EventId, FrameId, Id, Moment, PoolId, Snapshot, StackId};
+use crate::stacks::{Code, Layer};
 use crate::timeline::{Bands, Timeline, Trace};
+use crate::training::{Description, Labels, Rulebook, Rules, Training};
+
+pub use caches::Recent;
+pub use stackless::Stackless;
+pub use tally::{Tally, bytes_by_key};
 
 /// Raised whenever the same file may get another report, so that stored summaries are made again.
-pub(crate) const ANALYSIS_VERSION: u32 = 3;
+pub(crate) const ANALYSIS_VERSION: u32 = 4;
 
 /// The most columns that any chart is given, whatever width is asked for.
 pub(crate) const MAX_COLUMNS: usize = 4096;
@@ -39,13 +37,12 @@ pub struct Analysis {
     pub(crate) labels: Labels,
     /// One for each of the snapshot's devices.
     results: Vec<DeviceResults>,
-    layers: OnceLock<Layers>,
 }
 
 #[derive(Debug)]
 struct DeviceResults {
     timeline: Timeline,
-    classification: Classification,
+    description: Description,
     caches: Caches,
 }
 
@@ -65,15 +62,19 @@ impl Analysis {
 
     /// The snapshot must have a device, as every imported one does.
     pub(crate) fn new(snapshot: Snapshot, rules: &Rules) -> Self {
-        let code = Code::new(&snapshot.stacks, rules);
-        let classifier = Classifier::new(&snapshot, &code, rules);
+        let code = Code::new(&snapshot.stacks, &rules.own_packages);
+        let rulebook = Rulebook::new(rules, &snapshot.stacks);
         let analyse = |device| {
             let timeline = Timeline::new(&snapshot, device);
-            let classification = classifier.classify(device, &timeline);
-            DeviceResults { timeline, classification, caches: Caches::default() }
+            let description = Description::new(
+                Trace { snapshot: &snapshot, device, timeline: &timeline },
+                &code,
+                &rulebook,
+            );
+            DeviceResults { timeline, description, caches: Caches::default() }
         };
         let results = snapshot.devices.iter().map(analyse).collect();
-        Self { snapshot, code, labels: rules.labels().clone(), results, layers: OnceLock::new() }
+        Self { snapshot, code, labels: rules.labels().clone(), results }
     }
 
     pub(crate) fn devices(&self) -> impl DoubleEndedIterator<Item = DeviceView<'_>> {
@@ -111,7 +112,7 @@ impl Analysis {
 
     /// The kind of layer that a stack allocates for; none outside the model.
     pub(crate) fn layer(&self, stack: StackId) -> Option<Layer> {
-        self.layers.get_or_init(|| Layers::new(&self.snapshot.stacks, &self.code)).of(stack)
+        self.code.layer(&self.snapshot.stacks, stack)
     }
 
     /// Roughly what it occupies, with the indexes that views build on demand.
@@ -136,15 +137,11 @@ impl Analysis {
     }
 
     fn view(&self, index: usize) -> DeviceView<'_> {
-        let DeviceResults { timeline, classification, caches } = &self.results[index];
-        DeviceView {
-            analysis: self,
-            device: &self.snapshot.devices[index],
-            timeline,
-            classification,
-            ooms: &timeline.ooms,
-            caches,
-        }
+        let DeviceResults { timeline, description, caches } = &self.results[index];
+        let device = &self.snapshot.devices[index];
+        let training =
+            Training::new(Trace { snapshot: &self.snapshot, device, timeline }, &self.code, description);
+        DeviceView { analysis: self, device, timeline, training, ooms: &timeline.ooms, caches }
     }
 }
 
@@ -154,7 +151,7 @@ pub(crate) struct DeviceView<'a> {
     pub analysis: &'a Analysis,
     pub device: &'a Device,
     pub timeline: &'a Timeline,
-    pub classification: &'a Classification,
+    pub training: Training<'a>,
     pub ooms: &'a [EventId],
     pub caches: &'a Caches,
 }
@@ -176,7 +173,7 @@ impl<'a> DeviceView<'a> {
 
     /// Requested bytes by label, indexed by `LabelId`. Quick enough to ask for every pixel column.
     pub fn label_bytes_at(self, moment: Moment) -> Vec<u64> {
-        let label_of = |id| self.classification[id].label.index();
+        let label_of = |id| self.training[id].label.index();
         let build = || Bands::new(self.timeline, self.analysis.labels.len(), label_of);
         self.indexes().bands.get_or_init(build).at(self.timeline, moment)
     }

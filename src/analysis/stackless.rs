@@ -13,14 +13,14 @@ pub struct Stackless {
 impl Stackless {
     pub fn among(view: DeviceView, ids: &[AllocationId]) -> Self {
         let inferred =
-            || ids.iter().filter(|&&id| view.classification[id].is_inferred).map(|&id| &view.timeline[id]);
+            || ids.iter().filter(|&&id| view.training[id].is_stackless).map(|&id| &view.timeline[id]);
         let bytes = inferred().map(|allocation| allocation.size_bytes).sum();
         let old_bytes: u64 = inferred().filter(|a| a.is_older_than_trace()).map(|a| a.size_bytes).sum();
         let with_stacks =
             || view.timeline.allocations.iter().filter(|allocation| allocation.stack != StackId::EMPTY);
         let advice = if !view.analysis.snapshot.source.has_segments() {
             "Record with torch.cuda.memory._record_memory_history() to get stacks."
-        } else if with_stacks().next().is_none() {
+        } else if !view.training.has_stacks() {
             "Call _record_memory_history(context=\"all\") before the model is built to record stacks."
         } else if old_bytes < bytes - old_bytes {
             "Backward has no Python frames: record with stacks=\"all\" (on Linux) to get its C++ frames."

@@ -71,7 +71,7 @@ impl Tally {
         let bytes = view.timeline[id].size_bytes;
         self.bytes += bytes;
         self.count += 1;
-        self.label_bytes[view.classification[id].label.index()] += bytes;
+        self.label_bytes[view.training[id].label.index()] += bytes;
     }
 }
 

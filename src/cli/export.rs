@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 use super::failure::Failure;
 use super::files::{NamedFile, is_standard_stream};
 use super::input::{AnalysisOptions, DeviceChoice};
-use crate::classify::Labels;
 use crate::explore::view::{Axis, Mode, View};
 use crate::export::picture::Look;
 use crate::export::{Export, Format};
+use crate::training::Labels;
 
 /// Write one device's allocations, chart or summary, or a cut of its trace
 #[derive(clap::Args)]

@@ -4,8 +4,8 @@ use std::io;
 use std::process::ExitCode;
 
 use super::output::remark;
-use crate::classify::RulesError;
 use crate::text::printable;
+use crate::training::RulesError;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Failure {

@@ -8,9 +8,9 @@ use bytesize::ByteSize;
 use super::failure::Failure;
 use super::files::{self, NamedFile};
 use crate::analysis::{Analysis, DeviceView};
-use crate::classify::Rules;
 use crate::import::Limits;
 use crate::model::DeviceId;
+use crate::training::Rules;
 
 #[derive(clap::Args, Clone, Debug)]
 #[command(next_help_heading = "Analysis")]

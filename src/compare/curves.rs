@@ -3,8 +3,8 @@
 
 use std::ops::Range;
 
-use crate::analysis::{DeviceView, spans_of, steady_step};
-use crate::model::{Moment, Phase};
+use crate::analysis::DeviceView;
+use crate::model::Moment;
 
 /// The width of each part of a step. A plain optimizer has most of the events, and the least to show.
 const PHASES: [(&str, f64); 3] = [("Forward", 0.35), ("Backward", 0.45), ("Update", 0.2)];
@@ -60,7 +60,7 @@ impl Overlay {
 
     /// Step on step, counted from the first. Too many steps to tell apart are shown as one stretch.
     pub fn of_whole_traces(views: &[DeviceView], columns: usize, most_steps: usize) -> Self {
-        let counts = || views.iter().map(|view| view.classification.steps.len());
+        let counts = || views.iter().map(|view| view.training.steps().len());
         let steps = counts().max().unwrap_or(0);
         let part = |title, weight, moments: &dyn Fn(&DeviceView) -> Option<Range<Moment>>| {
             let moments = views.iter().map(|view| moments(view).unwrap_or_default()).collect();
@@ -73,11 +73,10 @@ impl Overlay {
             return Self::new(views, vec![whole], columns);
         }
         let setup = part(String::new(), SETUP_WEIGHT, &|view| {
-            Some(Moment::START..view.classification.steps.first()?.start)
+            Some(Moment::START..view.training.steps().first()?.start)
         });
         let steps = (0..steps).map(|index| {
-            let step =
-                |view: &DeviceView| view.classification.steps.get(index).map(|step| step.start..step.end);
+            let step = |view: &DeviceView| view.training.steps().get(index).map(|step| step.start..step.end);
             part(format!("Step {}", index + 1), 1.0, &step)
         });
         Self::new(views, Some(setup).filter(Part::has_events).into_iter().chain(steps).collect(), columns)
@@ -102,10 +101,10 @@ impl Overlay {
 
 /// The steady step's start, the start of its first backward, the end of its last, and its own end.
 fn step_cuts(view: DeviceView) -> Option<[Moment; 4]> {
-    let step = steady_step(view)?;
-    let backwards = || spans_of(view, step).iter().filter(|span| span.phase == Phase::Backward);
-    let first = backwards().next().map_or(step.end, |span| span.start.max(step.start));
-    let last = backwards().next_back().map_or(step.end, |span| span.end.min(step.end));
+    let step = view.training.typical_step()?;
+    let backwards = || view.training.passes_of(step).iter().filter_map(|pass| pass.backward.as_ref());
+    let first = backwards().next().map_or(step.end, |backward| backward.start);
+    let last = backwards().next_back().map_or(step.end, |backward| backward.end);
     Some([step.start, first, last, step.end])
 }
 

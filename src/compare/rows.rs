@@ -7,7 +7,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::analysis::{DeviceView, Tally, steady_step, step_peak};
+use crate::analysis::{DeviceView, Tally};
 use crate::model::{AllocationId, Bytes, Id, LabelId, Moment};
 
 /// The moment of each run at which the runs are compared.
@@ -24,8 +24,8 @@ pub enum Basis {
 impl Basis {
     /// A trace without steps has only its overall peak.
     fn moment(self, view: DeviceView) -> Moment {
-        let step = steady_step(view).filter(|_| self == Self::Steady);
-        step.map_or_else(|| view.timeline.peak(), |step| step_peak(view, step)).moment
+        let step = view.training.typical_step().filter(|_| self == Self::Steady);
+        step.map_or_else(|| view.timeline.peak(), |step| view.timeline.peak_of(step)).moment
     }
 }
 

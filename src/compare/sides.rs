@@ -5,7 +5,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::rows::Change;
-use crate::analysis::{DeviceView, steady_step, step_peak};
+use crate::analysis::DeviceView;
 use crate::findings::FindingReport;
 use crate::report::{DeviceReport, when};
 
@@ -32,7 +32,8 @@ pub struct ComparedRun {
 
 impl ComparedRun {
     pub(super) fn new(letter: char, name: &str, view: DeviceView, first: DeviceView) -> Self {
-        let steady_bytes = |view| steady_step(view).map(|step| step_peak(view, step).bytes);
+        let steady_bytes =
+            |view: DeviceView| view.training.typical_step().map(|step| view.timeline.peak_of(step).bytes);
         let report = DeviceReport::new(view);
         Self {
             letter: letter.to_string(),
@@ -44,7 +45,7 @@ impl ComparedRun {
             peak_when: when(view, view.timeline.peak().moment).trim_start().to_owned(),
             peak_categories: report.peak_categories,
             peak_reserved_bytes: report.peak_reserved_bytes,
-            steady_step: steady_step(view).map(|step| step.number),
+            steady_step: view.training.typical_step().map(|step| step.number),
             steady_peak_bytes: steady_bytes(view),
             steady_peak_difference_bytes: steady_bytes(first)
                 .zip(steady_bytes(view))

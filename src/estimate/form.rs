@@ -7,8 +7,8 @@ use utoipa::{IntoParams, ToSchema};
 use super::count::{self, short_count};
 use super::formula::Plan;
 use super::shape::{Block, Outline, Shape};
-use crate::classify::Optimizer;
 use crate::text::FieldError;
+use crate::training::Optimizer;
 
 const MAX_PARAMETERS: f64 = 1e14;
 const MAX_SIZE: f64 = 1e8;
@@ -105,7 +105,6 @@ impl EstimateForm {
         };
         Ok(Plan {
             parameters,
-            trained_parameters: parameters,
             value_bytes: value_bytes.unwrap_or(DEFAULT_VALUE_BYTES),
             batch: batch.unwrap_or(1) as f64,
             length: length.unwrap_or(DEFAULT_LENGTH) as f64,

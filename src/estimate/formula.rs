@@ -5,8 +5,8 @@ use utoipa::ToSchema;
 
 use super::count::short_count;
 use super::shape::Shape;
-use crate::classify::Optimizer;
 use crate::model::Category;
+use crate::training::Optimizer;
 
 /// A line through the activations of several language models, against their parameters.
 const ROUGH_SLOPE: f64 = 4.6894e-4;
@@ -24,7 +24,6 @@ const INFERENCE_FORMULA: &str = "weights + KV cache";
 #[derive(Clone, Copy, Debug)]
 pub struct Plan {
     pub parameters: f64,
-    pub trained_parameters: f64,
     pub value_bytes: f64,
     pub batch: f64,
     pub length: f64,
@@ -92,7 +91,7 @@ pub struct Estimate {
 impl Estimate {
     pub fn new(plan: &Plan) -> Self {
         let terms = if plan.is_inference { plan.inference_terms() } else { plan.training_terms() };
-        let (peak_bytes, peak_phase) = peak(terms.iter());
+        let (peak_bytes, peak_phase) = peak(&terms);
         let (activations, activations_source) = plan.activations_per_token();
         Self {
             peak_bytes,
@@ -125,9 +124,9 @@ impl Estimate {
 }
 
 /// The terms that are always alive, with those of the phase that needs more.
-pub fn peak<'a>(terms: impl Iterator<Item = &'a Term> + Clone) -> (u64, During) {
+fn peak(terms: &[Term]) -> (u64, During) {
     let sum = |during| {
-        let alive = terms.clone().filter(|term| term.during == during);
+        let alive = terms.iter().filter(|term| term.during == during);
         alive.map(|term| term.bytes).fold(0, u64::saturating_add)
     };
     let (bytes, phase) = match (sum(During::Backward), sum(During::Optimizer)) {
@@ -168,20 +167,14 @@ impl Plan {
         term("weights", "Weights", Category::Parameters, During::Always, size)
     }
 
-    /// Where some weights are frozen, T counts the others.
-    fn trained_symbol(&self) -> &'static str {
-        if self.trained_parameters == self.parameters { "N" } else { "T" }
-    }
-
-    /// The formula and the bytes of some copies of the trained weights.
+    /// The formula and the bytes of some copies of the weights.
     fn copies(&self, count: u64) -> (String, f64) {
-        let symbol = self.trained_symbol();
         let formula = match count {
             0 => "0".to_owned(),
-            1 => format!("{symbol}·P"),
-            _ => format!("{count}·{symbol}·P"),
+            1 => "N·P".to_owned(),
+            _ => format!("{count}·N·P"),
         };
-        (formula, count as f64 * self.trained_parameters * self.value_bytes)
+        (formula, count as f64 * self.parameters * self.value_bytes)
     }
 
     fn training_terms(&self) -> Vec<Term> {
@@ -189,7 +182,7 @@ impl Plan {
         use During::{Always, Backward};
         let tokens = self.batch * self.length;
         let state = match self.optimizer {
-            Optimizer::Adamw8bit => (format!("2·{}", self.trained_symbol()), 2.0 * self.trained_parameters),
+            Optimizer::Adamw8bit => ("2·N".to_owned(), 2.0 * self.parameters),
             optimizer => self.copies(optimizer.state_count()),
         };
         let scratch = self.copies((self.optimizer.needs_scratch() && !self.is_fused).into());

@@ -9,5 +9,5 @@ mod shape;
 mod tests;
 
 pub use form::EstimateForm;
-pub use formula::{During, Estimate, Plan, Term, peak};
+pub use formula::{During, Estimate};
 pub use report::EstimateReport;

@@ -82,7 +82,7 @@ impl Matcher {
                 stacks[allocation.stack.index()] || details[allocation.details.index()]
             }
         };
-        self.labels[device.classification[id].label.index()]
+        self.labels[device.training[id].label.index()]
             && self.sizes.contains(&allocation.size_bytes)
             && self.in_groups.iter().all(|stacks| stacks[allocation.stack.index()])
             && self.text.as_ref().is_none_or(has_text)

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use super::cache::Cache;
 use crate::analysis::{Analysis, DeviceView, Tally};
-use crate::classify::Origin;
 use crate::model::{AllocationId, FrameId, Id, StackId};
+use crate::stacks::Origin;
 
 /// The key of the blocks without a stack.
 const NO_STACK: &str = "none";

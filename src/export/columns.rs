@@ -3,8 +3,8 @@
 use serde::{Serialize, Serializer};
 
 use crate::analysis::DeviceView;
-use crate::classify::Layer;
 use crate::model::{AllocationId, Id, Moment, PoolId};
+use crate::stacks::Layer;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cell<'a> {
@@ -38,11 +38,9 @@ pub const COLUMNS: &[Column] = &[
     ("free_event", |rows, id| event(rows.device.timeline[id].died)),
     ("address", |rows, id| Cell::Address(rows.device.timeline[id].address)),
     ("size", |rows, id| Cell::Count(rows.device.timeline[id].size_bytes)),
-    ("category", |rows, id| {
-        Cell::Text(rows.device.analysis.labels[rows.device.classification[id].label].key())
-    }),
-    ("reason", |rows, id| Cell::Text(rows.device.classification[id].explanation())),
-    ("inferred", |rows, id| Cell::Flag(rows.device.classification[id].is_inferred)),
+    ("category", |rows, id| Cell::Text(rows.device.analysis.labels[rows.device.training[id].label].key())),
+    ("reason", |rows, id| Cell::Text(rows.device.training[id].explanation())),
+    ("inferred", |rows, id| Cell::Flag(rows.device.training[id].is_stackless)),
     ("block_size", |rows, id| Cell::Count(rows.device.timeline[id].block_bytes)),
     ("stream", |rows, id| Cell::Count(rows.device.stream(id))),
     ("step", |rows, id| rows.step(id)),
@@ -69,12 +67,12 @@ impl<'a> Rows<'a> {
     }
 
     fn step(&self, id: AllocationId) -> Cell<'_> {
-        let step = self.device.classification.step_at(self.device.timeline[id].born);
+        let step = self.device.training.step_at(self.device.timeline[id].born);
         step.map_or(Cell::Empty, |step| Cell::Count(step.number.into()))
     }
 
     fn phase(&self, id: AllocationId) -> Cell<'_> {
-        text(self.device.classification.phases.at(self.device.timeline[id].born).map(|span| span.phase.key()))
+        text(self.device.training.phases().at(self.device.timeline[id].born).map(|span| span.phase.key()))
     }
 
     fn private_pool(&self, id: AllocationId) -> Cell<'_> {

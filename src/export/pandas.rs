@@ -8,8 +8,8 @@ use serde::{Serialize, Serializer};
 
 use super::columns::{COLUMNS, Cell, Rows};
 use crate::analysis::DeviceView;
-use crate::classify::Origin;
 use crate::model::{AllocationId, FrameId, StackId};
+use crate::stacks::Origin;
 
 /// Makes its cells while it is written, so no column is ever held whole.
 struct Column<'a>(Box<dyn Fn() -> Box<dyn Iterator<Item = Cell<'a>> + 'a> + 'a>);

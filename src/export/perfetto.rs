@@ -76,11 +76,11 @@ impl<W: Write> Trace<'_, W> {
     }
 
     fn slices(&mut self) -> io::Result<()> {
-        let classification = self.device.classification;
-        for step in &classification.steps {
+        let training = self.device.training;
+        for step in training.steps() {
             self.slice(STEPS, &format!("Step {}", step.number), step.start, step.end)?;
         }
-        for span in &classification.phases.spans {
+        for span in &training.phases().spans {
             self.slice(PHASES, span.phase.key(), span.start, span.end)?;
         }
         Ok(())
@@ -112,7 +112,7 @@ impl<W: Write> Trace<'_, W> {
     }
 
     fn categories(&mut self) -> io::Result<()> {
-        let DeviceView { analysis, timeline, classification, .. } = self.device;
+        let DeviceView { analysis, timeline, training, .. } = self.device;
         let (first, last) = (*self.window.start(), *self.window.end());
         let names: Vec<_> =
             analysis.labels.iter().map(|(_, label)| Value::from(label.title()).to_string()).collect();
@@ -121,7 +121,7 @@ impl<W: Write> Trace<'_, W> {
             self.sample(&names[label.index()], first, levels[label.index()])?;
         }
         for (moment, id) in timeline.changes_between(first, last) {
-            let (label, allocation) = (classification[id].label.index(), &timeline[id]);
+            let (label, allocation) = (training[id].label.index(), &timeline[id]);
             if allocation.born == moment {
                 levels[label] += allocation.size_bytes;
             } else {

@@ -4,11 +4,11 @@ use serde_pickle::{HashableValue, Value as Pickled};
 use super::*;
 use crate::analysis::Analysis;
 use crate::analysis::fixtures::{analyse, open};
-use crate::classify::Rules;
 use crate::import::Limits;
 use crate::model::{Id, MIB, Moment};
 use crate::timeline::Timeline;
 use crate::timeline::sketch::Sketch;
+use crate::training::Rules;
 
 const CUT_FIXTURES: [&str; 5] = [
     "gpt2-ragged-expandable.python-whole",

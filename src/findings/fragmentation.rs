@@ -1,9 +1,9 @@
 //! Much reserved memory is free, yet lies in segments that a few blocks keep from being returned or joined.
 
 use super::finding::{Finding, Kind, Words};
-use super::scene::{Scene, reaches};
+use super::scene::Scene;
 use crate::allocator::{MappedSegment, MemoryMap, Replay, Usage};
-use crate::model::{AllocationId, Bytes, MIB, Moment, Percent, SizeClass};
+use crate::model::{AllocationId, Bytes, MIB, Moment, Percent, SizeClass, reaches};
 use crate::text::counted;
 
 pub const EXPANDABLE_ADVICE: &str =

@@ -1,11 +1,10 @@
 //! DDP keeps the gradients twice: in `p.grad`, and in the buckets that it reduces.
 
 use super::finding::{Finding, Kind, Words};
-use super::scene::{Scene, reaches};
-use crate::analysis::{is_in, spans_of, steady_step};
-use crate::model::{Bytes, Category, Phase, StackId};
+use super::scene::Scene;
+use crate::model::{Bytes, Category, reaches};
+use crate::stacks::Mark;
 
-pub const DDP_FILE: &str = "/torch/nn/parallel/distributed.py";
 const LEAST_SHARE: f64 = 0.02;
 /// Buckets and gradients are copies of each other if neither is smaller than this share of the other.
 const COPY_SHARE: f64 = 0.8;
@@ -14,20 +13,20 @@ const FIX: &str = "Pass `gradient_as_bucket_view=True` to `DistributedDataParall
 
 pub fn find(scene: &Scene) -> Option<Finding> {
     let (view, timeline) = (scene.view, scene.view.timeline);
-    let step = steady_step(view)?;
-    let moment = spans_of(view, step).iter().rfind(|span| span.phase == Phase::Backward)?.end;
+    let step = view.training.typical_step()?;
+    let moment = scene.training.typical_pass()?.backward.as_ref()?.end;
     let alive = timeline.alive_at(moment);
-    let mut buckets = scene.only(Category::Communication, &alive);
+    let mut buckets = scene.training.only(Category::Communication, &alive);
     // FSDP's buffers and DataParallel's replicas are gone by the step's end; DDP rebuilds its buckets once,
     // later.
     buckets.retain(|&id| timeline[id].died > step.end);
-    let (bytes, gradient_bytes) = (scene.size(&buckets), scene.size_of(Category::Gradients, &alive));
+    let (bytes, gradient_bytes) =
+        (scene.size(&buckets), scene.training.bytes_of(Category::Gradients, &alive));
     let is_copy = reaches(bytes.min(gradient_bytes), COPY_SHARE, bytes.max(gradient_bytes));
     if !is_copy || !scene.matters(bytes, LEAST_SHARE) {
         return None;
     }
-    let has_stacks = alive.iter().any(|&id| timeline[id].stack != StackId::EMPTY);
-    if has_stacks && !scene.uses(&[DDP_FILE]) {
+    if scene.training.has_stacks() && !scene.uses(Mark::Ddp) {
         return None;
     }
     let words = Words {
@@ -40,12 +39,11 @@ pub fn find(scene: &Scene) -> Option<Finding> {
         fix: FIX.to_owned(),
     };
     // The buckets are rebuilt in a forward, but the fix belongs where the model is wrapped.
-    let wraps = scene.stacks_with(|frame| frame.name == "__init__" && is_in(frame, &[DDP_FILE]));
-    let wrapping = timeline.allocations.iter().find(|allocation| wraps.has(allocation.stack));
+    let wrapping = timeline.ids().find(|&id| scene.has(id, Mark::BuildsDdp));
     let finding = scene.finding(Kind::GradientBuckets, &buckets, words);
     Some(Finding {
         moment,
-        line: wrapping.and_then(|allocation| view.analysis.code.site(allocation.stack)).or(finding.line),
+        line: wrapping.and_then(|id| view.analysis.code.site(timeline[id].stack)).or(finding.line),
         figures: vec![("gradient_bytes", gradient_bytes)],
         ..finding
     })

@@ -1,21 +1,13 @@
-//! Recognises an autograd graph, and finds the line that built it.
+//! Finds the line that built an autograd graph.
 
 use foldhash::{HashMap, HashSet};
 
-use super::scene::{Scene, Source, reaches};
-use crate::classify::Origin;
-use crate::model::{AllocationId, Category, FrameId, Phase, StackId};
+use super::scene::Scene;
+use crate::model::{AllocationId, Category, FrameId, Phase, StackId, reaches};
+use crate::stacks::{Origin, is_forward};
 
-/// A model's output comes from a statement or two; what its graph saves comes from all over it.
-const LEAST_SOURCES: usize = 4;
 /// The share of the blocks' bytes that a frame must be above to stand for them all.
 const COMMON_SHARE: f64 = 0.8;
-
-pub fn is_graph(scene: &Scene, blocks: &[AllocationId]) -> bool {
-    let activations = scene.only(Category::Activations, blocks);
-    let sources: HashSet<_> = activations.iter().map(|&id| Source::of(&scene.view.timeline[id])).collect();
-    sources.len() >= LEAST_SOURCES
-}
 
 /// The call of the model that made the blocks: the innermost line above nearly all of them that is
 /// outside `forward` and, if there is one, that training does not pass through.
@@ -38,7 +30,7 @@ pub fn calling_line(scene: &Scene, blocks: &[AllocationId]) -> Option<FrameId> {
         analysis.code.origin(frame) <= Origin::Library && reaches(by_frame[&frame], COMMON_SHARE, total)
     });
     let rank = |&frame: &FrameId| {
-        (analysis.code.origin(frame), table.text(frame).name == "forward", trained.contains(&frame))
+        (analysis.code.origin(frame), is_forward(table.text(frame)), trained.contains(&frame))
     };
     common.min_by_key(rank).or(analysis.code.site(heaviest))
 }
@@ -47,8 +39,8 @@ pub fn calling_line(scene: &Scene, blocks: &[AllocationId]) -> Option<FrameId> {
 fn trained_frames(scene: &Scene) -> HashSet<FrameId> {
     let timeline = scene.view.timeline;
     let is_trained = |&id: &AllocationId| {
-        scene.category(id) == Category::Activations
-            && scene.phase(timeline[id].released) == Some(Phase::Backward)
+        scene.training.category(id) == Category::Activations
+            && scene.training.phase_at(timeline[id].released) == Some(Phase::Backward)
     };
     let stacks: HashSet<_> = timeline.ids().filter(is_trained).map(|id| timeline[id].stack).collect();
     let table = &scene.view.analysis.snapshot.stacks;

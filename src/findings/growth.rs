@@ -1,4 +1,4 @@
-//! Finds the sources of memory that grows step after step.
+//! Finds the makers of memory that grows step after step.
 //!
 //! It counts blocks that stay and ignores levels, which also rise with longer batches, a KV cache and warm-up.
 
@@ -6,9 +6,10 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
-use super::scene::{Scene, Source};
+use super::scene::Scene;
 use crate::model::{AllocationId, Category, Phase, StackId};
 use crate::timeline::Allocation;
+use crate::training::Maker;
 
 /// Blocks from two steps may be this step's and the last one's.
 const LEAST_STEPS: usize = 3;
@@ -23,17 +24,16 @@ pub struct Growth {
 
 pub fn find(scene: &Scene) -> Vec<Growth> {
     let timeline = scene.view.timeline;
-    let mut kept: BTreeMap<Source, Vec<AllocationId>> = BTreeMap::new();
+    let mut kept: BTreeMap<Maker, Vec<AllocationId>> = BTreeMap::new();
     for id in timeline.alive_at(scene.horizon).into_iter().filter(|&id| may_leak(scene, id)) {
-        kept.entry(Source::of(&timeline[id])).or_default().push(id);
+        kept.entry(Maker::of(&timeline[id])).or_default().push(id);
     }
-    let mut released: HashMap<Source, Vec<AllocationId>> =
-        kept.keys().map(|&key| (key, Vec::new())).collect();
+    let mut released: HashMap<Maker, Vec<AllocationId>> = kept.keys().map(|&key| (key, Vec::new())).collect();
     for id in timeline.ids().filter(|&id| timeline[id].released <= scene.horizon) {
-        released.entry(Source::of(&timeline[id])).and_modify(|blocks| blocks.push(id));
+        released.entry(Maker::of(&timeline[id])).and_modify(|blocks| blocks.push(id));
     }
-    let growth = |(source, blocks): (Source, Vec<AllocationId>)| {
-        let released = &released[&source];
+    let growth = |(maker, blocks): (Maker, Vec<AllocationId>)| {
+        let released = &released[&maker];
         let bytes_per_step =
             piles_up(scene, &blocks, released).or_else(|| swells(scene, &blocks, released))?;
         Some(Growth { blocks, bytes_per_step })
@@ -43,7 +43,7 @@ pub fn find(scene: &Scene) -> Vec<Growth> {
 
 fn may_leak(scene: &Scene, id: AllocationId) -> bool {
     let allocation = &scene.view.timeline[id];
-    let is_meant_to_stay = match scene.category(id) {
+    let is_meant_to_stay = match scene.training.category(id) {
         Category::OptimizerState | Category::KvCache => true,
         // With a stack, a new copy of these in every step is told from the first one.
         Category::Parameters | Category::Gradients | Category::Communication | Category::Workspace => {
@@ -51,24 +51,31 @@ fn may_leak(scene: &Scene, id: AllocationId) -> bool {
         }
         _ => false,
     };
-    !is_meant_to_stay && allocation.released > scene.horizon && scene.step_number(allocation.born).is_some()
+    !is_meant_to_stay
+        && allocation.released > scene.horizon
+        && scene.training.step_number(allocation.born).is_some()
 }
 
-/// The bytes per step of a source that leaves blocks behind at a steady pace, up to the end.
+/// The bytes per step of a maker that leaves blocks behind at a steady pace, up to the end.
 fn piles_up(scene: &Scene, kept: &[AllocationId], released: &[AllocationId]) -> Option<u64> {
     let timeline = scene.view.timeline;
     let mut by_step: BTreeMap<u32, u64> = BTreeMap::new();
     for &id in kept {
-        *by_step.entry(scene.step_number(timeline[id].born)?).or_default() += timeline[id].size_bytes;
+        *by_step.entry(scene.training.step_number(timeline[id].born)?).or_default() +=
+            timeline[id].size_bytes;
     }
     if by_step.len() < LEAST_STEPS {
         return None;
     }
     // A queue holds blocks of several steps too, but none for longer than it has held others.
     let life = |&id: &AllocationId| {
-        Some(scene.step_number(timeline[id].released)? - scene.step_number(timeline[id].born)?)
+        Some(
+            scene.training.step_number(timeline[id].released)?
+                - scene.training.step_number(timeline[id].born)?,
+        )
     };
-    let due = scene.step_number(scene.horizon)? - released.iter().filter_map(life).max().unwrap_or(0);
+    let due =
+        scene.training.step_number(scene.horizon)? - released.iter().filter_map(life).max().unwrap_or(0);
     let (steps, mut sizes): (Vec<u32>, Vec<u64>) = by_step.range(..due).unzip();
     let [first, .., last] = steps[..] else { return None };
     let (span, intervals) = (last - first, steps.len() as u32 - 1);
@@ -86,8 +93,10 @@ fn swells(scene: &Scene, kept: &[AllocationId], released: &[AllocationId]) -> Op
     let latest = released.get(released.len().checked_sub(LEAST_SIZES - 1)?..)?;
     let chain: Vec<_> = latest.iter().chain(kept.first()).map(|&id| &timeline[id]).collect();
     let rise = |pair: &[&Allocation]| {
-        let is_next_step = scene.step_number(pair[0].born)? + 1 == scene.step_number(pair[1].born)?;
-        let replaces = pair[0].is_alive_at(pair[1].born) && scene.phase(pair[1].born) == Some(Phase::User);
+        let is_next_step =
+            scene.training.step_number(pair[0].born)? + 1 == scene.training.step_number(pair[1].born)?;
+        let replaces =
+            pair[0].is_alive_at(pair[1].born) && scene.training.phase_at(pair[1].born) == Some(Phase::User);
         pair[1]
             .size_bytes
             .checked_sub(pair[0].size_bytes)

@@ -3,22 +3,19 @@
 use foldhash::{HashMap, HashSet};
 
 use super::finding::{Finding, Kind, Words};
-use super::graph;
-use super::scene::{Scene, Source};
-use crate::analysis::is_in;
+use super::scene::Scene;
 use crate::model::{AllocationId, Bytes, Category, Phase};
+use crate::stacks::Mark;
 use crate::text::counted;
+use crate::training::Maker;
 
 const LEAST_SHARE: f64 = 0.04;
-/// `(part of the path, function)` of what reads tensors from a file.
-const LOADERS: [(&str, &str); 2] =
-    [("/torch/serialization.py", "load"), ("/safetensors/torch.py", "load_file")];
 
 /// A held graph is left to the finding on a missing `no_grad`, where there is one.
 pub fn outputs(scene: &Scene, is_graph_reported: bool) -> Option<Finding> {
     let blocks = earlier_outputs(scene)?;
     let bytes = scene.size(&blocks);
-    if !scene.matters(bytes, LEAST_SHARE) || (is_graph_reported && graph::is_graph(scene, &blocks)) {
+    if !scene.matters(bytes, LEAST_SHARE) || (is_graph_reported && scene.training.is_graph(&blocks)) {
         return None;
     }
     let words = Words {
@@ -35,25 +32,25 @@ pub fn outputs(scene: &Scene, is_graph_reported: bool) -> Option<Finding> {
 }
 
 fn earlier_outputs(scene: &Scene) -> Option<Vec<AllocationId>> {
-    let (timeline, steps) = (scene.view.timeline, &scene.view.classification.steps);
-    let step = scene.view.classification.step_at(scene.moment)?;
+    let (timeline, steps) = (scene.view.timeline, scene.training.steps());
+    let step = scene.training.step_at(scene.moment)?;
     let previous = steps[..steps.partition_point(|other| other.end <= step.start)].last();
-    let mut blocks = scene.only(Category::Activations, &scene.alive);
+    let mut blocks = scene.training.only(Category::Activations, &scene.alive);
     blocks.retain(|&id| timeline[id].born <= step.start);
-    // A source with blocks from still earlier steps is a cache or a leak.
+    // A maker with blocks from still earlier steps is a cache or a leak.
     let is_older = |id: AllocationId| previous.is_some_and(|previous| timeline[id].born <= previous.start);
     let lasting: HashSet<_> =
-        blocks.iter().filter(|&&id| is_older(id)).map(|&id| Source::of(&timeline[id])).collect();
+        blocks.iter().filter(|&&id| is_older(id)).map(|&id| Maker::of(&timeline[id])).collect();
     // An OOM hides what would have been freed, and only the first step fills caches.
     let would_be_freed = scene.ends_in_oom && previous.is_some_and(|previous| previous.number > 1);
     blocks.retain(|&id| {
         let released = timeline[id].released;
         let is_replaced = if released <= scene.horizon.max(step.end) {
-            released > scene.moment && scene.phase(released) != Some(Phase::Backward)
+            released > scene.moment && scene.training.phase_at(released) != Some(Phase::Backward)
         } else {
             would_be_freed
         };
-        is_replaced && !lasting.contains(&Source::of(&timeline[id]))
+        is_replaced && !lasting.contains(&Maker::of(&timeline[id]))
     });
     Some(blocks)
 }
@@ -62,7 +59,7 @@ pub fn checkpoint(scene: &Scene) -> Option<Finding> {
     let blocks = loaded_copies(scene);
     let bytes = scene.size(&blocks);
     // While it is being loaded, a checkpoint has to be somewhere.
-    if !scene.matters(bytes, LEAST_SHARE) || scene.phase(scene.moment) == Some(Phase::Setup) {
+    if !scene.matters(bytes, LEAST_SHARE) || scene.training.phase_at(scene.moment) == Some(Phase::Setup) {
         return None;
     }
     let words = Words {
@@ -81,15 +78,14 @@ pub fn checkpoint(scene: &Scene) -> Option<Finding> {
 /// Loaded tensors without a twin are the model itself, or data.
 fn loaded_copies(scene: &Scene) -> Vec<AllocationId> {
     let timeline = scene.view.timeline;
-    let loads = scene
-        .stacks_with(|frame| LOADERS.iter().any(|&(file, name)| frame.name == name && is_in(frame, &[file])));
     let (mut loaded, others): (Vec<_>, Vec<_>) =
-        scene.alive.iter().partition(|&&id| loads.has(timeline[id].stack));
+        scene.alive.iter().partition(|&&id| scene.has(id, Mark::LoadsFile));
     let mut twins: HashMap<u64, usize> = HashMap::default();
     for id in others {
         // State that the optimizer makes in a step has the parameters' sizes, and is no copy of them.
-        let is_set_up = scene.step_number(timeline[id].born).is_none();
-        if is_set_up && matches!(scene.category(id), Category::Parameters | Category::OptimizerState) {
+        let is_set_up = scene.training.step_number(timeline[id].born).is_none();
+        if is_set_up && matches!(scene.training.category(id), Category::Parameters | Category::OptimizerState)
+        {
             *twins.entry(timeline[id].size_bytes).or_default() += 1;
         }
     }

@@ -4,25 +4,25 @@ use std::collections::BTreeMap;
 
 use super::finding::{Finding, Kind, Words};
 use super::scene::Scene;
-use crate::classify::Layer;
 use crate::model::{AllocationId, Bytes, Category, Moment};
+use crate::stacks::{Layer, Mark, advice};
 use crate::text::counted;
 
 /// The share of the peak from which one tensor is large.
 const TENSOR_SHARE: f64 = 0.05;
+/// More tensors than this are not a few large ones, but the model's layers.
 const MOST_TENSORS: usize = 5;
 /// What tensors must add up to: less where there is a known cure for them.
 const SCORES_SHARE: f64 = 0.2;
 const LOGITS_SHARE: f64 = 0.25;
 const UNKNOWN_SHARE: f64 = 0.4;
-const LOSS_NAMES: [&str; 5] = ["cross_entropy", "log_softmax", "LogSoftmax", "nll_loss", "NllLoss"];
 
 /// The tensors that a finding is about.
 struct Culprit {
     verdict: &'static str,
     /// Its name with a verb, to begin the title.
     subject: String,
-    fix: &'static str,
+    fix: String,
     blocks: Vec<AllocationId>,
 }
 
@@ -40,10 +40,11 @@ pub fn find(scene: &Scene) -> Option<Finding> {
                 Bytes(largest_bytes)
             ),
         },
-        fix: fix.to_owned(),
+        fix,
     };
     // Backward's lines are C++, and the cure lies in forward.
-    let line = scene.lines(&scene.only(Category::Activations, &blocks)).first().map(|&(line, _)| line);
+    let line =
+        scene.lines(&scene.training.only(Category::Activations, &blocks)).first().map(|&(line, _)| line);
     let finding = scene.finding(Kind::LargeTensor, &blocks, words);
     Some(Finding {
         line: line.or(finding.line),
@@ -63,16 +64,18 @@ fn culprit(scene: &Scene) -> Option<Culprit> {
         Some(Culprit {
             verdict: "attention_scores",
             subject: "Attention scores take".to_owned(),
-            fix: "Use `torch.nn.functional.scaled_dot_product_attention` or FlashAttention, which never store \
-                  the scores. In transformers, pass `attn_implementation=\"sdpa\"`.",
+            fix: format!(
+                "Use `torch.nn.functional.scaled_dot_product_attention` or FlashAttention, which never store \
+                 the scores. {}",
+                advice::FUSED_ATTENTION
+            ),
             blocks: scores,
         })
     } else if scene.matters(large_bytes, LOGITS_SHARE) && are_logits(scene, &large) {
         Some(Culprit {
             verdict: "logits",
             subject: "The logits and their copies in the loss take".to_owned(),
-            fix: "Compute the last layer and the loss together in chunks, as Liger Kernel's and Cut \
-                  Cross-Entropy's fused losses do, so that the full logits never exist.",
+            fix: advice::CHUNKED_LOSS.to_owned(),
             blocks: large,
         })
     } else if scene.matters(large_bytes, UNKNOWN_SHARE) && large.len() <= MOST_TENSORS {
@@ -83,7 +86,8 @@ fn culprit(scene: &Scene) -> Option<Culprit> {
                 count => format!("{count} large tensors take"),
             },
             fix: "Compute them in chunks or in lower precision, or work in place so that fewer are alive \
-                  at once.",
+                  at once."
+                .to_owned(),
             blocks: large,
         })
     } else {
@@ -93,9 +97,9 @@ fn culprit(scene: &Scene) -> Option<Culprit> {
 
 /// This step's activations and backward temporaries. What an earlier step left behind is another finding's.
 fn transient(scene: &Scene) -> Vec<AllocationId> {
-    let start = scene.view.classification.step_at(scene.moment).map_or(Moment::START, |step| step.start);
+    let start = scene.training.step_at(scene.moment).map_or(Moment::START, |step| step.start);
     let is_transient = |&id: &AllocationId| {
-        matches!(scene.category(id), Category::Activations | Category::BackwardTemporaries)
+        matches!(scene.training.category(id), Category::Activations | Category::BackwardTemporaries)
             && (start == Moment::START || scene.view.timeline[id].born > start)
     };
     scene.alive.iter().copied().filter(is_transient).collect()
@@ -103,25 +107,21 @@ fn transient(scene: &Scene) -> Vec<AllocationId> {
 
 /// A loss that is not fused has the logits and at least one copy of them.
 fn are_logits(scene: &Scene, large: &[AllocationId]) -> bool {
-    let losses = scene.stacks_with(|frame| LOSS_NAMES.iter().any(|name| frame.name.contains(name)));
-    large.len() > 1
-        && large.iter().any(|&id| losses.has(scene.view.timeline[id].stack) && is_in_loss(scene, id))
+    large.len() > 1 && large.iter().any(|&id| scene.has(id, Mark::CrossEntropy) && is_in_loss(scene, id))
 }
 
 fn is_in_loss(scene: &Scene, id: AllocationId) -> bool {
-    scene.view.analysis.layer(scene.view.timeline[id].stack) == Some(Layer::Loss)
+    scene.training.tensor(id).layer().value() == Some(Layer::Loss)
 }
 
 /// Every layer has scores of one size, and a softmax outside the loss makes some of them.
 fn attention_scores(scene: &Scene, transient: &[AllocationId]) -> Vec<AllocationId> {
     let timeline = scene.view.timeline;
-    let softmaxes =
-        scene.stacks_with(|frame| frame.name.contains("softmax") || frame.file_name() == "softmax.py");
     let mut by_size: BTreeMap<u64, Vec<AllocationId>> = BTreeMap::new();
     for &id in transient {
         by_size.entry(timeline[id].size_bytes).or_default().push(id);
     }
-    let is_softmax = |&&id: &&AllocationId| softmaxes.has(timeline[id].stack) && !is_in_loss(scene, id);
+    let is_softmax = |&&id: &&AllocationId| scene.has(id, Mark::Softmax) && !is_in_loss(scene, id);
     let groups = by_size
         .into_values()
         .filter(|blocks| blocks.len() > MOST_TENSORS && blocks.iter().filter(is_softmax).count() > 1);

@@ -6,8 +6,8 @@ use std::collections::BTreeMap;
 use super::finding::{Finding, Kind, Words};
 use super::graph;
 use super::growth::{self, Growth};
-use super::scene::{Scene, reaches};
-use crate::model::{AllocationId, Bytes, Category, KIB, MIB};
+use super::scene::Scene;
+use crate::model::{AllocationId, Bytes, Category, KIB, MIB, reaches};
 use crate::text::counted;
 
 /// A leak of this much a step always counts.
@@ -21,10 +21,13 @@ const MOST_LEAKS: usize = 3;
 pub fn find(scene: &Scene) -> Vec<Finding> {
     let mut growths = growth::find(scene);
     let is_saved = |growth: &mut Growth| {
-        growth.blocks.iter().all(|&id| matches!(scene.category(id), Category::Activations | Category::Inputs))
+        growth
+            .blocks
+            .iter()
+            .all(|&id| matches!(scene.training.category(id), Category::Activations | Category::Inputs))
     };
     let mut leaks = Vec::new();
-    if graph::is_graph(scene, &blocks_of(&growths)) {
+    if scene.training.is_graph(&blocks_of(&growths)) {
         let saved: Vec<_> = growths.extract_if(.., is_saved).collect();
         leaks.extend(leak(scene, &saved, true));
     }
@@ -52,7 +55,7 @@ fn leak(scene: &Scene, growths: &[Growth], is_graph: bool) -> Option<Finding> {
     let births = || blocks.iter().map(|&id| scene.view.timeline[id].born);
     let (first, last) = (births().min()?, births().max()?);
     let held_bytes = scene.size(&blocks);
-    let held = match (scene.step_number(first)?, scene.step_number(last)?) {
+    let held = match (scene.training.step_number(first)?, scene.training.step_number(last)?) {
         (from, to) if from == to => format!(
             "A larger tensor replaces the last in every step, and is {} by step {to}.",
             Bytes(held_bytes)

@@ -35,12 +35,6 @@ pub fn of(view: DeviceView<'_>) -> &[Finding] {
     view.caches.of::<OnceLock<Vec<Finding>>>().get_or_init(|| find(view))
 }
 
-/// Whether some forward keeps a graph that no backward in the trace uses. Unlike the finding, this
-/// holds for a small graph too, and for a run that may have been stopped short of its backward.
-pub fn keeps_unused_graph(view: DeviceView) -> bool {
-    graph_without_backward::graphs(&Scene::new(view)).any(|(_, blocks)| !blocks.is_empty())
-}
-
 fn find(view: DeviceView) -> Vec<Finding> {
     let scene = Scene::new(view);
     let graph = graph_without_backward::find(&scene);

@@ -2,16 +2,17 @@
 
 use super::finding::{Finding, Kind, Words};
 use super::fragmentation::EXPANDABLE_ADVICE;
-use super::scene::{Scene, reaches};
+use super::scene::Scene;
 use crate::allocator::{Failure, MemoryMap, Replay, Usage};
-use crate::analysis::{DeviceView, Tally, step_peak};
-use crate::model::{AllocationId, Bytes, Category, DeviceId, Percent};
+use crate::analysis::{DeviceView, Tally};
+use crate::model::{AllocationId, Bytes, Category, DeviceId, Percent, reaches};
 use crate::text::{counted, listed};
 
 /// Any full memory has some gaps. They are to blame only from this share of the capacity on.
 const FRAGMENTED_SHARE: f64 = 0.1;
 /// An earlier step or another GPU is worth a sentence if it needed no more than this share.
 const MUCH_LESS_SHARE: f64 = 0.6;
+/// As many as a sentence can carry.
 const LINES_NAMED: usize = 3;
 
 /// Whether the request would have fitted, had all that was free lain in one piece.
@@ -33,7 +34,7 @@ pub fn find(scene: &Scene) -> Option<Finding> {
         state(scene, &failure, usage, live_bytes),
         contents(scene, &alive),
         contrasts(view, &failure, live_bytes),
-        circumstances(scene, &failure),
+        circumstances(scene),
     ];
     let words = Words {
         title: format!("A request for {} failed: {memory} was {verdict}.", Bytes(failure.request_bytes)),
@@ -108,9 +109,9 @@ fn contrasts(view: DeviceView, failure: &Failure, live_bytes: u64) -> Vec<String
     let is_much_less = |bytes: u64| !reaches(bytes, MUCH_LESS_SHARE, live_bytes);
     let mut sentences = Vec::new();
     // The first step runs without optimizer state, so it is lower anyway.
-    let earlier = view.classification.steps.iter().skip(1).take_while(|step| step.end < failure.moment);
+    let earlier = view.training.steps().iter().skip(1).take_while(|step| step.end < failure.moment);
     if let Some(bytes) =
-        earlier.map(|&step| step_peak(view, step).bytes).max().filter(|&bytes| is_much_less(bytes))
+        earlier.map(|&step| view.timeline.peak_of(step).bytes).max().filter(|&bytes| is_much_less(bytes))
     {
         sentences
             .push(format!("The steps before needed only {}, so this batch may be larger.", Bytes(bytes)));
@@ -125,10 +126,10 @@ fn contrasts(view: DeviceView, failure: &Failure, live_bytes: u64) -> Vec<String
     sentences
 }
 
-fn circumstances(scene: &Scene, failure: &Failure) -> Vec<String> {
+fn circumstances(scene: &Scene) -> Vec<String> {
     let earlier = scene.view.ooms.len() - 1;
     let repeats = (earlier > 0).then(|| format!("{} had failed before.", counted(earlier, "request")));
-    let went_on = (scene.horizon > failure.moment)
+    let went_on = (!scene.ends_in_oom)
         .then(|| "The program went on to allocate, so it may have caught the error.".to_owned());
     repeats.into_iter().chain(went_on).collect()
 }
@@ -150,7 +151,9 @@ fn fix_fragmented(view: DeviceView, failure: &Failure, map: &MemoryMap) -> Strin
 }
 
 fn fix_full(scene: &Scene, failure: &Failure, usage: Usage, alive: &[AllocationId]) -> String {
-    let sum = |categories: &[Category]| categories.iter().map(|&one| scene.size_of(one, alive)).sum::<u64>();
+    let sum = |categories: &[Category]| {
+        categories.iter().map(|&one| scene.training.bytes_of(one, alive)).sum::<u64>()
+    };
     let model_bytes = sum(&[Category::Parameters, Category::Gradients, Category::OptimizerState]);
     let batch_bytes = sum(&[Category::Activations, Category::Inputs, Category::BackwardTemporaries]);
     let cure = if failure.request_bytes > failure.capacity_bytes {

@@ -1,8 +1,8 @@
 //! The peak lies in the optimizer step, on top of temporaries that a fused optimizer does without.
 
 use super::finding::{Finding, Kind, Words};
-use super::scene::{Scene, reaches};
-use crate::model::{AllocationId, Bytes, Category, Phase};
+use super::scene::Scene;
+use crate::model::{AllocationId, Bytes, Category, Phase, reaches};
 
 /// With fewer temporaries the optimizer is fused already, or steps one tensor at a time.
 const LEAST_SHARE: f64 = 0.03;
@@ -12,12 +12,12 @@ const BATCH_SHARE: f64 = 0.2;
 const MOST_COPIES: u64 = 4;
 
 pub fn find(scene: &Scene) -> Option<Finding> {
-    let (view, temporaries) = (scene.view, scene.only(Category::OptimizerTemporaries, &scene.alive));
+    let (view, temporaries) = (scene.view, scene.training.only(Category::OptimizerTemporaries, &scene.alive));
     if !make_the_peak(scene, &temporaries) {
         return None;
     }
     let bytes = scene.size(&temporaries);
-    let others = view.classification.phases.spans.iter().filter(|span| span.phase != Phase::Optimizer);
+    let others = view.training.phases().spans.iter().filter(|span| span.phase != Phase::Optimizer);
     let elsewhere =
         others.map(|span| view.timeline.requested.peak_in(span.start.next()..=span.end).bytes).max();
     let fused_bytes = elsewhere.unwrap_or(0).max(scene.bytes - bytes);
@@ -50,10 +50,11 @@ pub fn find(scene: &Scene) -> Option<Finding> {
 fn make_the_peak(scene: &Scene, temporaries: &[AllocationId]) -> bool {
     let bytes = scene.size(temporaries);
     let depends_on_batch =
-        reaches(scene.size_of(Category::Activations, &scene.alive), BATCH_SHARE, scene.bytes);
-    let is_guessed = temporaries.iter().all(|&id| scene.view.classification[id].is_inferred);
-    let is_implausible = is_guessed && bytes > MOST_COPIES * scene.size_of(Category::Gradients, &scene.alive);
-    scene.phase(scene.moment) == Some(Phase::Optimizer)
+        reaches(scene.training.bytes_of(Category::Activations, &scene.alive), BATCH_SHARE, scene.bytes);
+    let is_guessed = temporaries.iter().all(|&id| scene.training[id].is_stackless);
+    let is_implausible =
+        is_guessed && bytes > MOST_COPIES * scene.training.bytes_of(Category::Gradients, &scene.alive);
+    scene.training.phase_at(scene.moment) == Some(Phase::Optimizer)
         && scene.matters(bytes, LEAST_SHARE)
         && !depends_on_batch
         && !is_implausible

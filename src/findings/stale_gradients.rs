@@ -1,10 +1,10 @@
 //! The last step's gradients stay alive through forward, though nothing is accumulated into them.
 
 use super::finding::{Case, Finding, Kind, Words};
-use super::gradient_buckets::DDP_FILE;
-use super::scene::{Scene, reaches};
-use crate::analysis::{spans_of, steady_step};
-use crate::model::{Bytes, Category, Phase, PhaseSpan};
+use super::scene::Scene;
+use crate::model::{Bytes, Category, Id, is_most, reaches};
+use crate::stacks::{Mark, advice};
+use crate::training::Pass;
 
 const LEAST_SHARE: f64 = 0.02;
 /// Gradients that are known by their sizes alone must be this share of the parameters.
@@ -12,22 +12,26 @@ const TRAINED_SHARE: f64 = 0.8;
 
 pub fn find(scene: &Scene) -> Option<Finding> {
     let (view, timeline) = (scene.view, scene.view.timeline);
-    let spans = spans_of(view, steady_step(view)?);
-    let backward = spans.iter().position(|span| span.phase == Phase::Backward);
-    let forward =
-        spans[..backward.unwrap_or(spans.len())].iter().rfind(|span| span.phase == Phase::Forward)?;
+    let step = scene.training.typical_step()?;
+    let passes = scene.training.passes_of(step);
+    let pass = passes.iter().find(|pass| pass.backward.is_some()).or(passes.last())?;
+    let forward = Some(&pass.forward).filter(|forward| !forward.is_empty())?;
     let top = timeline.requested.peak_in(forward.start..=forward.end).moment;
-    let mut stale = scene.only(Category::Gradients, &timeline.alive_at(top));
+    let mut stale = scene.training.only(Category::Gradients, &timeline.alive_at(top));
     stale.retain(|&id| timeline[id].born <= forward.start);
     let bytes = scene.size(&stale);
     if !scene.matters(bytes, LEAST_SHARE) {
         return None;
     }
-    let done = backward.map_or(timeline.end, |index| spans[index].end);
-    let is_dropped_late = stale.iter().filter(|&&id| timeline[id].released <= done).count() > stale.len() / 2;
-    let (backwards, update) = up_to_update(scene, forward);
+    let done = pass.backward.as_ref().map_or(timeline.end, |backward| backward.end);
+    let is_dropped_late =
+        is_most(stale.iter().filter(|&&id| timeline[id].released <= done).count(), stale.len());
+    let update = passes.iter().find_map(|pass| scene.training.update_after(pass));
     // With no update in sight, gradients that are never dropped are accumulating.
-    let accumulates = if update.is_some() { backwards > 1 } else { backwards > 0 && !is_dropped_late };
+    let accumulates = match update {
+        Some(_) => scene.training.micro_batches(step) > 1 || !follows_update(scene, pass),
+        None => pass.backward.is_some() && !is_dropped_late,
+    };
     if accumulates || (!is_dropped_late && (are_buffers(scene) || are_in_doubt(scene, bytes))) {
         return None;
     }
@@ -35,7 +39,7 @@ pub fn find(scene: &Scene) -> Option<Finding> {
     // Gradients are born in backward, far from any line to change: that is `zero_grad` or `optimizer.step`.
     let updating = update.and_then(|span| timeline.born_between(span.start, span.end).next());
     let stack = if is_dropped_late {
-        Some(scene.free_stack(stale[0]))
+        Some(view.trace().free_stack(&timeline[stale[0]]))
     } else {
         updating.map(|id| timeline[id].stack)
     };
@@ -67,44 +71,31 @@ fn case(scene: &Scene, is_dropped_late: bool) -> Case {
             fix: "Call `optimizer.zero_grad(set_to_none=True)` right after `optimizer.step()`.",
         };
     }
-    let fix = if scene.uses(&["/pytorch_lightning/", "/lightning/pytorch/"]) {
-        "Lightning calls `zero_grad` that late. Also call `self.zero_grad()` in `on_train_batch_end`."
+    let fix = if scene.uses(Mark::LateZeroGrad) {
+        advice::LATE_ZERO_GRAD
     } else {
         "Move `optimizer.zero_grad()` to right after `optimizer.step()`."
     };
     Case { verdict: "dropped_late", cause: "They are freed unused just before backward.", fix }
 }
 
-/// How many backwards lie between the updates before and after a forward, and the update after it.
-fn up_to_update(scene: &Scene, forward: &PhaseSpan) -> (usize, Option<PhaseSpan>) {
-    let (mut backwards, mut pass) = (0, None);
-    for &span in &scene.view.classification.phases.spans {
-        match (pass, span.phase) {
-            (Some(Phase::Backward), Phase::Optimizer) if span.start >= forward.end => {
-                return (backwards, Some(span));
-            }
-            (Some(Phase::Backward), Phase::Optimizer) => backwards = 0,
-            // Hooks may break one backward into many spans.
-            (Some(Phase::Forward) | None, Phase::Backward) => backwards += 1,
-            _ => {}
-        }
-        if matches!(span.phase, Phase::Forward | Phase::Backward) {
-            pass = Some(span.phase);
-        }
-    }
-    (backwards, None)
+/// Whether the gradients of the backward before a pass have been used. Two models may share one update.
+fn follows_update(scene: &Scene, pass: &Pass) -> bool {
+    let earlier = &scene.training.passes()[..pass.id.index()];
+    let Some(last) = earlier.iter().rposition(|pass| pass.backward.is_some()) else { return true };
+    earlier[last..].iter().any(|pass| scene.training.update_after(pass).is_some())
 }
 
 /// Whether the gradients are a framework's own buffers, which `zero_grad` cannot free.
 fn are_buffers(scene: &Scene) -> bool {
-    let has_buckets_apart = 2 * scene.size_of(Category::Communication, &scene.alive)
-        > scene.size_of(Category::Gradients, &scene.alive);
-    scene.uses(&["/megatron/", "/deepspeed/"]) || (scene.uses(&[DDP_FILE]) && !has_buckets_apart)
+    let [bucket_bytes, gradient_bytes] = [Category::Communication, Category::Gradients]
+        .map(|category| scene.training.bytes_of(category, &scene.alive));
+    scene.uses(Mark::OwnGradientBuffers) || (scene.uses(Mark::Ddp) && !is_most(bucket_bytes, gradient_bytes))
 }
 
 /// Without stacks, lasting gradients look like any other copy of the parameters' sizes. If much is left
 /// that seems to be parameters without a gradient, that is more likely DDP's buckets, and they the gradients.
 fn are_in_doubt(scene: &Scene, gradient_bytes: u64) -> bool {
-    let parameter_bytes = scene.size_of(Category::Parameters, &scene.alive);
-    !scene.has_stacks() && !reaches(gradient_bytes, TRAINED_SHARE, parameter_bytes)
+    let parameter_bytes = scene.training.bytes_of(Category::Parameters, &scene.alive);
+    !scene.training.has_stacks() && !reaches(gradient_bytes, TRAINED_SHARE, parameter_bytes)
 }

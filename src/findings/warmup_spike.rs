@@ -5,19 +5,12 @@ use std::cmp::Reverse;
 use foldhash::HashSet;
 
 use super::finding::{Case, Finding, Kind, Words};
-use super::scene::{Scene, reaches};
-use crate::analysis::{is_in, later_steps, spans_of, step_peak};
-use crate::model::{AllocationId, Bytes, Category, Moment, Phase, Step};
+use super::scene::Scene;
+use crate::model::{AllocationId, Bytes, Category, Moment, Phase, Step, is_most, reaches};
+use crate::stacks::Mark;
 use crate::timeline::Peak;
 
 const NEW_STATE_VERDICT: &str = "optimizer_state";
-/// Code that runs while a model is compiled, and not when the compiled model runs.
-const COMPILER_FILES: [&str; 4] = [
-    "/torch/_dynamo/convert_frame",
-    "/torch/_inductor/compile_fx",
-    "/torch/_inductor/runtime/benchmarking",
-    "/triton/testing",
-];
 const LEAST_SHARE: f64 = 0.1;
 /// The share of a difference that a cause must account for.
 const EXPLAINED_SHARE: f64 = 0.6;
@@ -48,10 +41,10 @@ const AUTOTUNING: Case = Case {
 
 pub fn find(scene: &Scene) -> Option<Finding> {
     let view = scene.view;
-    let first = *view.classification.steps.first()?;
+    let first = *view.training.steps().first()?;
     let early = view.timeline.requested.peak_in(Moment::START..=first.end);
-    let later = later_steps(view);
-    let peaks = later.iter().map(|&step| (step, step_peak(view, step)));
+    let later = view.training.later_steps();
+    let peaks = later.iter().map(|&step| (step, view.timeline.peak_of(step)));
     match peaks.min_by_key(|(_, peak)| Reverse(peak.bytes)) {
         Some((step, steady)) if steady.bytes < early.bytes => spike(scene, early, step, steady),
         Some(_) => second_step(scene, first, later[0]),
@@ -74,7 +67,7 @@ fn spike(scene: &Scene, early: Peak, step: Step, steady: Peak) -> Option<Finding
     let usual: HashSet<_> =
         timeline.born_between(step.start, step.end).map(|id| timeline[id].size_bytes).collect();
     let mut blocks = timeline.alive_at(early.moment);
-    let is_setup = scene.step_number(early.moment).is_none();
+    let is_setup = scene.training.step_number(early.moment).is_none();
     blocks.retain(|&id| {
         timeline[id].died <= step.start && (is_setup || !usual.contains(&timeline[id].size_bytes))
     });
@@ -107,16 +100,16 @@ fn suspects(scene: &Scene, blocks: &[AllocationId], is_setup: bool) -> Vec<(Case
     if is_setup {
         return vec![(SETUP, those(&|id| !timeline[id].is_older_than_trace()))];
     }
-    let compiles = scene.stacks_with(|frame| is_in(frame, &COMPILER_FILES));
     // Without backward, a high first step is a prompt's prefill, unless a library is seen at work.
-    let may_be_trials =
-        scene.view.classification.phases.has(Phase::Backward) && blocks.len() <= MOST_SPIKE_BLOCKS;
+    let may_be_trials = scene.training.has_backward() && blocks.len() <= MOST_SPIKE_BLOCKS;
     let is_brief = |id: AllocationId| timeline[id].died.0 - timeline[id].born.0 <= SCRATCH_EVENTS;
     vec![
-        (COMPILATION, those(&|id| compiles.has(timeline[id].stack))),
+        (COMPILATION, those(&|id| scene.has(id, Mark::Compiles))),
         (
             AUTOTUNING,
-            those(&|id| scene.category(id) == Category::Workspace || (may_be_trials && is_brief(id))),
+            those(&|id| {
+                scene.training.category(id) == Category::Workspace || (may_be_trials && is_brief(id))
+            }),
         ),
     ]
 }
@@ -125,16 +118,16 @@ fn suspects(scene: &Scene, blocks: &[AllocationId], is_setup: bool) -> Vec<(Case
 fn new_state(scene: &Scene, step: Step) -> Vec<AllocationId> {
     let timeline = scene.view.timeline;
     let (before, after) = (timeline.alive_at(step.start), timeline.alive_at(step.end));
-    let state = scene.only(Category::OptimizerState, &after);
-    let is_new = scene.size_of(Category::OptimizerState, &before) < scene.size(&state) / 2;
+    let state = scene.training.only(Category::OptimizerState, &after);
+    let is_new = !is_most(scene.training.bytes_of(Category::OptimizerState, &before), scene.size(&state));
     // A wrapped ring may begin in the middle of the step, after its peak.
-    let is_whole = spans_of(scene.view, step).iter().any(|span| span.phase == Phase::Forward)
-        && !scene.matters(scene.size_of(Category::Activations, &before), LEAST_SHARE);
+    let is_whole = scene.training.passes_of(step).iter().any(|pass| !pass.forward.is_empty())
+        && !scene.matters(scene.training.bytes_of(Category::Activations, &before), LEAST_SHARE);
     if is_new && is_whole { state } else { Vec::new() }
 }
 
 fn second_step(scene: &Scene, first: Step, second: Step) -> Option<Finding> {
-    let (low, high) = (step_peak(scene.view, first), step_peak(scene.view, second));
+    let (low, high) = (scene.view.timeline.peak_of(first), scene.view.timeline.peak_of(second));
     let state = new_state(scene, first);
     let bytes = high.bytes.checked_sub(low.bytes)?;
     if !scene.matters(bytes, LEAST_SHARE) || !reaches(scene.size(&state), EXPLAINED_SHARE, bytes) {
@@ -151,9 +144,14 @@ fn second_step(scene: &Scene, first: Step, second: Step) -> Option<Finding> {
 
 /// The trace holds one step. The next will run forward and backward on top of the new state.
 fn next_step(scene: &Scene, first: Step) -> Option<Finding> {
-    let update = spans_of(scene.view, first).iter().find(|span| span.phase == Phase::Optimizer)?;
+    let update = scene
+        .training
+        .phases()
+        .between(first.start, first.end)
+        .iter()
+        .find(|span| span.phase == Phase::Optimizer)?;
     let state = new_state(scene, first);
-    let low = step_peak(scene.view, first).bytes;
+    let low = scene.view.timeline.peak_of(first).bytes;
     let high = scene.view.timeline.requested.peak_in(first.start..=update.start).bytes + scene.size(&state);
     let bytes = high.checked_sub(low).filter(|&bytes| scene.matters(bytes, LEAST_SHARE))?;
     let title =

@@ -42,6 +42,8 @@ ids! {
     AllocationId;
     /// A band of the chart: a built-in category, or a label from a team's rules.
     LabelId;
+    /// Passes are numbered in order of time.
+    PassId;
 }
 
 impl StackId {

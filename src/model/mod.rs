@@ -14,7 +14,7 @@ mod units;
 
 pub use category::Category;
 pub use events::{Action, Details, Event, Events};
-pub use ids::{AllocationId, DetailsId, DeviceId, EventId, FrameId, Id, LabelId, StackId, StringId};
+pub use ids::{AllocationId, DetailsId, DeviceId, EventId, FrameId, Id, LabelId, PassId, StackId, StringId};
 pub use interner::Interner;
 pub use moment::Moment;
 pub use phase::{Phase, PhaseSpan, Phases, Step};
@@ -22,4 +22,4 @@ pub use segment::{Block, BlockState, PoolId, Segment, SizeClass};
 pub use sizing::{LARGE_SEGMENT_BYTES, SMALL_SEGMENT_BYTES, Sizing};
 pub use snapshot::{Annotation, Device, Settings, Snapshot, Source};
 pub use stacks::{Frame, FrameText, StackTable};
-pub use units::{Bytes, KIB, MIB, Percent};
+pub use units::{Bytes, KIB, MIB, Percent, is_most, reaches};

@@ -1,4 +1,4 @@
-//! The rhythm of a run: steps, and the phases inside them.
+//! Steps, and the phases inside them.
 
 use serde::Serialize;
 use strum::IntoStaticStr;
@@ -26,20 +26,39 @@ impl Phase {
         self.into()
     }
 
-    /// The name inside a sentence.
-    pub fn title(self) -> &'static str {
+    /// Whether the model or its optimizer is computing.
+    pub fn is_model_work(self) -> bool {
+        matches!(self, Self::Forward | Self::Backward | Self::Optimizer)
+    }
+
+    /// The name in a table or in the chart.
+    pub fn name(self) -> &'static str {
+        self.names()[0]
+    }
+
+    /// For where the name does not fit. It may be empty.
+    pub fn short_name(self) -> &'static str {
+        self.names()[1]
+    }
+
+    /// The name after "in".
+    pub fn in_sentence(self) -> &'static str {
+        self.names()[2]
+    }
+
+    fn names(self) -> [&'static str; 3] {
         match self {
-            Self::Setup => "set-up",
-            Self::Forward => "forward",
-            Self::Backward => "backward",
-            Self::Optimizer => "the optimizer step",
-            Self::ZeroGrad => "zero_grad",
-            Self::User => "your own code",
+            Self::Setup => ["set-up", "", "set-up"],
+            Self::Forward => ["forward", "fwd", "forward"],
+            Self::Backward => ["backward", "bwd", "backward"],
+            Self::Optimizer => ["optimizer", "opt", "the optimizer step"],
+            Self::ZeroGrad => ["zero_grad", "zero", "zero_grad"],
+            Self::User => ["your code", "", "your own code"],
         }
     }
 }
 
-/// One unbroken run of a phase: the events between two moments.
+/// One unbroken stretch of a phase: the events between two moments.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct PhaseSpan {
     pub phase: Phase,
@@ -85,6 +104,12 @@ impl Phases {
 
     pub fn of(&self, phase: Phase) -> impl DoubleEndedIterator<Item = PhaseSpan> + Clone {
         self.spans.iter().copied().filter(move |span| span.phase == phase)
+    }
+
+    /// The spans that hold any of the events between two moments.
+    pub fn between(&self, start: Moment, end: Moment) -> &[PhaseSpan] {
+        let rest = &self.spans[self.spans.partition_point(|span| span.end <= start)..];
+        &rest[..rest.partition_point(|span| span.start < end)]
     }
 
     /// The first span of a phase that starts at the moment or later.

@@ -1,6 +1,7 @@
 //! Sizes and shares as people read them.
 
 use std::fmt;
+use std::ops::Add;
 
 pub const KIB: u64 = 1 << 10;
 pub const MIB: u64 = 1 << 20;
@@ -47,6 +48,16 @@ impl fmt::Display for Percent {
             percent => f.pad(&format!("{percent}%")),
         }
     }
+}
+
+/// Whether a part is at least this share of a whole.
+pub fn reaches(part: u64, share: f64, whole: u64) -> bool {
+    part as f64 >= share * whole as f64
+}
+
+/// Whether a part is more than half of a whole.
+pub fn is_most<T: Copy + PartialOrd + Add<Output = T>>(part: T, whole: T) -> bool {
+    part + part > whole
 }
 
 #[cfg(test)]

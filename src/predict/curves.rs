@@ -4,7 +4,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::forecast::Forecast;
-use super::run::{Time, Turn};
+use super::schedule::{Time, Turn};
 use crate::analysis::MAX_COLUMNS;
 use crate::model::{Id, Moment};
 
@@ -72,7 +72,7 @@ impl Levels<'_> {
     fn highest_over(&mut self, turns: &[Turn]) -> Vec<u64> {
         let (mut highest, mut most_bytes) = (self.by_label.clone(), 0);
         for turn in turns {
-            let tensor = &self.forecast.run.tensors[turn.index as usize];
+            let tensor = &self.forecast.schedule.tensors[turn.index as usize];
             let level = &mut self.by_label[tensor.label.index()];
             *level = if turn.is_birth {
                 level.saturating_add(tensor.bytes)

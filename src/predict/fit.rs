@@ -8,11 +8,11 @@ use utoipa::ToSchema;
 use super::changes::{Status, batch};
 use super::forecast::Forecast;
 use super::reserved::Judge;
-use super::run::{Shape, Tensor};
 use super::scenario::{MAX_BATCH_SCALE, Scenario};
+use super::schedule::Life;
 use crate::analysis::DeviceView;
 use crate::capacity::Capacity;
-use crate::classify::Optimizer;
+use crate::training::{Optimizer, Scaling};
 
 /// A smaller part of the recorded batch is hardly ever a whole sample.
 const SMALLEST_MULTIPLE: f64 = 0.01;
@@ -97,8 +97,8 @@ impl FitOption {
 fn verdict(current: &Forecast, scenario: &Scenario, capacity: Capacity, judge: &Judge) -> FitVerdict {
     let unscaled = Forecast::steady(current.view, &Scenario { batch_scale: None, ..scenario.clone() });
     let has_batch = current.view.timeline.has_history()
-        && unscaled.run.tensors.iter().any(|tensor| tensor.shape == Shape::Batch);
-    let largest = |bytes: fn(&Tensor) -> u64, at_most: f64| {
+        && unscaled.schedule.tensors.iter().any(|tensor| tensor.scaling == Scaling::WithBatch);
+    let largest = |bytes: fn(&Life) -> u64, at_most: f64| {
         let fits = |factor| judge.fits(&unscaled, scenario, |tensor| bytes(&batch::scaled(tensor, factor)));
         largest_multiple(fits, at_most)
     };
@@ -107,7 +107,7 @@ fn verdict(current: &Forecast, scenario: &Scenario, capacity: Capacity, judge: &
         capacity,
         fits: judge.fits(current, scenario, |tensor| tensor.bytes),
         largest_batch_scale,
-        cautious_batch_scale: largest_batch_scale.and_then(|scale| largest(Tensor::high_bytes, scale)),
+        cautious_batch_scale: largest_batch_scale.and_then(|scale| largest(Life::high_bytes, scale)),
     }
 }
 

@@ -1,26 +1,27 @@
-//! Applies a scenario's changes to the recorded run, in the order in which they build on each other.
-
-use std::sync::Arc;
+//! Applies a scenario's changes to the recorded schedule, in the order in which they build on each other.
 
 use super::changes::{
     ChangeReport, Effect, Status, autocast, batch, checkpoint, inference, optimizers, sharding,
 };
 use super::recording::Recording;
-use super::run::{Run, Shape, Tensor, Time, Turn};
 use super::scenario::Scenario;
+use super::schedule::{Life, Schedule, Time, Turn};
 use crate::analysis::DeviceView;
+use crate::training::Scaling;
 
+/// As FSDP shards by default.
 const DEFAULT_ZERO_STAGE: u32 = 3;
+/// The keys of the changes that rewrite forward.
 const FORWARD_CHANGES: [&str; 4] = ["amp", "checkpoint", "checkpoint_segments", "inference"];
 /// Any change can bring other kernels and other scratch: the range is this part wider on each side.
 const MARGIN: f64 = 0.01;
 
-/// The run as it would be.
+/// The schedule as it would be.
 pub struct Forecast<'a> {
     pub(super) view: DeviceView<'a>,
-    pub(super) recording: Arc<Recording>,
-    pub(super) run: Run,
-    /// The births and deaths of `run`.
+    pub(super) recording: &'a Recording,
+    pub(super) schedule: Schedule,
+    /// The births and deaths of `schedule`.
     pub(super) order: Vec<Turn>,
     pub(super) changes: Vec<ChangeReport>,
     /// Whether optimizer state was moved to before the trace's only step.
@@ -31,7 +32,7 @@ pub struct Forecast<'a> {
 
 impl<'a> Forecast<'a> {
     pub fn new(view: DeviceView<'a>, scenario: &Scenario) -> Self {
-        Self::of(view, Recording::of(view), scenario)
+        Self::of(view, Recording::whole(view), scenario)
     }
 
     /// For searches: without the middle steps of a long trace.
@@ -39,12 +40,12 @@ impl<'a> Forecast<'a> {
         Self::of(view, Recording::abridged(view), scenario)
     }
 
-    fn of(view: DeviceView<'a>, recording: Arc<Recording>, scenario: &Scenario) -> Self {
-        let run = recording.run.clone();
+    fn of(view: DeviceView<'a>, recording: &'a Recording, scenario: &Scenario) -> Self {
+        let schedule = recording.schedule.clone();
         let mut forecast = Self {
             view,
             recording,
-            run,
+            schedule,
             order: Vec::new(),
             changes: Vec::new(),
             is_later_step: false,
@@ -53,17 +54,18 @@ impl<'a> Forecast<'a> {
         forecast.apply_all(scenario);
         forecast.skip_partial_pass();
         if forecast.is_changed() {
-            forecast.is_later_step = optimizers::reach_steady_state(&forecast.recording, &mut forecast.run);
+            forecast.is_later_step =
+                optimizers::reach_steady_state(forecast.recording, &mut forecast.schedule);
         }
-        forecast.order = forecast.run.order();
+        forecast.order = forecast.schedule.order();
         forecast
     }
 
     /// Abridged, and as every step after the first would be, also where nothing is changed.
     pub(super) fn steady(view: DeviceView<'a>, scenario: &Scenario) -> Self {
         let mut forecast = Self::abridged(view, scenario);
-        if optimizers::reach_steady_state(&forecast.recording, &mut forecast.run) {
-            forecast.order = forecast.run.order();
+        if optimizers::reach_steady_state(forecast.recording, &mut forecast.schedule) {
+            forecast.order = forecast.schedule.order();
         }
         forecast
     }
@@ -73,14 +75,14 @@ impl<'a> Forecast<'a> {
     }
 
     pub(super) fn peak(&self) -> (u64, Time) {
-        self.run.peak(&self.order, |tensor| tensor.bytes)
+        self.schedule.peak(&self.order, |tensor| tensor.bytes)
     }
 
     /// The peak with every doubtful tensor at its smallest, and at its largest.
     pub(super) fn range(&self) -> [u64; 2] {
         let margin = if self.is_changed() { MARGIN } else { 0.0 };
-        let (low, _) = self.run.peak(&self.order, Tensor::low_bytes);
-        let (high, _) = self.run.peak(&self.order, Tensor::high_bytes);
+        let (low, _) = self.schedule.peak(&self.order, Life::low_bytes);
+        let (high, _) = self.schedule.peak(&self.order, Life::high_bytes);
         [low - (low as f64 * margin) as u64, high.saturating_add((high as f64 * margin) as u64)]
     }
 
@@ -88,11 +90,13 @@ impl<'a> Forecast<'a> {
     fn apply_all(&mut self, scenario: &Scenario) {
         let view = self.view;
         if scenario.amp {
-            self.apply("amp", "Mixed precision".into(), autocast::apply);
+            self.apply("amp", "Mixed precision".into(), |recording, schedule| {
+                autocast::apply(view.training, recording, schedule)
+            });
         }
         if scenario.inference {
-            self.apply("inference", "Inference only".into(), |recording, run| {
-                inference::apply(view, recording, run)
+            self.apply("inference", "Inference only".into(), |recording, schedule| {
+                inference::apply(view.training, recording, schedule)
             });
         }
         if scenario.checkpoint || scenario.checkpoint_segments.is_some() {
@@ -101,33 +105,37 @@ impl<'a> Forecast<'a> {
                 Some(count) => ("checkpoint_segments", format!("Checkpointing in {count} segments")),
                 None => ("checkpoint", "Checkpointing of each block".into()),
             };
-            self.train(scenario, key, title, |recording, run| {
-                checkpoint::apply(view, recording, run, segments)
+            self.train(scenario, key, title, |recording, schedule| {
+                checkpoint::apply(view.training, recording, schedule, segments)
             });
         }
         if let Some(optimizer) = scenario.optimizer {
-            self.train(scenario, "optimizer", optimizer.title().into(), |recording, run| {
-                optimizers::replace(view, recording, run, optimizer)
+            self.train(scenario, "optimizer", optimizer.title().into(), |recording, schedule| {
+                optimizers::replace(view.training, recording, schedule, optimizer)
             });
         }
         if scenario.fused {
-            self.train(scenario, "fused", "Fused optimizer".into(), optimizers::fuse);
+            self.train(scenario, "fused", "Fused optimizer".into(), |_, schedule| {
+                optimizers::fuse(view.training, schedule)
+            });
         }
         if let Some(count) = scenario.accumulate {
             let title =
                 format!("Accumulation over {count} micro-batch{}", if count == 1 { "" } else { "es" });
-            self.train(scenario, "accumulate", title, |recording, run| {
-                batch::accumulate(recording, run, count)
+            self.train(scenario, "accumulate", title, |recording, schedule| {
+                batch::accumulate(view.training, recording, schedule, count)
             });
         }
         if let Some(ranks) = scenario.ranks {
             let stage = scenario.zero_stage.unwrap_or(DEFAULT_ZERO_STAGE);
             let title = format!("ZeRO stage {stage} over {ranks} ranks");
-            self.apply("ranks", title, |recording, run| sharding::apply(view, recording, run, ranks, stage));
+            self.apply("ranks", title, |recording, schedule| {
+                sharding::apply(view, recording, schedule, ranks, stage)
+            });
         }
         if let Some(factor) = scenario.batch_scale.filter(|&factor| factor != 1.0) {
-            self.apply("batch_scale", format!("Batch × {}", factor as f32), |_, run| {
-                batch::resize(run, factor)
+            self.apply("batch_scale", format!("Batch × {}", factor as f32), |_, schedule| {
+                batch::resize(schedule, factor)
             });
         }
     }
@@ -138,7 +146,9 @@ impl<'a> Forecast<'a> {
         if applied.any(|change| FORWARD_CHANGES.contains(&change.key))
             && let Some(end) = self.recording.partial_pass_end()
         {
-            self.run.tensors.retain(|tensor| tensor.shape == Shape::Fixed || tensor.died > end);
+            self.schedule.tensors.retain(|tensor| {
+                (tensor.scaling == Scaling::Fixed && !tensor.is_weight_copy) || tensor.died > end
+            });
             self.skips_partial_pass = true;
         }
     }
@@ -149,13 +159,13 @@ impl<'a> Forecast<'a> {
         scenario: &Scenario,
         key: &'static str,
         title: String,
-        change: impl FnOnce(&Recording, &mut Run) -> Effect,
+        change: impl FnOnce(&Recording, &mut Schedule) -> Effect,
     ) {
-        self.apply(key, title, |recording, run| {
+        self.apply(key, title, |recording, schedule| {
             if scenario.inference {
                 Effect::unsupported("Inference has no backward and no optimizer.")
             } else {
-                change(recording, run)
+                change(recording, schedule)
             }
         });
     }
@@ -164,10 +174,10 @@ impl<'a> Forecast<'a> {
         &mut self,
         key: &'static str,
         title: String,
-        change: impl FnOnce(&Recording, &mut Run) -> Effect,
+        change: impl FnOnce(&Recording, &mut Schedule) -> Effect,
     ) {
         let effect = if self.view.timeline.has_history() {
-            change(&self.recording, &mut self.run)
+            change(self.recording, &mut self.schedule)
         } else {
             Effect::unsupported(
                 "The file holds one state and no trace. Call _record_memory_history() before a few steps.",

@@ -1,8 +1,8 @@
-//! What a run would need after a change.
+//! What a program would need after a change.
 //!
-//! A `recording` is the run as a list of classified tensors. The `changes` of a `scenario` rewrite them by
-//! the mechanism that each has in PyTorch, which gives a `forecast`. Its peak is found anew, since it can
-//! move to another phase. `docs/predictions.md` has the models and their errors.
+//! A `recording` is the tensor table as a `schedule` of births and deaths. The `changes` of a `scenario`
+//! rewrite it by the mechanism that each has in PyTorch, which gives a `forecast`. Its peak is found anew,
+//! since it can move to another phase. `docs/predictions.md` has the models and their errors.
 
 mod changes;
 mod curves;
@@ -12,9 +12,8 @@ mod prediction;
 mod recording;
 mod report;
 mod reserved;
-mod run;
 mod scenario;
-mod terms;
+mod schedule;
 #[cfg(test)]
 mod tests;
 
@@ -26,4 +25,3 @@ pub use prediction::Prediction;
 pub use report::PredictionReport;
 pub use reserved::Reserved;
 pub use scenario::Scenario;
-pub use terms::RecordedTerms;

@@ -39,12 +39,12 @@ impl Prediction {
         let view = forecast.view;
         let ((peak_bytes, time), [low_bytes, high_bytes]) = (forecast.peak(), forecast.range());
         let mut label_bytes = vec![0_u64; view.analysis.labels.len()];
-        for tensor in forecast.run.tensors.iter().filter(|tensor| tensor.is_alive_at(time)) {
+        for tensor in forecast.schedule.tensors.iter().filter(|tensor| tensor.is_alive_at(time)) {
             let bytes = &mut label_bytes[tensor.label.index()];
             *bytes = bytes.saturating_add(tensor.bytes);
         }
         let (moment, recorded) = (Moment(time.round() as u32), view.timeline.peak());
-        let phase = |moment| view.classification.phases.at(moment).map(|span| span.phase);
+        let phase = |moment| view.training.phase_at(moment);
         // A new optimizer's step lies between two recorded events.
         let has_scratch = label_bytes[LabelId::from(Category::OptimizerTemporaries).index()] > 0;
         let peak_phase = if has_scratch { Some(Phase::Optimizer) } else { phase(moment) };
@@ -53,7 +53,7 @@ impl Prediction {
             peak_bytes,
             low_bytes,
             high_bytes,
-            is_lower_bound: forecast.recording.is_cut_short,
+            is_lower_bound: forecast.view.training.fatal_oom().is_some(),
             peak_event: moment.event().map(|event| event.0),
             peak_phase: peak_phase.map(Phase::key),
             peak_categories: bytes_by_key(view, label_bytes),
@@ -77,7 +77,7 @@ fn assumptions(forecast: &Forecast) -> Vec<&'static str> {
         ),
         forecast.skips_partial_pass.then_some("The trace begins inside a step, whose activations are left \
                                                out."),
-        forecast.recording.is_cut_short.then_some(
+        forecast.view.training.fatal_oom().is_some().then_some(
             "The trace ends in an OOM. The failed request counts as granted, and what would have followed it \
              is unknown.",
         ),

@@ -6,8 +6,8 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::forecast::Forecast;
-use super::run::{Tensor, time};
 use super::scenario::Scenario;
+use super::schedule::{Life, time};
 use crate::allocator::{Command, Fidelity, Replay, Request, Script};
 use crate::analysis::DeviceView;
 use crate::model::{Id, MIB, Settings};
@@ -75,12 +75,12 @@ impl<'a> Judge<'a> {
     }
 
     /// `bytes` gives each tensor's size. Without segments to learn from, only their sum counts.
-    pub fn fits(&self, forecast: &Forecast, scenario: &Scenario, bytes: impl Fn(&Tensor) -> u64) -> bool {
+    pub fn fits(&self, forecast: &Forecast, scenario: &Scenario, bytes: impl Fn(&Life) -> u64) -> bool {
         let completes = |replay: &Replay| {
             let policy = replay.policy(&settings(replay, scenario)).within(self.budget_bytes);
             script(forecast, replay, &bytes).completes(&policy)
         };
-        forecast.run.peak(&forecast.order, &bytes).0 <= self.budget_bytes
+        forecast.schedule.peak(&forecast.order, &bytes).0 <= self.budget_bytes
             && self.replay.as_ref().is_none_or(completes)
     }
 
@@ -107,9 +107,9 @@ fn name(settings: &Settings) -> String {
     if parts.is_empty() { "default".to_owned() } else { parts.join(",") }
 }
 
-fn script(forecast: &Forecast, replay: &Replay, bytes: impl Fn(&Tensor) -> u64) -> Script {
+fn script(forecast: &Forecast, replay: &Replay, bytes: impl Fn(&Life) -> u64) -> Script {
     let request =
-        |tensor: &Tensor| Request { bytes: bytes(tensor), ..replay.script.requests[tensor.origin.index()] };
+        |tensor: &Life| Request { bytes: bytes(tensor), ..replay.script.requests[tensor.origin.index()] };
     let mut flushes = replay.flushes.iter().peekable();
     let mut commands = Vec::with_capacity(forecast.order.len());
     for turn in &forecast.order {
@@ -119,7 +119,7 @@ fn script(forecast: &Forecast, replay: &Replay, bytes: impl Fn(&Tensor) -> u64) 
         commands.push(if turn.is_birth { Command::Allocate(turn.index) } else { Command::Free(turn.index) });
     }
     Script {
-        requests: forecast.run.tensors.iter().map(request).collect(),
+        requests: forecast.schedule.tensors.iter().map(request).collect(),
         commands,
         old_segments: Vec::new(),
     }

@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use crate::classify::Optimizer;
 use crate::text::FieldError;
+use crate::training::Optimizer;
 
 pub const MAX_BATCH_SCALE: f64 = 100_000.0;
 const MAX_COUNT: u32 = 100_000;
@@ -29,7 +29,7 @@ pub struct Scenario {
     /// Use the optimizer's fused kernel
     #[arg(long)]
     pub fused: bool,
-    /// Run forward under autocast to a 16-bit type
+    /// Schedule forward under autocast to a 16-bit type
     #[arg(long)]
     pub amp: bool,
     /// Checkpoint each repeated block

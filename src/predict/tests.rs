@@ -6,7 +6,6 @@ use super::*;
 use crate::Analysis;
 use crate::analysis::fixtures::{analyse, open};
 use crate::capacity::CapacityChoice;
-use crate::classify::Optimizer;
 use crate::model::{Action, Category, MIB};
 use crate::timeline::sketch::Sketch;
 
@@ -157,10 +156,10 @@ fn each_stage_shards_one_more_category() {
     let sizes = |stage| {
         let forecast =
             Forecast::new(analysis.default_device(), &scenario(&format!("--ranks 4 --zero-stage {stage}")));
-        let after_backward = forecast.recording.typical_pass().unwrap().end();
+        let after_backward = schedule::time(forecast.view.training.typical_pass().unwrap().end());
         [Category::OptimizerState, Category::Gradients, Category::Parameters].map(|category| {
-            let alive = forecast.run.of(category).filter(|tensor| tensor.is_alive_at(after_backward));
-            (4.0 * run::total_bytes(alive) as f64 / whole as f64).round() as u64
+            let alive = forecast.schedule.of(category).filter(|tensor| tensor.is_alive_at(after_backward));
+            (4.0 * alive.map(|tensor| tensor.bytes).sum::<u64>() as f64 / whole as f64).round() as u64
         })
     };
     assert_eq!([1, 2, 3].map(sizes), [[2, 4, 4], [2, 1, 4], [2, 1, 1]]);
@@ -282,34 +281,8 @@ fn a_long_trace_is_searched_without_its_middle_but_with_its_peak_and_leaks() {
     let view = analysis.default_device();
     let (whole, short) =
         (Forecast::new(view, &Scenario::default()), Forecast::abridged(view, &Scenario::default()));
-    assert!(short.run.tensors.len() < whole.run.tensors.len());
+    assert!(short.schedule.tensors.len() < whole.schedule.tensors.len());
     assert_eq!(short.peak(), whole.peak());
-}
-
-#[test]
-fn the_formula_matches_a_recorded_run_term_by_term() {
-    for name in ["qwen-adamw-b2", "qwen-accumulate", "qwen-ddp", "qwen-lora"] {
-        let terms = RecordedTerms::new(open(name).default_device()).unwrap();
-        assert_eq!(terms.optimizer, Optimizer::Adamw);
-        for compared in &terms.terms {
-            assert!(compared.term.bytes.abs_diff(compared.measured_bytes) < MIB, "{name}: {compared:?}");
-        }
-        assert!(error(terms.formula_peak_bytes, terms.measured_peak_bytes) < 0.02, "{name}");
-    }
-}
-
-#[test]
-fn the_formula_is_held_against_the_peak_of_its_own_step() {
-    // Its last step has a larger batch, and runs out of memory.
-    let terms = RecordedTerms::new(open("oom-full.all-whole").default_device()).unwrap();
-    assert!(error(terms.formula_peak_bytes, terms.measured_peak_bytes) < 0.1);
-}
-
-#[test]
-fn the_formula_counts_one_state_where_no_stack_names_the_optimizer() {
-    let terms = RecordedTerms::new(open("resnet18.none-whole").default_device()).unwrap();
-    let state = terms.terms.iter().find(|compared| compared.term.key == "state").unwrap();
-    assert!(error(state.term.bytes, state.measured_bytes) < 0.01, "{state:?}");
 }
 
 #[test]

@@ -1,9 +1,9 @@
 //! The answer in a line: how high the peak is, when it comes, and what most of it is.
 
 use crate::analysis::{DeviceView, Stackless, Tally};
-use crate::classify::Label;
 use crate::findings::{self, Kind};
-use crate::model::{Bytes, Category, Moment, Percent, Phase, PhaseSpan};
+use crate::model::{Bytes, Category, Moment, Percent, Phase, PhaseSpan, is_most};
+use crate::training::Label;
 
 /// The share of a span's events that count as its start, and as its end.
 const EDGE_SHARE: f64 = 0.1;
@@ -33,7 +33,7 @@ fn peak(view: DeviceView) -> String {
     };
     let share = Percent { part: bytes, whole: peak.bytes };
     match &view.analysis.labels[label] {
-        Label::BuiltIn(Category::Other) if Stackless::among(view, &alive).bytes < bytes / 2 => {
+        Label::BuiltIn(Category::Other) if !is_most(Stackless::among(view, &alive).bytes, bytes) => {
             format!("{level} Tensors made outside the model are {share} of it.")
         }
         Label::BuiltIn(Category::Other) => {
@@ -49,14 +49,14 @@ fn peak(view: DeviceView) -> String {
 
 /// With a leading space, or empty.
 pub fn when(view: DeviceView, moment: Moment) -> String {
-    let Some(span) = view.classification.phases.at(moment) else {
+    let Some(span) = view.training.phases().at(moment) else {
         return if moment == Moment::START { " before the first event".to_owned() } else { String::new() };
     };
-    let step = view.classification.step_at(moment).map(|step| format!(", step {}", step.number));
+    let step = view.training.step_at(moment).map(|step| format!(", step {}", step.number));
     let is_cut_short =
-        view.ooms.iter().any(|&oom| view.classification.phases.at(Moment::after(oom)) == Some(span));
+        view.ooms.iter().any(|&oom| view.training.phases().at(Moment::after(oom)) == Some(span));
     let position = if is_cut_short { "in" } else { position(span, moment) };
-    format!(" {position} {}{}", span.phase.title(), step.unwrap_or_default())
+    format!(" {position} {}{}", span.phase.in_sentence(), step.unwrap_or_default())
 }
 
 fn position(span: PhaseSpan, moment: Moment) -> &'static str {

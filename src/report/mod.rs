@@ -110,7 +110,7 @@ impl Report {
 
 impl DeviceReport {
     pub(crate) fn new(view: DeviceView) -> Self {
-        let DeviceView { analysis, timeline, classification, .. } = view;
+        let DeviceView { analysis, timeline, training, .. } = view;
         let peak = timeline.peak();
         let alive = timeline.alive_at(peak.moment);
         let tally = Tally::of(view, alive.iter().copied());
@@ -123,14 +123,14 @@ impl DeviceReport {
             has_history: timeline.has_history(),
             events: view.device.events.len(),
             allocations: timeline.allocations.len(),
-            steps: classification.steps.len(),
+            steps: training.steps().len(),
             ooms: view.ooms.len(),
             capacity_bytes: view.capacity_bytes(),
             findings: FindingReport::all(view),
             peak_bytes: peak.bytes,
             peak_event: peak.moment.event().map(|event| event.0),
-            peak_phase: classification.phases.at(peak.moment).map(|span| span.phase.key()),
-            peak_step: classification.step_at(peak.moment).map(|step| step.number),
+            peak_phase: training.phases().at(peak.moment).map(|span| span.phase.key()),
+            peak_step: training.step_at(peak.moment).map(|step| step.number),
             peak_categories: bytes_by_key(view, tally.label_bytes),
             peak_lines: lines.take(LINES_LISTED).collect(),
             peak_inferred_bytes: inferred.bytes,

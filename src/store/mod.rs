@@ -26,23 +26,23 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use jiff::Timestamp;
-
 use cache::Cache;
 use catalogue::Catalogue;
+use files::Files;
+use jiff::Timestamp;
+use workers::Workers;
+
+use crate::analysis::{ANALYSIS_VERSION, Analysis};
+use crate::import::Limits;
+use crate::training::Rules;
+
 pub use catalogue::{Listing, NewPin, Order, Pin, Search};
 pub use error::{Result, StoreError};
-use files::Files;
 pub use files::{Bucket, Location};
 pub use intake::{Intake, Progress, Receipt, Submission};
 pub use labels::Labels;
 pub use secret::Secret;
 pub use upload::{Kind, Owner, Upload};
-use workers::Workers;
-
-use crate::analysis::{ANALYSIS_VERSION, Analysis};
-use crate::classify::Rules;
-use crate::import::Limits;
 
 pub struct StoreOptions {
     /// Holds uploads on their way in, and by default both stores.

@@ -28,7 +28,7 @@ use lives::Lives;
 pub use pyramid::Pyramid;
 pub use segments::SegmentLife;
 
-use crate::model::{Action, AllocationId, Device, EventId, Id, Moment, Snapshot};
+use crate::model::{Action, AllocationId, Device, EventId, Id, Moment, Snapshot, StackId, Step};
 
 /// One device as it was recorded: what the file says about it, and the timeline that follows from that.
 #[derive(Clone, Copy, Debug)]
@@ -36,6 +36,13 @@ pub struct Trace<'a> {
     pub snapshot: &'a Snapshot,
     pub device: &'a Device,
     pub timeline: &'a Timeline,
+}
+
+impl Trace<'_> {
+    /// Where an allocation's owner let go of it.
+    pub fn free_stack(self, allocation: &Allocation) -> StackId {
+        allocation.released.event().map_or(StackId::EMPTY, |event| self.device.events.stack[event.index()])
+    }
 }
 
 #[derive(Debug)]
@@ -151,6 +158,11 @@ impl Timeline {
     ) -> impl Iterator<Item = (Moment, AllocationId)> {
         let changes = self.requested.changes_by(start)..self.requested.changes_by(end);
         changes.map(|change| (self.requested.change_moments()[change], self.changes[change]))
+    }
+
+    /// The highest level that one of a step's events leads to.
+    pub fn peak_of(&self, step: Step) -> Peak {
+        self.requested.peak_in(step.start.next().min(step.end)..=step.end)
     }
 
     /// The requested bytes of some of the allocations, over time.

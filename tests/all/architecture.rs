@@ -8,10 +8,11 @@ use walkdir::WalkDir;
 /// Each may use only those before it.
 const PARTS: &[&str] = &[
     "model",
+    "stacks",
     "import",
     "timeline",
     "allocator",
-    "classify",
+    "training",
     "analysis",
     "text",
     "capacity",

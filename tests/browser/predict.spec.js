@@ -19,7 +19,6 @@ test("a scenario is a link, and Back undoes a change", async ({ page, server }) 
   await expect(tab.getByLabel("Batch multiplier")).toHaveValue("8");
   await expect(tab.getByRole("status")).toContainText(/43\d MiB/);
   await expect(tab).toContainText("Exact replay");
-  await expect(tab.getByRole("table", { name: /formula/ })).toContainText("2·N·P");
   await expectAccessible(page);
   await page.goBack();
   await expect(tab.getByRole("status")).toContainText("860 MiB");

@@ -11,10 +11,10 @@ use indicatif::ProgressBar;
 
 use super::pipe::Pipe;
 use crate::analysis::Analysis;
-use crate::classify::Rules;
 use crate::cli::files::NamedFile;
 use crate::import::{self, ImportError, Limits};
 use crate::report::Report;
+use crate::training::Rules;
 
 /// A file's name, and what was made of it.
 pub type Outcome = (String, Result<Report, ImportError>);

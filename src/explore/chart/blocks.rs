@@ -46,7 +46,7 @@ pub(super) fn fill_in(
             _ => newcomers(timeline, shown[column - 1], moment, next),
         };
         live.extend(born.into_iter().filter_map(|id| {
-            let band = band_of[device.classification[id].label.index()]?;
+            let band = band_of[device.training[id].label.index()]?;
             Some(Live { id, band, bytes: timeline[id].size_bytes, died: timeline[id].died, piece: None })
         }));
         let floors = floors(bands, column);

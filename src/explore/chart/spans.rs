@@ -9,7 +9,7 @@ use crate::analysis::DeviceView;
 use crate::explore::cache::Cache;
 use crate::explore::ticks::round_up;
 use crate::explore::view::event_of;
-use crate::model::{Id, Moment, Phase, Step, StringId};
+use crate::model::{Id, Moment, PhaseSpan, Step, StringId};
 
 const MIN_SPAN_PIXELS: i64 = 2;
 /// Narrower steps are joined, so that there is room for their numbers.
@@ -49,7 +49,7 @@ impl Span {
 }
 
 pub fn steps(device: DeviceView, scale: &Scale, width: usize) -> Vec<Span> {
-    let (steps, moments) = (&device.classification.steps, scale.moments());
+    let (steps, moments) = (device.training.steps(), scale.moments());
     let first = steps.partition_point(|step| step.end < *moments.start());
     let end = steps.partition_point(|step| step.start < *moments.end()).max(first);
     let stride = match end - first {
@@ -69,19 +69,11 @@ pub fn steps(device: DeviceView, scale: &Scale, width: usize) -> Vec<Span> {
 }
 
 pub fn phases(device: DeviceView, scale: &Scale, width: usize) -> Vec<Span> {
-    let spans = visible(&device.classification.phases.spans, |span| (span.start, span.end), scale, width);
-    let names = |phase| match phase {
-        Phase::Setup => ["set-up", ""],
-        Phase::Forward => ["forward", "fwd"],
-        Phase::Backward => ["backward", "bwd"],
-        Phase::Optimizer => ["optimizer", "opt"],
-        Phase::ZeroGrad => ["zero_grad", "zero"],
-        Phase::User => ["your code", ""],
+    let spans = visible(&device.training.phases().spans, |span| (span.start, span.end), scale, width);
+    let span = |&&PhaseSpan { phase, start, end }| {
+        Span::new(scale, (start, end), phase.key(), [phase.name(), phase.short_name()])
     };
-    spans
-        .iter()
-        .map(|span| Span::new(scale, (span.start, span.end), span.phase.key(), names(span.phase)))
-        .collect()
+    spans.iter().map(span).collect()
 }
 
 pub type AnnotationLanes = Vec<Vec<Annotated>>;

@@ -85,7 +85,7 @@ impl Split {
         let grouping = self.by.grouping(device);
         move |id| match grouping {
             Some(grouping) => self.bands[grouping.index_of(device.timeline[id].stack)],
-            None => device.classification[id].label.index(),
+            None => device.training[id].label.index(),
         }
     }
 

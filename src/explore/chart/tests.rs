@@ -85,8 +85,8 @@ proptest! {
         for piece in chart.bands.iter().flat_map(|band| &band.blocks) {
             for column in [piece.first, piece.last] {
                 let alive = device.timeline.alive_at(Moment((chart.events[column] + 1) as u32));
-                let label = device.classification[piece.id].label;
-                let below = alive.iter().filter(|&&id| id < piece.id && device.classification[id].label == label);
+                let label = device.training[piece.id].label;
+                let below = alive.iter().filter(|&&id| id < piece.id && device.training[id].label == label);
                 prop_assert!(alive.contains(&piece.id));
                 prop_assert_eq!(piece.offset, below.map(|&id| device.timeline[id].size_bytes).sum::<u64>());
             }
@@ -136,7 +136,7 @@ fn a_category_alone_keeps_its_own_spike() {
     sketch.alloc(50 * MIB, STACKS[1]);
     let analysis = analyse(sketch.finish());
     let device = analysis.default_device();
-    let key = analysis.labels[device.classification[device.timeline.ids().next().unwrap()].label].key();
+    let key = analysis.labels[device.training[device.timeline.ids().next().unwrap()].label].key();
     let chart = chart(&analysis, &format!("category={key}"), 1);
     assert_eq!((totals(&chart), chart.lines.len()), (vec![MIB], 0));
 }

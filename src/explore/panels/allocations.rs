@@ -100,7 +100,7 @@ impl Listing {
         let (timeline, lines) = (device.timeline, Grouping::by_line(device, self.depth));
         let rank = |id: AllocationId| match self.sort {
             SortKey::Size => timeline[id].size_bytes,
-            SortKey::Category => device.classification[id].label.index() as u64,
+            SortKey::Category => device.training[id].label.index() as u64,
             SortKey::Line => lines.index_of(timeline[id].stack) as u64,
             SortKey::Allocated => id.index() as u64,
             SortKey::Freed => timeline[id].died.0.into(),
@@ -138,7 +138,7 @@ impl Allocations {
 
 impl AllocationRow {
     pub(super) fn new(device: DeviceView, id: AllocationId, depth: Depth) -> Self {
-        let (allocation, verdict) = (&device.timeline[id], device.classification[id]);
+        let (allocation, verdict) = (&device.timeline[id], device.training[id]);
         let has_address = device.analysis.snapshot.source.has_addresses();
         let stream = device.stream(id);
         Self {
@@ -146,7 +146,7 @@ impl AllocationRow {
             bytes: allocation.size_bytes,
             label: verdict.label,
             reason: verdict.explanation(),
-            is_inferred: verdict.is_inferred,
+            is_inferred: verdict.is_stackless,
             line: Place::new(device, Grouping::by_line(device, depth).group_of(allocation.stack)),
             alloc_event: allocation.born.event(),
             free_event: allocation.died.event(),

@@ -7,11 +7,11 @@ use serde::{Deserialize, Serialize};
 use super::allocations::AllocationRow;
 use super::parts::{Amount, when};
 use crate::analysis::{Analysis, DeviceView, Tally};
-use crate::classify::Origin;
 use crate::explore::chart::{Scale, Times};
 use crate::explore::groups::Grouping;
 use crate::explore::view::View;
 use crate::model::{AllocationId, FrameId, Id, StackId, StringId};
+use crate::stacks::Origin;
 use crate::timeline::Allocation;
 
 const MAX_STACKS: usize = 20;
@@ -149,7 +149,7 @@ impl Pointer {
         let label = device.analysis.labels.find(&self.band)?;
         let mut top = 0;
         let alive = device.timeline.alive_at(view.cursor(device));
-        let mut band = alive.into_iter().filter(|&id| device.classification[id].label == label);
+        let mut band = alive.into_iter().filter(|&id| device.training[id].label == label);
         let reaches = |&id: &AllocationId| {
             top += device.timeline[id].size_bytes;
             top > self.offset

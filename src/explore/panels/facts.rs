@@ -42,8 +42,7 @@ impl Facts {
             has_times: device.device.events.has_times(),
             has_segments: snapshot.source.has_segments(),
             has_addresses: snapshot.source.has_addresses(),
-            // The empty stack is always there.
-            has_stacks: snapshot.stacks.stacks.len() > 1,
+            has_stacks: device.training.has_stacks(),
             labels: Split::of(device, &View::default()).series.clone(),
             held: Series::held(),
             streams: streams.iter().map(u64::to_string).collect(),

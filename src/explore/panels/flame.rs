@@ -6,10 +6,10 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::analysis::{DeviceView, Tally};
-use crate::classify::Origin;
 use crate::explore::filter::{Filter, Matcher};
 use crate::explore::view::View;
 use crate::model::{AllocationId, FrameId, LabelId, StackId};
+use crate::stacks::Origin;
 
 /// Nodes below this part of the focus are left out, until a zoom widens them.
 const NARROWEST: u64 = 1500;

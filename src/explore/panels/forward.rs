@@ -35,7 +35,7 @@ impl ForwardOrder {
     /// The forward at the cursor, else the last one before it, else the first. None if the trace has none.
     pub fn new(device: DeviceView, view: &View, page: usize) -> Option<Self> {
         let (timeline, spans, cursor) =
-            (device.timeline, &device.classification.phases.spans, view.cursor(device));
+            (device.timeline, &device.training.phases().spans, view.cursor(device));
         let (before, after) = spans.split_at(spans.partition_point(|span| span.start < cursor));
         let forward = *before.iter().rev().chain(after).find(|span| span.phase == Phase::Forward)?;
         let ids =

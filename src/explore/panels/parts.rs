@@ -3,9 +3,9 @@
 use serde::Serialize;
 
 use crate::analysis::{DeviceView, Tally};
-use crate::classify::Origin;
 use crate::explore::groups::Group;
-use crate::model::{Moment, Phase};
+use crate::model::Moment;
+use crate::stacks::Origin;
 
 /// The rows of a table that is not paged. The rest are added up in one.
 pub const MAX_ROWS: usize = 300;
@@ -72,10 +72,7 @@ impl Paging {
 
 /// Such as `backward, step 2`.
 pub fn when(device: DeviceView, moment: Moment) -> Option<String> {
-    let phase = match device.classification.phases.at(moment)?.phase {
-        Phase::Optimizer => "optimizer",
-        phase => phase.title(),
-    };
-    let step = device.classification.step_at(moment).map(|step| format!(", step {}", step.number));
+    let phase = device.training.phase_at(moment)?.name();
+    let step = device.training.step_at(moment).map(|step| format!(", step {}", step.number));
     Some(format!("{phase}{}", step.unwrap_or_default()))
 }

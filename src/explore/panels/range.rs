@@ -54,7 +54,7 @@ impl Range {
     /// Without a mark, the range begins where the cursor's step does.
     pub fn new(device: DeviceView, view: &View) -> Self {
         let cursor = view.cursor(device);
-        let step_start = device.classification.step_at(cursor).map_or(Moment::START, |step| step.start);
+        let step_start = device.training.step_at(cursor).map_or(Moment::START, |step| step.start);
         let mark = view.mark.map_or(step_start, |event| moment_of(device, event));
         let (start, end) = (mark.min(cursor), mark.max(cursor));
         let lines = Grouping::by_line(device, view.depth());

@@ -27,6 +27,7 @@ struct StepRow {
 #[derive(Clone, Debug, Serialize)]
 struct PhaseRow {
     phase: Phase,
+    name: &'static str,
     levels: StepLevels,
 }
 
@@ -47,12 +48,11 @@ struct StepLevels {
 impl Steps {
     /// By default the page that holds the cursor.
     pub fn new(device: DeviceView, view: &View, page: Option<usize>) -> Self {
-        let classification = device.classification;
-        let at_cursor =
-            classification.phases.index_at(view.cursor(device)).unwrap_or(0) / PHASES_PER_PAGE + 1;
+        let training = device.training;
+        let at_cursor = training.phases().index_at(view.cursor(device)).unwrap_or(0) / PHASES_PER_PAGE + 1;
         let (paging, spans) =
-            Paging::cut(&classification.phases.spans, page.unwrap_or(at_cursor), PHASES_PER_PAGE);
-        let step_of = |span: &PhaseSpan| classification.step_at(span.end);
+            Paging::cut(&training.phases().spans, page.unwrap_or(at_cursor), PHASES_PER_PAGE);
+        let step_of = |span: &PhaseSpan| training.step_at(span.end);
         let steps = spans.chunk_by(|a, b| step_of(a) == step_of(b));
         Self { paging, steps: steps.map(|spans| StepRow::new(device, step_of(&spans[0]), spans)).collect() }
     }
@@ -64,6 +64,7 @@ impl StepRow {
             step.map_or((spans[0].start, spans[spans.len() - 1].end), |step| (step.start, step.end));
         let phase = |span: &PhaseSpan| PhaseRow {
             phase: span.phase,
+            name: span.phase.name(),
             levels: StepLevels::new(device, span.start, span.end),
         };
         Self {

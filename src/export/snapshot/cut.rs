@@ -6,8 +6,8 @@ use foldhash::HashMap;
 
 use super::pickler::{Pickler, Shared};
 use crate::analysis::DeviceView;
-use crate::classify::{blanked_path, without_folders};
 use crate::model::{Action, AllocationId, Details, EventId, FrameId, Id, Moment, StackId, StringId};
+use crate::stacks::{blanked_path, without_folders};
 
 #[derive(Clone, Copy)]
 pub struct Cut<'a> {
@@ -68,7 +68,7 @@ impl<'a> Cut<'a> {
         id: Option<&AllocationId>,
     ) -> io::Result<()> {
         let Some(&id) = id else { return Ok(()) };
-        pickler.key("category")?.word(self.device.analysis.labels[self.device.classification[id].label].key())
+        pickler.key("category")?.word(self.device.analysis.labels[self.device.training[id].label].key())
     }
 
     fn details(self, pickler: &mut Pickler<'a, impl Write>, details: Details) -> io::Result<()> {

@@ -1,12 +1,12 @@
 //! Mixed precision.
 
-use super::effect::Effect;
+use super::Effect;
 use super::flow::Flow;
-use crate::model::Category;
-use crate::predict::recording::calls::{self, Call};
-use crate::predict::recording::precision::HALF_BYTES;
-use crate::predict::recording::{Operation, Recording};
-use crate::predict::run::{Run, Shape, Tensor, total_bytes};
+use crate::model::{AllocationId, Category, reaches};
+use crate::predict::recording::Recording;
+use crate::predict::schedule::Schedule;
+use crate::stacks::{Layer, OperationKind};
+use crate::training::{Operation, Precision, Scaling, Training};
 
 /// A 16-bit convolution may rearrange its operands or compute in float32, in scratch that the float32 one
 /// lacked.
@@ -14,33 +14,36 @@ const CONVOLUTION_SCRATCH_DOUBT: f32 = 1.0;
 /// The gradients stand for the weights, whose order of use they tell, if they are this part of them.
 const TRAINED_SHARE: f64 = 0.25;
 
-pub fn apply(recording: &Recording, run: &mut Run) -> Effect {
-    if recording.uses_autocast {
-        return Effect::already(
-            "The run already uses autocast: its forward makes 16-bit copies of the weights.",
-        );
+pub fn apply(training: Training, recording: &Recording, schedule: &mut Schedule) -> Effect {
+    match training.precision() {
+        Precision::Autocast => {
+            return Effect::already(
+                "The run already uses autocast: its forward makes 16-bit copies of the weights.",
+            );
+        }
+        Precision::Half => return Effect::already("The model is already in 16 bits."),
+        Precision::Float32 => {}
     }
-    if recording.element_bytes == HALF_BYTES {
-        return Effect::already("The model is already in 16 bits.");
-    }
-    let calls =
-        recording.typical_pass().map(|pass| calls::between(recording, &pass.forward)).unwrap_or_default();
-    let is_in_module = |call: &Call| !recording.source(&run.tensors[call.output]).modules.is_empty();
-    if !calls.iter().any(|call| call.operation != Operation::Compiled && is_in_module(call)) {
+    let operations =
+        training.typical_pass().map(|pass| training.operations(&pass.forward)).unwrap_or_default();
+    let is_named = |operation: &Operation| {
+        operation.kind != OperationKind::Compiled && operation.output.modules().value().is_some()
+    };
+    if !operations.iter().any(is_named) {
         return Effect::unsupported(
             "No stack names the model's layers, so their types are unknown. Record a forward with stacks and \
              without torch.compile.",
         );
     }
-    let weights = cast_weights(recording, &calls);
+    let weights = cast_weight_sizes(training, &operations);
     let mut added = Vec::new();
     for pass in &recording.passes {
-        let flow = Flow::new(recording, pass);
-        flow.convert(run, &mut added);
+        let flow = Flow::new(training, recording, pass);
+        flow.convert(schedule, &mut added);
         added.extend(flow.weight_copies(&weights));
     }
-    doubt_convolutions(recording, &calls, run);
-    run.add(added);
+    doubt_convolutions(&operations, schedule);
+    schedule.add(added);
     Effect::applied(
         "The model is taken to be in float32. Matrix products and what follows them are halved; norms, \
          softmax, the loss and the residual stream are not. Autocast adds 16-bit copies of the weights and \
@@ -49,14 +52,14 @@ pub fn apply(recording: &Recording, run: &mut Run) -> Effect {
 }
 
 /// On a GPU that scratch is cuDNN's workspace. Elsewhere it is among a convolutional model's temporaries.
-fn doubt_convolutions(recording: &Recording, calls: &[Call], run: &mut Run) {
-    let projections = calls.iter().filter(|call| call.operation == Operation::Projection);
-    let (convolutions, others): (Vec<_>, Vec<_>) =
-        projections.partition(|call| recording.source(&run.tensors[call.output]).is_convolution);
+fn doubt_convolutions(operations: &[Operation], schedule: &mut Schedule) {
+    let projections = operations.iter().filter(|operation| operation.kind == OperationKind::Projection);
+    let (convolutions, others): (Vec<_>, Vec<_>) = projections
+        .partition(|operation| operation.output.layer().value().is_some_and(Layer::is_convolution));
     // cuBLAS keeps its workspace for good, which tells a CUDA device.
-    let is_cuda = run.of(Category::Workspace).any(|workspace| workspace.shape == Shape::Fixed);
+    let is_cuda = schedule.of(Category::Workspace).any(|workspace| workspace.scaling == Scaling::Fixed);
     let is_among_temporaries = !is_cuda && convolutions.len() > others.len();
-    for tensor in run.tensors.iter_mut().filter(|tensor| tensor.shape == Shape::Batch) {
+    for tensor in schedule.tensors.iter_mut().filter(|tensor| tensor.scaling == Scaling::WithBatch) {
         if tensor.category == Category::Workspace
             || (is_among_temporaries && tensor.category == Category::BackwardTemporaries)
         {
@@ -65,22 +68,20 @@ fn doubt_convolutions(recording: &Recording, calls: &[Call], run: &mut Run) {
     }
 }
 
-/// An embedding's table is never cast. Where it is not tied to the output layer, the two are the largest
-/// weights.
-fn cast_weights(recording: &Recording, calls: &[Call]) -> Vec<Tensor> {
-    let is_mostly_trained =
-        total_bytes(&recording.gradients) as f64 > total_bytes(&recording.weights) as f64 * TRAINED_SHARE;
-    let mut weights = if is_mostly_trained {
-        recording.gradients.iter().rev().copied().collect()
-    } else {
-        recording.weights.clone()
-    };
-    let largest = weights.iter().map(|weight| weight.bytes).max();
-    let tables: Vec<_> = (0..weights.len()).filter(|&index| Some(weights[index].bytes) == largest).collect();
+/// The sizes of the weights that autocast copies, in their order of use. An embedding's table is never cast.
+/// Where it is not tied to the output layer, the two are the largest weights.
+fn cast_weight_sizes(training: Training, operations: &[Operation]) -> Vec<u64> {
+    let size = |&id: &AllocationId| training.tensor(id).life.size_bytes;
+    let by_use: Vec<_> = training.typical_gradients().iter().rev().map(size).collect();
+    let by_birth: Vec<_> = training.weights().all.iter().map(size).collect();
+    let is_mostly_trained = reaches(by_use.iter().sum(), TRAINED_SHARE, by_birth.iter().sum());
+    let mut sizes = if is_mostly_trained { by_use } else { by_birth };
+    let largest = sizes.iter().copied().max();
+    let tables: Vec<_> = (0..sizes.len()).filter(|&index| Some(sizes[index]) == largest).collect();
     if let [table, _] = tables[..]
-        && calls.iter().any(|call| call.operation == Operation::Embedding)
+        && operations.iter().any(|operation| operation.kind == OperationKind::Embedding)
     {
-        weights.remove(table);
+        sizes.remove(table);
     }
-    weights
+    sizes
 }

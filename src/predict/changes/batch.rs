@@ -1,43 +1,48 @@
 //! Another batch size, and gradient accumulation.
 
-use super::effect::Effect;
+use super::Effect;
 use crate::model::Category;
 use crate::predict::recording::Recording;
-use crate::predict::run::{INSTANT, Run, Shape, Tensor};
+use crate::predict::schedule::{INSTANT, Life, Schedule};
+use crate::training::{Scaling, Training};
 
 /// cuDNN may pick another algorithm for another shape, with any workspace.
 const WORKSPACE_DOUBT: f32 = 1.0;
 
 /// The tensor under a multiple of the batch.
-pub fn scaled(tensor: &Tensor, factor: f64) -> Tensor {
-    match (tensor.shape, tensor.category) {
-        (Shape::Batch, Category::Workspace) => Tensor { doubt: WORKSPACE_DOUBT, ..tensor.scaled(factor) },
-        (Shape::Batch, _) => tensor.scaled(factor),
+pub fn scaled(tensor: &Life, factor: f64) -> Life {
+    match (tensor.scaling, tensor.category) {
+        (Scaling::WithBatch, Category::Workspace) => Life { doubt: WORKSPACE_DOUBT, ..tensor.scaled(factor) },
+        (Scaling::WithBatch, _) => tensor.scaled(factor),
         _ => *tensor,
     }
 }
 
-fn scale(run: &mut Run, factor: f64) {
-    run.tensors.iter_mut().for_each(|tensor| *tensor = scaled(tensor, factor));
+fn scale(schedule: &mut Schedule, factor: f64) {
+    schedule.tensors.iter_mut().for_each(|tensor| *tensor = scaled(tensor, factor));
 }
 
-pub fn resize(run: &mut Run, factor: f64) -> Effect {
-    if !run.tensors.iter().any(|tensor| tensor.shape == Shape::Batch) {
+pub fn resize(schedule: &mut Schedule, factor: f64) -> Effect {
+    if !schedule.tensors.iter().any(|tensor| tensor.scaling == Scaling::WithBatch) {
         return Effect::unsupported("The trace shows no inputs or activations.");
     }
-    scale(run, factor);
+    scale(schedule, factor);
     Effect::applied(
         "Inputs, activations, their gradients and the KV cache grow in proportion. Whatever has the shape of a \
          weight stays, and so do the sequence length and the image size.",
     )
 }
 
-pub fn accumulate(recording: &Recording, run: &mut Run, micro_batches: u32) -> Effect {
-    let Some(typical) = recording.typical_pass().filter(|_| recording.trains()) else {
+pub fn accumulate(
+    training: Training,
+    recording: &Recording,
+    schedule: &mut Schedule,
+    micro_batches: u32,
+) -> Effect {
+    let Some(typical) = training.typical_pass().filter(|_| training.trains()) else {
         return Effect::NO_BACKWARD;
     };
-    let recorded =
-        recording.passes.iter().filter(|pass| pass.backward.is_some() && pass.is_in_step_of(typical)).count();
+    let recorded = training.step_at(typical.end()).map_or(1, |step| training.micro_batches(step)).max(1);
     match (recorded, micro_batches) {
         (1, 1) => return Effect::already("The run already takes one batch in each step."),
         _ if recorded == micro_batches as usize => {
@@ -53,10 +58,10 @@ pub fn accumulate(recording: &Recording, run: &mut Run, micro_batches: u32) -> E
                 "The optimizer steps during backward, so no gradients are left to add to.",
             );
         }
-        (1, _) => keep_gradients(recording, run),
+        (1, _) => keep_gradients(recording, schedule),
         _ => {}
     }
-    scale(run, recorded as f64 / f64::from(micro_batches));
+    scale(schedule, recorded as f64 / f64::from(micro_batches));
     Effect::applied(format!(
         "Each step's batch is split into {micro_batches} equal micro-batches. The chart shows the last of \
          them, which runs beside the gradients of the others."
@@ -64,22 +69,24 @@ pub fn accumulate(recording: &Recording, run: &mut Run, micro_batches: u32) -> E
 }
 
 /// Each gradient is there from the start of forward, and backward computes another to add to it.
-fn keep_gradients(recording: &Recording, run: &mut Run) {
-    let mut deaths: Vec<_> = run.of(Category::Gradients).map(|gradient| gradient.died).collect();
+fn keep_gradients(recording: &Recording, schedule: &mut Schedule) {
+    let mut deaths: Vec<_> = schedule.of(Category::Gradients).map(|gradient| gradient.died).collect();
     deaths.sort_by(f64::total_cmp);
     let mut addends = Vec::new();
-    // The loop moves births, after which the run can no longer be searched by them.
+    // The loop moves births, after which the schedule can no longer be searched by them.
     let ranges: Vec<_> =
-        recording.passes.iter().map(|pass| (pass, run.born_in(&pass.after_forward()))).collect();
+        recording.passes.iter().map(|pass| (pass, schedule.born_in(&pass.after_forward()))).collect();
     for (pass, born) in ranges {
         // Where zero_grad comes after forward, the last step's gradients fill the time until then.
         let zeroed = deaths[..deaths.partition_point(|&died| died <= pass.forward.end)].last();
         let start = zeroed.map_or(pass.forward.start, |died| died.max(pass.forward.start));
-        for gradient in run.tensors[born].iter_mut().filter(|tensor| tensor.category == Category::Gradients) {
+        for gradient in
+            schedule.tensors[born].iter_mut().filter(|tensor| tensor.category == Category::Gradients)
+        {
             let life = gradient.born..gradient.born + 1.0 + INSTANT;
-            addends.push(gradient.beside(Category::BackwardTemporaries, gradient.bytes, life));
+            addends.push(Life::beside(gradient.origin, Category::BackwardTemporaries, gradient.bytes, life));
             gradient.born = start;
         }
     }
-    run.add(addends);
+    schedule.add(addends);
 }

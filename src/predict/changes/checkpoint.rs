@@ -2,32 +2,34 @@
 
 use std::ops::Range;
 
-use super::effect::Effect;
-use super::inference;
-use crate::analysis::DeviceView;
-use crate::model::Category;
-use crate::predict::recording::{Pass, Recording, blocks};
-use crate::predict::run::{INSTANT, Run, Shape, Tensor, Time, total_bytes};
+use super::{Effect, inference};
+use crate::model::{Category, Moment};
+use crate::predict::recording::Recording;
+use crate::predict::schedule::{INSTANT, Life, Schedule, Time, time};
 use crate::text::counted;
+use crate::training::{Pass, Scaling, Training};
 
 /// A recomputation may stop early, and the trace does not show exactly when a region's backward begins.
 const DOUBT: f32 = 0.15;
 /// A tensor this much smaller than a region's largest is a statistic or a mask, and not its output.
 const NEGLIGIBLE_RATIO: u64 = 256;
-/// A run is checkpointed if backward computes this part of forward's bytes again.
-const RECOMPUTED_SHARE: f64 = 0.1;
 
 /// Each repeated block is a region, or else each but the last of the segments.
-pub fn apply(view: DeviceView, recording: &Recording, run: &mut Run, segments: Option<u32>) -> Effect {
-    let Some(typical) = recording.typical_pass().filter(|pass| pass.is_whole()) else {
+pub fn apply(
+    training: Training,
+    recording: &Recording,
+    schedule: &mut Schedule,
+    segments: Option<u32>,
+) -> Effect {
+    let Some(typical) = training.typical_pass().filter(|pass| pass.is_whole()) else {
         return Effect::NO_BACKWARD;
     };
-    if is_checkpointed(recording, typical) {
+    if training.is_checkpointed(typical) {
         return Effect::already("The run already checkpoints: backward runs parts of forward again.");
     }
     let units = |pass| match segments {
-        Some(_) => blocks::sequence(view, recording, pass),
-        None => blocks::repeated(view, recording, pass),
+        Some(_) => training.layer_sequence(pass),
+        None => training.repeated_blocks(pass),
     };
     let unit_count = units(typical).len();
     if unit_count == 0 {
@@ -40,16 +42,16 @@ pub fn apply(view: DeviceView, recording: &Recording, run: &mut Run, segments: O
     }
     let mut recomputed = Vec::new();
     for pass in recording.passes.iter().filter(|pass| pass.is_whole()) {
-        let forward = run.made_in(&pass.forward);
+        let forward = schedule.made_in(&pass.forward);
         let mut deaths: Vec<_> =
-            forward.iter().filter(|tensor| pass.saves(tensor)).map(|tensor| tensor.died).collect();
+            forward.iter().filter(|tensor| tensor.is_saved_by(pass)).map(|tensor| tensor.died).collect();
         deaths.sort_by(f64::total_cmp);
-        for region in regions(&units(pass), segments) {
-            let born = run.born_in(&region);
-            recomputed.extend(recompute(&mut run.tensors[born], &region, pass, &deaths));
+        for region in regions(&units(training.pass(pass.id)), segments, pass) {
+            let born = schedule.born_in(&region);
+            recomputed.extend(recompute(&mut schedule.tensors[born], &region, pass, &deaths));
         }
     }
-    run.add(recomputed);
+    schedule.add(recomputed);
     Effect::applied(match segments {
         None => format!(
             "Each of the {unit_count} repeated blocks keeps only its input, and runs again during backward."
@@ -61,35 +63,30 @@ pub fn apply(view: DeviceView, recording: &Recording, run: &mut Run, segments: O
     })
 }
 
-fn is_checkpointed(recording: &Recording, pass: &Pass) -> bool {
-    let activation_bytes = |times: &Range<Time>| {
-        let born = recording.run.made_in(times);
-        total_bytes(born.iter().filter(|tensor| tensor.category == Category::Activations)) as f64
-    };
-    activation_bytes(&pass.after_forward()) > activation_bytes(&pass.forward) * RECOMPUTED_SHARE
-}
-
-fn regions(units: &[blocks::Unit], segments: Option<u32>) -> Vec<Range<Time>> {
+/// The stretches that are checkpointed: each unit, or all but the last of some equal segments of them.
+fn regions(units: &[Range<Moment>], segments: Option<u32>, pass: &Pass<Time>) -> Vec<Range<Time>> {
     let (length, count) = match segments {
         Some(segments) => ((units.len() / segments as usize).max(1), segments as usize - 1),
         None => (1, units.len()),
     };
+    // Early enough that what autocast puts just before the next allocation falls after the edge.
+    let edge = |moment: Moment| (time(moment.next()) - 4.0 * INSTANT).min(pass.forward.end);
     units
         .chunks(length)
         .take(count)
-        .map(|chunk| chunk[0].times.start..chunk[chunk.len() - 1].times.end)
+        .map(|chunk| edge(chunk[0].start)..edge(chunk[chunk.len() - 1].end))
         .collect()
 }
 
 /// Frees what a region saved, and returns the tensors of its second run. `deaths` are those of all
 /// that the pass saved, in order.
-fn recompute(tensors: &mut [Tensor], region: &Range<Time>, pass: &Pass, deaths: &[Time]) -> Vec<Tensor> {
+fn recompute(tensors: &mut [Life], region: &Range<Time>, pass: &Pass<Time>, deaths: &[Time]) -> Vec<Life> {
     let output = output(tensors, region);
-    let is_dropped = |index: usize, tensor: &Tensor| Some(index) != output && pass.saves(tensor);
+    let is_dropped = |index: usize, tensor: &Life| Some(index) != output && tensor.is_saved_by(pass);
     let needed = tensors
         .iter()
         .enumerate()
-        .filter(|&(index, tensor)| is_dropped(index, tensor) && tensor.shape == Shape::Batch);
+        .filter(|&(index, tensor)| is_dropped(index, tensor) && tensor.scaling == Scaling::WithBatch);
     let Some(first_needed) = needed.map(|(_, tensor)| tensor.died).min_by(f64::total_cmp) else {
         return Vec::new();
     };
@@ -108,24 +105,23 @@ fn recompute(tensors: &mut [Tensor], region: &Range<Time>, pass: &Pass, deaths: 
             continue;
         }
         let died = if is_dropped(index, &tensor) { tensor.died } else { again(tensor.died) };
-        second_run.push(Tensor { born: again(tensor.born), died, ..tensor.doubted(DOUBT) });
+        second_run.push(Life { born: again(tensor.born), died, ..tensor.doubted(DOUBT) });
         if is_dropped(index, &tensor) {
-            tensors[index] = Tensor {
-                died: inference::last_use(tensors, index, pass, region.end),
-                ..tensor.doubted(DOUBT)
-            };
+            tensors[index] =
+                Life { died: inference::last_use(tensors, index, pass, region.end), ..tensor.doubted(DOUBT) };
         }
     }
     if let Some(output) = output {
-        tensors[output] = Tensor { died: tensors[output].died.max(start), ..tensors[output].doubted(DOUBT) };
+        tensors[output] = Life { died: tensors[output].died.max(start), ..tensors[output].doubted(DOUBT) };
     }
     second_run
 }
 
 /// Of the activations that outlive a region, its output is the first to be freed: later layers have it last.
-fn output(tensors: &[Tensor], region: &Range<Time>) -> Option<usize> {
-    let outlives = |tensor: &Tensor| {
-        (tensor.category, tensor.shape) == (Category::Activations, Shape::Batch) && tensor.died > region.end
+fn output(tensors: &[Life], region: &Range<Time>) -> Option<usize> {
+    let outlives = |tensor: &Life| {
+        (tensor.category, tensor.scaling) == (Category::Activations, Scaling::WithBatch)
+            && tensor.died > region.end
     };
     let largest = tensors.iter().filter(|tensor| outlives(tensor)).map(|tensor| tensor.bytes).max()?;
     let candidates = (0..tensors.len())

@@ -3,131 +3,121 @@
 //! Products run in 16 bits. Norms, softmax and the loss run in float32, and so does the residual stream
 //! that the norms read. Each product that reads a float32 value makes a 16-bit copy of it, and of its weight.
 
-use std::ops::Range;
+use foldhash::HashSet;
 
-use crate::model::Category;
-use crate::predict::recording::calls::{self, Call};
-use crate::predict::recording::{Operation, Pass, Recording};
-use crate::predict::run::{INSTANT, Run, Shape, Tensor};
+use crate::model::{AllocationId, Category, Id};
+use crate::predict::recording::{Recording, recorded};
+use crate::predict::schedule::{INSTANT, Life, Schedule, Time, time};
+use crate::stacks::OperationKind::*;
+use crate::training::{Operation, Pass, Scaling, Tensor, Training};
 
+/// 16 bits in place of 32.
+const HALF: f64 = 0.5;
 /// The type of a line without a telling name is a guess, and the casts differ between devices.
 const DOUBT: f32 = 0.15;
-/// How many calls or tensors away an operand is looked for.
+/// How many tensors away an operand is looked for. No layer allocates more between two that belong together.
 const REACH: usize = 32;
-/// `up` comes at most this many calls after `gate` in a gated MLP.
-const GATE_CALLS: usize = 4;
+/// `up` comes at most this many operations after `gate` in a gated MLP.
+const GATE_OPERATIONS: usize = 4;
+/// Attention's keys and values read the same input as its queries, right after them.
+const KEY_AND_VALUE: usize = 2;
 /// A GELU written with `pow` and `tanh` takes eight operations. Autocast runs `pow` in float32.
 const WRITTEN_OUT_GELU_TENSORS: usize = 6;
+/// Dropout's mask has one byte for each float32.
+const VALUE_PER_MASK: u64 = 4;
+/// A pool's indices have eight bytes for each float32.
+const INDEX_PER_VALUE: u64 = 2;
 
-/// One pass, with the type of each tensor. Indices are those of the recording's run.
+/// One pass, with the type of each tensor.
 pub struct Flow<'a> {
+    training: Training<'a>,
     recording: &'a Recording,
-    tensors: &'a [Tensor],
-    pass: &'a Pass,
+    pass: &'a Pass<Time>,
     /// Forward's, then those that checkpointing runs again.
-    calls: Vec<Call>,
-    /// The pass's tensors, and for each of them whether it keeps its size.
-    born: Range<usize>,
-    stays: Vec<bool>,
+    operations: Vec<Operation<'a>>,
+    /// All that the pass allocates, in order.
+    born: Vec<Tensor<'a>>,
+    /// Those of them that keep their size: floats that stay in 32 bits, masks and indices.
+    unchanged: HashSet<AllocationId>,
 }
 
 impl<'a> Flow<'a> {
-    pub fn new(recording: &'a Recording, pass: &'a Pass) -> Self {
-        let times = pass.times();
-        let (born, calls) = (recording.run.born_in(&times), calls::between(recording, &times));
-        let (tensors, stays) = (&recording.run.tensors, vec![false; born.len()]);
-        let mut flow = Self { recording, tensors, pass, calls, born, stays };
-        flow.find_types();
+    pub fn new(training: Training<'a>, recording: &'a Recording, pass: &'a Pass<Time>) -> Self {
+        let moments = training.pass(pass.id).extent();
+        let (operations, born) = (training.operations(&moments), training.tensors_born(&moments).collect());
+        let mut flow = Self { training, recording, pass, operations, born, unchanged: HashSet::default() };
+        for position in 0..flow.operations.len() {
+            let (operation, is_float) = (&flow.operations[position], flow.runs_in_float(position));
+            let outputs =
+                operation.tensors.iter().copied().filter(|&tensor| is_float || is_integer(operation, tensor));
+            let input = (operation.kind == Norm).then(|| flow.input_of(operation)).flatten();
+            flow.unchanged.extend(outputs.chain(input).map(|tensor| tensor.id));
+        }
         flow
     }
 
-    fn stays(&self, index: usize) -> bool {
-        self.stays[index - self.born.start]
-    }
-
-    fn find_types(&mut self) {
-        for position in 0..self.calls.len() {
-            let call = self.calls[position].clone();
-            let is_float = self.runs_in_float(position);
-            for &index in &call.tensors {
-                self.stays[index - self.born.start] = is_float || self.is_integer(&call, index);
-            }
-            if call.operation == Operation::Norm
-                && let Some(input) = self.input_of(&call)
-            {
-                self.stays[input - self.born.start] = true;
-            }
-        }
-    }
-
     fn runs_in_float(&self, position: usize) -> bool {
-        let call = &self.calls[position];
-        // The output of the call before may be an index, which keeps its size without being a float.
-        let is_float = |before: &Call| self.stays(before.output) && !self.is_integer(before, before.output);
-        let reads_float = self.calls[..position].last().is_some_and(is_float);
-        match call.operation {
-            Operation::Norm | Operation::Softmax | Operation::Loss | Operation::Embedding => true,
-            Operation::Pointwise if self.is_written_out_gelu(call) => true,
-            Operation::Pointwise | Operation::Dropout | Operation::Pooling => reads_float,
-            Operation::Projection | Operation::Product | Operation::Compiled | Operation::Unknown => false,
+        let operation = &self.operations[position];
+        // The output of the operation before may be an index, which keeps its size without being a float.
+        let is_float = |before: &Operation| {
+            self.unchanged.contains(&before.output.id) && !is_integer(before, before.output)
+        };
+        match operation.kind {
+            Norm | Softmax | Loss | Embedding => true,
+            Pointwise if is_written_out_gelu(operation) => true,
+            Pointwise | Dropout | Pooling => self.operations[..position].last().is_some_and(is_float),
+            Projection | Product | Compiled | Unknown => false,
         }
     }
 
-    fn is_written_out_gelu(&self, call: &Call) -> bool {
-        let is_as_large = |&&index: &&usize| self.tensors[index].bytes == self.tensors[call.output].bytes;
-        call.tensors.iter().filter(is_as_large).count() >= WRITTEN_OUT_GELU_TENSORS
+    /// A tensor's index in `born`.
+    fn index_of(&self, tensor: Tensor) -> usize {
+        tensor.id.index() - self.born[0].id.index()
     }
 
-    /// Dropout's mask has a byte for each value, and a pool's indices have eight.
-    fn is_integer(&self, call: &Call, index: usize) -> bool {
-        let bytes = self.tensors[index].bytes;
-        let mut others = call.tensors.iter().take(REACH).map(|&other| self.tensors[other].bytes);
-        match call.operation {
-            Operation::Dropout => others.any(|other| other == 4 * bytes),
-            Operation::Pooling => others.any(|other| 2 * other == bytes),
-            _ => false,
-        }
+    /// The latest tensor before an operation that is still alive and has the size of the operation's largest.
+    fn input_of(&self, operation: &Operation) -> Option<Tensor<'a>> {
+        let bytes = operation.sizes().max()?;
+        let mut earlier = self.born[..self.index_of(operation.tensors[0])].iter().copied().rev().take(REACH);
+        earlier.find(|tensor| tensor.life.size_bytes == bytes && tensor.life.died > operation.moments.start)
     }
 
-    /// The latest tensor before a call that is still alive and has the size of the call's largest.
-    fn input_of(&self, call: &Call) -> Option<usize> {
-        let bytes = call.tensors.iter().map(|&index| self.tensors[index].bytes).max()?;
-        let mut earlier = (self.born.start..call.tensors[0]).rev().take(REACH);
-        earlier
-            .find(|&index| self.tensors[index].bytes == bytes && self.tensors[index].died > call.times.start)
-    }
-
-    pub fn convert(&self, run: &mut Run, added: &mut Vec<Tensor>) {
+    /// The schedule must still be the recorded one, but for what this did to other passes.
+    pub fn convert(&self, schedule: &mut Schedule, added: &mut Vec<Life>) {
         let by_death = self.saved_by_death();
-        for index in self.born.clone() {
-            let tensor = self.tensors[index];
-            let stays = match (tensor.category, tensor.shape) {
-                (Category::Activations | Category::KvCache, _) => self.stays(index),
-                (Category::BackwardTemporaries, Shape::Batch) => {
-                    self.value_of(&tensor, &by_death).is_some_and(|value| self.stays(value))
-                }
+        let born = schedule.born_in(&self.pass.extent());
+        for tensor in &mut schedule.tensors[born] {
+            let value = match (tensor.category, tensor.scaling) {
+                (Category::Activations | Category::KvCache, _) => Some(tensor.origin),
+                (Category::BackwardTemporaries, Scaling::WithBatch) => self.value_of(tensor, &by_death),
                 (Category::Gradients, _) => {
-                    let life = tensor.born - INSTANT..tensor.born + INSTANT;
-                    added.push(tensor.beside(Category::BackwardTemporaries, tensor.bytes, life).scaled(0.5));
+                    let times = tensor.born - INSTANT..tensor.born + INSTANT;
+                    added.push(
+                        Life::beside(tensor.origin, Category::BackwardTemporaries, tensor.bytes, times)
+                            .scaled(HALF),
+                    );
                     continue;
                 }
                 _ => continue,
             };
-            run.tensors[index] = tensor.scaled(if stays { 1.0 } else { 0.5 }).doubted(DOUBT);
+            let is_unchanged = value.is_some_and(|id| self.unchanged.contains(&id));
+            *tensor = tensor.scaled(if is_unchanged { 1.0 } else { HALF }).doubted(DOUBT);
         }
-        for position in 1..self.calls.len() {
-            self.cast_input(position, run, added);
+        for position in 1..self.operations.len() {
+            self.cast_input(position, schedule, added);
         }
     }
 
-    /// Where the type changes from one call to the next, autocast puts a copy between them.
-    fn cast_input(&self, position: usize, run: &mut Run, added: &mut Vec<Tensor>) {
-        let (before, call) = (&self.calls[position - 1], &self.calls[position]);
-        let input = self.tensors[before.output].doubted(DOUBT);
-        if call.operation == Operation::Loss && !self.stays(before.output) {
-            let loss = self.calls[position..].iter().take_while(|call| call.operation == Operation::Loss);
-            let died = loss.last().map_or(call.times.end, |last| last.times.end).min(self.pass.forward.end);
-            added.push(Tensor { born: call.times.start - INSTANT, died, ..input });
+    /// Where the type changes from one operation to the next, autocast puts a copy between them.
+    fn cast_input(&self, position: usize, schedule: &mut Schedule, added: &mut Vec<Life>) {
+        let (before, operation) = (&self.operations[position - 1], &self.operations[position]);
+        let just_before = |operation: &Operation| time(operation.moments.start) - INSTANT;
+        let end = |operation: &Operation| time(operation.moments.end).min(self.pass.end() + INSTANT);
+        let input = recorded(self.training, before.output).doubted(DOUBT);
+        if operation.kind == Loss && !self.unchanged.contains(&before.output.id) {
+            let loss = self.operations[position..].iter().take_while(|operation| operation.kind == Loss);
+            let died = end(loss.last().unwrap_or(operation)).min(self.pass.forward.end);
+            added.push(Life { born: just_before(operation), died, ..input });
         }
         if !self.runs_in_float(position - 1)
             || self.runs_in_float(position)
@@ -136,64 +126,75 @@ impl<'a> Flow<'a> {
             return;
         }
         let readers = self.readers(position, input.bytes);
-        added.extend(
-            readers.iter().map(|reader| Tensor { born: reader.times.start - INSTANT, ..input.scaled(0.5) }),
-        );
+        added.extend(readers.iter().map(|reader| Life { born: just_before(reader), ..input.scaled(HALF) }));
         // The products now keep their copies instead. Only a softmax kernel keeps its own output.
-        if before.operation != Operation::Softmax || before.tensors.len() > 1 {
-            let last_read = readers.last().map_or(call.times.end, |reader| reader.times.end - 2.0 * INSTANT);
-            run.tensors[before.output].died = input.died.min(last_read);
+        if before.kind != Softmax || before.tensors.len() > 1 {
+            let last_read = end(readers[readers.len() - 1]) - 2.0 * INSTANT;
+            let born = schedule.born_in(&(input.born - INSTANT..input.born));
+            schedule.tensors[born].iter_mut().for_each(|tensor| tensor.died = input.died.min(last_read));
         }
     }
 
-    /// The calls that read one input: q, k and v follow each other, and `up` is as wide as `gate`.
-    fn readers(&self, position: usize, input_bytes: u64) -> Vec<&Call> {
-        let (first, rest) = (&self.calls[position], &self.calls[position + 1..]);
-        let bytes = |call: &Call| self.tensors[call.output].bytes;
-        let is_projection = |call: &&Call| call.operation == Operation::Projection;
+    /// The operations that read one input: q, k and v follow each other, and `up` is as wide as `gate`.
+    fn readers(&self, position: usize, input_bytes: u64) -> Vec<&Operation<'a>> {
+        let (first, rest) = (&self.operations[position], self.operations[position + 1..].iter());
+        let is_projection = |operation: &&Operation| operation.kind == Projection;
         let mut readers = vec![first];
-        if bytes(first) > input_bytes {
-            readers.extend(
-                rest.iter().take(GATE_CALLS).find(is_projection).filter(|up| bytes(up) == bytes(first)),
-            );
+        if first.output_bytes() > input_bytes {
+            let up = rest.take(GATE_OPERATIONS).find(is_projection);
+            readers.extend(up.filter(|up| up.output_bytes() == first.output_bytes()));
         } else if is_projection(&first) {
-            readers.extend(rest.iter().take(2).take_while(is_projection));
+            readers.extend(rest.take(KEY_AND_VALUE).take_while(is_projection));
         }
         readers
     }
 
-    fn saved_by_death(&self) -> Vec<usize> {
-        let activations = self.calls.iter().flat_map(|call| &call.tensors).copied();
-        let mut saved: Vec<_> = activations.filter(|&index| self.pass.saves(&self.tensors[index])).collect();
-        saved.sort_by(|&a, &b| self.tensors[a].died.total_cmp(&self.tensors[b].died));
+    fn saved_by_death(&self) -> Vec<Tensor<'a>> {
+        let mut saved = self.born.clone();
+        saved.retain(|tensor| self.pass.saves(self.training.category(tensor.id), time(tensor.life.died)));
+        saved.sort_by_key(|tensor| tensor.life.died);
         saved
     }
 
     /// The activation that a backward temporary is the gradient of. Backward undoes forward, so it is
     /// one of that size near the saved tensor that is freed next.
-    fn value_of(&self, temporary: &Tensor, by_death: &[usize]) -> Option<usize> {
-        let next = by_death.partition_point(|&index| self.tensors[index].died < temporary.born);
-        let near = *by_death.get(next).or(by_death.last())?;
-        let around = (0..REACH).flat_map(|distance| [near.saturating_sub(distance), near + distance]);
-        around.filter(|index| self.born.contains(index)).find(|&index| {
-            self.tensors[index].category == Category::Activations
-                && self.tensors[index].bytes == temporary.bytes
-        })
+    fn value_of(&self, temporary: &Life, by_death: &[Tensor]) -> Option<AllocationId> {
+        let next = by_death.partition_point(|saved| time(saved.life.died) < temporary.born);
+        let near = self.index_of(*by_death.get(next).or(by_death.last())?);
+        let around = (0..REACH).flat_map(|distance| [near.checked_sub(distance), Some(near + distance)]);
+        let mut around = around.filter_map(|index| self.born.get(index?));
+        let value = around
+            .find(|tensor| tensor.is(Category::Activations) && tensor.life.size_bytes == temporary.bytes)?;
+        Some(value.id)
     }
 
-    /// The trace does not say which call uses which weight, so they are dealt out in order.
-    pub fn weight_copies(&self, weights: &[Tensor]) -> Vec<Tensor> {
-        let forward = self.recording.run.made_in(&self.pass.forward);
-        let mut anchors: Vec<_> = forward.iter().filter(|tensor| self.pass.saves(tensor)).collect();
+    /// The trace does not say which operation uses which weight, so they are dealt out in order.
+    pub fn weight_copies(&self, weight_sizes: &[u64]) -> Vec<Life> {
+        let forward = self.recording.schedule.made_in(&self.pass.forward);
+        let mut anchors: Vec<_> = forward.iter().filter(|tensor| tensor.is_saved_by(self.pass)).collect();
         if anchors.is_empty() {
             anchors = forward.iter().collect();
         }
-        let copy = |(position, weight): (usize, &Tensor)| {
-            let anchor = anchors.get(position * anchors.len() / weights.len())?;
-            let life = anchor.born + INSTANT..anchor.died.clamp(self.pass.forward.end, self.pass.end());
-            let copy = anchor.beside(Category::Activations, weight.bytes, life).scaled(0.5).doubted(DOUBT);
-            Some(Tensor { shape: Shape::WeightCopy, ..copy })
+        let copy = |(position, &bytes): (usize, &u64)| {
+            let anchor = anchors.get(position * anchors.len() / weight_sizes.len())?;
+            let times = anchor.born + INSTANT..anchor.died.clamp(self.pass.forward.end, self.pass.end());
+            let copy =
+                Life::beside(anchor.origin, Category::Activations, bytes, times).scaled(HALF).doubted(DOUBT);
+            Some(Life { is_weight_copy: true, ..copy })
         };
-        weights.iter().enumerate().filter_map(copy).collect()
+        weight_sizes.iter().enumerate().filter_map(copy).collect()
+    }
+}
+
+fn is_written_out_gelu(operation: &Operation) -> bool {
+    operation.sizes().filter(|&bytes| bytes == operation.output_bytes()).count() >= WRITTEN_OUT_GELU_TENSORS
+}
+
+fn is_integer(operation: &Operation, tensor: Tensor) -> bool {
+    let (bytes, mut others) = (tensor.life.size_bytes, operation.sizes().take(REACH));
+    match operation.kind {
+        Dropout => others.any(|value_bytes| value_bytes == VALUE_PER_MASK * bytes),
+        Pooling => others.any(|value_bytes| INDEX_PER_VALUE * value_bytes == bytes),
+        _ => false,
     }
 }

@@ -1,12 +1,59 @@
-//! A file for each change. It rewrites the run, and returns what it assumed or why it could not.
+//! A file for each change. It rewrites the schedule, and returns what it assumed or why it could not.
 
 pub mod autocast;
 pub mod batch;
 pub mod checkpoint;
-mod effect;
 mod flow;
 pub mod inference;
 pub mod optimizers;
 pub mod sharding;
 
-pub use effect::{ChangeReport, Effect, Status};
+use serde::Serialize;
+use std::borrow::Cow;
+use utoipa::ToSchema;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+#[schema(as = ChangeStatus)]
+pub enum Status {
+    Applied,
+    /// The run has it, so it changes nothing.
+    Already,
+    /// The trace lacks what it takes to predict it, so it is left out.
+    Unsupported,
+}
+
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub struct Effect {
+    pub status: Status,
+    /// What is assumed or, if it was not applied, why not.
+    pub note: Cow<'static, str>,
+}
+
+impl Effect {
+    pub const NO_BACKWARD: Self = Self {
+        status: Status::Unsupported,
+        note: Cow::Borrowed("The trace shows no backward that leaves gradients."),
+    };
+
+    pub fn applied(note: impl Into<Cow<'static, str>>) -> Self {
+        Self { status: Status::Applied, note: note.into() }
+    }
+
+    pub fn already(note: impl Into<Cow<'static, str>>) -> Self {
+        Self { status: Status::Already, note: note.into() }
+    }
+
+    pub fn unsupported(note: impl Into<Cow<'static, str>>) -> Self {
+        Self { status: Status::Unsupported, note: note.into() }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub struct ChangeReport {
+    /// The scenario's key that asked for it.
+    pub key: &'static str,
+    pub title: String,
+    #[serde(flatten)]
+    pub effect: Effect,
+}

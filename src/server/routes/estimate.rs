@@ -12,12 +12,12 @@ use serde::de::DeserializeOwned;
 use utoipa_axum::routes;
 
 use crate::capacity::{CapacityChoice, GPUS};
-use crate::classify::Optimizer;
 use crate::estimate::{During, Estimate, EstimateForm, EstimateReport};
 use crate::model::Bytes;
 use crate::server::widgets::bar::Bar;
 use crate::server::{AppError, Result, Routes, Site, html};
 use crate::text::FieldError;
+use crate::training::Optimizer;
 
 /// What the page shows before anything is typed.
 const EXAMPLE: [(&str, &str); 1] = [("parameters", "1.5B")];

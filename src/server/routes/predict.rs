@@ -11,9 +11,7 @@ use super::panels::Width;
 use crate::analysis::DeviceView;
 use crate::capacity::{Capacity, CapacityChoice, GPUS, Gpu};
 use crate::explore::view::View;
-use crate::predict::{
-    Curves, Fit, Forecast, Prediction, PredictionReport, RecordedTerms, Reserved, Scenario,
-};
+use crate::predict::{Curves, Fit, Forecast, Prediction, PredictionReport, Reserved, Scenario};
 use crate::server::opened::device_of;
 use crate::server::{Opened, Result, Routes, compute};
 
@@ -27,7 +25,6 @@ pub fn routes() -> Routes {
         }))
         .merge(part("fit", |question| Fit::new(question.device, question.scenario, question.capacity)))
         .merge(part("allocator", |question| Reserved::new(question.device, question.scenario)))
-        .merge(part("formula", |question| RecordedTerms::new(question.device)))
 }
 
 /// What `vramscope predict --format json` prints. The query's keys are its flags.

@@ -71,7 +71,7 @@ impl Entry {
             address: has_address.then(|| format!("{:#x}", event.address)),
             location: device.analysis.site_location(event.stack),
             block,
-            label: block.map(|block| device.classification[block].label),
+            label: block.map(|block| device.training[block].label),
             device_free_bytes: device.analysis.snapshot.details[event.details].device_free_bytes,
         }
     }

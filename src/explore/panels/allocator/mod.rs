@@ -90,7 +90,7 @@ impl ArenaMap {
 impl SegmentMap {
     fn new(device: DeviceView, segment: &MappedSegment) -> Self {
         let blocks = segment.blocks.iter().map(|block| {
-            let (offset, label) = (block.address - segment.address, device.classification[block.id].label);
+            let (offset, label) = (block.address - segment.address, device.training[block.id].label);
             (block.id, offset, block.size_bytes, block.requested_bytes, label, block.is_pending_free)
         });
         Self {

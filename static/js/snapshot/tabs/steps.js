@@ -19,7 +19,7 @@ import { needsHistory } from "./tab.js";
  * @property {number} end_reserved_bytes
  * @property {number} max_reserved_bytes
  */
-/** @typedef {{number: number | null, levels: Levels, phases: {phase: string, levels: Levels}[]}} Step */
+/** @typedef {{number: number | null, levels: Levels, phases: {name: string, levels: Levels}[]}} Step */
 
 const COLUMNS = [
   "Step and phase",
@@ -30,8 +30,6 @@ const COLUMNS = [
   ">Reserved at end",
   ">Most reserved",
 ];
-/** @type {Record<string, string>} */
-const PHASE_NAMES = { setup: "set-up", user: "your code" };
 
 /**
  * @param {string} name
@@ -72,7 +70,7 @@ function stepsView({ paging, steps }) {
   const fullBytes = Math.max(...steps.map(({ levels }) => levels.max_allocated_bytes));
   const rows = steps.flatMap(({ number, levels, phases }) => [
     ...(number === null ? [] : [row(`Step ${number}`, levels, fullBytes, true)]),
-    ...phases.map(({ phase, levels }) => row(PHASE_NAMES[phase] ?? phase, levels, fullBytes, false)),
+    ...phases.map(({ name, levels }) => row(name, levels, fullBytes, false)),
   ]);
   const note = summary(
     "As torch.cuda.memory_allocated() and memory_reserved() count them. A click goes to the row's peak.",

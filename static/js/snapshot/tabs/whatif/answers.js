@@ -2,14 +2,13 @@
 
 import { h } from "../../../lib/dom.js";
 import { formatBytes, formatCount, formatPercent } from "../../../lib/format.js";
-import { path } from "../../../lib/site.js";
 import { facts } from "../../facts.js";
-import { badge, seriesName, swatch, viewLink } from "../../parts/names.js";
+import { badge, seriesName, viewLink } from "../../parts/names.js";
 import { bytesCell, rowHead, table } from "../../parts/table.js";
 import { remark } from "../../parts/toolbar.js";
 import { setView, view } from "../../view.js";
 
-/** @import {Fit, FitOption, Prediction, Reserved, Terms} from "./types.js" */
+/** @import {Fit, FitOption, Prediction, Reserved} from "./types.js" */
 
 /** @type {Record<string, string>} */
 const PHASES = { setup: "set-up", optimizer: "the optimizer step", user: "your own code" };
@@ -169,44 +168,5 @@ export function allocatorView(reserved) {
     table("Reserved memory by allocator setting", ["Settings", ">Reserves", ">Needs at least"], rows),
     fidelity(reserved.replay),
     reserved.is_abridged && remark("The trace is long, so the replays leave out its middle steps."),
-  ];
-}
-
-/** @param {Terms["terms"][number]} term */
-function termRow(term) {
-  return h(
-    "tr",
-    {},
-    rowHead(h("span", { class: "row" }, swatch(`var(--category-${term.category})`), term.title)),
-    h("td", { class: "muted wide-only" }, term.formula),
-    bytesCell(term.bytes, term.is_as_measured),
-    bytesCell(term.measured_bytes),
-  );
-}
-
-/** @param {Terms | null} terms */
-export function formulaView(terms) {
-  if (!terms) return [remark("The formula is for training, and this trace has no whole step of it.")];
-  const { parameters, trained_parameters: trained, value_bytes: bytes, optimizer } = terms;
-  const rows = [
-    ...terms.terms.map(termRow),
-    peakRow([terms.formula_peak_bytes, terms.measured_peak_bytes], h("td", { class: "wide-only" })),
-  ];
-  const frozen = trained === parameters ? "" : `, T = ${formatCount(trained)} trained`;
-  return [
-    table(
-      "The formula beside the measurements",
-      ["Term", h("th", { scope: "col", class: "wide-only" }, "Formula"), ">Estimated", ">Measured"],
-      rows,
-    ),
-    remark(
-      `Peak = ${terms.formula}, with N = ${formatCount(parameters)}${frozen}, P = ${bytes}. `,
-      "It leaves out inputs and workspaces, and is measured in a typical step. ",
-      h(
-        "a",
-        { href: path("/estimate", { parameters, bytes, optimizer }) },
-        "Estimate this model at another batch and length",
-      ),
-    ),
   ];
 }

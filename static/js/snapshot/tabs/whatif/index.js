@@ -4,15 +4,7 @@ import { ApiError, getJson } from "../../../lib/api.js";
 import { h, refill } from "../../../lib/dom.js";
 import { query } from "../../facts.js";
 import { needsHistory } from "../tab.js";
-import {
-  allocatorView,
-  assumptions,
-  comparison,
-  formulaView,
-  headline,
-  optionsView,
-  verdict,
-} from "./answers.js";
+import { allocatorView, assumptions, comparison, headline, optionsView, verdict } from "./answers.js";
 import { Controls } from "./controls.js";
 import { CAPACITY_KEYS, SCENARIO_KEYS, scenarioForm } from "./form.js";
 import { Plot } from "./plot.js";
@@ -126,16 +118,9 @@ function build(panel, gpus) {
   const controls = new Controls();
   const { plot, sections, parts } = peakAndFit();
   const allocator = plainPart("allocator", SCENARIO_KEYS, allocatorView);
-  const formula = plainPart("formula", [], formulaView);
-  const answers = h(
-    "div",
-    { class: "answers" },
-    sections,
-    section("Reserved memory", ...allocator.elements),
-    section("The estimator's formula for the recorded run", ...formula.elements),
-  );
+  const answers = h("div", { class: "answers" }, sections, section("Reserved memory", ...allocator.elements));
   panel.replaceChildren(h("div", { class: "what-if" }, scenarioForm(controls, gpus), answers));
-  return { controls, plot, parts: [...parts, allocator, formula] };
+  return { controls, plot, parts: [...parts, allocator] };
 }
 
 /** @type {import("../tab.js").Tab} */

@@ -47,17 +47,4 @@
  * @property {boolean} is_abridged
  */
 
-/**
- * @typedef {object} Terms
- * @property {number} parameters
- * @property {number} trained_parameters
- * @property {number} value_bytes
- * @property {string} optimizer
- * @property {string} formula
- * @property {{title: string, category: string, formula: string, bytes: number, measured_bytes: number,
- *   is_as_measured: boolean}[]} terms
- * @property {number} formula_peak_bytes
- * @property {number} measured_peak_bytes
- */
-
 export {};

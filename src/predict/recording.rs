@@ -1,0 +1,111 @@
+//! What every prediction starts from: the tensor table as a schedule that changes can rewrite.
+
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use super::schedule::{INSTANT, Life, Schedule, Time, time};
+use crate::analysis::DeviceView;
+use crate::model::{AllocationId, Category, Id, Moment, Phase};
+use crate::training::{Pass, Role, Scaling, Tensor, Training};
+
+/// An abridged trace keeps its first steps up to this many events, since they lay out the allocator's segments.
+const HEAD_EVENTS: usize = 100_000;
+/// The first creates the optimizer's state, the second first runs beside it, and the third reuses its segments.
+const FEWEST_HEAD_STEPS: usize = 3;
+/// The last step may be cut short, so the one before it is kept too.
+const TAIL_STEPS: usize = 2;
+
+#[derive(Debug)]
+pub struct Recording {
+    pub schedule: Schedule,
+    pub passes: Vec<Pass<Time>>,
+    /// Whether the middle steps are left out.
+    pub is_abridged: bool,
+}
+
+#[derive(Default)]
+struct Cache {
+    whole: OnceLock<Recording>,
+    abridged: OnceLock<Recording>,
+}
+
+impl Recording {
+    pub fn whole(view: DeviceView<'_>) -> &Self {
+        view.caches.of::<Cache>().whole.get_or_init(|| Self::new(view, &[]))
+    }
+
+    /// For the searches that replay a long trace dozens of times. Steps repeat, so a few stand for all.
+    pub fn abridged(view: DeviceView<'_>) -> &Self {
+        match &middle_steps(view)[..] {
+            [] => Self::whole(view),
+            skipped => view.caches.of::<Cache>().abridged.get_or_init(|| Self::new(view, skipped)),
+        }
+    }
+
+    /// Leaves out the passes and tensors that lie wholly within a skipped stretch. What leaks out of one stays.
+    fn new(view: DeviceView, skipped: &[Range<Moment>]) -> Self {
+        let is_kept =
+            |start, end| !skipped.iter().any(|stretch| stretch.start <= start && end <= stretch.end);
+        let tensors = view.timeline.ids().map(|id| view.training.tensor(id));
+        let kept = tensors.filter(|tensor| is_kept(tensor.life.born, tensor.life.died));
+        let mut schedule = Schedule { tensors: kept.map(|tensor| recorded(view.training, tensor)).collect() };
+        schedule.add(failed_request(view));
+        schedule.tensors.shrink_to_fit();
+        let passes = view.training.passes().iter().filter(|pass| is_kept(pass.forward.start, pass.end()));
+        Self {
+            schedule,
+            passes: passes.map(|pass| pass.map(time)).collect(),
+            is_abridged: !skipped.is_empty(),
+        }
+    }
+
+    /// The end of a first pass whose forward began before the trace, if a whole one follows.
+    pub fn partial_pass_end(&self) -> Option<Time> {
+        let (first, later) = self.passes.split_first()?;
+        let mut old = self.schedule.tensors.iter().take_while(|tensor| tensor.born == 0.0);
+        let is_partial = first.forward.is_empty() || old.any(|tensor| tensor.is_saved_by(first));
+        (is_partial && later.iter().any(Pass::is_whole)).then(|| first.end())
+    }
+}
+
+/// A row of the tensor table, as a schedule has it. What is not known to grow with the batch stays as it is.
+pub fn recorded(training: Training, tensor: Tensor) -> Life {
+    Life {
+        born: time(tensor.life.born),
+        died: time(tensor.life.died),
+        bytes: tensor.life.size_bytes,
+        doubt: 0.0,
+        scaling: tensor.scaling().value().unwrap_or(Scaling::Fixed),
+        is_weight_copy: tensor.role().value() == Some(Role::AutocastCopy),
+        category: tensor.category().value().unwrap_or(Category::Other),
+        label: training[tensor.id].label,
+        origin: tensor.id,
+    }
+}
+
+/// The request of the OOM that ended the program's work counts as granted.
+fn failed_request(view: DeviceView) -> Option<Life> {
+    let moment = view.training.fatal_oom()?;
+    let category = match view.training.phase_at(moment) {
+        Some(Phase::Forward) => Category::Activations,
+        Some(Phase::Backward) => Category::BackwardTemporaries,
+        Some(Phase::Optimizer) => Category::OptimizerTemporaries,
+        _ => Category::Other,
+    };
+    // The replay lists the failed requests after the allocations.
+    let origin = AllocationId::new(view.timeline.allocations.len() + view.ooms.len() - 1);
+    let bytes = view.device.events.get(moment.event()?).size_bytes;
+    let request = Life::beside(origin, category, bytes, time(moment)..time(moment) + INSTANT);
+    Some(Life { scaling: Scaling::usual(category).unwrap_or(Scaling::Fixed), ..request })
+}
+
+/// The stretches between the first steps, the step of the peak and the last steps. None in a short trace.
+fn middle_steps(view: DeviceView) -> Vec<Range<Moment>> {
+    let steps = view.training.steps();
+    let head = steps.partition_point(|step| step.end.index() < HEAD_EVENTS).max(FEWEST_HEAD_STEPS);
+    let tail = steps.len().saturating_sub(TAIL_STEPS);
+    let peak = steps.partition_point(|step| step.end < view.timeline.peak().moment);
+    let stretches =
+        [head..peak.min(tail), head.max(peak + 1)..tail].into_iter().filter(|stretch| !stretch.is_empty());
+    stretches.map(|stretch| steps[stretch.start].start..steps[stretch.end - 1].end).collect()
+}

@@ -1,0 +1,134 @@
+//! When each tensor is born and dies, as a list in which changes can resize, move, add and drop them.
+
+use std::ops::Range;
+
+use crate::model::{AllocationId, Category, LabelId, Moment};
+use crate::training::{Pass, Scaling};
+
+/// A moment of the recording, with fractions for what a change puts between two events.
+pub type Time = f64;
+/// Far enough to order two things, and near enough that no recorded event lies between them.
+pub const INSTANT: Time = 1.0 / 16.0;
+/// More than any device holds. It keeps sums in range.
+const MAX_TENSOR_BYTES: u64 = 1 << 50;
+
+pub fn time(moment: Moment) -> Time {
+    if moment == Moment::NEVER { Time::INFINITY } else { moment.0.into() }
+}
+
+/// One tensor of a schedule.
+#[derive(Clone, Copy, Debug)]
+pub struct Life {
+    pub born: Time,
+    pub died: Time,
+    pub bytes: u64,
+    /// The part of its size by which it may be larger or smaller. These add up to a prediction's range.
+    pub doubt: f32,
+    pub scaling: Scaling,
+    /// Autocast's cache holds its copy of a weight until forward ends.
+    pub is_weight_copy: bool,
+    pub category: Category,
+    pub label: LabelId,
+    /// The recorded allocation that gives it a stack, a stream and a pool.
+    pub origin: AllocationId,
+}
+
+impl Life {
+    pub fn is_alive_at(&self, time: Time) -> bool {
+        self.born <= time && time < self.died
+    }
+
+    /// A new tensor of a fixed size, on the stream of a recorded one.
+    pub fn beside(origin: AllocationId, category: Category, bytes: u64, times: Range<Time>) -> Self {
+        let (born, died, scaling, label) = (times.start, times.end, Scaling::Fixed, category.into());
+        Self { born, died, bytes, doubt: 0.0, scaling, is_weight_copy: false, category, label, origin }
+    }
+
+    pub fn is_saved_by(&self, pass: &Pass<Time>) -> bool {
+        pass.saves(self.category, self.died)
+    }
+
+    /// Independent doubts add as squares.
+    pub fn doubted(self, doubt: f32) -> Self {
+        Self { doubt: self.doubt.hypot(doubt), ..self }
+    }
+
+    pub fn scaled(self, factor: f64) -> Self {
+        Self { bytes: ((self.bytes as f64 * factor).round() as u64).clamp(1, MAX_TENSOR_BYTES), ..self }
+    }
+
+    pub fn low_bytes(&self) -> u64 {
+        (self.bytes as f64 * f64::from(1.0 - self.doubt.min(1.0))) as u64
+    }
+
+    pub fn high_bytes(&self) -> u64 {
+        self.bytes.saturating_add((self.bytes as f64 * f64::from(self.doubt)) as u64)
+    }
+}
+
+/// A tensor's birth or death.
+#[derive(Clone, Copy, Debug)]
+pub struct Turn {
+    pub time: Time,
+    pub index: u32,
+    pub is_birth: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Schedule {
+    /// In order of birth, once it is tidied.
+    pub tensors: Vec<Life>,
+}
+
+impl Schedule {
+    pub fn add(&mut self, tensors: impl IntoIterator<Item = Life>) {
+        self.tensors.extend(tensors);
+        self.tidy();
+    }
+
+    /// Puts back in order what a change has moved, and drops what it has left without a life.
+    pub fn tidy(&mut self) {
+        self.tensors.retain(|tensor| tensor.born < tensor.died);
+        self.tensors.sort_by(|a, b| a.born.total_cmp(&b.born));
+    }
+
+    /// The indices of those born after the start, up to and including the end.
+    pub fn born_in(&self, times: &Range<Time>) -> Range<usize> {
+        let born_by = |time| self.tensors.partition_point(|tensor| tensor.born <= time);
+        born_by(times.start)..born_by(times.end.max(times.start))
+    }
+
+    /// The tensors of [`Self::born_in`].
+    pub fn made_in(&self, times: &Range<Time>) -> &[Life] {
+        &self.tensors[self.born_in(times)]
+    }
+
+    pub fn of(&self, category: Category) -> impl DoubleEndedIterator<Item = &Life> + Clone {
+        self.tensors.iter().filter(move |tensor| tensor.category == category)
+    }
+
+    /// In order, deaths before the births of the same time.
+    pub fn order(&self) -> Vec<Turn> {
+        let indexed = || (0..).zip(&self.tensors);
+        let deaths = indexed().map(|(index, tensor)| Turn { time: tensor.died, index, is_birth: false });
+        let births = indexed().map(|(index, tensor)| Turn { time: tensor.born, index, is_birth: true });
+        let mut turns: Vec<_> = deaths.filter(|death| death.time.is_finite()).chain(births).collect();
+        turns.sort_by(|a, b| a.time.total_cmp(&b.time));
+        turns
+    }
+
+    /// The sum of `bytes` over the living, after each turn.
+    fn levels(&self, turns: &[Turn], bytes: impl Fn(&Life) -> u64) -> impl Iterator<Item = u64> {
+        turns.iter().scan(0_u128, move |level, turn| {
+            let step = u128::from(bytes(&self.tensors[turn.index as usize]));
+            *level = if turn.is_birth { *level + step } else { *level - step };
+            Some(u64::try_from(*level).unwrap_or(u64::MAX))
+        })
+    }
+
+    /// The highest of those sums, and the first time at which it holds.
+    pub fn peak(&self, turns: &[Turn], bytes: impl Fn(&Life) -> u64) -> (u64, Time) {
+        let levels = self.levels(turns, bytes).zip(turns).map(|(level, turn)| (level, turn.time));
+        levels.fold((0, 0.0), |best, next| if next.0 > best.0 { next } else { best })
+    }
+}

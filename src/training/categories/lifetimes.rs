@@ -1,0 +1,110 @@
+//! Classifies the blocks that the trace allocates, by the phase of their birth and what they outlive.
+
+use foldhash::HashMap;
+
+use super::draft::Draft;
+use super::reason::Reason;
+use crate::model::{AllocationId, Id, Moment, Phase, PhaseSpan, StackId};
+use crate::stacks::Purpose;
+use crate::training::Pass;
+
+/// A loop keeps its last batch and perhaps a prefetched one. More than that is piling up.
+const MOST_BATCHES_KEPT: usize = 2;
+/// A block that outlasts this many allocations in backward is being kept for later.
+const PILED_ALLOCATIONS: usize = 12;
+/// Backward recomputes if more than this share of its blocks are kept so.
+const PILED_SHARE: f64 = 0.15;
+
+pub fn classify(draft: &mut Draft) {
+    // Going backwards, each span knows the forward that follows it.
+    let mut next_forward = None;
+    for &span in draft.phases.spans.iter().rev() {
+        if span.phase == Phase::Forward {
+            next_forward = Some(span.start);
+        }
+        let pass = draft.passes.get(draft.passes.partition_point(|pass| pass.end() < span.end));
+        let place = Birthplace { span, next_forward, pass_end: pass.map_or(span.end, Pass::end) };
+        for id in draft.born_in(span) {
+            draft.set(id, place.reason(draft, id));
+        }
+    }
+    set_apart_what_piles_up(draft);
+    find_recomputation(draft);
+}
+
+/// A span, and what follows it.
+struct Birthplace {
+    span: PhaseSpan,
+    next_forward: Option<Moment>,
+    /// For a span of backward, where all of that backward ends.
+    pass_end: Moment,
+}
+
+impl Birthplace {
+    fn reason(&self, draft: &Draft, id: AllocationId) -> Reason {
+        let allocation = &draft.timeline[id];
+        let birth = draft.evidence.birth(allocation);
+        let outlives = |moment| allocation.released > moment;
+        let is_kept_by_backward = self.span.phase == Phase::Backward && outlives(self.pass_end);
+        match birth.holds {
+            // FSDP's sharded gradients are the outputs of its reduce-scatter.
+            Some(Purpose::Collective) if is_kept_by_backward => return Reason::OutlivesBackward,
+            Some(Purpose::FusedLossGradient) if !outlives(self.span.end) => return Reason::InForward,
+            Some(purpose) => return Reason::Named(purpose),
+            None => {}
+        }
+        match self.span.phase {
+            Phase::Forward if birth.phase == Some(Phase::User) => Reason::InLoss,
+            Phase::Forward => Reason::InForward,
+            Phase::Backward if is_kept_by_backward => Reason::OutlivesBackward,
+            Phase::Backward if draft.evidence.death(allocation).phase == Some(Phase::ZeroGrad) => {
+                Reason::FreedByZeroGrad
+            }
+            Phase::Backward if draft.evidence.death(allocation).holds == Some(Purpose::Collective) => {
+                Reason::ReducedAcrossRanks
+            }
+            Phase::Backward => Reason::WithinBackward,
+            Phase::Optimizer if outlives(self.span.end) => Reason::OutlivesOptimizer,
+            Phase::Optimizer => Reason::WithinOptimizer,
+            Phase::Setup if outlives(self.next_forward.unwrap_or(self.span.end)) => Reason::BuiltInSetup,
+            Phase::Setup => Reason::SetupScratch,
+            Phase::User | Phase::ZeroGrad if self.next_forward.is_some_and(outlives) => Reason::BeforeForward,
+            Phase::User | Phase::ZeroGrad => Reason::UserScratch,
+        }
+    }
+}
+
+/// A leak in the program's own code is alive when forward begins, like a batch, and is none.
+fn set_apart_what_piles_up(draft: &mut Draft) {
+    let mut survivors: HashMap<(StackId, u64), Vec<AllocationId>> = HashMap::default();
+    for id in draft.timeline.alive_at(draft.timeline.end) {
+        if matches!(draft.reason(id), Reason::BeforeForward | Reason::UserScratch) {
+            survivors.entry((draft.timeline[id].stack, draft.size(id))).or_default().push(id);
+        }
+    }
+    for ids in survivors.into_values() {
+        if ids.chunk_by(|&a, &b| draft.share_a_span(a, b)).count() > MOST_BATCHES_KEPT {
+            draft.set_all(ids, Reason::KeptEveryStep);
+        }
+    }
+}
+
+/// Checkpointing makes backward pile up blocks as forward does. Ordinary gradients of activations
+/// are handed on and freed within a few operators, but for the odd one of a residual connection.
+fn find_recomputation(draft: &mut Draft) {
+    if draft.evidence.has_named_phases() {
+        return;
+    }
+    let timeline = draft.timeline;
+    for span in draft.phases.of(Phase::Backward) {
+        let temporaries = draft.born_in(span).filter(|&id| draft.reason(id) == Reason::WithinBackward);
+        let is_piled = |&id: &AllocationId| {
+            let later = timeline.allocations.get(id.index() + PILED_ALLOCATIONS);
+            later.is_some_and(|later| later.born < timeline[id].died)
+        };
+        let piled: Vec<_> = temporaries.clone().filter(is_piled).collect();
+        if piled.len() as f64 > PILED_SHARE * temporaries.count() as f64 {
+            draft.set_all(piled, Reason::PiledUpInBackward);
+        }
+    }
+}

@@ -1,0 +1,34 @@
+//! Finds backward in a memory timeline, which has no stacks but states each block's category.
+//!
+//! Forward is left to `gaps`, because PyTorch calls some of the optimizer's scratch activations too.
+
+use crate::model::{Category, Moment, Phase, Phases};
+use crate::training::evidence::Evidence;
+
+pub fn phases(evidence: &Evidence) -> Phases {
+    let timeline = evidence.trace.timeline;
+    let mut starts = vec![(Moment::START, Phase::Setup)];
+    let mut is_in_backward = false;
+    for (moment, id) in timeline.changes() {
+        let is_birth = timeline[id].born == moment;
+        match (evidence.stated(&timeline[id]), is_birth) {
+            (Some(Category::Inputs | Category::Activations), true) => {
+                starts.push((moment.previous(), Phase::User));
+                is_in_backward = false;
+            }
+            // Backward is taken to end here, until a later change shows that it goes on.
+            (Some(Category::Gradients), true) | (Some(Category::BackwardTemporaries), _)
+                if is_in_backward =>
+            {
+                starts.pop();
+                starts.push((moment, Phase::User));
+            }
+            (Some(Category::Gradients | Category::BackwardTemporaries), true) => {
+                starts.extend([(moment.previous(), Phase::Backward), (moment, Phase::User)]);
+                is_in_backward = true;
+            }
+            _ => {}
+        }
+    }
+    Phases::from_starts(starts, timeline.end)
+}

@@ -1,0 +1,108 @@
+//! Finds the activations and backward temporaries that take their size from a weight, and not from the batch.
+
+use std::ops::Range;
+
+use foldhash::{HashMap, HashSet};
+
+use super::categories::Sizes;
+use super::{Pass, Precision, Training};
+use crate::model::{AllocationId, Category, Id, Moment};
+use crate::stacks::OperationKind;
+
+/// What a tensor is for, beyond what its category says.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// Autocast's 16-bit copy of a weight, which its cache holds until forward ends.
+    AutocastCopy,
+    /// A weight that a kernel has rearranged, or a gradient that is about to be cast or added to another.
+    WeightScratch,
+}
+
+impl Training<'_> {
+    pub(super) fn role(self, id: AllocationId) -> Option<Role> {
+        self.description.roles.get_or_init(|| find(self))[id.index()]
+    }
+}
+
+fn find(training: Training) -> Vec<Option<Role>> {
+    let weights = &training.weights().sizes;
+    let is_autocast = training.precision() == Precision::Autocast;
+    let copies = if is_autocast { weights.map(|size, count| (size / 2, count)) } else { Sizes::default() };
+    let mut search =
+        Search { training, weights, copies, roles: vec![None; training.trace.timeline.allocations.len()] };
+    for pass in training.passes() {
+        let batch_sizes = search.among_activations(&pass.forward);
+        if let Some(backward) = &pass.backward {
+            search.among_activations(backward);
+            search.among_temporaries(pass, &batch_sizes);
+        }
+    }
+    search.roles
+}
+
+struct Search<'a> {
+    training: Training<'a>,
+    weights: &'a Sizes,
+    /// The sizes that autocast's copies have.
+    copies: Sizes,
+    roles: Vec<Option<Role>>,
+}
+
+impl Search<'_> {
+    /// Returns the sizes of the other activations.
+    fn among_activations(&mut self, moments: &Range<Moment>) -> HashSet<u64> {
+        let mut by_size = HashMap::<u64, Vec<AllocationId>>::default();
+        for operation in self.training.operations(moments) {
+            for tensor in &operation.tensors {
+                let bytes = tensor.life.size_bytes;
+                let is_scratch = operation.kind == OperationKind::Projection
+                    && tensor.life.died < operation.moments.end
+                    && bytes != operation.output_bytes();
+                if is_scratch && self.weight_count(bytes) > 0 {
+                    self.roles[tensor.id.index()] = Some(Role::WeightScratch);
+                } else {
+                    by_size.entry(bytes).or_default().push(tensor.id);
+                }
+            }
+        }
+        by_size.retain(|&bytes, ids| {
+            let copies = self.copies.count_of(bytes);
+            self.deal(Role::AutocastCopy, copies, ids);
+            ids.len() > copies
+        });
+        by_size.into_keys().collect()
+    }
+
+    fn among_temporaries(&mut self, pass: &Pass, batch_sizes: &HashSet<u64>) {
+        let training = self.training;
+        let born =
+            |category| training.tensors_born(&pass.after_forward()).filter(move |tensor| tensor.is(category));
+        let new_gradients: Sizes =
+            born(Category::Gradients).map(|gradient| gradient.life.size_bytes).collect();
+        let mut by_size = HashMap::<u64, Vec<AllocationId>>::default();
+        for temporary in born(Category::BackwardTemporaries) {
+            by_size.entry(temporary.life.size_bytes).or_default().push(temporary.id);
+        }
+        for (bytes, ids) in by_size {
+            let count = match self.weight_count(bytes) {
+                0 => 0,
+                weights if batch_sizes.contains(&bytes) => {
+                    weights.saturating_sub(new_gradients.count_of(bytes))
+                }
+                _ => ids.len(),
+            };
+            self.deal(Role::WeightScratch, count, &ids);
+        }
+    }
+
+    fn weight_count(&self, bytes: u64) -> usize {
+        self.weights.count_of(bytes) + self.copies.count_of(bytes)
+    }
+
+    /// Where a weight and an activation have one size, only their numbers are known. So the role goes to
+    /// evenly spaced ones: for 2 of 6, the first and the fourth.
+    fn deal(&mut self, role: Role, count: usize, ids: &[AllocationId]) {
+        let count = count.min(ids.len());
+        (0..count).for_each(|pick| self.roles[ids[pick * ids.len() / count].index()] = Some(role));
+    }
+}

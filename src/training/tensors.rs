@@ -1,0 +1,134 @@
+//! The tensor table: a row for each allocation, which says what its tensor is.
+//!
+//! A row is only a handle. Each column is stored or worked out on its own, when it is first read.
+
+use std::ops::Range;
+
+use super::categories::Reason;
+use super::{Precision, Role, Training};
+use crate::model::{AllocationId, Category, Moment};
+use crate::stacks::{Layer, ModuleFrame, Position};
+use crate::timeline::Allocation;
+
+/// A value of the table, with how it is known.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Known<T> {
+    /// The file or one of the team's rules states it.
+    Recorded(T),
+    /// It follows from stacks, lifetimes and sizes, and may be wrong.
+    Inferred(T),
+    Unknown,
+}
+
+impl<T> Known<T> {
+    pub fn value(self) -> Option<T> {
+        match self {
+            Self::Recorded(value) | Self::Inferred(value) => Some(value),
+            Self::Unknown => None,
+        }
+    }
+
+    fn inferred(value: Option<T>) -> Self {
+        value.map_or(Self::Unknown, Self::Inferred)
+    }
+}
+
+/// How a tensor's size depends on the batch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scaling {
+    WithBatch,
+    Fixed,
+}
+
+impl Scaling {
+    /// That of most tensors of a category. None where the category does not tell.
+    pub fn usual(category: Category) -> Option<Self> {
+        use Category::*;
+        match category {
+            Inputs | Activations | BackwardTemporaries | KvCache => Some(Self::WithBatch),
+            Parameters | Gradients | OptimizerState | OptimizerTemporaries | Communication => {
+                Some(Self::Fixed)
+            }
+            Workspace | Other => None,
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Tensor<'a> {
+    training: Training<'a>,
+    pub id: AllocationId,
+    pub life: &'a Allocation,
+}
+
+impl<'a> Training<'a> {
+    pub fn tensor(self, id: AllocationId) -> Tensor<'a> {
+        Tensor { training: self, id, life: &self.trace.timeline[id] }
+    }
+
+    /// Those that the events between two moments allocate.
+    pub fn tensors_born(self, moments: &Range<Moment>) -> impl Iterator<Item = Tensor<'a>> + use<'a> {
+        self.trace.timeline.born_between(moments.start, moments.end).map(move |id| self.tensor(id))
+    }
+}
+
+impl<'a> Tensor<'a> {
+    pub fn category(self) -> Known<Category> {
+        match self.training[self.id].reason {
+            Reason::Stated(category) | Reason::Rule(category) => Known::Recorded(category),
+            Reason::Unknown => Known::Unknown,
+            reason => Known::Inferred(reason.category()),
+        }
+    }
+
+    pub fn is(self, category: Category) -> bool {
+        self.training.category(self.id) == category
+    }
+
+    pub fn role(self) -> Known<Role> {
+        Known::inferred(self.training.role(self.id))
+    }
+
+    pub fn scaling(self) -> Known<Scaling> {
+        Known::inferred(match self.training.category(self.id) {
+            _ if self.role() != Known::Unknown => Some(Scaling::Fixed),
+            // cuBLAS keeps its workspace for good, while cuDNN takes one to suit each convolution.
+            Category::Workspace if self.life.survives() => Some(Scaling::Fixed),
+            Category::Workspace => Some(Scaling::WithBatch),
+            category => Scaling::usual(category),
+        })
+    }
+
+    /// The size of each of its values: 4 for float32, and 2 for either 16-bit type.
+    pub fn element_bytes(self) -> Known<u64> {
+        Known::inferred(match self.training.category(self.id) {
+            Category::Parameters | Category::Gradients => {
+                Some(self.training.precision().weight_element_bytes())
+            }
+            _ if self.role().value() == Some(Role::AutocastCopy) => {
+                Some(Precision::Half.weight_element_bytes())
+            }
+            _ => None,
+        })
+    }
+
+    /// Whether an optimizer updates it. Unknown for a weight where the trace shows no training.
+    pub fn is_trained(self) -> Known<bool> {
+        let trained = &self.training.weights().trained;
+        let is_unknown = trained.is_empty() && self.is(Category::Parameters);
+        Known::inferred((!is_unknown).then(|| trained.binary_search(&self.id).is_ok()))
+    }
+
+    /// The modules that it was allocated in, the outermost first.
+    pub fn modules(self) -> Known<&'a [ModuleFrame]> {
+        Known::inferred(Some(&self.position().modules[..]).filter(|modules| !modules.is_empty()))
+    }
+
+    pub fn layer(self) -> Known<Layer> {
+        Known::inferred(self.training.code.layer(&self.training.trace.snapshot.stacks, self.life.stack))
+    }
+
+    pub(super) fn position(self) -> &'a Position {
+        self.training.code.position(&self.training.trace.snapshot.stacks, self.life.stack)
+    }
+}
