@@ -11,6 +11,7 @@ use crate::text::FieldError;
 const DEFAULT_CONTEXT_BYTES: u64 = 768 * MIB;
 
 #[derive(Clone, Copy, Debug, Serialize, ToSchema)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Gpu {
     pub key: &'static str,
     pub name: &'static str,

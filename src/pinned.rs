@@ -1,17 +1,24 @@
-//! Holds the answers for the recordings in `fixtures` to those in `fixtures/pinned`, so that a change of
-//! behaviour shows in the diff. `VRAMSCOPE_RENEW=1 cargo test --lib pinned` writes them anew.
+//! Holds files that are generated to the code: the answers in `fixtures/pinned`, so that a change of behaviour
+//! shows in the diff, and the types that the page's scripts are checked against.
+//! `VRAMSCOPE_RENEW=1 cargo test --lib pinned` writes them anew.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use regex::Regex;
 use serde::Serialize;
 use serde_json::{Value, json};
+use ts_rs::{Config, TS, TypeVisitor};
 
 use crate::analysis::fixtures::open;
 use crate::analysis::{ANALYSIS_VERSION, DeviceView};
-use crate::capacity::CapacityChoice;
-use crate::predict::{Forecast, Prediction, PredictionReport, Scenario};
+use crate::capacity::{CapacityChoice, Gpu};
+use crate::explore::chart::Chart;
+use crate::explore::panels::*;
+use crate::predict::{
+    AllocatorAnswer, FitAnswer, Forecast, PeakAnswer, Prediction, PredictionReport, Scenario,
+};
 use crate::report::Report;
 
 const FOLDER: &str = "fixtures/pinned";
@@ -73,6 +80,38 @@ fn predictions_are_as_pinned() {
         (Path::new(FOLDER).join(format!("predictions/{name}.txt")), text)
     });
     renew_or_fail(stale(predictions));
+}
+
+#[test]
+fn the_scripts_have_the_types_that_the_server_sends() {
+    let mut types = Declarations::default();
+    types.visit::<(Facts, Chart, Breakdown, Detail, Lines, Layers, ForwardOrder, FlameGraph)>();
+    types.visit::<(Range, Allocator, SegmentHistory, Allocations, Steps)>();
+    types.visit::<(Gpu, PeakAnswer, FitAnswer, AllocatorAnswer)>();
+    let head = "// The JSON of the snapshot page, generated from the Rust types by `src/pinned.rs`. Do not edit it.\n";
+    renew_or_fail(stale([(
+        "static/js/types.d.ts".into(),
+        types.0.into_values().fold(head.to_owned(), |all, one| all + &one),
+    )]));
+}
+
+/// TypeScript's declarations of some types and of all that they hold, by name.
+#[derive(Default)]
+struct Declarations(BTreeMap<String, String>);
+
+impl TypeVisitor for Declarations {
+    fn visit<T: TS + 'static + ?Sized>(&mut self) {
+        // Tuples, lists and numbers have no declaration of their own.
+        if T::output_path().is_some() {
+            let config = Config::new().with_large_int("number");
+            let comments = Regex::new(r"(?s)\s*/\*\*.*?\*/\s*").unwrap();
+            let text = format!("\nexport {}\n", comments.replace_all(&T::decl(&config), " "));
+            let earlier = self.0.insert(T::ident(&config), text.clone());
+            assert!(earlier.is_none_or(|earlier| earlier == text), "two types have one name: {text}");
+        }
+        T::visit_generics(self);
+        T::visit_dependencies(self);
+    }
 }
 
 fn recordings() -> BTreeSet<String> {

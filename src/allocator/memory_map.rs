@@ -35,6 +35,7 @@ pub struct MappedBlock {
 
 /// Where reserved bytes are. The first five add up to `reserved_bytes`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Usage {
     /// Requested by blocks that their owners hold.
     pub in_use_bytes: u64,

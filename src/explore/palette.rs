@@ -11,6 +11,7 @@ use crate::model::{Category, Id, LabelId};
 
 /// Displays and serialises as CSS: `#3b78d1`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(test, derive(ts_rs::TS), ts(type = "string"))]
 pub struct Colour(pub u8, pub u8, pub u8);
 
 impl Colour {

@@ -10,6 +10,7 @@ use crate::model::{Id, Moment};
 
 /// As in the recorded chart, each column shows its highest instant.
 #[derive(Clone, Debug, Serialize, ToSchema)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Curves {
     /// Column `i` holds the events from `edges[i]` up to `edges[i + 1]`. Event -1 is the state before the
     /// first.
@@ -21,6 +22,7 @@ pub struct Curves {
 }
 
 #[derive(Clone, Debug, Serialize, ToSchema)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct PredictedBand {
     pub key: String,
     pub bytes: Vec<u64>,

@@ -28,6 +28,9 @@ pub struct Fit {
     pub verdict: Option<FitVerdict>,
     /// Each further change on top of the scenario that lowers the peak or makes the run fit, the best first.
     pub options: Vec<FitOption>,
+    /// Whether the trace ends in an OOM, so that what fits is known only up to there.
+    #[serde(skip)]
+    pub is_cut_short: bool,
 }
 
 #[derive(Clone, Debug, Serialize, ToSchema)]
@@ -41,9 +44,13 @@ pub struct FitVerdict {
     pub largest_batch_scale: Option<f64>,
     /// The same with each doubtful tensor at the high end of its range.
     pub cautious_batch_scale: Option<f64>,
+    /// Whether only the allocator's rounding and gaps keep it from fitting.
+    #[serde(skip)]
+    pub is_lost_to_gaps: bool,
 }
 
 #[derive(Clone, Debug, Serialize, ToSchema)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct FitOption {
     pub title: String,
     /// The whole scenario with this change.
@@ -69,7 +76,7 @@ impl Fit {
         if let (Some(judge), Some(FitVerdict { fits: false, .. })) = (&judge, &verdict) {
             options.splice(..0, expandable_option(&current, scenario, judge));
         }
-        Self { verdict, options }
+        Self { verdict, options, is_cut_short: view.training.fatal_oom().is_some() }
     }
 }
 
@@ -103,9 +110,11 @@ fn verdict(current: &Forecast, scenario: &Scenario, capacity: Capacity, judge: &
         largest_multiple(fits, at_most)
     };
     let largest_batch_scale = has_batch.then(|| largest(|tensor| tensor.bytes, MAX_BATCH_SCALE)).flatten();
+    let fits = judge.fits(current, scenario, |tensor| tensor.bytes);
     FitVerdict {
         capacity,
-        fits: judge.fits(current, scenario, |tensor| tensor.bytes),
+        fits,
+        is_lost_to_gaps: !fits && current.peak().0 <= capacity.usable_bytes,
         largest_batch_scale,
         cautious_batch_scale: largest_batch_scale.and_then(|scale| largest(Life::high_bytes, scale)),
     }

@@ -16,12 +16,9 @@ mod scenario;
 mod schedule;
 #[cfg(test)]
 mod tests;
+mod words;
 
-pub use changes::Status;
-pub use curves::Curves;
-pub use fit::{Fit, FitVerdict};
-pub use forecast::Forecast;
-pub use prediction::Prediction;
-pub use report::PredictionReport;
-pub use reserved::Reserved;
+pub use report::{AllocatorAnswer, FitAnswer, PeakAnswer, PredictionReport};
 pub use scenario::Scenario;
+#[cfg(test)]
+pub use {forecast::Forecast, prediction::Prediction};

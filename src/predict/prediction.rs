@@ -11,6 +11,7 @@ use crate::model::{Category, Id, LabelId, Moment, Phase};
 
 /// The peak of requested bytes under a scenario.
 #[derive(Clone, Debug, Serialize, ToSchema)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Prediction {
     pub device: i32,
     pub peak_bytes: u64,
@@ -21,11 +22,13 @@ pub struct Prediction {
     pub is_lower_bound: bool,
     /// The recorded event at which the predicted peak comes, with its phase.
     pub peak_event: Option<u32>,
-    pub peak_phase: Option<&'static str>,
+    #[schema(value_type = Option<String>)]
+    pub peak_phase: Option<Phase>,
     #[schema(value_type = std::collections::BTreeMap<String, u64>)]
     pub peak_categories: IndexMap<String, u64>,
     pub recorded_peak_bytes: u64,
-    pub recorded_peak_phase: Option<&'static str>,
+    #[schema(value_type = Option<String>)]
+    pub recorded_peak_phase: Option<Phase>,
     #[schema(value_type = std::collections::BTreeMap<String, u64>)]
     pub recorded_peak_categories: IndexMap<String, u64>,
     /// Each change that was asked for, with what it assumes or why it was left out.
@@ -55,10 +58,10 @@ impl Prediction {
             high_bytes,
             is_lower_bound: forecast.view.training.fatal_oom().is_some(),
             peak_event: moment.event().map(|event| event.0),
-            peak_phase: peak_phase.map(Phase::key),
+            peak_phase,
             peak_categories: bytes_by_key(view, label_bytes),
             recorded_peak_bytes: recorded.bytes,
-            recorded_peak_phase: phase(recorded.moment).map(Phase::key),
+            recorded_peak_phase: phase(recorded.moment),
             recorded_peak_categories: bytes_by_key(view, view.label_bytes_at(recorded.moment)),
             changes: forecast.changes.clone(),
             assumptions: assumptions(forecast),

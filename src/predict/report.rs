@@ -1,13 +1,18 @@
-//! A prediction as JSON and as text for people.
+//! A prediction as the command and the API give it whole, and as the What if tab asks for it in parts.
 
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::allocator::Fidelity;
+use super::curves::Curves;
+use super::fit::{Fit, FitOption};
+use super::forecast::Forecast;
+use super::prediction::Prediction;
+use super::reserved::{Reserved, UnderSettings};
+use super::scenario::Scenario;
+use super::words::{self, PeakWords, ReplayWords, VerdictWords};
 use crate::analysis::DeviceView;
 use crate::capacity::Capacity;
-use crate::model::{Bytes, Category, Percent};
-use crate::predict::{Fit, FitVerdict, Forecast, Prediction, Reserved, Scenario, Status};
+use crate::model::{Bytes, Category, Phase};
 use crate::text::Align::{Left, Right};
 use crate::text::{Document, Markup, Table};
 
@@ -28,16 +33,10 @@ impl PredictionReport {
         Self { prediction, allocator, fit: Fit::new(view, scenario, capacity) }
     }
 
-    /// With the recording's batch size, which no snapshot holds, the largest batch is a size and not a multiple.
     pub fn summary(&self, markup: Markup, recorded_batch: Option<u32>) -> String {
         let mut document = Document::new(markup);
         write_peak(&mut document, &self.prediction);
-        let is_lower_bound = self.prediction.is_lower_bound;
-        match &self.fit.verdict {
-            Some(verdict) => write_verdict(&mut document, verdict, &self.prediction, recorded_batch),
-            None => document.paragraph("Add --gpu or --capacity to find the largest batch that fits."),
-        }
-        document.table(&options(&self.fit, is_lower_bound));
+        write_fit(&mut document, &self.fit, recorded_batch);
         if let Some(reserved) = &self.allocator {
             write_allocator(&mut document, reserved);
         }
@@ -46,20 +45,15 @@ impl PredictionReport {
 }
 
 fn write_peak(document: &mut Document, prediction: &Prediction) {
-    let [peak, low, high, recorded] =
-        [prediction.peak_bytes, prediction.low_bytes, prediction.high_bytes, prediction.recorded_peak_bytes]
-            .map(Bytes);
-    let at_least = if prediction.is_lower_bound { "at least " } else { "" };
-    let range = if low.0 < high.0 { format!(" (range {low} to {high})") } else { String::new() };
-    document.heading(&format!("Predicted peak: {at_least}{peak}{range}, against {recorded} recorded"));
-    let changes = prediction.changes.iter().map(|change| {
-        let status = if change.effect.status == Status::Applied { "" } else { " (not applied)" };
-        format!("{}{status}: {}", change.title, change.effect.note)
-    });
-    document.list(changes.chain(prediction.assumptions.iter().map(|&sentence| sentence.to_owned())));
+    let PeakWords { headline, difference, remark, notes } = PeakWords::new(prediction);
+    document.heading(&(headline + &bracketed(difference.as_ref().map(|badge| &*badge.text))));
+    document.paragraph(&remark);
+    let notes = notes.iter().map(|note| format!("{}{}: {}", note.title, bracketed(note.left_out), note.text));
+    document.list(notes.chain(prediction.assumptions.iter().map(|&sentence| sentence.to_owned())));
 
     let mut table = Table::new([("At the peak", Left), ("Recorded", Right), ("Predicted", Right)]);
-    let phases = [prediction.recorded_peak_phase, prediction.peak_phase].map(|phase| phase.unwrap_or("-"));
+    let phases =
+        [prediction.recorded_peak_phase, prediction.peak_phase].map(|phase| phase.map_or("-", Phase::name));
     table.row(["Phase", phases[0], phases[1]].map(str::to_owned));
     for ((key, &before), &after) in
         prediction.recorded_peak_categories.iter().zip(prediction.peak_categories.values())
@@ -71,72 +65,103 @@ fn write_peak(document: &mut Document, prediction: &Prediction) {
     document.table(&table);
 }
 
-fn write_verdict(
-    document: &mut Document,
-    verdict: &FitVerdict,
-    prediction: &Prediction,
-    recorded_batch: Option<u32>,
-) {
-    let (subject, bound) =
-        if prediction.is_lower_bound { ("Up to the recorded OOM it", "at most ") } else { ("It", "") };
-    document.heading("Fit");
-    document.paragraph(&format!("{subject} {}", verdict.capacity.verdict(verdict.fits)));
-    if !verdict.fits && prediction.peak_bytes <= verdict.capacity.usable_bytes {
-        document.paragraph("The peak alone would, but not with the allocator's rounding and gaps.");
-    }
-    let batch = |scale: Option<f64>| {
-        let scale = scale?;
-        let batch = recorded_batch.map_or(scale, |recorded| (scale * f64::from(recorded)).floor());
-        (batch > 0.0).then_some(batch)
-    };
-    if let Some(largest) = batch(verdict.largest_batch_scale) {
-        let (times, of_recorded) =
-            if recorded_batch.is_some() { ("", "") } else { (" times", " the recorded one") };
-        let cautious = batch(verdict.cautious_batch_scale).filter(|&cautious| cautious < largest);
-        let caution =
-            cautious.map(|cautious| format!(", or {cautious}{times} to be safe")).unwrap_or_default();
-        document.paragraph(&format!(
-            "The largest batch that fits is {bound}{largest}{times}{of_recorded}{caution}."
-        ));
-    } else if !verdict.fits {
-        document.paragraph("No batch size is found that fits.");
-    }
+fn bracketed(text: Option<&str>) -> String {
+    text.map(|text| format!(" ({text})")).unwrap_or_default()
 }
 
-fn options(fit: &Fit, is_lower_bound: bool) -> Table {
-    let fits_column = fit.verdict.as_ref().map(|_| ("Fits", Left));
+fn write_fit(document: &mut Document, fit: &Fit, recorded_batch: Option<u32>) {
+    if let Some(VerdictWords { answer, details, .. }) = VerdictWords::new(fit, recorded_batch) {
+        document.heading("Fit");
+        document.paragraph(&details.iter().fold(answer, |text, phrase| text + &phrase.text));
+    } else {
+        document.paragraph("Add --gpu or --capacity to find the largest batch that fits.");
+    }
+    let outcome_column = fit.verdict.as_ref().map(|_| ("Then it", Left));
     let mut table = Table::new(
-        [("Change to try", Left), ("Peak", Right), ("Saves", Right)].into_iter().chain(fits_column),
+        [("Change to try", Left), ("Peak", Right), ("Saves", Right)].into_iter().chain(outcome_column),
     );
-    // The rest of a step that failed is unknown, and may well fail too.
-    let yes = if is_lower_bound { "up to the OOM" } else { "yes" };
     for option in &fit.options {
         let sizes = [option.peak_bytes, option.saved_bytes].map(|bytes| Bytes(bytes).to_string());
-        let fits = option.fits.map(|fits| if fits { yes } else { "no" }.to_owned());
-        table.row([option.title.clone()].into_iter().chain(sizes).chain(fits));
+        let outcome = words::outcome(fit, option).map(str::to_owned);
+        table.row([option.title.clone()].into_iter().chain(sizes).chain(outcome));
     }
-    table
+    document.table(&table);
 }
 
 fn write_allocator(document: &mut Document, reserved: &Reserved) {
-    let Fidelity { allocations, matching_addresses, recorded_reserved_bytes, replayed_reserved_bytes } =
-        reserved.replay;
-    let share = Percent { part: matching_addresses as u64, whole: allocations as u64 };
+    let ReplayWords { quality, text } = ReplayWords::new(reserved);
     document.heading("Allocator");
-    document.paragraph(&format!(
-        "A replay of the allocator reproduces {matching_addresses} of {allocations} recorded addresses \
-         ({share}), and reserves {} against {} recorded.",
-        Bytes(replayed_reserved_bytes),
-        Bytes(recorded_reserved_bytes)
-    ));
+    document.paragraph(&format!("{}. {text}", quality.text));
     let mut table = Table::new([("Settings", Left), ("Reserves", Right), ("Needs at least", Right)]);
     for row in &reserved.settings {
         let sizes = [row.reserved_bytes, row.smallest_capacity_bytes].map(|bytes| Bytes(bytes).to_string());
         table.row([row.name.clone()].into_iter().chain(sizes));
     }
     document.table(&table);
-    if reserved.is_abridged {
-        document
-            .paragraph("The trace is long, so these replays and those of Fit leave out its middle steps.");
+}
+
+#[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct PeakAnswer {
+    #[serde(flatten)]
+    prediction: Prediction,
+    curves: Curves,
+    words: PeakWords,
+}
+
+impl PeakAnswer {
+    /// `width` is that of the chart, in pixels.
+    pub fn new(view: DeviceView, scenario: &Scenario, width: usize) -> Self {
+        let forecast = Forecast::new(view, scenario);
+        let prediction = Prediction::new(&forecast);
+        Self { curves: Curves::new(&forecast, width), words: PeakWords::new(&prediction), prediction }
+    }
+}
+
+#[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct FitAnswer {
+    /// None until a GPU or a capacity is chosen.
+    verdict: Option<VerdictWords>,
+    options: Vec<OptionRow>,
+}
+
+#[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+struct OptionRow {
+    #[serde(flatten)]
+    option: FitOption,
+    outcome: Option<&'static str>,
+}
+
+impl FitAnswer {
+    pub fn new(
+        view: DeviceView,
+        scenario: &Scenario,
+        capacity: Option<Capacity>,
+        recorded_batch: Option<u32>,
+    ) -> Self {
+        let fit = Fit::new(view, scenario, capacity);
+        let row =
+            |option: &FitOption| OptionRow { option: option.clone(), outcome: words::outcome(&fit, option) };
+        Self {
+            verdict: VerdictWords::new(&fit, recorded_batch),
+            options: fit.options.iter().map(row).collect(),
+        }
+    }
+}
+
+#[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct AllocatorAnswer {
+    settings: Vec<UnderSettings>,
+    words: ReplayWords,
+}
+
+impl AllocatorAnswer {
+    /// None for a file without segments or without history.
+    pub fn new(view: DeviceView, scenario: &Scenario) -> Option<Self> {
+        Reserved::new(view, scenario)
+            .map(|reserved| Self { words: ReplayWords::new(&reserved), settings: reserved.settings })
     }
 }

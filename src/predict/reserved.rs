@@ -26,6 +26,7 @@ pub struct Reserved {
 }
 
 #[derive(Clone, Debug, Serialize, ToSchema)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct UnderSettings {
     /// As in `PYTORCH_CUDA_ALLOC_CONF`, or `default`.
     pub name: String,

@@ -12,6 +12,7 @@ const MAX_COUNT: u32 = 100_000;
 const MIN_SPLIT_MB: u32 = 20;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, clap::Args, IntoParams, ToSchema)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(default)]
 #[into_params(parameter_in = Query)]
 #[command(next_help_heading = "Changes")]

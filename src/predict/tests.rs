@@ -2,11 +2,15 @@ use std::collections::HashMap;
 
 use clap::Parser;
 
+use super::changes::Status;
+use super::curves::Curves;
+use super::fit::Fit;
+use super::reserved::Reserved;
 use super::*;
 use crate::Analysis;
 use crate::analysis::fixtures::{analyse, open};
 use crate::capacity::CapacityChoice;
-use crate::model::{Action, Category, MIB};
+use crate::model::{Action, Category, MIB, Phase};
 use crate::timeline::sketch::Sketch;
 
 fn scenario(flags: &str) -> Scenario {
@@ -112,7 +116,7 @@ fn the_peak_moves_to_another_phase_and_the_chart_reaches_it() {
     let prediction = Prediction::new(&forecast);
     assert_eq!(
         (prediction.recorded_peak_phase, prediction.peak_phase),
-        (Some("backward"), Some("optimizer"))
+        (Some(Phase::Backward), Some(Phase::Optimizer))
     );
     let curves = Curves::new(&forecast, 50);
     let totals = (0..50).map(|column| curves.bands.iter().map(|band| band.bytes[column]).sum());
@@ -244,7 +248,7 @@ fn an_oom_counts_its_failed_request_and_expandable_segments_cure_fragmentation()
     assert!(!Fit::new(analysis.default_device(), &Scenario::default(), None).verdict.unwrap().fits);
     let stats: serde_json::Value =
         serde_json::from_slice(&std::fs::read("fixtures/cuda/oom-fragmented.stats.json").unwrap()).unwrap();
-    let Fit { verdict, options } = fit(&analysis, "", stats["capacity"].as_u64().unwrap());
+    let Fit { verdict, options, .. } = fit(&analysis, "", stats["capacity"].as_u64().unwrap());
     assert!(!verdict.unwrap().fits);
     assert!(options[0].scenario.expandable_segments && options[0].fits == Some(true));
 }

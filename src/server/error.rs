@@ -21,6 +21,9 @@ pub struct AppError {
     pub code: &'static str,
     /// Says what happened and what to do, for people.
     pub message: String,
+    /// The query's key that has a bad value.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub field: Option<&'static str>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -30,7 +33,7 @@ pub struct ErrorBody {
 
 impl AppError {
     pub fn new(status: StatusCode, code: &'static str, message: impl ToString) -> Self {
-        Self { status, code, message: message.to_string() }
+        Self { status, code, message: message.to_string(), field: None }
     }
 
     pub fn bad_request(message: impl ToString) -> Self {
@@ -104,10 +107,9 @@ impl From<StoreError> for AppError {
     }
 }
 
-/// The message begins with the key, so that a form can show it at its field.
 impl From<FieldError> for AppError {
     fn from(error: FieldError) -> Self {
-        Self::new(StatusCode::BAD_REQUEST, "bad_value", error)
+        Self { field: Some(error.field), ..Self::new(StatusCode::BAD_REQUEST, "bad_value", error) }
     }
 }
 

@@ -17,6 +17,7 @@ const NO_SCRATCH_SHARE: f64 = 0.01;
 const STATE_TOLERANCE: f64 = 0.1;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum, ToSchema)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(rename_all = "lowercase")]
 pub enum Optimizer {
     /// No state

@@ -37,6 +37,23 @@ async fn the_command_and_the_route_predict_the_same() {
 }
 
 #[tokio::test]
+async fn the_tab_gets_the_sentences_that_the_command_prints() {
+    let printed = String::from_utf8(run("predict", "--amp --gpu t4 --recorded-batch 2").stdout).unwrap();
+    let server = Server::start();
+    let route = format!("/api/v1/snapshots/{}/predict", server.upload(QWEN).await);
+    for (part, sentence) in [
+        ("peak", "/words/headline"),
+        ("fit", "/verdict/answer"),
+        ("fit", "/verdict/details/1/text"),
+        ("allocator", "/words/text"),
+    ] {
+        let answer = server.json(&format!("{route}/{part}?amp=true&gpu=t4&recorded_batch=2")).await;
+        let sentence = answer.pointer(sentence).unwrap().as_str().unwrap();
+        assert!(!sentence.is_empty() && printed.contains(sentence), "{sentence}\n{printed}");
+    }
+}
+
+#[tokio::test]
 async fn the_command_the_route_and_the_page_estimate_the_same() {
     let printed = json("estimate", "--parameters 7B --bytes 2 --ddp --gpu h100");
     assert_eq!(
@@ -69,9 +86,10 @@ fn a_peak_below_the_capacity_that_does_not_fit_is_explained() {
 fn people_read_the_range_the_assumptions_and_the_replay() {
     let text = String::from_utf8(run("predict", "--optimizer sgd --fused --capacity 1GiB").stdout).unwrap();
     for part in [
-        "Predicted peak: 153 MiB (range ",
+        "Predicted peak: 153 MiB in backward (58% less)",
+        "against 365 MiB recorded",
         "SGD: It keeps no state",
-        "Fused optimizer (not applied)",
+        "Fused optimizer (already so)",
         "768 MiB for the CUDA context",
         "(100%)",
     ] {

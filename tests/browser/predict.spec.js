@@ -34,7 +34,7 @@ test("Fit leads to a scenario that fits", async ({ page, server }) => {
   await tab.getByRole("button", { name: "Checkpointing of each block" }).click();
   await expect(tab).toContainText("It fits");
   await tab.getByLabel("GPU").selectOption("T4 16 GB");
-  await expect(tab).toContainText("usable 13.8 GiB");
+  await expect(tab).toContainText("leaves 13.8 GiB");
   await tab.locator(".banner a").first().click();
   await expect(page).toHaveURL(/batch_scale=\d\d/);
   await expect(tab.locator(".outdated")).toHaveCount(0);
@@ -62,7 +62,7 @@ test("a change that the run has is said to be so, and nonsense is refused at its
   await expect(tab).toContainText("The run already uses autocast");
   const batch = tab.getByLabel("Batch multiplier");
   await batch.fill("-3");
-  await expect(batch).toHaveAccessibleDescription(/Give a multiple/);
+  await expect(batch).toHaveAccessibleDescription(/^Give a multiple/);
   await batch.fill("1/2");
   await expect(batch).toHaveAccessibleDescription("");
   await expect(tab).toContainText("Batch × 0.5.");

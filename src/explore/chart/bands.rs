@@ -13,6 +13,7 @@ use crate::model::{AllocationId, Moment};
 use crate::timeline::{Bands, Level};
 
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Band {
     pub key: String,
     pub name: String,
@@ -27,6 +28,7 @@ pub struct Band {
 
 /// A stretch of columns in which one block keeps its place.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Piece {
     pub id: AllocationId,
     pub first: usize,

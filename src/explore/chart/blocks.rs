@@ -15,7 +15,7 @@ use crate::timeline::Timeline;
 const ROWS: u64 = 400;
 
 /// A block of the column in hand.
-struct Live {
+struct LiveBlock {
     id: AllocationId,
     band: usize,
     bytes: u64,
@@ -36,7 +36,7 @@ pub(super) fn fill_in(
     let band_of: Vec<_> =
         labels.map(|(_, label)| bands.iter().position(|band| band.key == label.key())).collect();
     let thinnest = (y_axis.end - y_axis.start) / ROWS;
-    let mut live: Vec<Live> = Vec::new();
+    let mut live: Vec<LiveBlock> = Vec::new();
     for (column, &moment) in shown.iter().enumerate() {
         live.retain(|block| block.died > moment);
         // Where a column stands for many moments, a block that only it shows is shorter than a pixel.
@@ -47,7 +47,7 @@ pub(super) fn fill_in(
         };
         live.extend(born.into_iter().filter_map(|id| {
             let band = band_of[device.training[id].label.index()]?;
-            Some(Live { id, band, bytes: timeline[id].size_bytes, died: timeline[id].died, piece: None })
+            Some(LiveBlock { id, band, bytes: timeline[id].size_bytes, died: timeline[id].died, piece: None })
         }));
         let floors = floors(bands, column);
         let mut offsets = vec![0; bands.len()];
@@ -76,7 +76,7 @@ fn newcomers(
     lasting.last().map_or(Vec::new(), |&last| timeline.survivors(previous, timeline[last].born, moment))
 }
 
-impl Live {
+impl LiveBlock {
     fn extend(
         &mut self,
         pieces: &mut Vec<Piece>,

@@ -29,6 +29,7 @@ const HEADROOM: f64 = 1.08;
 
 /// Positions on the x axis are event numbers, or microseconds since the first event.
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Chart {
     pub mode: Mode,
     /// Events also where time was asked for and the file has none.
@@ -65,6 +66,7 @@ pub struct Chart {
 }
 
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct LevelLine {
     /// `requested`, `allocated` or `reserved`.
     pub key: &'static str,
@@ -74,6 +76,7 @@ pub struct LevelLine {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Marker {
     pub event: i64,
     pub x: f64,

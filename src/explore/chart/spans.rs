@@ -18,6 +18,7 @@ const JOINED_STEP_PIXELS: usize = 110;
 const ANNOTATION_LANES: usize = 3;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Span {
     pub name: String,
     /// For where `name` does not fit. It may be empty.

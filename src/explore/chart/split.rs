@@ -19,6 +19,7 @@ const OUTSIDE_THE_MODEL: Colour = Colour::hex(0x8592a4);
 
 /// A band without its heights: a row of the legend.
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Series {
     /// Empty for the band that gathers the rest.
     pub key: String,

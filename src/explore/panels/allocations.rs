@@ -35,6 +35,7 @@ enum Scope {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(rename_all = "snake_case")]
 enum Order {
     Ascending,
@@ -42,6 +43,7 @@ enum Order {
 }
 
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Allocations {
     total: Amount,
     order: Order,
@@ -50,6 +52,7 @@ pub struct Allocations {
 }
 
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct AllocationRow {
     id: AllocationId,
     bytes: u64,

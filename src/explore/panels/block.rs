@@ -17,6 +17,7 @@ use crate::timeline::Allocation;
 const MAX_STACKS: usize = 20;
 
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Detail {
     /// The selected block or, without any selection, the largest at the cursor that has a stack.
@@ -32,6 +33,7 @@ pub enum Detail {
 }
 
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct BlockDetail {
     #[serde(flatten)]
     row: AllocationRow,
@@ -54,6 +56,7 @@ pub struct BlockDetail {
 }
 
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct StackShare {
     amount: Amount,
     largest_block: Option<AllocationId>,
@@ -159,6 +162,7 @@ impl Pointer {
 }
 
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct StackFrame {
     /// `model.py:39`, or the short name of a C++ node or operator.
     location: String,

@@ -13,6 +13,7 @@ use crate::explore::view::{View, event_of, moment_of};
 use crate::model::{AllocationId, Bytes, Moment, Percent};
 
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Breakdown {
     pub cursor: Marker,
     pub mark: Option<Marker>,
@@ -37,6 +38,7 @@ pub struct Breakdown {
 }
 
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct BreakdownRow {
     #[serde(flatten)]
     pub series: Series,
@@ -44,6 +46,7 @@ pub struct BreakdownRow {
 }
 
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Matches {
     here: Amount,
     count_in_trace: usize,

@@ -9,6 +9,7 @@ use crate::explore::chart::{Series, Split};
 use crate::explore::view::{View, event_of};
 
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(rename_all = "camelCase")]
 pub struct Facts {
     pub id: String,

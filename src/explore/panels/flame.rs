@@ -24,6 +24,7 @@ pub struct FlameOptions {
 }
 
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct FlameGraph {
     /// Each node before its children, the widest first. The focus has only its callers above it.
     nodes: Vec<FlameNode>,
@@ -31,6 +32,7 @@ pub struct FlameGraph {
 }
 
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 struct FlameNode {
     /// A hash of its path, so that a link finds it again at any cursor.
     key: String,

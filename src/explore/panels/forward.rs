@@ -11,6 +11,7 @@ use crate::model::{AllocationId, Phase};
 const CALLS_PER_PAGE: usize = 500;
 
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct ForwardOrder {
     when: Option<String>,
     allocated_bytes: u64,
@@ -22,6 +23,7 @@ pub struct ForwardOrder {
 
 /// Allocations in a row for one type of layer at one line.
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 struct CallRow {
     layer: Place,
     line: Place,

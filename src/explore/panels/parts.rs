@@ -12,6 +12,7 @@ pub const MAX_ROWS: usize = 300;
 
 /// A [`Tally`] as the page reads it.
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Amount {
     bytes: u64,
     count: usize,
@@ -27,6 +28,7 @@ impl From<Tally> for Amount {
 
 /// A line of code or a layer type.
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Place {
     key: String,
     name: String,
@@ -53,6 +55,7 @@ impl Place {
 
 /// One page of a long table.
 #[derive(Clone, Copy, Debug, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Paging {
     /// Counted from 1.
     page: usize,

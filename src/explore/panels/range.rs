@@ -12,25 +12,28 @@ use crate::model::Moment;
 use crate::timeline::Allocation;
 
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Range {
     /// The earlier and the later instant.
     start: i64,
     end: i64,
-    total: Flow,
+    total: Turnover,
     /// What left the most behind comes first. `total` also counts those that are left out.
     rows: Vec<RangeRow>,
     left_out: usize,
 }
 
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 struct RangeRow {
     place: Place,
     #[serde(flatten)]
-    flow: Flow,
+    turnover: Turnover,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-struct Flow {
+#[cfg_attr(test, derive(ts_rs::TS))]
+struct Turnover {
     allocated_bytes: u64,
     /// Also of blocks that are older than the range.
     freed_bytes: u64,
@@ -39,7 +42,7 @@ struct Flow {
     left_count: usize,
 }
 
-impl Flow {
+impl Turnover {
     fn add(&mut self, allocation: &Allocation, start: Moment, end: Moment) {
         let (is_new, is_freed) = (allocation.born > start, allocation.died <= end);
         let bytes_if = |holds: bool| if holds { allocation.size_bytes } else { 0 };
@@ -58,20 +61,26 @@ impl Range {
         let mark = view.mark.map_or(step_start, |event| moment_of(device, event));
         let (start, end) = (mark.min(cursor), mark.max(cursor));
         let lines = Grouping::by_line(device, view.depth());
-        let (mut total, mut flows) = (Flow::default(), vec![Flow::default(); lines.groups.len()]);
+        let (mut total, mut turnovers) = (Turnover::default(), vec![Turnover::default(); lines.groups.len()]);
         for id in view.search().matcher(device).keep(device, device.timeline.alive_during(start..=end)) {
             let allocation = &device.timeline[id];
             total.add(allocation, start, end);
-            flows[lines.index_of(allocation.stack)].add(allocation, start, end);
+            turnovers[lines.index_of(allocation.stack)].add(allocation, start, end);
         }
-        let mut flows: Vec<_> =
-            lines.groups.iter().zip(flows).filter(|(_, flow)| *flow != Flow::default()).collect();
-        flows.sort_by_key(|(_, flow)| Reverse((flow.left_bytes, flow.allocated_bytes.max(flow.freed_bytes))));
-        let left_out = flows.len().saturating_sub(MAX_ROWS);
-        let rows = flows
+        let mut turnovers: Vec<_> = lines
+            .groups
+            .iter()
+            .zip(turnovers)
+            .filter(|(_, turnover)| *turnover != Turnover::default())
+            .collect();
+        turnovers.sort_by_key(|(_, turnover)| {
+            Reverse((turnover.left_bytes, turnover.allocated_bytes.max(turnover.freed_bytes)))
+        });
+        let left_out = turnovers.len().saturating_sub(MAX_ROWS);
+        let rows = turnovers
             .into_iter()
             .take(MAX_ROWS)
-            .map(|(group, flow)| RangeRow { place: Place::new(device, group), flow });
+            .map(|(group, turnover)| RangeRow { place: Place::new(device, group), turnover });
         Self { start: event_of(start), end: event_of(end), total, rows: rows.collect(), left_out }
     }
 }

@@ -10,6 +10,7 @@ use crate::model::{Moment, Phase, PhaseSpan, Step};
 const PHASES_PER_PAGE: usize = 120;
 
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Steps {
     /// It counts phases, so that a page is short however many a step has.
     paging: Paging,
@@ -17,6 +18,7 @@ pub struct Steps {
 }
 
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 struct StepRow {
     /// None before the first step.
     number: Option<u32>,
@@ -25,6 +27,7 @@ struct StepRow {
 }
 
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 struct PhaseRow {
     phase: Phase,
     name: &'static str,
@@ -32,6 +35,7 @@ struct PhaseRow {
 }
 
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 struct StepLevels {
     /// The first and the last event.
     from: i64,

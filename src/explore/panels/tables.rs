@@ -9,6 +9,7 @@ use crate::explore::view::View;
 use crate::model::AllocationId;
 
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Lines {
     total: Amount,
     /// The largest first, and the blocks without a stack last. `total` also counts those that are left out.
@@ -17,6 +18,7 @@ pub struct Lines {
 }
 
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 struct LineRow {
     place: Place,
     amount: Amount,
@@ -40,12 +42,14 @@ impl Lines {
 }
 
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Layers {
     total: Amount,
     rows: Vec<LayerRow>,
 }
 
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 struct LayerRow {
     place: Place,
     /// Its call sites, and their total.

@@ -13,6 +13,7 @@ use std::borrow::Cow;
 use utoipa::ToSchema;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(rename_all = "snake_case")]
 #[schema(as = ChangeStatus)]
 pub enum Status {
@@ -24,6 +25,7 @@ pub enum Status {
 }
 
 #[derive(Clone, Debug, Serialize, ToSchema)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Effect {
     pub status: Status,
     /// What is assumed or, if it was not applied, why not.
@@ -50,6 +52,7 @@ impl Effect {
 }
 
 #[derive(Clone, Debug, Serialize, ToSchema)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct ChangeReport {
     /// The scenario's key that asked for it.
     pub key: &'static str,

@@ -3,7 +3,7 @@
 use axum::Json;
 use axum::extract::Query;
 use axum::routing::get;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use utoipa_axum::routes;
 
 use super::openapi::page_feed;
@@ -11,7 +11,7 @@ use super::panels::Width;
 use crate::analysis::DeviceView;
 use crate::capacity::{Capacity, CapacityChoice, GPUS, Gpu};
 use crate::explore::view::View;
-use crate::predict::{Curves, Fit, Forecast, Prediction, PredictionReport, Reserved, Scenario};
+use crate::predict::{AllocatorAnswer, FitAnswer, PeakAnswer, PredictionReport, Scenario};
 use crate::server::opened::device_of;
 use crate::server::{Opened, Result, Routes, compute};
 
@@ -19,12 +19,11 @@ pub fn routes() -> Routes {
     Routes::new()
         .routes(routes!(predict))
         .routes(routes!(gpus))
-        .merge(part("peak", |question| {
-            let forecast = Forecast::new(question.device, question.scenario);
-            Peak { prediction: Prediction::new(&forecast), curves: Curves::new(&forecast, question.width) }
+        .merge(part("peak", |asked| PeakAnswer::new(asked.device, asked.scenario, asked.width)))
+        .merge(part("fit", |asked| {
+            FitAnswer::new(asked.device, asked.scenario, asked.capacity, asked.recorded_batch)
         }))
-        .merge(part("fit", |question| Fit::new(question.device, question.scenario, question.capacity)))
-        .merge(part("allocator", |question| Reserved::new(question.device, question.scenario)))
+        .merge(part("allocator", |asked| AllocatorAnswer::new(asked.device, asked.scenario)))
 }
 
 /// What `vramscope predict --format json` prints. The query's keys are its flags.
@@ -52,11 +51,9 @@ async fn gpus() -> Json<&'static [Gpu]> {
     Json(GPUS)
 }
 
-#[derive(Serialize)]
-struct Peak {
-    #[serde(flatten)]
-    prediction: Prediction,
-    curves: Curves,
+#[derive(Deserialize)]
+struct Batch {
+    recorded_batch: Option<u32>,
 }
 
 struct Question<'a> {
@@ -64,6 +61,7 @@ struct Question<'a> {
     scenario: &'a Scenario,
     capacity: Option<Capacity>,
     width: usize,
+    recorded_batch: Option<u32>,
 }
 
 /// The tab asks for each part on its own, so that the peak does not wait for the replays.
@@ -72,11 +70,13 @@ fn part<Answer: Serialize + Send + 'static>(name: &str, answer: fn(Question) -> 
                         Query(view): Query<View>,
                         Query(scenario): Query<Scenario>,
                         Query(capacity): Query<CapacityChoice>,
-                        Query(Width { width })| {
+                        Query(Width { width }),
+                        Query(Batch { recorded_batch })| {
         compute(move || {
             scenario.check()?;
             let (device, capacity) = (device_of(&opened.analysis, &view)?, capacity.resolve()?);
-            Ok(Json(answer(Question { device, scenario: &scenario, capacity, width })))
+            let recorded_batch = recorded_batch.filter(|&size| size > 0);
+            Ok(Json(answer(Question { device, scenario: &scenario, capacity, width, recorded_batch })))
         })
     };
     page_feed(&format!("predict/{name}"), get(handler))

@@ -5,12 +5,13 @@ import { path } from "./site.js";
 export class ApiError extends Error {
   /**
    * @param {number} status 0 if no answer came.
-   * @param {{error?: {code: string, message: string}} | null} [body]
+   * @param {{error?: {code: string, message: string, field?: string}} | null} [body]
    */
   constructor(status, body) {
     super(body?.error?.message ?? describe(status));
     this.status = status;
     this.code = body?.error?.code;
+    this.field = body?.error?.field;
   }
 }
 

@@ -7,11 +7,11 @@ import { seriesName, swatch } from "./parts/names.js";
 import { bytesCell, exactly, minorCell, rowHead, selectableRow } from "./parts/table.js";
 import { selecting, setView, view } from "./view.js";
 
-/** @import {State} from "./types.js" */
+/** @import {Breakdown} from "../types.js" */
 
 const root = find("#breakdown", HTMLElement);
 
-/** @param {State} state */
+/** @param {Breakdown} state */
 export function showBreakdown(state) {
   const time = view().x === "time" && state.time_us !== null && formatDuration(state.time_us);
   const when = facts.hasHistory ? dotted(state.when, eventName(state.cursor.event), time) : "";
@@ -31,7 +31,7 @@ export function showBreakdown(state) {
 }
 
 /**
- * @param {State["rows"][number]} row
+ * @param {Breakdown["rows"][number]} row
  * @param {number} totalBytes
  */
 function legendRow({ key, name, colour, bytes }, totalBytes) {

@@ -9,7 +9,7 @@ import { stackView } from "./stack.js";
 import { hasAny, setView, view, without } from "./view.js";
 
 /** @import {Child} from "../lib/dom.js" */
-/** @import {Allocation, BlockDetail, Detail, GroupDetail, StackShare} from "./types.js" */
+/** @import {BlockDetail, Detail, StackShare} from "../types.js" */
 
 const pane = find("#detail", HTMLElement);
 
@@ -41,7 +41,7 @@ function forwardFrames(text) {
   return section("Its forward call", text && h("pre", {}, text));
 }
 
-/** @param {Allocation & BlockDetail} block */
+/** @param {BlockDetail} block */
 function blockView(block) {
   const name =
     "block" in view() ? "Block" : `Largest block${block.stack.length > 0 ? " of known origin" : ""}`;
@@ -65,7 +65,7 @@ function eventLink(event) {
 }
 
 /**
- * @param {Allocation & BlockDetail} block
+ * @param {BlockDetail} block
  * @returns {Record<string, Child | Child[]>}
  */
 function properties(block) {
@@ -89,7 +89,7 @@ function properties(block) {
   };
 }
 
-/** @param {GroupDetail} group */
+/** @param {Extract<Detail, {kind: "group"}>} group */
 function groupView({ name, amount, stack_count, stacks }) {
   const total = viewLink({ tab: "allocations", page: null }, formatAmount(amount));
   const leftOut = stack_count - stacks.length;

@@ -3,26 +3,7 @@
 import { getJson } from "../lib/api.js";
 import { find } from "../lib/dom.js";
 
-/** @import {Series} from "./types.js" */
-
-/**
- * @typedef {object} Facts
- * @property {string} id
- * @property {number} device
- * @property {number} events
- * @property {number} peakEvent
- * @property {number} defaultCursor
- * @property {boolean} hasHistory
- * @property {boolean} hasTimes
- * @property {boolean} hasSegments
- * @property {boolean} hasAddresses
- * @property {boolean} hasStacks
- * @property {Series[]} labels
- * @property {Series} held The band of what private pools hold.
- * @property {string[]} streams
- */
-
-/** @type {Facts} */
+/** @type {import("../types.js").Facts} */
 export const facts = JSON.parse(find("#facts", HTMLScriptElement).text);
 
 /** @param {string | undefined} key A category's. */

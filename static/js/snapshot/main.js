@@ -16,7 +16,7 @@ import { showMatches, startSearch } from "./search.js";
 import { startTabs } from "./tabs/host.js";
 import { SEARCH_KEYS, SELECTION_KEYS } from "./view.js";
 
-/** @import {Detail, State} from "./types.js" */
+/** @import {Detail, Breakdown} from "../types.js" */
 
 const timeline = facts.hasHistory ? new Timeline() : undefined;
 if (timeline) {
@@ -27,7 +27,7 @@ if (timeline) {
 follow(
   ["cursor", "mark", "mode", "x", "depth", "line", "layer", ...SEARCH_KEYS],
   async (view, signal) => {
-    const state = /** @type {State} */ (await query("state", view, signal));
+    const state = /** @type {Breakdown} */ (await query("state", view, signal));
     showBreakdown(state);
     showMatches(state);
     timeline?.showState(state);

@@ -7,7 +7,7 @@ import { facts, labelOf } from "./facts.js";
 import { bindField } from "./parts/field.js";
 import { SEARCH_KEYS, onViewChange, setView, view } from "./view.js";
 
-/** @import {State} from "./types.js" */
+/** @import {Breakdown} from "../types.js" */
 
 const MIB = KIB ** 2;
 const form = find("#search", HTMLFormElement);
@@ -52,7 +52,7 @@ function showChips() {
   refill(find("#chips", HTMLElement), ...chips);
 }
 
-/** @param {State} state */
+/** @param {Breakdown} state */
 export function showMatches({ matches, cursor }) {
   const element = find("#matches", HTMLElement);
   if (!matches) return element.replaceChildren();

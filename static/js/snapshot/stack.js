@@ -3,12 +3,12 @@
 import { h } from "../lib/dom.js";
 import { plural } from "../lib/format.js";
 
-/** @import {Frame} from "./types.js" */
+/** @import {StackFrame} from "../types.js" */
 
-/** @param {Frame[]} frames */
+/** @param {StackFrame[]} frames */
 export function stackView(frames) {
   if (frames.length === 0) return null;
-  /** @type {Frame[][]} */
+  /** @type {StackFrame[][]} */
   const runs = [];
   for (const frame of frames) {
     const run = runs.at(-1);
@@ -20,7 +20,7 @@ export function stackView(frames) {
   return h("div", { class: "frames" }, lines);
 }
 
-/** @param {Frame[]} frames */
+/** @param {StackFrame[]} frames */
 function fold(frames) {
   const kind = frames[0].is_python ? "library frame" : "C++ frame";
   const details = h("details", { class: "fold" }, h("summary", {}, plural(frames.length, kind)));
@@ -29,7 +29,7 @@ function fold(frames) {
   return details;
 }
 
-/** @param {Frame} frame */
+/** @param {StackFrame} frame */
 function frameView({ location, function: name, file, is_python, is_telling, fx_source }) {
   const main = h("span", { class: "mono" }, is_python || is_telling ? location : name);
   return h(

@@ -1,4 +1,4 @@
-// The view is the URL's query string, and nothing else holds any of it. `render::view::View` is its twin.
+// The view is the URL's query string, and nothing else holds any of it. `explore::view::View` is its twin.
 
 import { clamp } from "../chart/scale.js";
 import { path } from "../lib/site.js";

@@ -10,15 +10,17 @@ use crate::model::{Action, AllocationId, EventId, LabelId, Moment};
 const REACH: u32 = 7;
 
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Nearby {
-    pub entries: Vec<Entry>,
+    pub entries: Vec<EventRow>,
     /// The closest events before and after the cursor that reserve or return memory.
     pub previous_reservation: Option<i64>,
     pub next_reservation: Option<i64>,
 }
 
 #[derive(Clone, Debug, Serialize)]
-pub struct Entry {
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct EventRow {
     pub event: EventId,
     pub action: &'static str,
     pub size_bytes: u64,
@@ -43,7 +45,7 @@ impl Nearby {
         };
         Self {
             entries: (first..first + count)
-                .map(|event| Entry::new(device, EventId(event), &candidates))
+                .map(|event| EventRow::new(device, EventId(event), &candidates))
                 .collect(),
             previous_reservation: changes().filter(|&moment| moment < cursor).max().map(event_of),
             next_reservation: changes().filter(|&moment| moment > cursor).min().map(event_of),
@@ -51,7 +53,7 @@ impl Nearby {
     }
 }
 
-impl Entry {
+impl EventRow {
     fn new(device: DeviceView, id: EventId, candidates: &[AllocationId]) -> Self {
         let (event, moment) = (device.device.events.get(id), Moment::after(id));
         let block = candidates.iter().copied().find(|&candidate| {

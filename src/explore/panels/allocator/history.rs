@@ -17,6 +17,7 @@ const STRIPES_PER_HEIGHT: u64 = 200;
 
 /// Columns are as in `Chart`, but each shows the instant in it at which most is reserved.
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct SegmentHistory {
     pub axis: Axis,
     pub edges: Vec<i64>,
@@ -31,6 +32,7 @@ pub struct SegmentHistory {
 }
 
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct ArenaBand {
     pub name: String,
     pub colour: Colour,
@@ -40,6 +42,7 @@ pub struct ArenaBand {
 
 /// The columns in which a segment keeps its place. It lies above all older ones of its band.
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Stripe {
     /// Counts the device's segments in order of birth.
     pub segment: usize,
@@ -53,7 +56,7 @@ pub struct Stripe {
 }
 
 /// A segment of the column in hand.
-struct Live<'a> {
+struct LiveSegment<'a> {
     segment: usize,
     life: &'a SegmentLife,
     band: usize,
@@ -95,10 +98,10 @@ fn bands(device: DeviceView, shown: &[Moment], thinnest_bytes: u64) -> Vec<Arena
     let mut bands: Vec<_> =
         band_of.iter().map(|(arena, &index)| ArenaBand::empty(*arena, index, shown.len())).collect();
     let mut unborn = segments.iter().enumerate().peekable();
-    let mut live: Vec<Live> = Vec::new();
+    let mut live: Vec<LiveSegment> = Vec::new();
     for (column, &moment) in shown.iter().enumerate() {
         while let Some((segment, life)) = unborn.next_if(|(_, life)| life.born <= moment) {
-            live.push(Live { segment, life, band: band_of[&arena_of(life)], stripe: None });
+            live.push(LiveSegment { segment, life, band: band_of[&arena_of(life)], stripe: None });
         }
         live.retain(|segment| segment.life.died > moment);
         for segment in &mut live {
@@ -120,7 +123,7 @@ impl ArenaBand {
     }
 }
 
-impl Live<'_> {
+impl LiveSegment<'_> {
     fn extend(&mut self, device: DeviceView, stripes: &mut Vec<Stripe>, column: usize, offset: u64) {
         match self.stripe.map(|index| &mut stripes[index]) {
             Some(stripe) if stripe.offset == offset => stripe.last = column,

@@ -21,6 +21,7 @@ use crate::model::{AllocationId, LabelId};
 pub use history::SegmentHistory;
 
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Allocator {
     event: i64,
     usage: Usage,
@@ -31,6 +32,7 @@ pub struct Allocator {
 }
 
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 struct ArenaMap {
     name: String,
     is_private: bool,
@@ -41,6 +43,7 @@ struct ArenaMap {
 }
 
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 struct SegmentMap {
     address: String,
     size_bytes: u64,

@@ -4,7 +4,7 @@ import { columnAt, scalesOf } from "../../chart/scale.js";
 import { bandAt, pieceAt } from "../../chart/series.js";
 
 /** @import {Interval, Point, Scales, Size} from "../../chart/scale.js" */
-/** @import {Band, Block, Chart, Span} from "../types.js" */
+/** @import {Band, Piece, Chart, Span} from "../../types.js" */
 /** @typedef {{name: string, spans: Span[], top: number, bottom: number}} Lane */
 /** @typedef {Scales & {chart: Chart, whole: Chart, lanes: Lane[]}} Frame */
 
@@ -45,7 +45,7 @@ export function frameOf(chart, whole, size, across, up) {
  * @property {number} event
  * @property {Band} [band]
  * @property {number} offset Bytes above the band's bottom.
- * @property {Block} [block]
+ * @property {Piece} [block]
  */
 
 /**

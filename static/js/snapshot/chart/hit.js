@@ -17,7 +17,7 @@ import { hasDetailPane } from "../tabs/host.js";
 import { selecting, setView, view } from "../view.js";
 import { spanOver, totalAt } from "./frame.js";
 
-/** @import {Allocation, Chart, Span} from "../types.js" */
+/** @import {AllocationRow, Chart, Span} from "../../types.js" */
 /** @import {Hit} from "./frame.js" */
 
 /** How long the pointer must rest before the block under it is looked up. */
@@ -28,7 +28,7 @@ const nextLookUp = latestOnly();
  * The block under a point of a category's band. It only adds to what is shown, so a failure gets no message.
  * @param {Hit} hit
  * @param {AbortSignal} [signal]
- * @returns {Promise<Allocation | null>}
+ * @returns {Promise<AllocationRow | null>}
  */
 function blockAt({ event, band, offset }, signal) {
   const params = { cursor: event, depth: view().depth, band: band?.key, offset };

@@ -8,7 +8,7 @@ import { formatBytes } from "../../lib/format.js";
 
 /** @import {Interval} from "../../chart/scale.js" */
 /** @import {Context, Theme} from "../../chart/surface.js" */
-/** @import {Chart} from "../types.js" */
+/** @import {Chart} from "../../types.js" */
 /** @import {Frame} from "./frame.js" */
 
 /**

@@ -7,7 +7,7 @@ import { clipped, snap } from "../../chart/surface.js";
 import { labelOf } from "../facts.js";
 
 /** @import {Context, Theme} from "../../chart/surface.js" */
-/** @import {Chart, Span} from "../types.js" */
+/** @import {Chart, Span} from "../../types.js" */
 /** @import {Frame, Lane} from "./frame.js" */
 
 /** @type {Record<string, number[]>} */

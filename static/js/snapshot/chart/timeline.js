@@ -11,7 +11,7 @@ import { paintPlot } from "./plot.js";
 import { Strip } from "./strip.js";
 import { CONTENT_KEYS, Viewport } from "./viewport.js";
 
-/** @import {State} from "../types.js" */
+/** @import {Breakdown} from "../../types.js" */
 /** @import {Marks} from "./marks.js" */
 
 export class Timeline {
@@ -19,7 +19,7 @@ export class Timeline {
   viewport = new Viewport(() => this.#redraw());
   /** @type {Marks} */
   #marks = {};
-  /** @type {State | undefined} */
+  /** @type {Breakdown | undefined} */
   #state;
 
   #plot = new Surface(find("#plot", HTMLCanvasElement), (context, _, theme) => {
@@ -72,7 +72,7 @@ export class Timeline {
 
   /**
    * The window follows a cursor that has moved out of it.
-   * @param {State} state
+   * @param {Breakdown} state
    */
   showState(state) {
     const hasMoved = this.#state !== undefined && this.#state.cursor.event !== state.cursor.event;

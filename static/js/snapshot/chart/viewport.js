@@ -8,7 +8,7 @@ import { facts, query } from "../facts.js";
 import { ACROSS_KEYS, SEARCH_KEYS, ZOOM_KEYS, hasAny, setView, without } from "../view.js";
 
 /** @import {Interval} from "../../chart/scale.js" */
-/** @import {Chart} from "../types.js" */
+/** @import {Chart} from "../../types.js" */
 /** @import {Changes, View} from "../view.js" */
 
 /** The keys of the view that change what the chart shows, as the zoom changes where it looks. */

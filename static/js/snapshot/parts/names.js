@@ -4,7 +4,7 @@ import { h } from "../../lib/dom.js";
 import { followInPlace, link } from "../view.js";
 
 /** @import {Child} from "../../lib/dom.js" */
-/** @import {Place} from "../types.js" */
+/** @import {Place} from "../../types.js" */
 /** @import {Changes} from "../view.js" */
 
 /** @param {string} colour */

@@ -6,7 +6,7 @@ import { facts } from "../facts.js";
 import { onViewChange, setView, view, without } from "../view.js";
 
 /** @import {Child} from "../../lib/dom.js" */
-/** @import {Amount} from "../types.js" */
+/** @import {Amount} from "../../types.js" */
 /** @typedef {Record<string, string | null>} Selection Keys of the view. */
 /** @typedef {string | HTMLElement | false} Column A name that starts with `>` heads numbers, and one with `~` bars. */
 

@@ -6,7 +6,7 @@ import { facts } from "../facts.js";
 import { SEARCH_KEYS, hasAny, setView, view, without } from "../view.js";
 
 /** @import {Child} from "../../lib/dom.js" */
-/** @import {Paging} from "../types.js" */
+/** @import {Paging} from "../../types.js" */
 
 /** When the tables hold. A file without a history has no cursor. */
 export const NOW = facts.hasHistory ? "at the cursor" : "in this state";
@@ -27,7 +27,7 @@ export function choice(label, key, names, outdated = ["page"]) {
   return h("div", { class: "segmented", role: "group", "aria-label": label }, buttons);
 }
 
-/** @param {Paging} paging */
+/** @param {Pick<Paging, "page" | "pages">} paging */
 export function pager({ page, pages }) {
   /** @type {(name: string, sign: string, target: number) => HTMLElement} */
   const button = (name, sign, target) => {

@@ -8,9 +8,8 @@ import { bytesCell, countCell, minorCell, selectableRow, table } from "../parts/
 import { choice, empty, pager, summary, toolbar } from "../parts/toolbar.js";
 import { ACROSS_KEYS, SEARCH_KEYS, setView, view } from "../view.js";
 
-/** @import {Allocation, Amount, Paging} from "../types.js" */
-/** @typedef {{total: Amount, order: "ascending" | "descending", paging: Paging, rows: Allocation[]}} Allocations */
-/** @typedef {{name: string, isNumber?: boolean, cell: (row: Allocation) => HTMLElement}} Column */
+/** @import {AllocationRow, Allocations} from "../../types.js" */
+/** @typedef {{name: string, isNumber?: boolean, cell: (row: AllocationRow) => HTMLElement}} Column */
 
 const SCOPES = { "": "At the cursor", zoom: "In view", all: "All" };
 /** @type {Record<string, string[] | undefined>} */
@@ -62,7 +61,7 @@ function allocationsView({ total, order, paging, rows }) {
   );
   if (rows.length === 0) return [head, empty("No allocation matches here. Widen the search, or choose All.")];
   const columns = [{ key: "line", name: "Line" }, ...COLUMNS].map((column) => sortingHead(column, order));
-  const cells = (/** @type {Allocation} */ row) => COLUMNS.map(({ cell }) => cell(row));
+  const cells = (/** @type {AllocationRow} */ row) => COLUMNS.map(({ cell }) => cell(row));
   const body = rows.map((row) => selectableRow({ block: String(row.id) }, placeName(row.line), cells(row)));
   return [head, table("Allocations", columns, body)];
 }

@@ -9,7 +9,7 @@ import { NOW, choice, empty, nothingHere, summary, toolbar } from "../parts/tool
 import { SEARCH_KEYS, selecting } from "../view.js";
 import { needsStacks } from "./tab.js";
 
-/** @import {Lines} from "../types.js" */
+/** @import {Lines} from "../../types.js" */
 
 const DEPTHS = { "": "Your code", library: "Libraries", torch: "PyTorch" };
 

@@ -7,19 +7,7 @@ import { NOW, choice, compactButton, nothingHere, summary, toolbar } from "../pa
 import { SEARCH_KEYS, setView, view } from "../view.js";
 import { needsStacks } from "./tab.js";
 
-/**
- * @typedef {object} FlameNode
- * @property {string} key
- * @property {number} depth
- * @property {number} offset
- * @property {number} bytes
- * @property {number} count
- * @property {number | null} label
- * @property {string} name
- * @property {string | null} function
- * @property {boolean} is_own
- * @property {boolean} is_match
- */
+/** @import {FlameGraph, FlameNode} from "../../types.js" */
 
 const ROW_PIXELS = 20;
 /** A node that is narrower than this share is only drawn. A zoom on its caller makes it a button. */
@@ -53,7 +41,7 @@ function nodeView(node, root, focus) {
   return h("button", { ...attributes, type: "button" }, h("b", {}, node.name), aside);
 }
 
-/** @param {{nodes: FlameNode[], focus_depth: number}} graph */
+/** @param {FlameGraph} graph */
 function flameView({ nodes, focus_depth }) {
   const [root, focus] = [nodes[0], nodes[focus_depth]];
   const head = toolbar(

@@ -17,10 +17,7 @@ import { NOW, choice, empty, nothingHere, pager, summary, toolbar } from "../par
 import { SEARCH_KEYS, selecting } from "../view.js";
 import { needsStacks } from "./tab.js";
 
-/** @import {Amount, Lines, Paging, Place} from "../types.js" */
-/** @typedef {{total: Amount, rows: {place: Place, sites: Lines}[]}} Layers */
-/** @typedef {{layer: Place, line: Place, event: number, allocated_bytes: number, kept_bytes: number}} Call */
-/** @typedef {{when: string, allocated_bytes: number, kept_bytes: number, paging: Paging, calls: Call[]}} Forward */
+/** @import {Amount, ForwardOrder, Layers} from "../../types.js" */
 
 const KEPT = "var(--category-activations)";
 const FREED = "color-mix(in srgb, var(--category-activations) 30%, transparent)";
@@ -50,7 +47,7 @@ function byType({ total, rows }, open) {
   return [head, table("Memory at the cursor by type of layer", ["Layer", ...AMOUNT_COLUMNS], body)];
 }
 
-/** @param {Forward | null} forward */
+/** @param {ForwardOrder | null} forward */
 function inForwardOrder(forward) {
   if (!forward) return [toolbar(arrangement()), empty("The trace holds no forward pass.")];
   const { when, allocated_bytes, kept_bytes, paging, calls } = forward;

@@ -9,13 +9,11 @@ import { compactButton, empty, summary, toolbar } from "../parts/toolbar.js";
 import { SEARCH_KEYS, cursor, selecting, setView, view } from "../view.js";
 import { needsHistory } from "./tab.js";
 
-/** @import {Place} from "../types.js" */
-/** @typedef {{allocated_bytes: number, freed_bytes: number, left_bytes: number, left_count: number}} Flow */
-/** @typedef {{start: number, end: number, total: Flow, rows: (Flow & {place: Place})[], left_out: number}} Range */
+/** @import {Range, Turnover} from "../../types.js" */
 
 const COLUMNS = ["Line", ">Allocated", ">Freed", ">Left behind", ">Blocks left", ">Net change"];
 
-/** @param {Flow} flow */
+/** @param {Turnover} flow */
 function flowCells({ allocated_bytes, freed_bytes, left_bytes, left_count }) {
   const net = allocated_bytes - freed_bytes;
   const change = net === 0 ? "–" : `${net > 0 ? "+" : ""}${formatBytes(net)}`;

@@ -8,18 +8,7 @@ import { empty, pager, summary, toolbar } from "../parts/toolbar.js";
 import { cursor, setView } from "../view.js";
 import { needsHistory } from "./tab.js";
 
-/**
- * @typedef {object} Levels
- * @property {number} from
- * @property {number} to
- * @property {number} peak_event
- * @property {number} peak_bytes
- * @property {number} end_allocated_bytes
- * @property {number} max_allocated_bytes
- * @property {number} end_reserved_bytes
- * @property {number} max_reserved_bytes
- */
-/** @typedef {{number: number | null, levels: Levels, phases: {name: string, levels: Levels}[]}} Step */
+/** @import {StepLevels, Steps} from "../../types.js" */
 
 const COLUMNS = [
   "Step and phase",
@@ -33,7 +22,7 @@ const COLUMNS = [
 
 /**
  * @param {string} name
- * @param {Levels} levels
+ * @param {StepLevels} levels
  * @param {number} fullBytes
  * @param {boolean} isStep
  */
@@ -64,7 +53,7 @@ function row(name, levels, fullBytes, isStep) {
   );
 }
 
-/** @param {{paging: import("../types.js").Paging, steps: Step[]}} table */
+/** @param {Steps} table */
 function stepsView({ paging, steps }) {
   if (steps.length === 0) return [empty("The trace shows no steps or phases.")];
   const fullBytes = Math.max(...steps.map(({ levels }) => levels.max_allocated_bytes));

@@ -1,6 +1,6 @@
 // What a tab is, and the usual reasons why a file has nothing for one.
 
-/** @import {Facts} from "../facts.js" */
+/** @import {Facts} from "../../types.js" */
 /** @import {Update} from "../follow.js" */
 
 /**

@@ -7,7 +7,7 @@ import { swatch } from "../../parts/names.js";
 import { signButton } from "../../parts/toolbar.js";
 import { moveCursor, setView } from "../../view.js";
 
-/** @import {Allocator, Entry} from "./types.js" */
+/** @import {Allocator, EventRow} from "../../../types.js" */
 
 const PAGE_EVENTS = 15;
 /** @type {Record<string, number>} */
@@ -20,13 +20,13 @@ const STEPS = {
   End: Infinity,
 };
 
-/** @param {Entry} entry */
+/** @param {EventRow} entry */
 function note({ location, device_free_bytes }) {
   return device_free_bytes === null ? location : `${formatBytes(device_free_bytes)} free on the device`;
 }
 
 /**
- * @param {Entry} entry
+ * @param {EventRow} entry
  * @param {boolean} isCurrent
  */
 function option(entry, isCurrent) {
@@ -72,7 +72,7 @@ class Jump {
 }
 
 export class EventList {
-  /** @type {Entry | undefined} */
+  /** @type {EventRow | undefined} */
   #current;
   #list = h("ul", { role: "listbox", tabindex: 0, "aria-label": "Events around the cursor" });
   #previous = new Jump("Previous segment event", "↑");

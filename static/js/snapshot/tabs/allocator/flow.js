@@ -1,8 +1,8 @@
 // Lays an arena's segments out like words on a page, at one scale, so that area stands for memory.
 
 /** @import {Box, Point} from "../../../chart/scale.js" */
-/** @import {Segment} from "./types.js" */
-/** @typedef {{segment: Segment, start: number, width: number}} Placed `start` counts pixels along all rows. */
+/** @import {SegmentMap} from "../../../types.js" */
+/** @typedef {{segment: SegmentMap, start: number, width: number}} Placed `start` counts pixels along all rows. */
 
 const ROW_HEIGHT = 18;
 const ROW_PITCH = 22;
@@ -21,7 +21,7 @@ export class Flow {
   #end = 0;
 
   /**
-   * @param {Segment[]} segments
+   * @param {SegmentMap[]} segments
    * @param {number} width
    * @param {number} rows How many it should take, if the gaps between segments took none.
    */
@@ -39,7 +39,7 @@ export class Flow {
 
   /**
    * A segment is broken across rows only if it is longer than half of one.
-   * @param {Segment} segment
+   * @param {SegmentMap} segment
    */
   #place(segment) {
     const share = segment.size_bytes / this.bytesPerRow;

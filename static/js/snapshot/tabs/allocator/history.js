@@ -12,7 +12,7 @@ import { setView } from "../../view.js";
 
 /** @import {Point, Size} from "../../../chart/scale.js" */
 /** @import {Context, Theme} from "../../../chart/surface.js" */
-/** @import {History, Stripe} from "./types.js" */
+/** @import {SegmentHistory, Stripe} from "../../../types.js" */
 
 const MARGINS = { left: 58, top: 8, right: 4, bottom: 22 };
 const HEADROOM = 1.05;
@@ -20,7 +20,7 @@ const HEADROOM = 1.05;
 const SHADES = [0.12, 0.4, 0.24, 0.52];
 
 /**
- * @param {History} history
+ * @param {SegmentHistory} history
  * @param {Size} size
  */
 function scalesFor(history, size) {
@@ -29,7 +29,7 @@ function scalesFor(history, size) {
 
 /**
  * @param {Context} context
- * @param {History} history
+ * @param {SegmentHistory} history
  * @param {Size} size
  * @param {Theme} theme
  */
@@ -57,7 +57,7 @@ function paint(context, history, size, theme) {
 }
 
 export class HistoryView {
-  /** @type {History | undefined} */
+  /** @type {SegmentHistory | undefined} */
   #history;
   #canvas = h("canvas", { role: "img" });
   #legend = h("div", { class: "allocator-key" });
@@ -74,7 +74,7 @@ export class HistoryView {
     });
   }
 
-  /** @param {History} history */
+  /** @param {SegmentHistory} history */
   show(history) {
     this.#history = history;
     this.#canvas.ariaLabel = `Reserved memory by segment over time. It reaches ${formatBytes(history.highest_bytes)}.`;

@@ -10,7 +10,7 @@ import { HistoryView } from "./history.js";
 import { MapView } from "./map.js";
 import { failure, figures, segmentTable, settingsTable } from "./tables.js";
 
-/** @import {Allocator, History} from "./types.js" */
+/** @import {Allocator, SegmentHistory} from "../../../types.js" */
 
 const VIEWS = {
   "": "Map",
@@ -43,7 +43,7 @@ function mount(panel) {
   /** @type {import("../../follow.js").Update} */
   return async (view, signal) => {
     const shown = Object.keys(VIEWS).find((key) => key === view.allocator) ?? "";
-    /** @type {[Allocator, History | false]} */
+    /** @type {[Allocator, SegmentHistory | false]} */
     const [allocator, overTime] = await Promise.all([
       query("allocator", { cursor: view.cursor }, signal),
       shown === "history" && query("segments", { ...view, width: panel.clientWidth }, signal),

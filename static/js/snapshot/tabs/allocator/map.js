@@ -12,7 +12,7 @@ import { Flow } from "./flow.js";
 import { paintArena, paintOutlines } from "./paint.js";
 
 /** @import {Point} from "../../../chart/scale.js" */
-/** @import {Allocator, Arena, Block, Entry, Segment} from "./types.js" */
+/** @import {Allocator, ArenaMap, EventRow, SegmentMap} from "../../../types.js" */
 
 /** Arenas share this many rows by their size, and each gets at least one. */
 const ROWS = 8;
@@ -20,7 +20,7 @@ const ZOOMS = [1, 4, 16];
 
 /**
  * The block or free gap that holds a byte of a segment.
- * @param {Segment} segment
+ * @param {SegmentMap} segment
  * @param {number} offset
  */
 function partAt({ blocks, size_bytes }, offset) {
@@ -29,7 +29,7 @@ function partAt({ blocks, size_bytes }, offset) {
   return offset < end ? { block: blocks[index] } : { gapBytes: (blocks[index + 1]?.[1] ?? size_bytes) - end };
 }
 
-/** @param {Arena} arena */
+/** @param {ArenaMap} arena */
 function totals({ segments, usage, is_private }) {
   const reserved = `${formatBytes(usage.reserved_bytes)} in ${plural(segments.length, "segment")}`;
   if (is_private) return dotted(reserved, `${formatBytes(usage.held_bytes)} held`);
@@ -45,7 +45,7 @@ class ArenaView {
   #canvas = h("canvas", { role: "img" });
   #head = h("div", { class: "arena-head" }, this.#name, this.#totals, this.#scale);
   element = h("div", { class: "arena" }, this.#head, this.#canvas);
-  /** @type {{arena: Arena, rows: number, entry?: Entry} | undefined} */
+  /** @type {{arena: ArenaMap, rows: number, entry?: EventRow} | undefined} */
   #shown;
   /** @type {Flow | undefined} */
   #flow;
@@ -68,9 +68,9 @@ class ArenaView {
   }
 
   /**
-   * @param {Arena} arena
+   * @param {ArenaMap} arena
    * @param {number} rows
-   * @param {Entry} [entry] The event at the cursor.
+   * @param {EventRow} [entry] The event at the cursor.
    */
   show(arena, rows, entry) {
     this.#shown = { arena, rows, entry };
@@ -109,7 +109,7 @@ class ArenaView {
   }
 }
 
-/** @param {Block} block */
+/** @param {SegmentMap["blocks"][number]} block */
 function blockRows([, , bytes, requested, label, isPending]) {
   return [
     tipRow(seriesName(facts.labels[label]), formatBytes(requested), true),

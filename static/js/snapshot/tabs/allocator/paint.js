@@ -7,7 +7,7 @@ import { facts } from "../../facts.js";
 /** @import {Box} from "../../../chart/scale.js" */
 /** @import {Context, Theme} from "../../../chart/surface.js" */
 /** @import {Flow, Placed} from "./flow.js" */
-/** @import {Arena, Entry} from "./types.js" */
+/** @import {ArenaMap, EventRow} from "../../../types.js" */
 
 const HATCH_PITCH = 5;
 /** A block of this width is parted from the next by a line. */
@@ -58,7 +58,7 @@ function outline(context, boxes, colour, width) {
 /**
  * @param {Context} context
  * @param {Flow} flow
- * @param {Arena} arena
+ * @param {ArenaMap} arena
  * @param {Theme} theme
  */
 export function paintArena(context, flow, arena, theme) {
@@ -83,7 +83,7 @@ export function paintArena(context, flow, arena, theme) {
  * Frames what the event at the cursor concerns, and the selected block.
  * @param {Context} context
  * @param {Flow} flow
- * @param {{entry?: Entry, selected?: number}} marks
+ * @param {{entry?: EventRow, selected?: number}} marks
  * @param {Theme} theme
  */
 export function paintOutlines(context, flow, { entry, selected }, theme) {
@@ -103,7 +103,7 @@ export function paintOutlines(context, flow, { entry, selected }, theme) {
 /**
  * @param {Flow} flow
  * @param {Placed} placed
- * @param {Entry} entry
+ * @param {EventRow} entry
  */
 function boxesOfEntry(flow, placed, { address, size_bytes }) {
   if (address === null) return [];

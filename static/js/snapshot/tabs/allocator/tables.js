@@ -8,7 +8,7 @@ import { bytesCell, categoriesCell, countCell, exactly, rowHead, table } from ".
 import { empty, pager } from "../../parts/toolbar.js";
 import { view } from "../../view.js";
 
-/** @import {Allocator, Arena, Segment, Usage} from "./types.js" */
+/** @import {Allocator, ArenaMap, SegmentMap, Usage} from "../../../types.js" */
 
 const PAGE_SIZE = 100;
 const COLUMNS = [
@@ -88,8 +88,8 @@ export function failure({ event, nearby, usage }) {
 }
 
 /**
- * @param {Arena} arena
- * @param {Segment} segment
+ * @param {ArenaMap} arena
+ * @param {SegmentMap} segment
  */
 function segmentRow(arena, { address, size_bytes, is_expandable, location, blocks }) {
   const sizes = facts.labels.map(() => 0);

@@ -5,7 +5,7 @@ import { compactButton } from "../../parts/toolbar.js";
 import { hasAny, setView, view, without } from "../../view.js";
 
 /** @import {Controls} from "./controls.js" */
-/** @import {Gpu} from "./types.js" */
+/** @import {Gpu} from "../../../types.js" */
 /** @import {Changes} from "../../view.js" */
 
 export const SCENARIO_KEYS = [

@@ -4,13 +4,13 @@ import { ApiError, getJson } from "../../../lib/api.js";
 import { h, refill } from "../../../lib/dom.js";
 import { query } from "../../facts.js";
 import { needsHistory } from "../tab.js";
-import { allocatorView, assumptions, comparison, headline, optionsView, verdict } from "./answers.js";
+import { allocatorView, assumptions, comparison, headline, optionsView, verdictView } from "./answers.js";
 import { Controls } from "./controls.js";
 import { CAPACITY_KEYS, SCENARIO_KEYS, scenarioForm } from "./form.js";
 import { Plot } from "./plot.js";
 
 /** @import {View} from "../../view.js" */
-/** @import {Fit, Gpu, Prediction} from "./types.js" */
+/** @import {FitAnswer, Gpu, PeakAnswer} from "../../../types.js" */
 
 /** A part of the answer, with a request of its own that is made only when its question changes. */
 class Part {
@@ -58,56 +58,13 @@ function section(title, ...content) {
   return h("section", { class: "stack" }, h("h2", {}, title), content);
 }
 
-/** The predicted peak, and whether it fits. The two answers come apart, and the second needs the first. */
-function peakAndFit() {
-  const plot = new Plot();
-  const title = h("div", { class: "row wrap", role: "status" });
-  const [banner, legend, options] = [h("div"), h("div"), h("div")];
-  const notes = h("ul", { class: "assumptions muted" });
-  const chart = h("div", { class: "chart-and-legend" }, plot.canvas, legend);
-  const element = h("section", { class: "stack predicted" }, title, banner, chart, notes);
-
-  /** @type {{prediction?: Prediction, fit?: Fit}} */
-  const answers = {};
-  const showFit = () => {
-    if (!answers.fit || !answers.prediction) return;
-    plot.showLimit(answers.fit.usable_bytes);
-    refill(banner, verdict(answers.fit, answers.prediction));
-    refill(options, optionsView(answers.fit, answers.prediction.is_lower_bound));
-  };
-  const peak = new Part("peak", SCENARIO_KEYS, [title, chart, notes], (prediction) => {
-    answers.prediction = prediction;
-    plot.show(prediction);
-    refill(title, ...headline(prediction));
-    refill(legend, comparison(prediction));
-    refill(notes, ...assumptions(prediction));
-    showFit();
-  });
-  const fit = new Part("fit", [...SCENARIO_KEYS, ...CAPACITY_KEYS], [banner, options], (answer) => {
-    answers.fit = answer;
-    showFit();
-  });
-  return { plot, sections: [element, section("Ways to lower the peak", options)], parts: [peak, fit] };
-}
-
 /**
- * @param {string} name
- * @param {string[]} keys
- * @param {(answer: any) => import("../../../lib/dom.js").Child[]} render
- */
-function plainPart(name, keys, render) {
-  const element = h("div", { class: "stack" });
-  return new Part(name, keys, [element], (answer) => refill(element, ...render(answer)));
-}
-
-/**
- * The server names the key of a value that it refuses, before a colon.
  * @param {unknown} error
  * @param {Controls} controls
  */
 function showAtField(error, controls) {
-  const [, key, message] = (error instanceof ApiError && /^(\w+): (.*)/s.exec(error.message)) || [];
-  if (!key || !controls.complain(key, message)) throw error;
+  if (!(error instanceof ApiError && error.field && controls.complain(error.field, error.message)))
+    throw error;
 }
 
 /**
@@ -115,12 +72,39 @@ function showAtField(error, controls) {
  * @param {Gpu[]} gpus
  */
 function build(panel, gpus) {
-  const controls = new Controls();
-  const { plot, sections, parts } = peakAndFit();
-  const allocator = plainPart("allocator", SCENARIO_KEYS, allocatorView);
-  const answers = h("div", { class: "answers" }, sections, section("Reserved memory", ...allocator.elements));
+  const [controls, plot] = [new Controls(), new Plot()];
+  const title = h("div", { class: "row wrap", role: "status" });
+  const [banner, legend, options, reserved] = [h("div"), h("div"), h("div"), h("div", { class: "stack" })];
+  const notes = h("ul", { class: "assumptions muted" });
+  const chart = h("div", { class: "chart-and-legend" }, plot.canvas, legend);
+  const answers = h(
+    "div",
+    { class: "answers" },
+    h("section", { class: "stack predicted" }, title, banner, chart, notes),
+    section("Ways to lower the peak", options),
+    section("Reserved memory", reserved),
+  );
   panel.replaceChildren(h("div", { class: "what-if" }, scenarioForm(controls, gpus), answers));
-  return { controls, plot, parts: [...parts, allocator] };
+
+  /** @param {PeakAnswer} answer */
+  const showPeak = (answer) => {
+    plot.show(answer);
+    refill(title, ...headline(answer));
+    refill(legend, comparison(answer));
+    refill(notes, ...assumptions(answer));
+  };
+  /** @param {FitAnswer} answer */
+  const showFit = (answer) => {
+    plot.showLimit(answer.verdict?.usable_bytes);
+    refill(banner, verdictView(answer));
+    refill(options, optionsView(answer));
+  };
+  const parts = [
+    new Part("peak", SCENARIO_KEYS, [title, chart, notes], showPeak),
+    new Part("fit", [...SCENARIO_KEYS, ...CAPACITY_KEYS], [banner, options], showFit),
+    new Part("allocator", SCENARIO_KEYS, [reserved], (answer) => refill(reserved, ...allocatorView(answer))),
+  ];
+  return { controls, plot, parts };
 }
 
 /** @type {import("../tab.js").Tab} */

@@ -11,7 +11,7 @@ import { labelOf } from "../../facts.js";
 
 /** @import {Scales, Size} from "../../../chart/scale.js" */
 /** @import {Context, Theme} from "../../../chart/surface.js" */
-/** @import {Prediction} from "./types.js" */
+/** @import {PeakAnswer} from "../../../types.js" */
 
 const MARGINS = { left: 60, top: 8, right: 4, bottom: 22 };
 const HEADROOM = 1.12;
@@ -26,13 +26,13 @@ export class Plot {
     role: "img",
     "aria-label": "The predicted and the recorded memory over the trace",
   });
-  /** @type {Prediction | undefined} */
+  /** @type {PeakAnswer | undefined} */
   #prediction;
   /** @type {number | undefined} */
   #usableBytes;
   #surface = new Surface(this.canvas, (context, size, theme) => this.#paint(context, size, theme));
 
-  /** @param {Prediction} prediction */
+  /** @param {PeakAnswer} prediction */
   show(prediction) {
     this.#prediction = prediction;
     this.#surface.redraw();
@@ -72,7 +72,7 @@ export class Plot {
  * The peak's range as an error bar.
  * @param {Context} context
  * @param {Scales} scales
- * @param {Prediction} prediction
+ * @param {PeakAnswer} prediction
  * @param {Theme} theme
  * @returns Its upper end.
  */

@@ -1,0 +1,184 @@
+//! The sentences on a prediction. The command prints them, and the What if tab shows them as they are.
+
+use std::cmp::Ordering;
+
+use serde::Serialize;
+
+use super::changes::Status;
+use super::fit::{Fit, FitOption, FitVerdict};
+use super::prediction::Prediction;
+use super::reserved::Reserved;
+use crate::allocator::Fidelity;
+use crate::model::{Bytes, Percent, Phase};
+
+/// A replay whose reserved bytes are off by more than this share of the recorded ones is called poor.
+const CLOSE_REPLAY_SHARE: f64 = 0.02;
+
+#[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct Badge {
+    pub text: String,
+    pub is_good: bool,
+}
+
+#[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct PeakWords {
+    /// Such as `Predicted peak: 860 MiB in backward`.
+    pub headline: String,
+    /// Such as `12% less`. None where no change applies.
+    pub difference: Option<Badge>,
+    pub remark: String,
+    /// One for each change that was asked for.
+    pub notes: Vec<Note>,
+}
+
+#[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct Note {
+    pub title: String,
+    /// Why the change is not in the prediction.
+    pub left_out: Option<&'static str>,
+    pub text: String,
+}
+
+impl PeakWords {
+    pub fn new(prediction: &Prediction) -> Self {
+        let &Prediction { peak_bytes, low_bytes, high_bytes, recorded_peak_bytes, .. } = prediction;
+        let is_changed = prediction.changes.iter().any(|change| change.effect.status == Status::Applied);
+        let (subject, remark) = if is_changed {
+            let [low, high, recorded] = [low_bytes, high_bytes, recorded_peak_bytes].map(Bytes);
+            ("Predicted peak", format!("Range {low} to {high}, against {recorded} recorded."))
+        } else {
+            ("As recorded", "Make a change to see what it would need.".to_owned())
+        };
+        let at_least = if prediction.is_lower_bound { "at least " } else { "" };
+        let phase = prediction.peak_phase.map(Phase::in_sentence).map(|phase| format!(" in {phase}"));
+        let notes = prediction.changes.iter().map(|change| Note {
+            title: change.title.clone(),
+            left_out: match change.effect.status {
+                Status::Applied => None,
+                Status::Already => Some("already so"),
+                Status::Unsupported => Some("not predicted"),
+            },
+            text: change.effect.note.to_string(),
+        });
+        Self {
+            headline: format!("{subject}: {at_least}{}{}", Bytes(peak_bytes), phase.unwrap_or_default()),
+            difference: is_changed.then(|| difference(peak_bytes, recorded_peak_bytes)),
+            remark,
+            notes: notes.collect(),
+        }
+    }
+}
+
+fn difference(bytes: u64, recorded_bytes: u64) -> Badge {
+    let share = Percent { part: bytes.abs_diff(recorded_bytes), whole: recorded_bytes };
+    let text = match bytes.cmp(&recorded_bytes) {
+        Ordering::Less => format!("{share} less"),
+        Ordering::Equal => "no change".to_owned(),
+        Ordering::Greater => format!("{share} more"),
+    };
+    Badge { text, is_good: bytes < recorded_bytes }
+}
+
+#[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct VerdictWords {
+    pub fits: bool,
+    pub usable_bytes: u64,
+    /// Such as `It fits on the T4 16 GB`, and what that leaves.
+    pub answer: String,
+    /// The pieces of the sentences that follow, each with its spaces.
+    pub details: Vec<Phrase>,
+}
+
+#[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct Phrase {
+    pub text: String,
+    /// For a batch size: the scenario's value that tries it.
+    pub batch_scale: Option<f64>,
+}
+
+impl Phrase {
+    fn plain(text: impl Into<String>) -> Self {
+        Self { text: text.into(), batch_scale: None }
+    }
+}
+
+impl VerdictWords {
+    /// With the recording's batch size, which no snapshot holds, the largest batch is a size and not a multiple.
+    pub fn new(fit: &Fit, recorded_batch: Option<u32>) -> Option<Self> {
+        let &FitVerdict { capacity, fits, largest_batch_scale, cautious_batch_scale, is_lost_to_gaps } =
+            fit.verdict.as_ref()?;
+        let (subject, bound) =
+            if fit.is_cut_short { ("Up to the recorded OOM it", "at most ") } else { ("It", "") };
+        let batch = |scale: Option<f64>, unit: &str| match (scale?, recorded_batch.map(f64::from)) {
+            (scale, None) => Some(Phrase { text: format!("{scale} {unit}"), batch_scale: Some(scale) }),
+            (scale, Some(recorded)) => {
+                let size = (scale * recorded).floor();
+                (size > 0.0).then(|| Phrase { text: size.to_string(), batch_scale: Some(size / recorded) })
+            }
+        };
+        let gaps = " The peak alone would, but not with the allocator's rounding and gaps.";
+        let mut details = Vec::from_iter(is_lost_to_gaps.then(|| Phrase::plain(gaps)));
+        if let Some(largest) = batch(largest_batch_scale, "times the recorded one") {
+            let cautious =
+                batch(cautious_batch_scale, "times").filter(|safe| safe.batch_scale < largest.batch_scale);
+            details.extend([Phrase::plain(format!(" The largest batch that fits is {bound}")), largest]);
+            details.extend(
+                cautious
+                    .into_iter()
+                    .flat_map(|safe| [Phrase::plain(", or "), safe, Phrase::plain(" to be safe")]),
+            );
+            details.push(Phrase::plain("."));
+        } else if !fits {
+            details.push(Phrase::plain(" No batch size is found that fits."));
+        }
+        let answer = format!("{subject} {}", capacity.verdict(fits));
+        Some(Self { fits, usable_bytes: capacity.usable_bytes, answer, details })
+    }
+}
+
+/// Whether an option fits. None without a capacity.
+pub fn outcome(fit: &Fit, option: &FitOption) -> Option<&'static str> {
+    Some(match option.fits? {
+        false => "does not fit",
+        // The rest of a step that failed is unknown, and may well fail too.
+        true if fit.is_cut_short => "fits up to the OOM",
+        true => "fits",
+    })
+}
+
+#[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct ReplayWords {
+    /// Such as `Exact replay`.
+    pub quality: Badge,
+    pub text: String,
+}
+
+impl ReplayWords {
+    pub fn new(reserved: &Reserved) -> Self {
+        let Fidelity { allocations, matching_addresses, recorded_reserved_bytes, replayed_reserved_bytes } =
+            reserved.replay;
+        let error_bytes = replayed_reserved_bytes.abs_diff(recorded_reserved_bytes);
+        let is_good = error_bytes as f64 <= CLOSE_REPLAY_SHARE * recorded_reserved_bytes as f64;
+        let quality = match (is_good, error_bytes == 0 && matching_addresses == allocations) {
+            (_, true) => "Exact replay",
+            (true, false) => "Close replay",
+            (false, false) => "Poor replay",
+        };
+        let share = Percent { part: matching_addresses as u64, whole: allocations as u64 };
+        let abridged = " The trace is long, so the replays leave out its middle steps.";
+        let text = format!(
+            "A replay of the allocator reproduces {matching_addresses} of {allocations} recorded addresses \
+             ({share}), and reserves {} against {} recorded.{}",
+            Bytes(replayed_reserved_bytes),
+            Bytes(recorded_reserved_bytes),
+            if reserved.is_abridged { abridged } else { "" }
+        );
+        Self { quality: Badge { text: quality.to_owned(), is_good }, text }
+    }
+}
