@@ -68,7 +68,7 @@ pub enum Figure {
     Rect(Rect, Colour),
     /// Touching rectangles, from left to right.
     Ribbon(Vec<Rect>, Colour),
-    /// Joined by horizontal and vertical strokes.
+    /// Joined by strokes, which in a PNG must be horizontal or vertical.
     Path(Vec<Point>, Colour),
     Polygon(Vec<Point>, Colour),
     /// The point is at the middle of the text's height.

@@ -20,7 +20,7 @@ use drawing::{Anchor, Drawing, Rect, Type};
 use ink::Ink;
 pub use ink::Theme;
 use plot::Plot;
-pub use plot::plot_svg;
+pub use plot::{curve_svg, plot_svg};
 
 use crate::analysis::DeviceView;
 use crate::explore::chart::Chart;

@@ -19,9 +19,21 @@ const PLOTTERS_HEIGHT_PER_EM: f64 = 1.24;
 const BASELINE_DROP: f32 = 0.33;
 
 pub fn svg(drawing: &Drawing) -> io::Result<String> {
+    vectors((drawing.width, drawing.height), &drawing.figures)
+}
+
+/// An SVG without a background that fills whatever box a page puts it in.
+pub fn stretched_svg(Rect { right, bottom, .. }: Rect, figures: &[Figure]) -> String {
+    // Writing to a string cannot fail. plotters opens with a tag that fixes the size, which ours replaces.
+    let text = vectors((right, bottom), figures).unwrap_or_default();
+    let (_, content) = text.split_once('>').unwrap_or_default();
+    format!(r#"<svg viewBox="0 0 {right} {bottom}" preserveAspectRatio="none" aria-hidden="true">{content}"#)
+}
+
+fn vectors((width, height): Point, figures: &[Figure]) -> io::Result<String> {
     let mut text = String::new();
-    let mut backend = SVGBackend::with_string(&mut text, (drawing.width as u32, drawing.height as u32));
-    drawing.figures.iter().try_for_each(|figure| vector(&mut backend, figure))?;
+    let mut backend = SVGBackend::with_string(&mut text, (width as u32, height as u32));
+    figures.iter().try_for_each(|figure| vector(&mut backend, figure))?;
     backend.present().map_err(io::Error::other)?;
     drop(backend);
     Ok(text)

@@ -3,13 +3,14 @@
 use std::ops::Range;
 
 use super::drawing::{Anchor, Drawing, Figure, Point, Rect, Type};
-use super::ink::{Ink, mix};
+use super::ink::{Ink, Theme, mix};
+use super::paint;
 use crate::explore::chart::{Band, Chart, Marker};
 use crate::explore::palette::Colour;
 use crate::explore::view::Mode;
 use crate::model::{Bytes, Id};
 
-/// The units of `plot_svg`, finer than any screen's pixels.
+/// The units of an SVG that a page stretches, finer than any screen's pixels.
 const STRETCHED_AREA: Rect = Rect { left: 0, top: 0, right: 4000, bottom: 1000 };
 /// How much lighter than its band each block is, by turns.
 const BLOCK_SHADES: [f64; 7] = [0.1, 0.38, 0.2, 0.46, 0.28, 0.14, 0.34];
@@ -189,27 +190,26 @@ pub fn line_colour(key: &str, ink: Ink) -> Colour {
     }
 }
 
-/// The bands and levels alone, stretched to any box, for a page to show before its scripts run.
-/// Levels take the colour of the text around them, so it suits both themes.
+/// The bands and levels alone, for a page to show before its scripts run. Its styles colour the levels.
 pub fn plot_svg(chart: &Chart) -> String {
-    let plot = Plot { chart, area: STRETCHED_AREA };
+    let (plot, ink) = (Plot { chart, area: STRETCHED_AREA }, Ink::of(Theme::default()));
+    let bands = plot
+        .bands()
+        .map(|(band, floors)| Figure::Ribbon(plot.skyline(&sum(&floors, &band.bytes)), band.colour));
+    let lines = chart.lines.iter().map(|line| Figure::Path(plot.steps(&line.bytes), ink.muted));
+    paint::stretched_svg(STRETCHED_AREA, &bands.chain(lines).collect::<Vec<_>>())
+}
+
+/// One curve of a comparison, with a gap where it has no level. The page's styles colour it.
+pub fn curve_svg(curve: &[Option<u64>], top_bytes: f64) -> String {
     let Rect { right, bottom, .. } = STRETCHED_AREA;
-    let roof = |rects: &[Rect]| -> String {
-        rects.iter().map(|rect| format!("V{}H{}", rect.top, rect.right)).collect()
+    let point = |(column, bytes): (usize, &Option<u64>)| {
+        let (across, up) = ((column as f64 + 0.5) / curve.len() as f64, (*bytes)? as f64 / top_bytes);
+        Some(((across * f64::from(right)) as i32, ((1.0 - up) * f64::from(bottom)).round() as i32))
     };
-    let bands = plot.bands().map(|(band, floors)| {
-        let roof = roof(&plot.skyline(&sum(&floors, &band.bytes)));
-        format!(r#"<path fill="{}" d="M0 {bottom}{roof}V{bottom}z"/>"#, band.colour)
-    });
-    let lines = chart.lines.iter().map(|line| {
-        format!(
-            r#"<path fill="none" stroke="currentColor" vector-effect="non-scaling-stroke" d="M0 {}{}"/>"#,
-            plot.y(line.bytes[0]),
-            roof(&plot.skyline(&line.bytes))
-        )
-    });
-    let paths: String = bands.chain(lines).collect();
-    format!(
-        r#"<svg viewBox="0 0 {right} {bottom}" preserveAspectRatio="none" aria-hidden="true">{paths}</svg>"#
-    )
+    let (points, ink): (Vec<_>, _) =
+        (curve.iter().enumerate().map(point).collect(), Ink::of(Theme::default()));
+    let lines = points.split(Option::is_none).filter(|line| !line.is_empty());
+    let paths = lines.map(|line| Figure::Path(line.iter().flatten().copied().collect(), ink.muted));
+    paint::stretched_svg(STRETCHED_AREA, &paths.collect::<Vec<_>>())
 }

@@ -63,5 +63,15 @@ fn the_bare_plot_stacks_bands_to_the_peak() {
     let view = View { levels: Some(String::new()), ..View::default() };
     let chart = Chart { top_bytes: 16 * MIB, ..Chart::new(analysis.default_device(), &view, 100) };
     let picture = plot_svg(&chart);
-    assert!(picture.contains(r#"d="M0 1000V1000H800V750H1600V0H3200V750H4000V1000z""#), "{picture}");
+    assert!(
+        picture.contains("0,1000 800,1000 800,750 1600,750 1600,0 3200,0 3200,750 4000,750 4000,1000"),
+        "{picture}"
+    );
+}
+
+#[test]
+fn a_curve_breaks_off_where_its_trace_has_no_such_part() {
+    let picture = curve_svg(&[Some(0), Some(8), None, Some(4), Some(4)], 8.0);
+    assert!(picture.contains(r#"points="400,1000 1200,0 ""#), "{picture}");
+    assert!(picture.contains(r#"points="2800,500 3600,500 ""#), "{picture}");
 }

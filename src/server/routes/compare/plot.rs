@@ -1,17 +1,15 @@
-//! The runs' curves as an SVG that stretches to its box, while its text and lines keep their size.
-
-use std::fmt::Write;
+//! The frame of a comparison's curves. They stretch to its box, while its text and lines keep their size.
 
 use askama::Template;
 
 use crate::analysis::DeviceView;
 use crate::compare::{Overlay, Stretch};
 use crate::explore::ticks;
+use crate::export::picture::curve_svg;
 
 /// About one for each pixel or two.
 const STEP_COLUMNS: usize = 600;
 const TRACE_COLUMNS: usize = 300;
-const HEIGHT_UNITS: f64 = 1000.0;
 /// More steps than this leave no room for their names.
 const MOST_STEPS: usize = 8;
 const MOST_TICKS: i32 = 6;
@@ -46,9 +44,13 @@ impl Plot {
         self.overlay.curves.first().map_or(0, Vec::len)
     }
 
+    fn top_bytes(&self) -> f64 {
+        HEADROOM * self.highest_bytes as f64
+    }
+
     /// From the top, as a share of the height.
     fn depth(&self, bytes: u64) -> f64 {
-        1.0 - bytes as f64 / (HEADROOM * self.highest_bytes as f64)
+        1.0 - bytes as f64 / self.top_bytes()
     }
 
     /// Round sizes in the unit of the highest, each with its depth in percent.
@@ -63,14 +65,7 @@ impl Plot {
         (percent(stretch.columns.start), percent(stretch.columns.start.midpoint(stretch.columns.end)))
     }
 
-    fn path(&self, curve: &[Option<u64>]) -> String {
-        let (mut path, mut command) = (String::new(), 'M');
-        for (column, bytes) in curve.iter().enumerate() {
-            if let Some(bytes) = bytes {
-                write!(path, "{command}{column}.5 {:.0}", HEIGHT_UNITS * self.depth(*bytes)).ok();
-            }
-            command = if bytes.is_some() { 'L' } else { 'M' };
-        }
-        path
+    fn curve(&self, curve: &[Option<u64>]) -> String {
+        curve_svg(curve, self.top_bytes())
     }
 }
