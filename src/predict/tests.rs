@@ -40,15 +40,14 @@ fn fit(analysis: &Analysis, flags: &str, usable_bytes: u64) -> Fit {
     Fit::new(analysis.default_device(), &scenario(flags), choice.resolve().unwrap())
 }
 
-fn allowed_error(from: &str, flags: &str) -> f64 {
-    let is_modelled = ["--amp", "--checkpoint", "--ranks"].iter().any(|flag| flags.contains(flag));
-    match flags {
-        "--inference" => 0.15,
-        // Convolutions on a CPU add scratch under autocast.
-        "--amp --checkpoint-segments 4" if from == "resnet18" => 0.2,
-        _ if is_modelled => 0.1,
-        _ => 0.02,
-    }
+/// Most changes only resize, add or drop known tensors. The others rest on a model of what PyTorch does, and
+/// the errors of two such models add as squares.
+fn allowed_error(flags: &str) -> f64 {
+    const EXACT: f64 = 0.02;
+    const MODELLED: [(&str, f64); 4] =
+        [("--amp", 0.1), ("--checkpoint", 0.1), ("--ranks", 0.1), ("--inference", 0.15)];
+    let errors = MODELLED.into_iter().filter(|(flag, _)| flags.contains(flag)).map(|(_, error)| error);
+    errors.reduce(f64::hypot).unwrap_or(EXACT)
 }
 
 #[test]
@@ -69,7 +68,7 @@ fn the_table_in_the_manual_holds() {
         let Prediction { peak_bytes, low_bytes, high_bytes, .. } =
             predict(opened.entry(from).or_insert_with(|| open(from)), flags);
         let row = format!("{from} {flags}: {peak_bytes} in {low_bytes}..{high_bytes}, measured {measured}");
-        assert!(error(peak_bytes, measured) <= allowed_error(from, flags), "{row}");
+        assert!(error(peak_bytes, measured) <= allowed_error(flags), "{row}");
         assert!((low_bytes..=high_bytes).contains(&measured), "{row}");
         assert!(
             flags == "--inference" || error(low_bytes, peak_bytes).max(error(high_bytes, peak_bytes)) <= 0.2,

@@ -31,19 +31,20 @@ fn rows(csv: impl Read) -> Vec<Row> {
     csv::Reader::from_reader(csv).deserialize().map(Result::unwrap).collect()
 }
 
-/// The percentage of live bytes in the right band: at the peak, and summed over all events.
-fn score(snapshot: &Path) -> [f64; 2] {
-    let exported = vramscope().arg("export").arg(snapshot).args(["--format", "csv"]).output().unwrap();
-    let guesses: HashMap<_, _> =
-        rows(&exported.stdout[..]).into_iter().map(|row| (row.key(), row.category)).collect();
-    let truth = snapshot.to_str().unwrap().replace(".pickle.gz", ".truth.csv.gz");
-    let truth = rows(GzDecoder::new(File::open(truth).unwrap()));
+/// The percentage of live bytes in the right band: at the peak, summed over all events, and block by block.
+/// Two blocks with each other's category cancel out in the first two, and not in the third. That one leaves
+/// out the blocks that are older than the trace, since nothing tells equal ones apart.
+fn score(truth: &[Row], guesses: Vec<Row>) -> [f64; 3] {
+    let guesses: HashMap<_, _> = guesses.into_iter().map(|row| (row.key(), row.category)).collect();
     let end = 1 + truth.iter().filter_map(|row| row.free_event.or(row.alloc_event)).max().unwrap();
 
+    let mut blocks = [0.0; 2];
     let mut changes: BTreeMap<i64, Vec<(&Row, i64)>> = BTreeMap::new();
     for row in truth.iter().filter(|row| row.category != "other") {
         changes.entry(row.alloc_event.unwrap_or(-1)).or_default().push((row, row.size));
         changes.entry(row.free_event.unwrap_or(end)).or_default().push((row, -row.size));
+        let area = row.alloc_event.map_or(0, |born| row.size * (row.free_event.unwrap_or(end) - born)) as f64;
+        blocks = [blocks[0] + area, blocks[1] + if guesses[&row.key()] == row.category { area } else { 0.0 }];
     }
     let mut bands: BTreeMap<&str, [i64; 2]> = BTreeMap::new();
     let (mut peak, mut area) = ([0.0; 2], [0.0; 2]);
@@ -60,7 +61,24 @@ fn score(snapshot: &Path) -> [f64; 2] {
             peak = [level, right];
         }
     }
-    [peak, area].map(|[level, right]| 100.0 * right / level)
+    [peak, area, blocks].map(|[level, right]| 100.0 * right / level)
+}
+
+fn score_file(snapshot: &Path) -> [f64; 3] {
+    let exported = vramscope().arg("export").arg(snapshot).args(["--format", "csv"]).output().unwrap();
+    let truth = snapshot.to_str().unwrap().replace(".pickle.gz", ".truth.csv.gz");
+    score(&rows(GzDecoder::new(File::open(truth).unwrap())), rows(&exported.stdout[..]))
+}
+
+#[test]
+fn two_swapped_blocks_do_not_cancel_out() {
+    let blocks = |first: &str, second: &str| {
+        rows(
+            format!("alloc_event,free_event,address,size,category\n0,9,1,5,{first}\n0,9,2,5,{second}")
+                .as_bytes(),
+        )
+    };
+    assert_eq!(score(&blocks("inputs", "gradients"), blocks("gradients", "inputs")), [100.0, 100.0, 0.0]);
 }
 
 /// Each of the `known_misses` must fall below `worst`, so that the list stays true.
@@ -68,12 +86,13 @@ fn score(snapshot: &Path) -> [f64; 2] {
 fn hold(folder: &str, forms: &[&str], known_misses: &[&str], mean: f64, worst: f64) {
     let mut scores = Vec::new();
     for path in forms.iter().flat_map(|form| files(folder, &format!(".{form}.pickle.gz"))) {
-        let (name, [peak, chart]) = (path.file_name().unwrap().to_str().unwrap(), score(&path));
+        let (name, scored) = (path.file_name().unwrap().to_str().unwrap(), score_file(&path));
         let is_known_miss = known_misses.iter().any(|workload| name.starts_with(&format!("{workload}.")));
-        assert_eq!(peak.min(chart) < worst, is_known_miss, "{name}: peak {peak:.1}%, chart {chart:.1}%");
-        scores.extend((!is_known_miss).then_some([peak, chart]));
+        let is_miss = scored.iter().any(|&score| score < worst);
+        assert_eq!(is_miss, is_known_miss, "{name}: peak, chart and blocks are {scored:.1?}");
+        scores.extend((!is_known_miss).then_some(scored));
     }
-    for column in 0..2 {
+    for column in 0..3 {
         let found = scores.iter().map(|score| score[column]).sum::<f64>() / scores.len() as f64;
         assert!(found >= mean, "the mean of column {column} is {found:.1}%");
     }
@@ -92,7 +111,7 @@ fn whole_cpu_recordings() {
 #[test]
 fn late_and_wrapped_cpu_recordings() {
     hold("fixtures/labelled", PARTIAL, &["resnet34-amsgrad.python-late"], 99.5, 99.0);
-    assert!(score(&fixture_path("resnet34-amsgrad.python-late")).iter().all(|&score| score > 85.0));
+    assert!(score_file(&fixture_path("resnet34-amsgrad.python-late")).iter().all(|&score| score > 85.0));
 }
 
 #[test]
