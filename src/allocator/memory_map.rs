@@ -7,7 +7,7 @@ use serde::Serialize;
 use crate::model::{AllocationId, Moment, PoolId, SizeClass, StackId};
 use crate::timeline::{SegmentLife, Timeline};
 
-/// A segment, or an unbroken run of an expandable segment's pages.
+/// A segment, or an unbroken stretch of an expandable segment's pages.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct MappedSegment {
     pub address: u64,
@@ -163,17 +163,17 @@ impl Usage {
     }
 }
 
-/// Touching pages of an expandable segment are one run. Ordinary segments never merge.
+/// Touching pages of an expandable segment are one stretch. Ordinary segments never merge.
 fn joined_segments(timeline: &Timeline, moment: Moment) -> Vec<MappedSegment> {
     let mut lives: Vec<_> = timeline.segments.iter().filter(|life| life.is_alive_at(moment)).collect();
     lives.sort_by_key(|life| life.address);
     let mut segments: Vec<MappedSegment> = Vec::new();
     for life in lives {
         match segments.last_mut() {
-            Some(run) if run.continues_into(life) => {
-                run.size_bytes += life.size_bytes;
+            Some(last) if last.continues_into(life) => {
+                last.size_bytes += life.size_bytes;
                 // Small pages that were unmapped ten at a time look like a large one.
-                run.class = run.class.min(life.class);
+                last.class = last.class.min(life.class);
             }
             _ => segments.push(MappedSegment {
                 address: life.address,
@@ -230,13 +230,13 @@ mod tests {
 
     #[test]
     fn touching_pages_join_and_ordinary_segments_do_not() {
-        for (action, runs) in [(Action::SegmentUnmap, 1), (Action::SegmentFree, 2)] {
+        for (action, stretches) in [(Action::SegmentUnmap, 1), (Action::SegmentFree, 2)] {
             let mut sketch = Sketch::default();
             sketch.event(action, 20 * MIB, 20 * MIB, "");
             sketch.event(action, 40 * MIB, 20 * MIB, "");
             let map = map(&sketch.finish(), 0);
-            assert_eq!(map.segments.iter().filter(|segment| segment.size_bytes > 0).count(), runs);
-            assert_eq!(map.usage().largest_free_bytes, 40 * MIB / runs as u64);
+            assert_eq!(map.segments.iter().filter(|segment| segment.size_bytes > 0).count(), stretches);
+            assert_eq!(map.usage().largest_free_bytes, 40 * MIB / stretches as u64);
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use crate::model::{LARGE_SEGMENT_BYTES, MIB, SMALL_SEGMENT_BYTES, Segment, Settings, SizeClass, Sizing};
 
+/// PyTorch's default for `max_non_split_rounding_mb`.
 const NON_SPLIT_ROUNDING_BYTES: u64 = 20 * MIB;
 /// From this size on, a request gets a segment of its own.
 const OWN_SEGMENT_FROM_BYTES: u64 = 10 * MIB;

@@ -60,7 +60,7 @@ impl<'a> Replay<'a> {
         Policy::new(settings, &self.trace.device.segments)
     }
 
-    /// One pass under `expandable_segments:True`, within a capacity if one is given. None if the run has it on.
+    /// One pass under `expandable_segments:True`, within a capacity if one is given. None if the program has it on.
     pub fn with_expandable_segments(&self, capacity_bytes: Option<u64>) -> Option<Outcome> {
         let settings = self.settings();
         let changed = Settings { expandable_segments: true, max_split_bytes: None, ..settings.clone() };
@@ -167,9 +167,9 @@ fn old_segments(trace: Trace) -> Vec<OldSegment> {
         let key = PoolKey { stream: life.stream, id: life.pool, class: life.class };
         let (range, is_expandable) = (life.address..life.end_address(), life.is_expandable);
         match segments.last_mut() {
-            // Pages that are unmapped at different times are separate lives of one run.
-            Some(run) if is_expandable && run.is_expandable && run.range.end == range.start => {
-                run.range.end = range.end;
+            // Pages that are unmapped at different times are separate lives of one stretch.
+            Some(last) if is_expandable && last.is_expandable && last.range.end == range.start => {
+                last.range.end = range.end;
             }
             _ => segments.push(OldSegment { key, range, is_expandable, blocks: Vec::new() }),
         }

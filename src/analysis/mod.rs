@@ -3,7 +3,6 @@
 mod caches;
 #[cfg(test)]
 pub mod fixtures;
-mod stackless;
 mod tally;
 
 use std::cmp::Reverse;
@@ -20,8 +19,7 @@ use crate::timeline::{Bands, Timeline, Trace};
 use crate::training::{Description, Labels, Rulebook, Rules, Training};
 
 pub use caches::Recent;
-pub use stackless::Stackless;
-pub use tally::{Tally, bytes_by_key};
+pub use tally::{Stackless, Tally, bytes_by_key};
 
 /// Raised whenever the same file may get another report, so that stored summaries are made again.
 pub(crate) const ANALYSIS_VERSION: u32 = 4;

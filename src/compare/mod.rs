@@ -14,7 +14,7 @@ use utoipa::ToSchema;
 pub use curves::{Overlay, Stretch};
 use rows::Holdings;
 pub use rows::{Basis, Change, Difference};
-use sides::ComparedRun;
+use sides::Side;
 
 use crate::analysis::DeviceView;
 use crate::model::Bytes;
@@ -33,7 +33,7 @@ pub struct Comparison {
     pub remarks: Vec<String>,
     /// The moment of each run that `categories`, `lines` and `layers` describe.
     pub at: Basis,
-    pub runs: Vec<ComparedRun>,
+    pub runs: Vec<Side>,
     /// Here and below, the largest difference comes first.
     pub categories: Vec<Difference>,
     pub lines: Vec<Difference>,
@@ -47,8 +47,7 @@ impl Comparison {
     /// There must be a run, and at most [`Self::MOST_RUNS`].
     pub fn new(named: &[(String, DeviceView)], at: Basis) -> Self {
         let sides: Vec<_> = named.iter().map(|&(_, view)| Holdings::new(view, at)).collect();
-        let run =
-            |(letter, (name, view)): (char, &(String, _))| ComparedRun::new(letter, name, *view, named[0].1);
+        let run = |(letter, (name, view)): (char, &(String, _))| Side::new(letter, name, *view, named[0].1);
         let runs: Vec<_> = ('A'..).zip(named).map(run).collect();
         let categories = rows::by_category(&sides);
         let (headline, remarks) = words::describe(&runs, &categories, at);

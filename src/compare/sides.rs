@@ -10,7 +10,8 @@ use crate::findings::FindingReport;
 use crate::report::{DeviceReport, when};
 
 #[derive(Clone, Debug, Serialize, ToSchema)]
-pub struct ComparedRun {
+#[schema(as = ComparedRun)]
+pub struct Side {
     /// `A`, `B` and so on: what the sentences and tables call it.
     pub letter: String,
     pub name: String,
@@ -30,7 +31,7 @@ pub struct ComparedRun {
     pub findings: Vec<FindingReport>,
 }
 
-impl ComparedRun {
+impl Side {
     pub(super) fn new(letter: char, name: &str, view: DeviceView, first: DeviceView) -> Self {
         let steady_bytes =
             |view: DeviceView| view.training.typical_step().map(|step| view.timeline.peak_of(step).bytes);

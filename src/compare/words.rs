@@ -3,17 +3,18 @@
 use std::cmp::Reverse;
 
 use super::rows::{Basis, Change, Difference};
-use super::sides::ComparedRun;
+use super::sides::Side;
 use crate::findings::Kind;
 use crate::model::{Bytes, Category, Percent};
 use crate::text::listed;
 
+/// As many as a sentence can carry. The table has the rest.
 const CHANGES_NAMED: usize = 2;
 /// A change below this part of the largest one is not worth a sentence.
 const NAMED_FROM_PART: u64 = 10;
 
 /// The headline and the remarks. They are about the lowest of the runs after the first.
-pub fn describe(runs: &[ComparedRun], categories: &[Difference], at: Basis) -> (String, Vec<String>) {
+pub fn describe(runs: &[Side], categories: &[Difference], at: Basis) -> (String, Vec<String>) {
     let first = &runs[0];
     let Some((index, run)) = runs.iter().enumerate().skip(1).min_by_key(|(_, run)| run.peak_bytes) else {
         return (format!("{} peaks at {}.", first.letter, Bytes(first.peak_bytes)), Vec::new());
@@ -33,7 +34,7 @@ pub fn describe(runs: &[ComparedRun], categories: &[Difference], at: Basis) -> (
 }
 
 /// Says at which moments the tables are taken.
-pub fn caption(runs: &[ComparedRun], at: Basis) -> String {
+pub fn caption(runs: &[Side], at: Basis) -> String {
     if at == Basis::Peak || runs.iter().all(|run| run.steady_step.is_none()) {
         return "At each run's overall peak:".to_owned();
     }
@@ -44,17 +45,17 @@ pub fn caption(runs: &[ComparedRun], at: Basis) -> String {
 }
 
 /// The runs whose steady step is asked for in vain.
-fn without_steps(runs: &[ComparedRun], at: Basis) -> Option<String> {
+fn without_steps(runs: &[Side], at: Basis) -> Option<String> {
     letters(runs, |run| at == Basis::Steady && run.steady_step.is_none())
 }
 
 /// Such as `A and C`; none if no run is meant.
-fn letters(runs: &[ComparedRun], is_meant: impl Fn(&ComparedRun) -> bool) -> Option<String> {
+fn letters(runs: &[Side], is_meant: impl Fn(&Side) -> bool) -> Option<String> {
     let letters: Vec<_> = runs.iter().filter(|run| is_meant(run)).map(|run| run.letter.as_str()).collect();
     (!letters.is_empty()).then(|| listed(&letters))
 }
 
-fn headline(first: &ComparedRun, run: &ComparedRun, has_rivals: bool) -> String {
+fn headline(first: &Side, run: &Side, has_rivals: bool) -> String {
     let (change, peak) = (Change(run.peak_difference_bytes), Bytes(run.peak_bytes));
     let subject = match (has_rivals, change.0) {
         (true, ..0) => format!("{} is the lowest. Its overall peak", run.letter),
@@ -75,7 +76,7 @@ fn headline(first: &ComparedRun, run: &ComparedRun, has_rivals: bool) -> String 
     )
 }
 
-fn steady(first: &ComparedRun, run: &ComparedRun) -> Option<String> {
+fn steady(first: &Side, run: &Side) -> Option<String> {
     let change = Change(run.steady_peak_difference_bytes?);
     let (before, after) = (first.steady_peak_bytes?, run.steady_peak_bytes?);
     Some(match change.0 {
@@ -117,7 +118,7 @@ fn constants(categories: &[Difference]) -> Option<String> {
     Some(sentence.to_owned())
 }
 
-fn cut_short(runs: &[ComparedRun]) -> Option<String> {
+fn cut_short(runs: &[Side]) -> Option<String> {
     let failed = letters(runs, |run| run.findings.iter().any(|finding| finding.kind == Kind::Oom.key()))?;
     Some(format!("{failed} ran out of memory, and would have gone higher."))
 }

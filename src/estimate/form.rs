@@ -4,18 +4,22 @@
 use serde::Deserialize;
 use utoipa::{IntoParams, ToSchema};
 
-use super::count::{self, short_count};
 use super::formula::Plan;
-use super::shape::{Block, Outline, Shape};
-use crate::text::FieldError;
+use super::shape::{Block, ModelShape, Outline};
+use crate::text::{FieldError, parse_count, short_count};
 use crate::training::Optimizer;
 
+/// Far above any model, so that only a slip of the finger is refused.
 const MAX_PARAMETERS: f64 = 1e14;
+/// The same for a width, a length or a batch.
 const MAX_SIZE: f64 = 1e8;
+/// From here on, the number is surely bits: 16 or 32.
 const MAX_VALUE_BYTES: f64 = 16.0;
 /// A count such as `1.1B` is whole but for the error of its multiplication.
 const ROUNDING_ERROR: f64 = 0.01;
+/// PyTorch's default type is float32.
 const DEFAULT_VALUE_BYTES: f64 = 4.0;
+/// GPT-2's context.
 const DEFAULT_LENGTH: u64 = 1024;
 
 #[derive(Clone, Debug, Default, Deserialize, clap::Args, ToSchema, IntoParams)]
@@ -96,7 +100,7 @@ impl EstimateForm {
         if !fields.errors.is_empty() {
             return Err(fields.errors);
         }
-        let shape = Shape::new(outline).map_err(|error| vec![error])?;
+        let shape = ModelShape::new(outline).map_err(|error| vec![error])?;
         let Some(parameters) = parameters.map(|count| count as f64).or(shape.map(|shape| shape.parameters()))
         else {
             let message = "Give the number of parameters, such as 1.5B, or the model's shape: its config, \
@@ -153,7 +157,7 @@ impl Fields {
     fn count(&mut self, field: &'static str, text: &Option<String>, most: f64, example: &str) -> Option<u64> {
         let is_whole = |count: f64| (count - count.round()).abs() < ROUNDING_ERROR;
         let count =
-            count::parse(filled(text)?).filter(|&count| (1.0..=most).contains(&count) && is_whole(count));
+            parse_count(filled(text)?).filter(|&count| (1.0..=most).contains(&count) && is_whole(count));
         let message = || format!("Give a whole number from 1 to {}, such as {example}.", short_count(most));
         self.keep(count.map(|count| count.round() as u64).ok_or_else(|| FieldError::new(field, message())))
     }

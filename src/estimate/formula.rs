@@ -3,9 +3,9 @@
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::count::short_count;
-use super::shape::Shape;
+use super::shape::ModelShape;
 use crate::model::Category;
+use crate::text::short_count;
 use crate::training::Optimizer;
 
 /// A line through the activations of several language models, against their parameters.
@@ -34,7 +34,7 @@ pub struct Plan {
     pub is_inference: bool,
     /// Without it, A comes from the shape or else from the rough fit.
     pub typed_activations: Option<f64>,
-    pub shape: Option<Shape>,
+    pub shape: Option<ModelShape>,
 }
 
 /// When a term is alive.

@@ -1,6 +1,5 @@
 //! The memory of a training step from a formula, for those who have no snapshot yet.
 
-mod count;
 mod form;
 mod formula;
 mod report;

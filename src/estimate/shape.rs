@@ -108,7 +108,7 @@ fn needed(field: &'static str, value: Option<u64>, what: &str) -> Result<u64, Fi
 
 /// Counts are floats, so that no product of them overflows.
 #[derive(Clone, Copy, Debug)]
-pub struct Shape {
+pub struct ModelShape {
     layers: f64,
     hidden: f64,
     intermediate: f64,
@@ -123,7 +123,7 @@ pub struct Shape {
     has_written_out_gelu: bool,
 }
 
-impl Shape {
+impl ModelShape {
     /// None where the outline gives no size at all.
     pub fn new(outline: Outline) -> Result<Option<Self>, FieldError> {
         let Outline { layers, hidden, intermediate, heads, kv_heads, vocabulary, .. } = outline;

@@ -1,6 +1,6 @@
-use super::count::short_count;
 use super::*;
 use crate::analysis::fixtures::open;
+use crate::text::short_count;
 
 const QWEN: &str = "layers=6&hidden=384&intermediate=1536&heads=6&kv_heads=2&vocabulary=8000&length=128";
 const QWEN_1_5B: &str = r#"{"model_type": "qwen2", "hidden_act": "silu", "hidden_size": 1536, "intermediate_size": 8960,

@@ -40,7 +40,7 @@ impl Kind {
         }
     }
 
-    /// An `error` ends a run, a `warning` is memory that does no work, and a `note` explains a sound run's
+    /// An `error` ends a program, a `warning` is memory that does no work, and a `note` explains a sound program's
     /// peak.
     pub fn severity(self) -> &'static str {
         match self {

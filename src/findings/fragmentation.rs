@@ -8,10 +8,11 @@ use crate::text::counted;
 
 pub const EXPANDABLE_ADVICE: &str =
     "Set `PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True`, which lets the allocator join free memory.";
-/// Sound runs leave up to about a tenth of what they reserve in gaps.
+/// Sound programs leave up to about a tenth of what they reserve in gaps.
 const LEAST_SHARE: f64 = 0.2;
 /// A lone state is mostly taken between steps, when the gaps are those that the next step fills.
 const LEAST_SHARE_OF_A_STATE: f64 = 0.4;
+/// Below this, the gaps are those that a dozen shared segments of 20 MiB leave in any program.
 const LEAST_BYTES: u64 = 256 * MIB;
 /// Blocks pin a segment if they fill no more of it than this.
 const PINNED_SHARE: f64 = 0.25;
@@ -89,7 +90,7 @@ fn is_pinned(segment: &MappedSegment) -> bool {
 }
 
 fn fix(scene: &Scene) -> String {
-    // After an OOM, what was reserved is not what the run needed, and there is nothing to compare with.
+    // After an OOM, what was reserved is not what the program needed, and there is nothing to compare with.
     let replay = if scene.ends_in_oom { None } else { Replay::of(scene.view.trace()) };
     match replay.and_then(|replay| replay.with_expandable_segments(None)) {
         Some(outcome) => format!(

@@ -1,11 +1,10 @@
 //! DDP keeps the gradients twice: in `p.grad`, and in the buckets that it reduces.
 
 use super::finding::{Finding, Kind, Words};
-use super::scene::Scene;
+use super::scene::{Scene, WASTE_SHARE};
 use crate::model::{Bytes, Category, reaches};
 use crate::stacks::Mark;
 
-const LEAST_SHARE: f64 = 0.02;
 /// Buckets and gradients are copies of each other if neither is smaller than this share of the other.
 const COPY_SHARE: f64 = 0.8;
 const FIX: &str = "Pass `gradient_as_bucket_view=True` to `DistributedDataParallel`, so that the gradients are \
@@ -23,7 +22,7 @@ pub fn find(scene: &Scene) -> Option<Finding> {
     let (bytes, gradient_bytes) =
         (scene.size(&buckets), scene.training.bytes_of(Category::Gradients, &alive));
     let is_copy = reaches(bytes.min(gradient_bytes), COPY_SHARE, bytes.max(gradient_bytes));
-    if !is_copy || !scene.matters(bytes, LEAST_SHARE) {
+    if !is_copy || !scene.matters(bytes, WASTE_SHARE) {
         return None;
     }
     if scene.training.has_stacks() && !scene.uses(Mark::Ddp) {

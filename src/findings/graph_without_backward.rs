@@ -1,13 +1,11 @@
 //! Forward saves activations for a backward that never comes.
 
 use super::finding::{Finding, Kind, Words};
-use super::graph;
-use super::scene::Scene;
+use super::scene::{Scene, WASTE_SHARE, calling_line};
 use crate::model::{Bytes, Category};
 use crate::text::counted;
 use crate::training::StackCoverage;
 
-const LEAST_SHARE: f64 = 0.02;
 const FIX: &str = "If this is inference or validation, run it under `torch.no_grad()` or \
     `torch.inference_mode()`. `model.eval()` alone does not turn the graph off.";
 
@@ -26,7 +24,7 @@ pub fn find(scene: &Scene) -> Option<Finding> {
     });
     let (moment, blocks) = unused.max_by_key(|(_, blocks)| scene.size(blocks))?;
     let bytes = scene.size(&blocks);
-    if !scene.matters(bytes, LEAST_SHARE) {
+    if !scene.matters(bytes, WASTE_SHARE) {
         return None;
     }
     let words = Words {
@@ -41,6 +39,6 @@ pub fn find(scene: &Scene) -> Option<Finding> {
     // A saved input is made before the call that needs `no_grad`, so the call's last block stands in.
     let mut activations = scene.training.only(Category::Activations, &blocks);
     activations.extend(scene.view.timeline.born_between(moment.previous(), moment));
-    let line = graph::calling_line(scene, &activations);
+    let line = calling_line(scene, &activations);
     Some(Finding { moment, line, ..scene.finding(Kind::GraphWithoutBackward, &blocks, words) })
 }

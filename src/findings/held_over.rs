@@ -9,6 +9,7 @@ use crate::stacks::Mark;
 use crate::text::counted;
 use crate::training::Maker;
 
+/// Every loop keeps some of its last step's outputs, so they count only from a higher share than other waste.
 const LEAST_SHARE: f64 = 0.04;
 
 /// A held graph is left to the finding on a missing `no_grad`, where there is one.

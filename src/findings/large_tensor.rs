@@ -8,13 +8,15 @@ use crate::model::{AllocationId, Bytes, Category, Moment};
 use crate::stacks::{Layer, Mark, advice};
 use crate::text::counted;
 
-/// The share of the peak from which one tensor is large.
+/// The share of the peak from which one tensor is large: a layer's ordinary activations are far smaller.
 const TENSOR_SHARE: f64 = 0.05;
 /// More tensors than this are not a few large ones, but the model's layers.
 const MOST_TENSORS: usize = 5;
-/// What tensors must add up to: less where there is a known cure for them.
+/// What attention scores must add up to. It is the lowest of the three, as one argument removes them.
 const SCORES_SHARE: f64 = 0.2;
+/// What logits must add up to. Every language model has some, and the cure needs another loss.
 const LOGITS_SHARE: f64 = 0.25;
+/// What other tensors must add up to. There is no known cure, so only a dominant few are worth a note.
 const UNKNOWN_SHARE: f64 = 0.4;
 
 /// The tensors that a finding is about.

@@ -1,4 +1,4 @@
-//! What is wrong with a run, in words: a file for each kind of finding.
+//! What is wrong with a program, in words: a file for each kind of finding.
 //!
 //! Each reasons from lifetimes, phases and categories, so it works without stacks as far as the
 //! classification does; stacks add the line. Each passes over the allocations a few times at most.
@@ -6,9 +6,7 @@
 mod finding;
 mod fragmentation;
 mod gradient_buckets;
-mod graph;
 mod graph_without_backward;
-mod growth;
 mod held_over;
 mod large_tensor;
 mod leak;

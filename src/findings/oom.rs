@@ -10,7 +10,8 @@ use crate::text::{counted, listed};
 
 /// Any full memory has some gaps. They are to blame only from this share of the capacity on.
 const FRAGMENTED_SHARE: f64 = 0.1;
-/// An earlier step or another GPU is worth a sentence if it needed no more than this share.
+/// An earlier step or another GPU is worth a sentence if it needed no more than this share. Ordinary batches
+/// and ranks lie closer together.
 const MUCH_LESS_SHARE: f64 = 0.6;
 /// As many as a sentence can carry.
 const LINES_NAMED: usize = 3;

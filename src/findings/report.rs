@@ -9,11 +9,11 @@ use crate::analysis::{Analysis, DeviceView, Tally};
 use crate::model::{Bytes, FrameId, MIB};
 use crate::text::{Document, code_pieces, counted};
 
-/// Where nothing tells the capacity, a leak is held against the first of these that the run fits.
+/// Where nothing tells the capacity, a leak is held against the first of these that the program fits.
 const COMMON_GPU_GIB: [u64; 6] = [16, 24, 40, 80, 140, 288];
 const GIB: u64 = 1024 * MIB;
 
-/// Something that is wrong with a run, or that explains its peak.
+/// Something that is wrong with a program, or that explains its peak.
 #[derive(Clone, Debug, Serialize, ToSchema)]
 #[non_exhaustive]
 pub struct FindingReport {
@@ -43,11 +43,11 @@ pub struct FindingReport {
     pub outlook: Option<Outlook>,
 }
 
-/// How long a leaking run can go on.
+/// How long a leaking program can go on.
 #[derive(Clone, Copy, Debug, Serialize, ToSchema)]
 #[non_exhaustive]
 pub struct Outlook {
-    /// The capacity that was given, else that of a common GPU which the run fits.
+    /// The capacity that was given, else that of a common GPU which the program fits.
     pub capacity_bytes: u64,
     /// Until the peak reaches the capacity. An upper bound, as the allocator needs some room too.
     pub steps_left: u64,

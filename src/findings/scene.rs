@@ -1,20 +1,24 @@
 //! The moment that findings explain, with what is alive at it, and the questions that they all ask.
 
+use foldhash::{HashMap, HashSet};
+
 use super::finding::{Finding, Kind, Words};
 use crate::analysis::{DeviceView, Tally};
-use crate::model::{AllocationId, FrameId, MIB, Moment, Percent, reaches};
-use crate::stacks::Mark;
+use crate::model::{AllocationId, Category, FrameId, MIB, Moment, Percent, Phase, StackId, reaches};
+use crate::stacks::{Mark, Origin, is_forward};
 use crate::training::Training;
 
 /// Nobody changes a program to save less.
 const LEAST_BYTES: u64 = MIB;
+/// Memory that does no work, and that one line would free, is worth a finding from this share of the peak on.
+pub const WASTE_SHARE: f64 = 0.02;
 /// Enough to show where most of a finding's bytes lie.
 const LINES_LISTED: usize = 5;
 
 pub struct Scene<'a> {
     pub view: DeviceView<'a>,
     pub training: Training<'a>,
-    /// The OOM that ended the run, else the peak.
+    /// The OOM that ended the program, else the peak.
     pub moment: Moment,
     /// Requested bytes at that moment.
     pub bytes: u64,
@@ -91,4 +95,45 @@ impl<'a> Scene<'a> {
         let lines = Tally::by_line(self.view, blocks.iter().copied()).into_iter();
         lines.filter_map(|(line, tally)| Some((line?, tally))).take(LINES_LISTED).collect()
     }
+}
+
+/// The share of the blocks' bytes that a frame must be above to stand for them all.
+const COMMON_SHARE: f64 = 0.8;
+
+/// The call of the model that made the blocks: the innermost line above nearly all of them that is
+/// outside `forward` and, if there is one, that training does not pass through.
+pub fn calling_line(scene: &Scene, blocks: &[AllocationId]) -> Option<FrameId> {
+    let (analysis, timeline) = (scene.view.analysis, scene.view.timeline);
+    let table = &analysis.snapshot.stacks;
+    let mut by_stack: HashMap<StackId, u64> = HashMap::default();
+    for &id in blocks {
+        *by_stack.entry(timeline[id].stack).or_default() += timeline[id].size_bytes;
+    }
+    let mut by_frame: HashMap<FrameId, u64> = HashMap::default();
+    for (&stack, &bytes) in &by_stack {
+        for &frame in HashSet::from_iter(&table.stacks[stack]) {
+            *by_frame.entry(frame).or_default() += bytes;
+        }
+    }
+    let (&heaviest, _) = by_stack.iter().max_by_key(|&(&stack, &bytes)| (bytes, stack))?;
+    let (total, trained) = (scene.size(blocks), trained_frames(scene));
+    let common = table.stacks[heaviest].iter().copied().filter(|&frame| {
+        analysis.code.origin(frame) <= Origin::Library && reaches(by_frame[&frame], COMMON_SHARE, total)
+    });
+    let rank = |&frame: &FrameId| {
+        (analysis.code.origin(frame), is_forward(table.text(frame)), trained.contains(&frame))
+    };
+    common.min_by_key(rank).or(analysis.code.site(heaviest))
+}
+
+/// The frames above the activations that backward frees.
+fn trained_frames(scene: &Scene) -> HashSet<FrameId> {
+    let timeline = scene.view.timeline;
+    let is_trained = |&id: &AllocationId| {
+        scene.training.category(id) == Category::Activations
+            && scene.training.phase_at(timeline[id].released) == Some(Phase::Backward)
+    };
+    let stacks: HashSet<_> = timeline.ids().filter(is_trained).map(|id| timeline[id].stack).collect();
+    let table = &scene.view.analysis.snapshot.stacks;
+    stacks.into_iter().flat_map(|stack| table.stacks[stack].iter().copied()).collect()
 }

@@ -1,13 +1,13 @@
 //! The last step's gradients stay alive through forward, though nothing is accumulated into them.
 
 use super::finding::{Case, Finding, Kind, Words};
-use super::scene::Scene;
+use super::scene::{Scene, WASTE_SHARE};
 use crate::model::{Bytes, Category, Id, is_most, reaches};
 use crate::stacks::{Mark, advice};
 use crate::training::Pass;
 
-const LEAST_SHARE: f64 = 0.02;
-/// Gradients that are known by their sizes alone must be this share of the parameters.
+/// Gradients that are known by their sizes alone must be this share of the parameters, as in a model that
+/// is trained as a whole.
 const TRAINED_SHARE: f64 = 0.8;
 
 pub fn find(scene: &Scene) -> Option<Finding> {
@@ -20,7 +20,7 @@ pub fn find(scene: &Scene) -> Option<Finding> {
     let mut stale = scene.training.only(Category::Gradients, &timeline.alive_at(top));
     stale.retain(|&id| timeline[id].born <= forward.start);
     let bytes = scene.size(&stale);
-    if !scene.matters(bytes, LEAST_SHARE) {
+    if !scene.matters(bytes, WASTE_SHARE) {
         return None;
     }
     let done = pass.backward.as_ref().map_or(timeline.end, |backward| backward.end);

@@ -11,8 +11,9 @@ use crate::stacks::Mark;
 use crate::timeline::Peak;
 
 const NEW_STATE_VERDICT: &str = "optimizer_state";
+/// Steps differ by a few percent anyway. From this share on, sizing a job by the first one goes wrong.
 const LEAST_SHARE: f64 = 0.1;
-/// The share of a difference that a cause must account for.
+/// A cause is named only if it accounts for this share of the difference, which is clearly most of it.
 const EXPLAINED_SHARE: f64 = 0.6;
 /// From this share on, it is the only cause worth naming.
 const WHOLLY_SHARE: f64 = 0.9;

@@ -4,10 +4,13 @@ use std::collections::BTreeMap;
 
 use super::{MIB, Segment, Settings, SizeClass};
 
+/// Shared by small requests, and the unit in which larger segments are reserved.
 pub const SMALL_SEGMENT_BYTES: u64 = 2 * MIB;
 /// Shared by requests of middling size, and the page of a large expandable segment.
 pub const LARGE_SEGMENT_BYTES: u64 = 20 * MIB;
+/// Every block is a multiple of this.
 const GRANULE_BYTES: u64 = 512;
+/// Larger requests go to the large pool.
 const LARGEST_SMALL_BYTES: u64 = MIB;
 /// The last key of `roundup_power2_divisions`, which also covers everything larger.
 const LAST_DIVISION_KEY: u64 = 32768;

@@ -1,4 +1,4 @@
-//! The predicted run as a chart, on the recording's axis of events.
+//! A forecast as a chart, on the recording's axis of events.
 
 use serde::Serialize;
 use utoipa::ToSchema;

@@ -26,7 +26,7 @@ pub struct Fit {
     /// Absent where no GPU or capacity was given, and no OOM tells one.
     #[serde(flatten)]
     pub verdict: Option<FitVerdict>,
-    /// Each further change on top of the scenario that lowers the peak or makes the run fit, the best first.
+    /// Each further change on top of the scenario that lowers the peak or makes it fit, the best first.
     pub options: Vec<FitOption>,
     /// Whether the trace ends in an OOM, so that what fits is known only up to there.
     #[serde(skip)]
@@ -61,7 +61,7 @@ pub struct FitOption {
 }
 
 impl Fit {
-    /// Without a capacity, a run that ended in an OOM is held against the one that it had.
+    /// Without a capacity, a program that ended in an OOM is held against the one that it had.
     pub fn new(view: DeviceView, scenario: &Scenario, capacity: Option<Capacity>) -> Self {
         let current = Forecast::steady(view, scenario);
         let capacity = capacity.or_else(|| view.capacity_bytes().map(Capacity::recorded));
@@ -120,7 +120,8 @@ fn verdict(current: &Forecast, scenario: &Scenario, capacity: Capacity, judge: &
     }
 }
 
-/// Bisects the multiples that have two significant digits, so that the answer is one that was tried.
+/// Bisects the multiples that have two significant digits (0.010, 0.011, … 9.9, 10, 11, …), so that the answer
+/// is one that was tried.
 fn largest_multiple(fits: impl Fn(f64) -> bool, at_most: f64) -> Option<f64> {
     let decades = std::iter::successors(Some(1.0), |power| Some(power * 10.0));
     let multiples = decades.flat_map(|power| {

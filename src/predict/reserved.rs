@@ -1,4 +1,4 @@
-//! What the allocator would reserve for a predicted run, and the least memory in which that completes.
+//! What the allocator would reserve for a forecast, and the least memory in which that completes.
 
 use std::sync::OnceLock;
 
@@ -19,7 +19,7 @@ const USUAL_SPLIT_BYTES: u64 = 128 * MIB;
 pub struct Reserved {
     /// How well the model of the allocator reproduces the recording as it was.
     pub replay: Fidelity,
-    /// The predicted run from an empty cache: under the scenario's settings, then under the others.
+    /// The forecast from an empty cache: under the scenario's settings, then under the others.
     pub settings: Vec<UnderSettings>,
     /// Whether the trace is so long that these replays, and those of Fit, leave out its middle steps.
     pub is_abridged: bool,
@@ -64,7 +64,7 @@ impl Reserved {
     }
 }
 
-/// Tells whether predicted runs complete within a capacity.
+/// Tells whether forecasts complete within a capacity.
 pub struct Judge<'a> {
     replay: Option<Replay<'a>>,
     budget_bytes: u64,

@@ -1,4 +1,4 @@
-//! The changes to a run that a prediction is for. Flags and query keys have the same names.
+//! The changes to a program that a prediction is for. Flags and query keys have the same names.
 
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
@@ -6,7 +6,9 @@ use utoipa::{IntoParams, ToSchema};
 use crate::text::FieldError;
 use crate::training::Optimizer;
 
+/// Beyond any real change, and small enough to keep sizes in range.
 pub const MAX_BATCH_SCALE: f64 = 100_000.0;
+/// The same for micro-batches, segments and ranks.
 const MAX_COUNT: u32 = 100_000;
 /// PyTorch refuses a smaller `max_split_size_mb`.
 const MIN_SPLIT_MB: u32 = 20;

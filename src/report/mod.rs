@@ -1,20 +1,21 @@
 //! The report on one snapshot, defined once for the command line, the API and the pages.
 
-mod budget;
 mod headline;
 mod text;
 
-pub use budget::Budget;
-pub use headline::{headline, when};
+use std::fmt;
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+pub use headline::{headline, when};
+
 use crate::analysis::{Analysis, DeviceView, Stackless, Tally, bytes_by_key};
 use crate::findings::{FindingReport, LineReport};
-use crate::model::DeviceId;
+use crate::model::{Bytes, DeviceId};
 
+/// As many as fit a terminal beside the rest. The page's Code tab has them all.
 const LINES_LISTED: usize = 10;
 
 /// What a snapshot holds, device by device. Its JSON form is that of `vramscope report --format json`.
@@ -171,5 +172,36 @@ impl PeakSummary {
             peak_categories: report.peak_categories.clone(),
             ooms: report.ooms as u64,
         }
+    }
+}
+
+/// The outcome of `--max-peak`. It displays as a sentence.
+#[derive(Clone, Copy, Debug, Serialize, ToSchema)]
+#[non_exhaustive]
+pub struct Budget {
+    pub max_peak_bytes: u64,
+    /// The GPU with the highest peak; the host only if it is alone.
+    pub device: i32,
+    pub peak_bytes: u64,
+    pub is_exceeded: bool,
+    /// Whether a request failed on any device, so that the run needs more than its peak.
+    pub ran_out_of_memory: bool,
+}
+
+impl fmt::Display for Budget {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let (verdict, side) = if self.is_exceeded { ("Over", "above") } else { ("Within", "below") };
+        write!(
+            f,
+            "{verdict} budget: {} peaks at {}, {} {side} the limit of {}.",
+            DeviceId(self.device),
+            Bytes(self.peak_bytes),
+            Bytes(self.peak_bytes.abs_diff(self.max_peak_bytes)),
+            Bytes(self.max_peak_bytes)
+        )?;
+        if self.ran_out_of_memory {
+            f.write_str(" The run ran out of memory, so it needs more than that peak.")?;
+        }
+        Ok(())
     }
 }

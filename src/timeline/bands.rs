@@ -7,6 +7,7 @@ use std::ops::Range;
 use super::Timeline;
 use crate::model::{AllocationId, Id, Moment};
 
+/// A query replays up to this many changes, and the checkpoints take a few bytes for each allocation.
 const CHANGES_PER_CHECKPOINT: usize = 64;
 
 #[derive(Debug)]

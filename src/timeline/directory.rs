@@ -2,6 +2,7 @@
 //!
 //! A chart makes thousands of searches, and in millions of rows most steps of a bisection miss the cache.
 
+/// A few cache lines.
 const ROWS_PER_BUCKET: usize = 32;
 
 #[derive(Debug)]

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+/// Two cache lines of levels. The layers above then add a fifteenth to the memory.
 const FAN_OUT: usize = 16;
 
 #[derive(Debug)]

@@ -11,10 +11,13 @@ use crate::explore::ticks::round_up;
 use crate::explore::view::event_of;
 use crate::model::{Id, Moment, PhaseSpan, Step, StringId};
 
+/// A narrower span would be all border.
 const MIN_SPAN_PIXELS: i64 = 2;
 /// Narrower steps are joined, so that there is room for their numbers.
 const MIN_STEP_PIXELS: usize = 28;
+/// Room for a name such as `Steps 101–200`.
 const JOINED_STEP_PIXELS: usize = 110;
+/// Deeper ones would take the chart's height.
 const ANNOTATION_LANES: usize = 3;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]

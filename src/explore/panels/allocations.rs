@@ -14,6 +14,7 @@ use crate::explore::groups::{Depth, Grouping};
 use crate::explore::view::View;
 use crate::model::{AllocationId, EventId, Id, LabelId, Moment};
 
+/// A few screens of rows.
 const PAGE_SIZE: usize = 50;
 
 #[derive(Clone, Copy, Debug, Default, Deserialize)]

@@ -14,6 +14,7 @@ use crate::model::{AllocationId, FrameId, Id, StackId, StringId};
 use crate::stacks::Origin;
 use crate::timeline::Allocation;
 
+/// The pane lists the largest, and counts the rest.
 const MAX_STACKS: usize = 20;
 
 #[derive(Clone, Debug, Serialize)]

@@ -13,6 +13,7 @@ use crate::stacks::Origin;
 
 /// Nodes below this part of the focus are left out, until a zoom widens them.
 const NARROWEST: u64 = 1500;
+/// Hexadecimal digits: short enough for a link, and long enough that no two nodes share them.
 const KEY_LENGTH: usize = 10;
 
 #[derive(Clone, Debug, Default, Deserialize)]

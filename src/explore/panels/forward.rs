@@ -8,6 +8,7 @@ use crate::explore::groups::{Depth, Grouping};
 use crate::explore::view::{View, event_of};
 use crate::model::{AllocationId, Phase};
 
+/// A model of a few dozen blocks fits on one page.
 const CALLS_PER_PAGE: usize = 500;
 
 #[derive(Clone, Debug, Serialize)]

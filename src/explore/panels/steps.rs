@@ -7,6 +7,7 @@ use crate::analysis::DeviceView;
 use crate::explore::view::{View, event_of};
 use crate::model::{Moment, Phase, PhaseSpan, Step};
 
+/// Two or three dozen ordinary steps.
 const PHASES_PER_PAGE: usize = 120;
 
 #[derive(Clone, Debug, Serialize)]

@@ -62,12 +62,12 @@ fn vector(backend: &mut SVGBackend, figure: &Figure) -> io::Result<()> {
 }
 
 fn outline(rects: &[Rect]) -> Vec<Point> {
-    let roof = rects.chunk_by(|one, next| one.top == next.top).flat_map(|run| {
-        let (first, last) = (run[0], run[run.len() - 1]);
+    let roof = rects.chunk_by(|one, next| one.top == next.top).flat_map(|level| {
+        let (first, last) = (level[0], level[level.len() - 1]);
         [(first.left, first.top), (last.right, last.top)]
     });
-    let floor = rects.chunk_by(|one, next| one.bottom == next.bottom).rev().flat_map(|run| {
-        let (first, last) = (run[0], run[run.len() - 1]);
+    let floor = rects.chunk_by(|one, next| one.bottom == next.bottom).rev().flat_map(|level| {
+        let (first, last) = (level[0], level[level.len() - 1]);
         [(last.right, last.bottom), (first.left, first.bottom)]
     });
     roof.chain(floor).collect()

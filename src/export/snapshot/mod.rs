@@ -5,7 +5,6 @@
 mod cut;
 mod pickler;
 mod segments;
-mod settings;
 
 use std::io::{self, Write};
 use std::ops::RangeInclusive;
@@ -14,7 +13,7 @@ use cut::Cut;
 use pickler::Pickler;
 
 use crate::analysis::DeviceView;
-use crate::model::{DeviceId, Moment};
+use crate::model::{DeviceId, Moment, Settings};
 
 /// `device_traces` has a list for every lower index, and only a damaged file names a higher one.
 const MAX_DEVICES: usize = 1 << 16;
@@ -54,6 +53,40 @@ fn contents<'a>(cut: Cut<'a>, pickler: &mut Pickler<'a, impl Write>) -> io::Resu
         let was_cut = snapshot.details.values().any(|details| details.category.is_some());
         pickler.key("vramscope_cut")?.flag(!is_whole || was_cut)?;
     }
-    settings::write(pickler.key("allocator_settings")?, &snapshot.settings)?;
+    allocator_settings(pickler.key("allocator_settings")?, &snapshot.settings)?;
     cut.annotations(pickler.key("external_annotations")?)
+}
+
+/// `roundup_power2_divisions` has a key for each power of two in MiB up to 32768.
+const DIVISION_KEYS: u32 = 16;
+
+/// `allocator_settings`, from the text that import keeps of each.
+fn allocator_settings<'a>(pickler: &mut Pickler<'a, impl Write>, settings: &'a Settings) -> io::Result<()> {
+    pickler.dict(|pickler| {
+        for (name, text) in &settings.listed {
+            match (pickler.key(name)?, name.as_str()) {
+                (pickler, "roundup_power2_divisions") => divisions(pickler, settings)?,
+                (pickler, _) => value(pickler, text)?,
+            }
+        }
+        Ok(())
+    })
+}
+
+fn divisions(pickler: &mut Pickler<impl Write>, settings: &Settings) -> io::Result<()> {
+    pickler.dict(|pickler| {
+        (0..DIVISION_KEYS).map(|power| 1_u64 << power).try_for_each(|mib| {
+            pickler.text(&mib.to_string())?;
+            pickler.int(settings.divisions.get(&mib).copied().unwrap_or(0))
+        })
+    })
+}
+
+fn value(pickler: &mut Pickler<impl Write>, text: &str) -> io::Result<()> {
+    match (text, text.parse::<i128>(), text.parse::<f64>()) {
+        ("True" | "False", ..) => pickler.flag(text == "True"),
+        (_, Ok(number), _) => pickler.int(number),
+        (_, _, Ok(number)) => pickler.float(number),
+        _ => pickler.text(text),
+    }
 }

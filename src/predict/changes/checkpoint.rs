@@ -78,7 +78,7 @@ fn regions(units: &[Range<Moment>], segments: Option<u32>, pass: &Pass<Time>) ->
         .collect()
 }
 
-/// Frees what a region saved, and returns the tensors of its second run. `deaths` are those of all
+/// Frees what a region saved, and returns the tensors of its recomputation. `deaths` are those of all
 /// that the pass saved, in order.
 fn recompute(tensors: &mut [Life], region: &Range<Time>, pass: &Pass<Time>, deaths: &[Time]) -> Vec<Life> {
     let output = output(tensors, region);
@@ -93,19 +93,19 @@ fn recompute(tensors: &mut [Life], region: &Range<Time>, pass: &Pass<Time>, deat
     // The region's backward begins when that of all later layers has freed its last tensor.
     let earlier = &deaths[..deaths.partition_point(|&died| died < first_needed)];
     let start = earlier.last().copied().unwrap_or(pass.forward.end + 1.0);
-    // The whole second run takes place within an instant, in the order of the first.
+    // The whole recomputation takes place within an instant, in the order of forward.
     let again = |time: Time| {
         start + INSTANT * (1.0 + (time.min(region.end) - region.start) / (region.end - region.start))
     };
 
-    let mut second_run = Vec::new();
+    let mut recomputed = Vec::new();
     for index in 0..tensors.len() {
         let tensor = tensors[index];
         if tensor.category != Category::Activations && tensor.died > region.end {
             continue;
         }
         let died = if is_dropped(index, &tensor) { tensor.died } else { again(tensor.died) };
-        second_run.push(Life { born: again(tensor.born), died, ..tensor.doubted(DOUBT) });
+        recomputed.push(Life { born: again(tensor.born), died, ..tensor.doubted(DOUBT) });
         if is_dropped(index, &tensor) {
             tensors[index] =
                 Life { died: inference::last_use(tensors, index, pass, region.end), ..tensor.doubted(DOUBT) };
@@ -114,10 +114,11 @@ fn recompute(tensors: &mut [Life], region: &Range<Time>, pass: &Pass<Time>, deat
     if let Some(output) = output {
         tensors[output] = Life { died: tensors[output].died.max(start), ..tensors[output].doubted(DOUBT) };
     }
-    second_run
+    recomputed
 }
 
-/// Of the activations that outlive a region, its output is the first to be freed: later layers have it last.
+/// A region's output is the next layer's input. Backward reaches that layer before the region itself, so of
+/// the activations that outlive the region, the output is the first to be freed.
 fn output(tensors: &[Life], region: &Range<Time>) -> Option<usize> {
     let outlives = |tensor: &Life| {
         (tensor.category, tensor.scaling) == (Category::Activations, Scaling::WithBatch)

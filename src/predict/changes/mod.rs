@@ -18,7 +18,7 @@ use utoipa::ToSchema;
 #[schema(as = ChangeStatus)]
 pub enum Status {
     Applied,
-    /// The run has it, so it changes nothing.
+    /// The program has it, so it changes nothing.
     Already,
     /// The trace lacks what it takes to predict it, so it is left out.
     Unsupported,

@@ -14,6 +14,9 @@ use crate::training::{Pass, Tensor, Training};
 const BUFFER_DOUBT: f32 = 0.5;
 /// The unit at work, and the one that is being fetched or reduced.
 const UNITS_IN_FLIGHT: usize = 2;
+/// The first of ZeRO's stages that shards each. Every stage shards the optimizer's state.
+const SHARDS_GRADIENTS: u32 = 2;
+const SHARDS_PARAMETERS: u32 = 3;
 /// For each stage.
 const NOTES: [&str; 3] = [
     "Each rank keeps its batch and an equal part of the optimizer state. No buckets are added to those \
@@ -40,7 +43,7 @@ pub fn apply(
     let (Some(&weight), Some(typical)) = (training.weights().all.first(), training.typical_pass()) else {
         return Effect::unsupported("The trace shows no model at work.");
     };
-    if !trains && stage < 3 {
+    if !trains && stage < SHARDS_PARAMETERS {
         return Effect::unsupported("Without backward there are no gradients or optimizer state to shard.");
     }
     let units = Units::new(training, typical);
@@ -50,16 +53,16 @@ pub fn apply(
         let mut buffer = |category, bytes, life: &Range<Time>| {
             buffers.push(Life::beside(weight, category, bytes, life.clone()))
         };
-        if stage == 3 {
+        if stage == SHARDS_PARAMETERS {
             let life = if trains { pass.extent() } else { pass.forward.clone() };
             buffer(Category::Communication, units.root_bytes, &life);
             (0..UNITS_IN_FLIGHT).for_each(|_| buffer(Category::Communication, units.weight_bytes, &life));
         }
-        if stage == 2 {
+        if stage == SHARDS_GRADIENTS {
             // FSDP holds a rank's shard of the weights beside the whole ones.
             buffer(Category::Communication, shard_bytes, &pass.extent());
         }
-        if stage >= 2 && trains && pass.backward.is_some() {
+        if stage >= SHARDS_GRADIENTS && trains && pass.backward.is_some() {
             let (in_blocks, unreduced) = backward_of_blocks(training, training.pass(pass.id));
             let in_blocks = time(in_blocks.start)..time(in_blocks.end);
             buffer(Category::Gradients, units.gradient_bytes, &in_blocks);
@@ -71,7 +74,7 @@ pub fn apply(
             );
         }
     }
-    schedule.tensors.retain(|tensor| stage == 1 || tensor.category != Category::Communication);
+    schedule.tensors.retain(|tensor| stage < SHARDS_GRADIENTS || tensor.category != Category::Communication);
     for tensor in &mut schedule.tensors {
         if sharded_from(tensor.category).is_some_and(|first| first <= stage) {
             *tensor = tensor.scaled(1.0 / f64::from(ranks));
@@ -85,8 +88,8 @@ pub fn apply(
 fn sharded_from(category: Category) -> Option<u32> {
     match category {
         Category::OptimizerState | Category::OptimizerTemporaries => Some(1),
-        Category::Gradients => Some(2),
-        Category::Parameters => Some(3),
+        Category::Gradients => Some(SHARDS_GRADIENTS),
+        Category::Parameters => Some(SHARDS_PARAMETERS),
         _ => None,
     }
 }

@@ -1,6 +1,6 @@
 //! Second thoughts on gradients, once the parameters are known.
 
-use super::draft::Draft;
+use super::Draft;
 use super::reason::Reason;
 use super::sizes::Sizes;
 use crate::model::{Category, Phase, reaches};
@@ -12,7 +12,7 @@ const OWN_GRADIENTS_SHARE: f64 = 0.5;
 
 /// What outlives a backward is a gradient if a parameter has its size, a framework made it as one, or
 /// `zero_grad` frees it. Anything else was held by a hook, or by a backward that never finished.
-pub fn confirm(draft: &mut Draft, lasting: &Sizes) {
+pub(super) fn confirm(draft: &mut Draft, lasting: &Sizes) {
     let (has_named_phases, has_lasting) = (draft.evidence.has_named_phases(), lasting.distinct() > 0);
     for span in draft.phases.of(Phase::Backward) {
         let kept: Vec<_> =
@@ -35,7 +35,7 @@ pub fn confirm(draft: &mut Draft, lasting: &Sizes) {
 }
 
 /// With `gradient_as_bucket_view`, `p.grad` points into DDP's buckets and backward leaves nothing else.
-pub fn find_bucket_views(draft: &mut Draft) {
+pub(super) fn find_bucket_views(draft: &mut Draft) {
     let mut finished = backwards(draft.passes).filter(|backward| backward.end < draft.timeline.end);
     let Some(backward) = finished.next_back().filter(|_| draft.evidence.code.uses(Mark::Ddp)) else { return };
     let is_bucket = |id| matches!(draft.reason(id), Reason::Named(Purpose::Buckets) | Reason::SizeOfBuckets);
@@ -53,7 +53,7 @@ pub fn find_bucket_views(draft: &mut Draft) {
 
 /// With a distributed optimizer, one constructor makes a flat buffer of parameters and then, on a
 /// later line, one of gradients.
-pub fn split_flat_buffers(draft: &mut Draft) {
+pub(super) fn split_flat_buffers(draft: &mut Draft) {
     let table = &draft.evidence.trace.snapshot.stacks;
     let line_of = |id| {
         let mut frames = table.stacks[draft.timeline[id].stack].iter().map(|&frame| table.text(frame));

@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use super::draft::Draft;
+use super::Draft;
 use super::reason::Reason;
 use crate::model::{AllocationId, Id, Moment, Phase, PhaseSpan, StackId};
 use crate::stacks::Purpose;
@@ -10,12 +10,12 @@ use crate::training::Pass;
 
 /// A loop keeps its last batch and perhaps a prefetched one. More than that is piling up.
 const MOST_BATCHES_KEPT: usize = 2;
-/// A block that outlasts this many allocations in backward is being kept for later.
+/// A block that outlasts this many allocations in backward is being kept for later. No one operator makes as many.
 const PILED_ALLOCATIONS: usize = 12;
-/// Backward recomputes if more than this share of its blocks are kept so.
+/// Backward recomputes if more than this share of its blocks are kept so. Residual connections keep fewer.
 const PILED_SHARE: f64 = 0.15;
 
-pub fn classify(draft: &mut Draft) {
+pub(super) fn classify(draft: &mut Draft) {
     // Going backwards, each span knows the forward that follows it.
     let mut next_forward = None;
     for &span in draft.phases.spans.iter().rev() {

@@ -5,12 +5,12 @@ use std::cmp::Reverse;
 
 use foldhash::{HashMap, HashSet};
 
-use super::draft::Draft;
+use super::Draft;
 use super::reason::Reason;
 use crate::model::{AllocationId, Category, Phase};
 use crate::stacks::Purpose;
 
-pub fn classify(draft: &mut Draft) {
+pub(super) fn classify(draft: &mut Draft) {
     let mut freed = Vec::new();
     for id in draft.old() {
         if let Some(reason) = by_birth(draft, id) {
@@ -51,7 +51,8 @@ fn by_death(draft: &Draft, id: AllocationId) -> Reason {
 }
 
 /// Steps repeat, so a later one frees a block of the same size from the same line. Counting such
-/// frees from the end of their span pairs them, also where the trace begins inside a span.
+/// frees from the end of their span pairs them, also where the trace begins inside a span. For example, if
+/// backward's last free but one of 8 MiB is an activation in step 2, it was one in the cut-off step 1 too.
 fn adopt_twins(draft: &mut Draft, freed: &[AllocationId]) {
     if freed.is_empty() {
         return;

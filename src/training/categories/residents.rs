@@ -1,11 +1,14 @@
 //! Tells long-lived blocks apart by their sizes: one set of the trained sizes is the parameters, and
 //! further sets are gradients and optimizer state. What is left is frozen, or a library's.
+//!
+//! For example, backward leaves gradients of 7, 3 and 1 MiB, and three blocks of each size are older than
+//! the trace. One of each is then a parameter, and the other two are Adam's moments.
 
 use std::cmp::Reverse;
 
 use foldhash::{HashMap, HashSet};
 
-use super::draft::Draft;
+use super::Draft;
 use super::gradients;
 use super::reason::Reason;
 use super::sizes::Sizes;
@@ -33,7 +36,7 @@ const FROZEN_SHARE: f64 = 0.5;
 const LARGEST_BUFFER_BYTES: u64 = 4 * MIB;
 
 /// Returns the sizes of the trained weights.
-pub fn classify(draft: &mut Draft) -> Sizes {
+pub(super) fn classify(draft: &mut Draft) -> Sizes {
     let mut residents = Residents::gather(draft);
     residents.doubt_guessed_setup(draft);
     residents.take_workspaces(draft);
@@ -156,7 +159,8 @@ impl Residents {
         }
     }
 
-    /// A line that makes parameters makes no state: its other blocks are frozen layers or a second model.
+    /// A line of code that makes parameters makes no optimizer state. So its other blocks are parameters too,
+    /// of frozen layers or of a second model.
     fn take_parameters(&mut self, draft: &mut Draft, sizes: Sizes, reason: Reason) {
         let evidence = draft.evidence;
         let site = |id: AllocationId| evidence.code.site(evidence.trace.timeline[id].stack);

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
-use super::draft::Draft;
+use super::Draft;
 use super::reason::Reason;
 use crate::model::{AllocationId, Category, Moment, Phase, StackId};
 
@@ -15,7 +15,7 @@ const FEWEST_CACHE_BLOCKS: usize = 2;
 const FASTEST_GROWTH: u64 = 2;
 
 /// The heir of a freed parameter is the newest block of its size that the same span made and kept.
-pub fn pass_on_parameters(draft: &mut Draft) {
+pub(super) fn pass_on_parameters(draft: &mut Draft) {
     let timeline = draft.timeline;
     let is_replaced =
         |draft: &Draft, id| draft.category(id) == Category::Parameters && !timeline[id].survives();
@@ -46,7 +46,7 @@ pub fn pass_on_parameters(draft: &mut Draft) {
 }
 
 /// In generation each forward leaves a set of equal blocks, which the next replaces with as many larger ones.
-pub fn find_growing_caches(draft: &mut Draft) {
+pub(super) fn find_growing_caches(draft: &mut Draft) {
     if draft.phases.has(Phase::Backward) {
         return;
     }
@@ -76,6 +76,7 @@ pub fn find_growing_caches(draft: &mut Draft) {
 }
 
 /// Needs no phases: each block is freed right after a larger one is allocated, twice by the same amount.
+/// Blocks of 40, 41 and 42 KiB that replace one another are a cache that gains 1 KiB for each token.
 fn grown_block_by_block(draft: &mut Draft) {
     let timeline = draft.timeline;
     let successor = |id: AllocationId| {

@@ -1,6 +1,6 @@
 //! Finds the sizes of the trained parameters, from the best evidence that the snapshot has.
 
-use super::draft::Draft;
+use super::Draft;
 use super::sizes::Sizes;
 use crate::model::{Category, Moment, Phase, is_most, reaches};
 use crate::stacks::OptimizerFamily;
@@ -37,7 +37,7 @@ pub struct Trained {
 }
 
 /// `lasting` has every long-lived block that is or may be a parameter; `residents`, those without a stack.
-pub fn find(draft: &Draft, lasting: &Sizes, residents: &Sizes) -> Trained {
+pub(super) fn find(draft: &Draft, lasting: &Sizes, residents: &Sizes) -> Trained {
     let gradients = gradients(draft);
     let matched = gradients.common_with(lasting);
     // By number, since the gradient of an input can outweigh all those of LoRA's adapters.
@@ -84,7 +84,8 @@ fn from_state(draft: &Draft, lasting: &Sizes) -> Option<Trained> {
 }
 
 /// Gradients that are sharded, or never set to `None`, do not show the sizes. But the optimizer and
-/// backward still allocate blocks of those sizes, and the residents repeat them.
+/// backward still allocate blocks of those sizes, and the residents repeat them. If the update computes
+/// blocks of 7, 3 and 1 MiB and the residents have four of each, there are four sets of one each.
 fn from_repetition(draft: &Draft, residents: &Sizes, gradients: &Sizes) -> Option<Trained> {
     let Some(in_backward) = draft.sizes_in_longest(Phase::Backward) else {
         return from_repetition_alone(draft, residents);

@@ -2,7 +2,7 @@
 
 use foldhash::HashSet;
 
-use super::draft::Draft;
+use super::Draft;
 use super::reason::Reason;
 use crate::model::{AllocationId, Category, Phase, PhaseSpan};
 use crate::stacks::Mark;
@@ -10,7 +10,7 @@ use crate::stacks::Mark;
 /// cuBLAS takes one workspace per thread and stream: 8 MiB + 128 KiB, or 32 MiB from Hopper on.
 pub const CUBLAS_WORKSPACE_BYTES: [u64; 2] = [8_519_680, 33_554_432];
 
-pub fn in_trace(draft: &mut Draft) {
+pub(super) fn in_trace(draft: &mut Draft) {
     convolution_scratch(draft);
     for phase in [Phase::Forward, Phase::Backward] {
         let mut spans = draft.phases.of(phase);
@@ -41,7 +41,7 @@ fn cublas(draft: &Draft, first: PhaseSpan, size: u64, is_repeated: bool) -> Opti
 }
 
 /// After a wrap, a workspace still has the stack of its matrix product, and has outlived its whole pass.
-pub fn before_trace(draft: &mut Draft) {
+pub(super) fn before_trace(draft: &mut Draft) {
     let timeline = draft.timeline;
     for reason in [Reason::InForward, Reason::OutlivesBackward] {
         for size in CUBLAS_WORKSPACE_BYTES {
@@ -58,8 +58,8 @@ pub fn before_trace(draft: &mut Draft) {
     }
 }
 
-/// cuDNN takes its workspace last and returns it first. Its size is its own, whereas a temporary
-/// tensor has the shape of some activation or weight.
+/// A convolution allocates its workspace after its output, and frees it with the very next event. No lasting
+/// tensor has that size, whereas a temporary tensor has the size of some activation or weight.
 fn convolution_scratch(draft: &mut Draft) {
     if !draft.evidence.code.uses(Mark::Convolution) || draft.evidence.code.uses(Mark::Operator) {
         return;

@@ -3,20 +3,49 @@
 mod gaps;
 mod named;
 mod nests;
-mod stated;
 mod structure;
 mod turns;
 
 use super::evidence::Evidence;
-use crate::model::{Phases, Source};
+use crate::model::{Category, Moment, Phase, Phases, Source};
 
 pub fn find(evidence: &Evidence) -> Phases {
     let outline = if evidence.has_named_phases() {
         named::phases(evidence)
     } else if evidence.trace.snapshot.source == Source::MemoryTimeline {
-        stated::phases(evidence)
+        stated_phases(evidence)
     } else {
         structure::phases(evidence.trace.timeline)
     };
     gaps::fill(evidence, &outline)
+}
+
+/// A memory timeline has no stacks, but states each block's category, and that shows backward. Forward is
+/// left to `gaps`, because PyTorch calls some of the optimizer's scratch activations too.
+fn stated_phases(evidence: &Evidence) -> Phases {
+    let timeline = evidence.trace.timeline;
+    let mut starts = vec![(Moment::START, Phase::Setup)];
+    let mut is_in_backward = false;
+    for (moment, id) in timeline.changes() {
+        let is_birth = timeline[id].born == moment;
+        match (evidence.stated(&timeline[id]), is_birth) {
+            (Some(Category::Inputs | Category::Activations), true) => {
+                starts.push((moment.previous(), Phase::User));
+                is_in_backward = false;
+            }
+            // Backward is taken to end here, until a later change shows that it goes on.
+            (Some(Category::Gradients), true) | (Some(Category::BackwardTemporaries), _)
+                if is_in_backward =>
+            {
+                starts.pop();
+                starts.push((moment, Phase::User));
+            }
+            (Some(Category::Gradients | Category::BackwardTemporaries), true) => {
+                starts.extend([(moment.previous(), Phase::Backward), (moment, Phase::User)]);
+                is_in_backward = true;
+            }
+            _ => {}
+        }
+    }
+    Phases::from_starts(starts, timeline.end)
 }

@@ -8,7 +8,8 @@ use crate::timeline::Timeline;
 const FEWEST_LAYERS: u32 = 3;
 /// Nests this many times shallower than the deepest are the inner workings of one operator.
 const DEPTH_RANGE: usize = 4;
-/// Set-up is over once the blocks that go outnumber those that stay by more than this.
+/// Set-up is over once the blocks that go outnumber those that stay by more than this. Initialising one
+/// weight takes fewer temporaries.
 const MOST_SETUP_SCRATCH: i64 = 8;
 
 pub fn phases(timeline: &Timeline) -> Phases {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::arena::Arena;
+use super::Arena;
 use crate::analysis::DeviceView;
 use crate::explore::chart::Scale;
 use crate::explore::palette::{self, Colour};

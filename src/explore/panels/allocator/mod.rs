@@ -1,6 +1,5 @@
 //! The Allocator tab: the map of segments and blocks at the cursor, the events around it, and the settings.
 
-mod arena;
 mod events;
 mod history;
 #[cfg(test)]
@@ -9,16 +8,15 @@ mod tests;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use arena::Arena;
 use events::Nearby;
 use serde::Serialize;
+
+pub use history::SegmentHistory;
 
 use crate::allocator::{MappedSegment, MemoryMap, Usage};
 use crate::analysis::DeviceView;
 use crate::explore::view::{View, event_of};
-use crate::model::{AllocationId, LabelId};
-
-pub use history::SegmentHistory;
+use crate::model::{AllocationId, LabelId, PoolId, SizeClass};
 
 #[derive(Clone, Debug, Serialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]
@@ -103,5 +101,34 @@ impl SegmentMap {
             location: device.analysis.site_location(segment.stack),
             blocks: blocks.collect(),
         }
+    }
+}
+
+/// Segments that serve the same requests. No free block is ever lent from one arena to another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Arena {
+    pub pool: PoolId,
+    stream: u64,
+    class: Reverse<SizeClass>,
+}
+
+impl Arena {
+    pub fn new(pool: PoolId, stream: u64, class: SizeClass) -> Self {
+        Self { pool, stream, class: Reverse(class) }
+    }
+
+    pub fn is_small(self) -> bool {
+        self.class.0 == SizeClass::Small
+    }
+
+    /// Such as `Large blocks, private pool (0, 1), stream 0x55d0`. The default pool and stream go unnamed.
+    pub fn name(self) -> String {
+        let Self { pool, stream, .. } = self;
+        let parts = [
+            Some(if self.is_small() { "Small blocks" } else { "Large blocks" }.to_owned()),
+            pool.is_private().then(|| format!("private pool {pool}")),
+            (stream != 0).then(|| format!("stream {stream:#x}")),
+        ];
+        parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
     }
 }
