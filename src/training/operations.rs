@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
-use super::{Tensor, Training};
-use crate::model::{Category, Moment};
+use super::Training;
+use crate::model::{AllocationId, Category, Moment};
 use crate::stacks::OperationKind;
+use crate::timeline::Timeline;
 
 /// A norm's or an attention's statistics, one for each row, are at least this much smaller than its output.
 const STATISTIC_RATIO: u64 = 32;
@@ -12,11 +13,11 @@ const STATISTIC_RATIO: u64 = 32;
 const FEWEST_NORM_STATISTICS: usize = 2;
 
 /// Consecutive activations from one statement.
-#[derive(Clone)]
 pub struct Operation<'a> {
-    pub tensors: Vec<Tensor<'a>>,
+    timeline: &'a Timeline,
+    pub tensors: Vec<AllocationId>,
     /// The last of them that outlives the operation and is no statistic.
-    pub output: Tensor<'a>,
+    pub output: AllocationId,
     pub kind: OperationKind,
     /// From its first birth to that of the next operation.
     pub moments: Range<Moment>,
@@ -24,41 +25,45 @@ pub struct Operation<'a> {
 
 impl<'a> Training<'a> {
     pub fn operations(self, moments: &Range<Moment>) -> Vec<Operation<'a>> {
+        let timeline = self.trace.timeline;
         let is_activation =
-            |tensor: &Tensor| tensor.is(Category::Activations) || tensor.is(Category::KvCache);
-        let activations: Vec<_> = self.tensors_born(moments).filter(is_activation).collect();
-        let groups = activations.chunk_by(|one, next| one.position().statement == next.position().statement);
-        let ends = groups.clone().skip(1).map(|group| group[0].life.born).chain([moments.end.next()]);
+            |&id: &AllocationId| matches!(self.category(id), Category::Activations | Category::KvCache);
+        let activations: Vec<_> =
+            timeline.born_between(moments.start, moments.end).filter(is_activation).collect();
+        let statement = |id| self.tensor(id).position().statement;
+        let groups: Vec<_> = activations.chunk_by(|&one, &next| statement(one) == statement(next)).collect();
+        let ends = groups.iter().skip(1).map(|group| timeline[group[0]].born).chain([moments.end.next()]);
         let mut operations: Vec<_> =
-            groups.zip(ends).map(|(group, end)| Operation::new(group, end)).collect();
-        name_written_out_norms(&mut operations);
+            groups.iter().zip(ends).map(|(group, end)| Operation::new(self, group, end)).collect();
+        name_written_out_norms(self, &mut operations);
         operations
     }
 }
 
 impl<'a> Operation<'a> {
-    fn new(tensors: &[Tensor<'a>], end: Moment) -> Self {
-        let outliving = || tensors.iter().filter(|tensor| tensor.life.died >= end);
-        let largest_bytes = outliving().map(|tensor| tensor.life.size_bytes).max().unwrap_or(0);
-        let output = outliving().rfind(|tensor| tensor.life.size_bytes > largest_bytes / STATISTIC_RATIO);
-        let output = *output.unwrap_or(&tensors[tensors.len() - 1]);
-        let (kind, moments) = (output.position().operation, tensors[0].life.born..end);
-        Self { tensors: tensors.to_vec(), output, kind, moments }
+    fn new(training: Training<'a>, tensors: &[AllocationId], end: Moment) -> Self {
+        let timeline = training.trace.timeline;
+        let outliving = || tensors.iter().copied().filter(|&id| timeline[id].died >= end);
+        let largest_bytes = outliving().map(|id| timeline[id].size_bytes).max().unwrap_or(0);
+        let output = outliving().rfind(|&id| timeline[id].size_bytes > largest_bytes / STATISTIC_RATIO);
+        let output = output.unwrap_or(tensors[tensors.len() - 1]);
+        let (kind, moments) = (training.tensor(output).position().operation, timeline[tensors[0]].born..end);
+        Self { timeline, tensors: tensors.to_vec(), output, kind, moments }
     }
 
     pub fn sizes(&self) -> impl Iterator<Item = u64> {
-        self.tensors.iter().map(|tensor| tensor.life.size_bytes)
+        self.tensors.iter().map(|&id| self.timeline[id].size_bytes)
     }
 
     pub fn output_bytes(&self) -> u64 {
-        self.output.life.size_bytes
+        self.timeline[self.output].size_bytes
     }
 }
 
 /// A norm that is written out in a module of its own has no telling name, but shows by its statistics.
-fn name_written_out_norms(operations: &mut [Operation]) {
+fn name_written_out_norms(training: Training, operations: &mut [Operation]) {
     let unnamed_module = |operation: &Operation| {
-        let position = operation.output.position();
+        let position = training.tensor(operation.output).position();
         let is_unnamed_leaf = position.is_in_leaf && operation.kind == OperationKind::Unknown;
         position.modules.last().filter(|_| is_unnamed_leaf).map(|module| module.callers)
     };

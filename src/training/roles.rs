@@ -53,7 +53,7 @@ impl Search<'_> {
     fn among_activations(&mut self, moments: &Range<Moment>) -> HashSet<u64> {
         let mut by_size = HashMap::<u64, Vec<AllocationId>>::default();
         for operation in self.training.operations(moments) {
-            for tensor in &operation.tensors {
+            for tensor in operation.tensors.iter().map(|&id| self.training.tensor(id)) {
                 let bytes = tensor.life.size_bytes;
                 let is_scratch = operation.kind == OperationKind::Projection
                     && tensor.life.died < operation.moments.end

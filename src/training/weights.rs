@@ -112,13 +112,13 @@ impl<'a> Training<'a> {
         use OperationKind::*;
         let operations = self.operations(&pass.forward);
         let operands = operations.iter().flat_map(|operation| {
-            operation.tensors.iter().filter(|tensor| match operation.kind {
-                Projection | Product | Unknown => tensor.id < operation.output.id,
+            operation.tensors.iter().filter(|&&id| match operation.kind {
+                Projection | Product | Unknown => id < operation.output,
                 kind => kind == Compiled,
             })
         });
         let (operands, weights): (Sizes, _) =
-            (operands.map(|tensor| tensor.life.size_bytes).collect(), &self.weights().sizes);
+            (operands.map(|&id| self.trace.timeline[id].size_bytes).collect(), &self.weights().sizes);
         let halved_bytes = weights.map(|size, count| (size, count.min(operands.count_of(size / 2)))).bytes();
         // Some convolutions copy their weight as it is, and one layer's is often half of the next one's.
         halved_bytes > weights.common_with(&operands).bytes()

@@ -27,7 +27,8 @@ pub fn apply(training: Training, recording: &Recording, schedule: &mut Schedule)
     let operations =
         training.typical_pass().map(|pass| training.operations(&pass.forward)).unwrap_or_default();
     let is_named = |operation: &Operation| {
-        operation.kind != OperationKind::Compiled && operation.output.modules().value().is_some()
+        operation.kind != OperationKind::Compiled
+            && training.tensor(operation.output).modules().value().is_some()
     };
     if !operations.iter().any(is_named) {
         return Effect::unsupported(
@@ -42,7 +43,7 @@ pub fn apply(training: Training, recording: &Recording, schedule: &mut Schedule)
         flow.convert(schedule, &mut added);
         added.extend(flow.weight_copies(&weights));
     }
-    doubt_convolutions(&operations, schedule);
+    doubt_convolutions(training, &operations, schedule);
     schedule.add(added);
     Effect::applied(
         "The model is taken to be in float32. Matrix products and what follows them are halved; norms, \
@@ -52,10 +53,11 @@ pub fn apply(training: Training, recording: &Recording, schedule: &mut Schedule)
 }
 
 /// On a GPU that scratch is cuDNN's workspace. Elsewhere it is among a convolutional model's temporaries.
-fn doubt_convolutions(operations: &[Operation], schedule: &mut Schedule) {
+fn doubt_convolutions(training: Training, operations: &[Operation], schedule: &mut Schedule) {
     let projections = operations.iter().filter(|operation| operation.kind == OperationKind::Projection);
-    let (convolutions, others): (Vec<_>, Vec<_>) = projections
-        .partition(|operation| operation.output.layer().value().is_some_and(Layer::is_convolution));
+    let (convolutions, others): (Vec<_>, Vec<_>) = projections.partition(|operation| {
+        training.tensor(operation.output).layer().value().is_some_and(Layer::is_convolution)
+    });
     // cuBLAS keeps its workspace for good, which tells a CUDA device.
     let is_cuda = schedule.of(Category::Workspace).any(|workspace| workspace.scaling == Scaling::Fixed);
     let is_among_temporaries = !is_cuda && convolutions.len() > others.len();

@@ -3,7 +3,7 @@
 //! Products run in 16 bits. Norms, softmax and the loss run in float32, and so does the residual stream
 //! that the norms read. Each product that reads a float32 value makes a 16-bit copy of it, and of its weight.
 
-use foldhash::HashSet;
+use std::ops::Range;
 
 use crate::model::{AllocationId, Category, Id};
 use crate::predict::recording::{Recording, recorded};
@@ -35,32 +35,43 @@ pub struct Flow<'a> {
     pass: &'a Pass<Time>,
     /// Forward's, then those that checkpointing runs again.
     operations: Vec<Operation<'a>>,
-    /// All that the pass allocates, in order.
-    born: Vec<Tensor<'a>>,
-    /// Those of them that keep their size: floats that stay in 32 bits, masks and indices.
-    unchanged: HashSet<AllocationId>,
+    /// The indices of all that the pass allocates.
+    born: Range<usize>,
+    /// For each of those, whether it keeps its size: floats that stay in 32 bits, masks and indices.
+    is_unchanged: Vec<bool>,
 }
 
 impl<'a> Flow<'a> {
     pub fn new(training: Training<'a>, recording: &'a Recording, pass: &'a Pass<Time>) -> Self {
         let moments = training.pass(pass.id).extent();
-        let (operations, born) = (training.operations(&moments), training.tensors_born(&moments).collect());
-        let mut flow = Self { training, recording, pass, operations, born, unchanged: HashSet::default() };
+        let first = training.tensors_born(&moments).next().map_or(0, |tensor| tensor.id.index());
+        let is_unchanged: Vec<_> = training.tensors_born(&moments).map(|_| false).collect();
+        let (operations, born) = (training.operations(&moments), first..first + is_unchanged.len());
+        let mut flow = Self { training, recording, pass, operations, born, is_unchanged };
         for position in 0..flow.operations.len() {
             let (operation, is_float) = (&flow.operations[position], flow.runs_in_float(position));
+            let outputs = operation.tensors.iter().zip(operation.sizes());
             let outputs =
-                operation.tensors.iter().copied().filter(|&tensor| is_float || is_integer(operation, tensor));
+                outputs.filter(|&(_, bytes)| is_float || is_integer(operation, bytes)).map(|(&id, _)| id);
             let input = (operation.kind == Norm).then(|| flow.input_of(operation)).flatten();
-            flow.unchanged.extend(outputs.chain(input).map(|tensor| tensor.id));
+            outputs.chain(input).for_each(|id| flow.is_unchanged[id.index() - first] = true);
         }
         flow
+    }
+
+    fn is_unchanged(&self, id: AllocationId) -> bool {
+        self.born.contains(&id.index()) && self.is_unchanged[id.index() - self.born.start]
+    }
+
+    fn tensor(&self, index: usize) -> Tensor<'a> {
+        self.training.tensor(AllocationId::new(index))
     }
 
     fn runs_in_float(&self, position: usize) -> bool {
         let operation = &self.operations[position];
         // The output of the operation before may be an index, which keeps its size without being a float.
         let is_float = |before: &Operation| {
-            self.unchanged.contains(&before.output.id) && !is_integer(before, before.output)
+            self.is_unchanged(before.output) && !is_integer(before, before.output_bytes())
         };
         match operation.kind {
             Norm | Softmax | Loss | Embedding => true,
@@ -70,16 +81,16 @@ impl<'a> Flow<'a> {
         }
     }
 
-    /// A tensor's index in `born`.
-    fn index_of(&self, tensor: Tensor) -> usize {
-        tensor.id.index() - self.born[0].id.index()
-    }
-
     /// The latest tensor before an operation that is still alive and has the size of the operation's largest.
-    fn input_of(&self, operation: &Operation) -> Option<Tensor<'a>> {
+    fn input_of(&self, operation: &Operation) -> Option<AllocationId> {
         let bytes = operation.sizes().max()?;
-        let mut earlier = self.born[..self.index_of(operation.tensors[0])].iter().copied().rev().take(REACH);
-        earlier.find(|tensor| tensor.life.size_bytes == bytes && tensor.life.died > operation.moments.start)
+        let mut earlier =
+            (self.born.start..operation.tensors[0].index()).rev().take(REACH).map(|index| self.tensor(index));
+        Some(
+            earlier
+                .find(|tensor| tensor.life.size_bytes == bytes && tensor.life.died > operation.moments.start)?
+                .id,
+        )
     }
 
     /// The schedule must still be the recorded one, but for what this did to other passes.
@@ -100,7 +111,7 @@ impl<'a> Flow<'a> {
                 }
                 _ => continue,
             };
-            let is_unchanged = value.is_some_and(|id| self.unchanged.contains(&id));
+            let is_unchanged = value.is_some_and(|id| self.is_unchanged(id));
             *tensor = tensor.scaled(if is_unchanged { 1.0 } else { HALF }).doubted(DOUBT);
         }
         for position in 1..self.operations.len() {
@@ -113,8 +124,8 @@ impl<'a> Flow<'a> {
         let (before, operation) = (&self.operations[position - 1], &self.operations[position]);
         let just_before = |operation: &Operation| time(operation.moments.start) - INSTANT;
         let end = |operation: &Operation| time(operation.moments.end).min(self.pass.end() + INSTANT);
-        let input = recorded(self.training, before.output).doubted(DOUBT);
-        if operation.kind == Loss && !self.unchanged.contains(&before.output.id) {
+        let input = recorded(self.training, self.training.tensor(before.output)).doubted(DOUBT);
+        if operation.kind == Loss && !self.is_unchanged(before.output) {
             let loss = self.operations[position..].iter().take_while(|operation| operation.kind == Loss);
             let died = end(loss.last().unwrap_or(operation)).min(self.pass.forward.end);
             added.push(Life { born: just_before(operation), died, ..input });
@@ -149,20 +160,27 @@ impl<'a> Flow<'a> {
         readers
     }
 
-    fn saved_by_death(&self) -> Vec<Tensor<'a>> {
-        let mut saved = self.born.clone();
-        saved.retain(|tensor| self.pass.saves(self.training.category(tensor.id), time(tensor.life.died)));
-        saved.sort_by_key(|tensor| tensor.life.died);
+    fn saved_by_death(&self) -> Vec<AllocationId> {
+        let is_saved =
+            |tensor: &Tensor| self.pass.saves(self.training.category(tensor.id), time(tensor.life.died));
+        let mut saved: Vec<_> = self
+            .born
+            .clone()
+            .map(|index| self.tensor(index))
+            .filter(is_saved)
+            .map(|tensor| tensor.id)
+            .collect();
+        saved.sort_by_key(|&id| self.training.tensor(id).life.died);
         saved
     }
 
     /// The activation that a backward temporary is the gradient of. Backward undoes forward, so it is
     /// one of that size near the saved tensor that is freed next.
-    fn value_of(&self, temporary: &Life, by_death: &[Tensor]) -> Option<AllocationId> {
-        let next = by_death.partition_point(|saved| time(saved.life.died) < temporary.born);
-        let near = self.index_of(*by_death.get(next).or(by_death.last())?);
-        let around = (0..REACH).flat_map(|distance| [near.checked_sub(distance), Some(near + distance)]);
-        let mut around = around.filter_map(|index| self.born.get(index?));
+    fn value_of(&self, temporary: &Life, by_death: &[AllocationId]) -> Option<AllocationId> {
+        let next = by_death.partition_point(|&id| time(self.training.tensor(id).life.died) < temporary.born);
+        let near = by_death.get(next).or(by_death.last())?.index();
+        let around = (0..REACH).flat_map(|distance| [near.saturating_sub(distance), near + distance]);
+        let mut around = around.filter(|index| self.born.contains(index)).map(|index| self.tensor(index));
         let value = around
             .find(|tensor| tensor.is(Category::Activations) && tensor.life.size_bytes == temporary.bytes)?;
         Some(value.id)
@@ -190,8 +208,8 @@ fn is_written_out_gelu(operation: &Operation) -> bool {
     operation.sizes().filter(|&bytes| bytes == operation.output_bytes()).count() >= WRITTEN_OUT_GELU_TENSORS
 }
 
-fn is_integer(operation: &Operation, tensor: Tensor) -> bool {
-    let (bytes, mut others) = (tensor.life.size_bytes, operation.sizes().take(REACH));
+fn is_integer(operation: &Operation, bytes: u64) -> bool {
+    let mut others = operation.sizes().take(REACH);
     match operation.kind {
         Dropout => others.any(|value_bytes| value_bytes == VALUE_PER_MASK * bytes),
         Pooling => others.any(|value_bytes| INDEX_PER_VALUE * value_bytes == bytes),
