@@ -8,9 +8,9 @@ use super::Failure;
 use super::client::{self, Client, Server};
 use super::network::{block_on, token};
 use super::output::remark;
-use crate::render::printable;
 use crate::server::DELETE_TOKEN_HEADER;
 use crate::store::Secret;
+use crate::text::printable;
 
 /// Delete a snapshot or a run from a server
 #[derive(clap::Args)]

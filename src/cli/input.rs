@@ -9,10 +9,10 @@ use bytesize::ByteSize;
 use super::failure::Failure;
 use super::files::{self, NamedFile};
 use crate::analysis::{Analysis, DeviceView};
-use crate::classify::Rules;
 use crate::import::{self, Limits};
 use crate::memory::{self, Admitted, Memory};
 use crate::model::DeviceId;
+use crate::training::Rules;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Analysis")]

@@ -14,9 +14,9 @@ use super::files::{self, NamedFile};
 use super::network::{block_on, token};
 use super::output::remark;
 use crate::ranks::rank_in_name;
-use crate::render::printable;
 use crate::server::{Announcement, Created, DELETE_TOKEN_HEADER, RUN_HEADER, UploadQuery};
 use crate::store::Secret;
+use crate::text::printable;
 
 const PARALLEL_UPLOADS: usize = 3;
 const RESTARTS: &str = "TORCHELASTIC_RESTART_COUNT";

@@ -21,10 +21,10 @@ pub use footprint::Work;
 pub use machine::{budget_bytes, tune_allocator};
 
 use crate::analysis::Analysis;
-use crate::classify::Rules;
 use crate::import::{ImportError, Limits};
 use crate::interrupt::checkpoint;
 use crate::model::{Bytes, Snapshot};
+use crate::training::Rules;
 
 /// Cached analyses become free without a signal, when the last request on them ends.
 const RETRY_PAUSE: Duration = Duration::from_millis(20);

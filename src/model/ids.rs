@@ -14,6 +14,7 @@ macro_rules! ids {
     ($($(#[$doc:meta])* $name:ident;)*) => {$(
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[cfg_attr(test, derive(ts_rs::TS))]
         pub struct $name(pub u32);
 
         impl Id for $name {
@@ -42,6 +43,8 @@ ids! {
     AllocationId;
     /// A band of the chart: a built-in category, or a label from a team's rules.
     LabelId;
+    /// Passes are numbered in order of time.
+    PassId;
 }
 
 impl StackId {

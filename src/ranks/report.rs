@@ -8,8 +8,9 @@ use utoipa::ToSchema;
 use super::gaps::{Rejected, Roster};
 use super::names::are_ranked_by_device;
 use crate::model::{Bytes, Percent};
-use crate::render::Align::{Left, Right};
-use crate::render::{Document, Markup, PeakSummary, Report, Table};
+use crate::report::{PeakSummary, Report};
+use crate::text::Align::{Left, Right};
+use crate::text::{Document, Markup, Table};
 
 /// A peak stands out if it is this far from the median, as a share of it…
 const OUTLIER_SHARE: f64 = 0.05;

@@ -47,10 +47,10 @@ pub use upload::{Kind, Owner, Upload};
 use workers::Workers;
 
 use crate::analysis::ANALYSIS_VERSION;
-use crate::classify::Rules;
 use crate::import::Limits;
 use crate::memory::{Admitted, Memory};
 use crate::model::MIB;
+use crate::training::Rules;
 
 const CATALOGUE: &str = "catalogue.db";
 const FILES: &str = "files";

@@ -12,7 +12,7 @@ use super::{Result, Store, StoreError, Upload, background};
 use crate::import::{self, ImportError, Several, Survey};
 use crate::memory::{Admitted, Lease};
 use crate::model::Snapshot;
-use crate::render::PeakSummary;
+use crate::report::PeakSummary;
 
 /// For files that were stored whole, before such files became runs.
 const ONLY_THE_FIRST: &str = "This file holds more than one snapshot, and only the first is shown. Download it \

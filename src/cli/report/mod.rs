@@ -15,7 +15,8 @@ use super::input::AnalysisOptions;
 use super::output::Format;
 use crate::import::{Contents, ImportError, is_bystander};
 use crate::ranks::{RankReport, Rejected, RunReport};
-use crate::render::{Budget, Report, printable};
+use crate::report::{Budget, Report};
+use crate::text::printable;
 
 /// Print what fills the peak, and what is wrong
 #[derive(clap::Args)]

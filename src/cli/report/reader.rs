@@ -10,12 +10,12 @@ use std::thread;
 use indicatif::ProgressBar;
 use rayon::prelude::*;
 
-use crate::classify::Rules;
 use crate::cli::files::NamedFile;
 use crate::import::{self, Contents, Found, ImportError, Limits, Part};
 use crate::memory::{Lease, Memory};
 use crate::model::Snapshot;
-use crate::render::Report;
+use crate::report::Report;
+use crate::training::Rules;
 
 pub struct Reader {
     pub limits: Limits,

@@ -6,7 +6,7 @@ use utoipa::ToSchema;
 use utoipa_axum::routes;
 
 use crate::memory::Work;
-use crate::render::Report;
+use crate::report::Report;
 use crate::server::{Opened, Result, Routes, compute};
 use crate::store::Upload;
 

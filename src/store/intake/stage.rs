@@ -7,7 +7,7 @@ use super::progress::{Counted, Progress};
 use super::receive::Received;
 use crate::import::ImportError;
 use crate::memory::Lease;
-use crate::render::PeakSummary;
+use crate::report::PeakSummary;
 use crate::store::catalogue::Pending;
 use crate::store::reading::{Content, Parsed};
 use crate::store::secret::random_id;

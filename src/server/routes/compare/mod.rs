@@ -10,9 +10,8 @@ use axum::routing::get;
 use indexmap::IndexSet;
 use utoipa_axum::routes;
 
-use crate::insight::compare::Basis;
+use crate::compare::{Basis, Comparison};
 use crate::memory::{Need, Work};
-use crate::render::Comparison;
 use crate::server::{App, AppError, Opened, Result, Routes, compute};
 
 pub fn routes() -> Routes {

@@ -8,18 +8,7 @@ import { empty, pager, summary, toolbar } from "../parts/toolbar.js";
 import { cursor, setView } from "../view.js";
 import { needsHistory } from "./tab.js";
 
-/**
- * @typedef {object} Levels
- * @property {number} from
- * @property {number} to
- * @property {number} peak_event
- * @property {number} peak_bytes
- * @property {number} end_allocated_bytes
- * @property {number} max_allocated_bytes
- * @property {number} end_reserved_bytes
- * @property {number} max_reserved_bytes
- */
-/** @typedef {{number: number | null, levels: Levels, phases: {phase: string, levels: Levels}[]}} Step */
+/** @import {StepLevels, Steps} from "../../types.js" */
 
 const COLUMNS = [
   "Step and phase",
@@ -30,12 +19,10 @@ const COLUMNS = [
   ">Reserved at end",
   ">Most reserved",
 ];
-/** @type {Record<string, string>} */
-const PHASE_NAMES = { setup: "set-up", user: "your code" };
 
 /**
  * @param {string} name
- * @param {Levels} levels
+ * @param {StepLevels} levels
  * @param {number} fullBytes
  * @param {boolean} isStep
  */
@@ -66,13 +53,13 @@ function row(name, levels, fullBytes, isStep) {
   );
 }
 
-/** @param {{paging: import("../types.js").Paging, steps: Step[]}} table */
+/** @param {Steps} table */
 function stepsView({ paging, steps }) {
   if (steps.length === 0) return [empty("The trace shows no steps or phases.")];
   const fullBytes = Math.max(...steps.map(({ levels }) => levels.max_allocated_bytes));
   const rows = steps.flatMap(({ number, levels, phases }) => [
     ...(number === null ? [] : [row(`Step ${number}`, levels, fullBytes, true)]),
-    ...phases.map(({ phase, levels }) => row(PHASE_NAMES[phase] ?? phase, levels, fullBytes, false)),
+    ...phases.map(({ name, levels }) => row(name, levels, fullBytes, false)),
   ]);
   const note = summary(
     "As torch.cuda.memory_allocated() and memory_reserved() count them. A click goes to the row's peak.",

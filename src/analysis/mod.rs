@@ -1,0 +1,181 @@
+//! A snapshot with each device's timeline and description: what every report and view starts from.
+
+mod caches;
+#[cfg(test)]
+pub mod fixtures;
+mod tally;
+
+use std::cmp::Reverse;
+use std::io::Read;
+use std::sync::OnceLock;
+
+use caches::Caches;
+
+use crate::allocator::{Failure, Placement, PrivatePools};
+use crate::import::{self, ImportError, Limits};
+use crate::model::{AllocationId, Device, DeviceId, EventId, FrameId, Id, Moment, PoolId, Snapshot, StackId};
+use crate::stacks::{Code, Layer};
+use crate::timeline::{Bands, Timeline, Trace};
+use crate::training::{Description, Labels, Rulebook, Rules, Training};
+
+pub use caches::Recent;
+pub use tally::{Stackless, Tally, bytes_by_key};
+
+/// Raised whenever the same file may get another report, so that stored summaries are made again.
+pub(crate) const ANALYSIS_VERSION: u32 = 4;
+
+/// The most columns that any chart is given, whatever width is asked for.
+pub(crate) const MAX_COLUMNS: usize = 4096;
+
+/// A snapshot, rebuilt and classified.
+#[derive(Debug)]
+pub struct Analysis {
+    pub(crate) snapshot: Snapshot,
+    pub(crate) code: Code,
+    pub(crate) labels: Labels,
+    /// One for each of the snapshot's devices.
+    results: Vec<DeviceResults>,
+}
+
+#[derive(Debug)]
+struct DeviceResults {
+    timeline: Timeline,
+    description: Description,
+    caches: Caches,
+}
+
+/// The indexes behind the methods of [`DeviceView`].
+#[derive(Default)]
+struct Indexes {
+    bands: OnceLock<Bands>,
+    placement: OnceLock<Placement>,
+    private_pools: OnceLock<Option<PrivatePools>>,
+}
+
+impl Analysis {
+    /// Reads a snapshot in any supported form. Nothing in it is run.
+    pub fn read(input: impl Read, limits: &Limits, rules: &Rules) -> Result<Self, ImportError> {
+        Ok(Self::new(import::read(input, limits)?, rules))
+    }
+
+    /// The snapshot must have a device, as every imported one does.
+    pub(crate) fn new(snapshot: Snapshot, rules: &Rules) -> Self {
+        let code = Code::new(&snapshot.stacks, &rules.own_packages);
+        let rulebook = Rulebook::new(rules, &snapshot.stacks);
+        let analyse = |device| {
+            let timeline = Timeline::new(&snapshot, device);
+            let description = Description::new(
+                Trace { snapshot: &snapshot, device, timeline: &timeline },
+                &code,
+                &rulebook,
+            );
+            DeviceResults { timeline, description, caches: Caches::default() }
+        };
+        let results = snapshot.devices.iter().map(analyse).collect();
+        Self { snapshot, code, labels: rules.labels().clone(), results }
+    }
+
+    pub(crate) fn devices(&self) -> impl DoubleEndedIterator<Item = DeviceView<'_>> {
+        (0..self.results.len()).map(|index| self.view(index))
+    }
+
+    pub(crate) fn device(&self, id: DeviceId) -> Option<DeviceView<'_>> {
+        self.devices().find(|view| view.device.id == id)
+    }
+
+    /// The device that ran out of memory, else the one with the highest peak; the host only if it is alone.
+    pub(crate) fn default_device(&self) -> DeviceView<'_> {
+        let interest = |view: &DeviceView| {
+            (view.device.id != DeviceId::HOST, !view.ooms.is_empty(), view.timeline.peak().bytes)
+        };
+        self.devices().min_by_key(|view| Reverse(interest(view))).unwrap_or_else(|| self.view(0))
+    }
+
+    pub(crate) fn warnings(&self) -> impl Iterator<Item = &String> {
+        self.snapshot
+            .warnings
+            .iter()
+            .chain(self.results.iter().flat_map(|results| &results.timeline.warnings))
+    }
+
+    /// `model.py:39`, or a name such as `MmBackward0` for a C++ frame.
+    pub(crate) fn location(&self, frame: FrameId) -> String {
+        self.code.location(&self.snapshot.stacks, frame)
+    }
+
+    /// The location of the line that stands for a stack.
+    pub(crate) fn site_location(&self, stack: StackId) -> Option<String> {
+        self.code.site(stack).map(|frame| self.location(frame))
+    }
+
+    /// The kind of layer that a stack allocates for; none outside the model.
+    pub(crate) fn layer(&self, stack: StackId) -> Option<Layer> {
+        self.code.layer(&self.snapshot.stacks, stack)
+    }
+
+    fn view(&self, index: usize) -> DeviceView<'_> {
+        let DeviceResults { timeline, description, caches } = &self.results[index];
+        let device = &self.snapshot.devices[index];
+        let training =
+            Training::new(Trace { snapshot: &self.snapshot, device, timeline }, &self.code, description);
+        DeviceView { analysis: self, device, timeline, training, ooms: &timeline.ooms, caches }
+    }
+}
+
+/// One device of an analysis, with all that is known about it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct DeviceView<'a> {
+    pub analysis: &'a Analysis,
+    pub device: &'a Device,
+    pub timeline: &'a Timeline,
+    pub training: Training<'a>,
+    pub ooms: &'a [EventId],
+    pub caches: &'a Caches,
+}
+
+impl<'a> DeviceView<'a> {
+    pub fn trace(self) -> Trace<'a> {
+        Trace { snapshot: &self.analysis.snapshot, device: self.device, timeline: self.timeline }
+    }
+
+    /// Where a reader looks first: the last OOM, else the peak.
+    pub fn focus(self) -> Moment {
+        self.ooms.last().map_or_else(|| self.timeline.peak().moment, |&oom| Moment::after(oom))
+    }
+
+    /// How much the allocator could reserve. Only an OOM tells.
+    pub fn capacity_bytes(self) -> Option<u64> {
+        Failure::last(self.trace()).map(|failure| failure.capacity_bytes)
+    }
+
+    /// Requested bytes by label, indexed by `LabelId`. Quick enough to ask for every pixel column.
+    pub fn label_bytes_at(self, moment: Moment) -> Vec<u64> {
+        let label_of = |id| self.training[id].label.index();
+        let build = || Bands::new(self.timeline, self.analysis.labels.len(), label_of);
+        self.indexes().bands.get_or_init(build).at(self.timeline, moment)
+    }
+
+    pub fn stream(self, id: AllocationId) -> u64 {
+        self.placement().stream(self.trace(), id)
+    }
+
+    pub fn pool(self, id: AllocationId) -> PoolId {
+        self.placement().pool(self.trace(), id)
+    }
+
+    /// None where there is no private pool.
+    pub fn private_pools(self) -> Option<&'a PrivatePools> {
+        self.indexes()
+            .private_pools
+            .get_or_init(|| PrivatePools::new(self.trace(), self.placement()))
+            .as_ref()
+    }
+
+    fn placement(self) -> &'a Placement {
+        self.indexes().placement.get_or_init(|| Placement::new(self.timeline))
+    }
+
+    fn indexes(self) -> &'a Indexes {
+        self.caches.of()
+    }
+}

@@ -1,0 +1,101 @@
+//! Another optimizer, or its fused kernel.
+
+use super::Effect;
+use crate::model::Category;
+use crate::predict::recording::Recording;
+use crate::predict::schedule::{INSTANT, Life, Schedule, Time};
+use crate::stacks::advice;
+use crate::training::{Optimizer, Tensor, Training};
+
+pub fn replace(
+    training: Training,
+    recording: &Recording,
+    schedule: &mut Schedule,
+    optimizer: Optimizer,
+) -> Effect {
+    if training.trained_weights().next().is_none() {
+        return Effect::unsupported("The trace does not show which weights are trained.");
+    }
+    if training.optimizer() == Some(optimizer) {
+        return Effect::already("The run's optimizer already keeps that much state.");
+    }
+    let updates: Vec<_> = recording.passes.iter().filter(|pass| training.ends_step(pass.id)).collect();
+    let is_recorded_from_start =
+        training.weights().all.iter().any(|&id| !training.tensor(id).life.is_older_than_trace());
+    let first_update =
+        updates.first().filter(|_| is_recorded_from_start).map_or(0.0, |pass| pass.end() + INSTANT);
+    let created = schedule
+        .of(Category::OptimizerState)
+        .next()
+        .map_or(first_update, |state| state.born.min(first_update));
+    schedule.tensors.retain(|tensor| {
+        !matches!(tensor.category, Category::OptimizerState | Category::OptimizerTemporaries)
+    });
+
+    let mut added = Vec::new();
+    let trained: Vec<_> = training.trained_weights().collect();
+    for &weight in &trained {
+        let state = Life::beside(
+            weight.id,
+            Category::OptimizerState,
+            optimizer.state_bytes(weight),
+            created..Time::INFINITY,
+        );
+        added.extend(std::iter::repeat_n(state, optimizer.state_count() as usize));
+    }
+    for pass in updates.iter().filter(|pass| optimizer.needs_scratch() && !pass.steps_in_backward) {
+        let times = pass.end() + 2.0 * INSTANT..pass.end() + 3.0 * INSTANT;
+        let scratch = |weight: &Tensor| {
+            Life::beside(weight.id, Category::OptimizerTemporaries, weight.life.size_bytes, times.clone())
+        };
+        added.extend(trained.iter().map(scratch));
+    }
+    schedule.add(added);
+    let caveat =
+        if training.trains() { "" } else { " The trace shows no backward, so only the state changes." };
+    Effect::applied(format!("{}{caveat}", needs(optimizer)))
+}
+
+fn needs(optimizer: Optimizer) -> &'static str {
+    match optimizer {
+        Optimizer::Sgd => "It keeps no state and updates in place, without weight decay.",
+        Optimizer::Momentum => {
+            "It keeps one value for each trained weight and updates in place, without weight decay."
+        }
+        Optimizer::Rmsprop => {
+            "It keeps one value for each trained weight, and its default foreach step needs one more."
+        }
+        Optimizer::Adamw => {
+            "It keeps two values for each trained weight, and its default foreach step needs one more."
+        }
+        Optimizer::Adamw8bit => advice::EIGHT_BIT_STATE,
+    }
+}
+
+pub fn fuse(training: Training, schedule: &mut Schedule) -> Effect {
+    if !training.trains() {
+        return Effect::NO_BACKWARD;
+    }
+    let scratch = Schedule { tensors: schedule.of(Category::OptimizerTemporaries).copied().collect() };
+    let (scratch_bytes, _) = scratch.peak(&scratch.order(), |tensor| tensor.bytes);
+    if !training.is_optimizer_scratch(scratch_bytes) {
+        return Effect::already("The optimizer's step already needs no scratch.");
+    }
+    schedule.tensors.retain(|tensor| tensor.category != Category::OptimizerTemporaries);
+    Effect::applied("One kernel updates the weights and the state in place, with no scratch.")
+}
+
+/// A trace of the first step alone runs forward before there is any state, which no later step does.
+/// This puts the state there from the start, and tells whether it had to.
+pub fn reach_steady_state(recording: &Recording, schedule: &mut Schedule) -> bool {
+    let last_trained = recording.passes.iter().rfind(|pass| pass.backward.is_some());
+    let Some(start) = last_trained.map(|pass| pass.forward.start) else { return false };
+    if schedule.of(Category::OptimizerState).next().is_none_or(|first| first.born <= start) {
+        return false;
+    }
+    let is_kept_state =
+        |tensor: &&mut Life| tensor.category == Category::OptimizerState && tensor.died.is_infinite();
+    schedule.tensors.iter_mut().filter(is_kept_state).for_each(|state| state.born = start);
+    schedule.tidy();
+    true
+}

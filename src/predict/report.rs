@@ -1,0 +1,167 @@
+//! A prediction as the command and the API give it whole, and as the What if tab asks for it in parts.
+
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::curves::Curves;
+use super::fit::{Fit, FitOption};
+use super::forecast::Forecast;
+use super::prediction::Prediction;
+use super::reserved::{Reserved, UnderSettings};
+use super::scenario::Scenario;
+use super::words::{self, PeakWords, ReplayWords, VerdictWords};
+use crate::analysis::DeviceView;
+use crate::capacity::Capacity;
+use crate::model::{Bytes, Category, Phase};
+use crate::text::Align::{Left, Right};
+use crate::text::{Document, Markup, Table};
+
+/// The JSON of `vramscope predict`.
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub struct PredictionReport {
+    #[serde(flatten)]
+    pub prediction: Prediction,
+    /// None for a file without segments or without history.
+    pub allocator: Option<Reserved>,
+    pub fit: Fit,
+}
+
+impl PredictionReport {
+    pub fn new(view: DeviceView, scenario: &Scenario, capacity: Option<Capacity>) -> Self {
+        let prediction = Prediction::new(&Forecast::new(view, scenario));
+        let allocator = Reserved::new(view, scenario);
+        Self { prediction, allocator, fit: Fit::new(view, scenario, capacity) }
+    }
+
+    pub fn summary(&self, markup: Markup, recorded_batch: Option<u32>) -> String {
+        let mut document = Document::new(markup);
+        write_peak(&mut document, &self.prediction);
+        write_fit(&mut document, &self.fit, recorded_batch);
+        if let Some(reserved) = &self.allocator {
+            write_allocator(&mut document, reserved);
+        }
+        document.finish()
+    }
+}
+
+fn write_peak(document: &mut Document, prediction: &Prediction) {
+    let PeakWords { headline, difference, remark, notes } = PeakWords::new(prediction);
+    document.heading(&(headline + &bracketed(difference.as_ref().map(|badge| &*badge.text))));
+    document.paragraph(&remark);
+    let notes = notes.iter().map(|note| format!("{}{}: {}", note.title, bracketed(note.left_out), note.text));
+    document.list(notes.chain(prediction.assumptions.iter().map(|&sentence| sentence.to_owned())));
+
+    let mut table = Table::new([("At the peak", Left), ("Recorded", Right), ("Predicted", Right)]);
+    let phases =
+        [prediction.recorded_peak_phase, prediction.peak_phase].map(|phase| phase.map_or("-", Phase::name));
+    table.row(["Phase", phases[0], phases[1]].map(str::to_owned));
+    for ((key, &before), &after) in
+        prediction.recorded_peak_categories.iter().zip(prediction.peak_categories.values())
+    {
+        if before > 0 || after > 0 {
+            table.row([Category::title_of(key), Bytes(before).to_string(), Bytes(after).to_string()]);
+        }
+    }
+    document.table(&table);
+}
+
+fn bracketed(text: Option<&str>) -> String {
+    text.map(|text| format!(" ({text})")).unwrap_or_default()
+}
+
+fn write_fit(document: &mut Document, fit: &Fit, recorded_batch: Option<u32>) {
+    if let Some(VerdictWords { answer, details, .. }) = VerdictWords::new(fit, recorded_batch) {
+        document.heading("Fit");
+        document.paragraph(&details.iter().fold(answer, |text, phrase| text + &phrase.text));
+    } else {
+        document.paragraph("Add --gpu or --capacity to find the largest batch that fits.");
+    }
+    let outcome_column = fit.verdict.as_ref().map(|_| ("Then it", Left));
+    let mut table = Table::new(
+        [("Change to try", Left), ("Peak", Right), ("Saves", Right)].into_iter().chain(outcome_column),
+    );
+    for option in &fit.options {
+        let sizes = [option.peak_bytes, option.saved_bytes].map(|bytes| Bytes(bytes).to_string());
+        let outcome = words::outcome(fit, option).map(str::to_owned);
+        table.row([option.title.clone()].into_iter().chain(sizes).chain(outcome));
+    }
+    document.table(&table);
+}
+
+fn write_allocator(document: &mut Document, reserved: &Reserved) {
+    let ReplayWords { quality, text } = ReplayWords::new(reserved);
+    document.heading("Allocator");
+    document.paragraph(&format!("{}. {text}", quality.text));
+    let mut table = Table::new([("Settings", Left), ("Reserves", Right), ("Needs at least", Right)]);
+    for row in &reserved.settings {
+        let sizes = [row.reserved_bytes, row.smallest_capacity_bytes].map(|bytes| Bytes(bytes).to_string());
+        table.row([row.name.clone()].into_iter().chain(sizes));
+    }
+    document.table(&table);
+}
+
+#[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct PeakAnswer {
+    #[serde(flatten)]
+    prediction: Prediction,
+    curves: Curves,
+    words: PeakWords,
+}
+
+impl PeakAnswer {
+    /// `width` is that of the chart, in pixels.
+    pub fn new(view: DeviceView, scenario: &Scenario, width: usize) -> Self {
+        let forecast = Forecast::new(view, scenario);
+        let prediction = Prediction::new(&forecast);
+        Self { curves: Curves::new(&forecast, width), words: PeakWords::new(&prediction), prediction }
+    }
+}
+
+#[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct FitAnswer {
+    /// None until a GPU or a capacity is chosen.
+    verdict: Option<VerdictWords>,
+    options: Vec<OptionRow>,
+}
+
+#[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+struct OptionRow {
+    #[serde(flatten)]
+    option: FitOption,
+    outcome: Option<&'static str>,
+}
+
+impl FitAnswer {
+    pub fn new(
+        view: DeviceView,
+        scenario: &Scenario,
+        capacity: Option<Capacity>,
+        recorded_batch: Option<u32>,
+    ) -> Self {
+        let fit = Fit::new(view, scenario, capacity);
+        let row =
+            |option: &FitOption| OptionRow { option: option.clone(), outcome: words::outcome(&fit, option) };
+        Self {
+            verdict: VerdictWords::new(&fit, recorded_batch),
+            options: fit.options.iter().map(row).collect(),
+        }
+    }
+}
+
+#[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct AllocatorAnswer {
+    settings: Vec<UnderSettings>,
+    words: ReplayWords,
+}
+
+impl AllocatorAnswer {
+    /// None for a file without segments or without history.
+    pub fn new(view: DeviceView, scenario: &Scenario) -> Option<Self> {
+        Reserved::new(view, scenario)
+            .map(|reserved| Self { words: ReplayWords::new(&reserved), settings: reserved.settings })
+    }
+}
