@@ -1,7 +1,8 @@
 //! How much memory a snapshot's analysis takes, and the work on it.
 //!
-//! The rates are upper bounds over traces of many shapes, and count the spare room of growing vectors because
-//! `ulimit` does. Resident memory is about half as much. The `memory` trial of the stress test checks them.
+//! The rates are measured on traces of many shapes, and count the spare room of growing vectors because `ulimit`
+//! does. The worst shape, a prediction for a trace that is one huge step, takes an eighth more, which the quarter
+//! of the machine outside the budget covers. The `memory` trial of the stress test checks them.
 
 use crate::import::Extent;
 use crate::model::{Action, Device, Snapshot};
@@ -10,26 +11,29 @@ use crate::model::{Action, Device, Snapshot};
 const PARSING_BYTES_PER_EVENT: u64 = 110;
 const PARSING_BYTES_PER_VALUE: u64 = 24;
 
-const BYTES_PER_EVENT: u64 = 40;
+const BYTES_PER_EVENT: u64 = 55;
 /// With the indexes that views build on first use.
-const BYTES_PER_ALLOCATION: u64 = 400;
+const BYTES_PER_ALLOCATION: u64 = 280;
 const BYTES_PER_ANNOTATION: u64 = 120;
 /// A string, frame or stack, with its share of its table's index and what is noted about it.
 const BYTES_PER_INTERNED: u64 = 100;
 
 const VIEW_BYTES_PER_ALLOCATION: u64 = 40;
+const COMPARISON_BYTES_PER_ALLOCATION: u64 = 10;
 const EXPORT_BYTES_PER_ALLOCATION: u64 = 110;
 /// The table of stacks for pandas has a row for each frame.
 const EXPORT_BYTES_PER_FRAME: u64 = 32;
-const PREDICTION_BYTES_PER_ALLOCATION: u64 = 520;
+const PREDICTION_BYTES_PER_ALLOCATION: u64 = 450;
 /// A prediction finds the modules of the model in the stacks.
 const PREDICTION_BYTES_PER_FRAME: u64 = 16;
 
 /// What takes memory beside an analysis, for as long as it runs.
 #[derive(Clone, Copy)]
 pub enum Work {
-    /// A page, panel, picture, report or one side of a comparison.
+    /// A page, panel, picture or report.
     View,
+    /// One side of it.
+    Comparison,
     Export,
     Prediction,
 }
@@ -68,6 +72,7 @@ impl Footprint {
     pub fn work_bytes(&self, work: Work) -> u64 {
         match work {
             Work::View => self.allocations * VIEW_BYTES_PER_ALLOCATION,
+            Work::Comparison => self.allocations * COMPARISON_BYTES_PER_ALLOCATION,
             Work::Export => {
                 self.allocations * EXPORT_BYTES_PER_ALLOCATION + self.frames * EXPORT_BYTES_PER_FRAME
             }

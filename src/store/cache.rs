@@ -28,10 +28,10 @@ type Build<T> = watch::Sender<Option<Result<Arc<T>>>>;
 
 pub struct Cache<T> {
     budget_bytes: u64,
-    state: Mutex<State<T>>,
+    entries: Mutex<Entries<T>>,
 }
 
-struct State<T> {
+struct Entries<T> {
     /// The least recently used first.
     ready: IndexMap<String, Entry<T>>,
     building: HashMap<String, Build<T>>,
@@ -46,8 +46,8 @@ struct Entry<T> {
 
 impl<T: Weigh + Send + Sync + 'static> Cache<T> {
     pub fn new(budget_bytes: u64) -> Arc<Self> {
-        let state = State { ready: IndexMap::new(), building: HashMap::new() };
-        Arc::new(Self { budget_bytes, state: Mutex::new(state) })
+        let entries = Entries { ready: IndexMap::new(), building: HashMap::new() };
+        Arc::new(Self { budget_bytes, entries: Mutex::new(entries) })
     }
 
     /// `build` runs in a task of its own, for as long as any request waits for it.
@@ -57,11 +57,11 @@ impl<T: Weigh + Send + Sync + 'static> Cache<T> {
         build: impl Future<Output = Result<T>> + Send + 'static,
     ) -> Result<Arc<T>> {
         let mut building = {
-            let mut state = self.lock();
-            if let Some(value) = state.touch(key) {
+            let mut entries = self.lock();
+            if let Some(value) = entries.touch(key) {
                 return Ok(value);
             }
-            state
+            entries
                 .building
                 .entry(key.to_owned())
                 .or_insert_with(|| self.start(key.to_owned(), build))
@@ -82,9 +82,9 @@ impl<T: Weigh + Send + Sync + 'static> Cache<T> {
             tokio::select! {
                 built = AbortOnDropHandle::new(tokio::spawn(build)) => {
                     let value = built.map_err(StoreError::from).flatten().map(|value| cache.insert(&key, value));
-                    let mut state = cache.lock();
-                    state.building.remove(&key);
-                    state.touch(&key);
+                    let mut entries = cache.lock();
+                    entries.building.remove(&key);
+                    entries.touch(&key);
                     answer.send_replace(Some(value));
                 }
                 () = cache.abandonment(&key, &answer) => {}
@@ -98,9 +98,9 @@ impl<T: Weigh + Send + Sync + 'static> Cache<T> {
         loop {
             build.closed().await;
             tokio::time::sleep(ABANDONED_AFTER).await;
-            let mut state = self.lock();
+            let mut entries = self.lock();
             if build.is_closed() {
-                state.building.remove(key);
+                entries.building.remove(key);
                 return;
             }
         }
@@ -108,19 +108,19 @@ impl<T: Weigh + Send + Sync + 'static> Cache<T> {
 
     pub fn insert(&self, key: &str, value: T) -> Arc<T> {
         let (weight_bytes, value) = (value.weight_bytes(), Arc::new(value));
-        let mut state = self.lock();
-        let requested_at = state.ready.shift_remove(key).and_then(|old| old.requested_at);
-        state.ready.insert(key.to_owned(), Entry { value: value.clone(), weight_bytes, requested_at });
-        state.trim(self.budget_bytes);
+        let mut entries = self.lock();
+        let requested_at = entries.ready.shift_remove(key).and_then(|old| old.requested_at);
+        entries.ready.insert(key.to_owned(), Entry { value: value.clone(), weight_bytes, requested_at });
+        entries.trim(self.budget_bytes);
         value
     }
 
     /// Drops the one that is needed least, unless all are in use.
     pub fn evict(&self) -> bool {
-        let mut state = self.lock();
-        let used_bytes = state.used_bytes();
-        state.trim(used_bytes.saturating_sub(1));
-        state.used_bytes() < used_bytes
+        let mut entries = self.lock();
+        let used_bytes = entries.used_bytes();
+        entries.trim(used_bytes.saturating_sub(1));
+        entries.used_bytes() < used_bytes
     }
 
     pub fn remove(&self, key: &str) {
@@ -131,12 +131,12 @@ impl<T: Weigh + Send + Sync + 'static> Cache<T> {
         self.lock().used_bytes()
     }
 
-    fn lock(&self) -> MutexGuard<'_, State<T>> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    fn lock(&self) -> MutexGuard<'_, Entries<T>> {
+        self.entries.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl<T> State<T> {
+impl<T> Entries<T> {
     fn touch(&mut self, key: &str) -> Option<Arc<T>> {
         let (index, _, entry) = self.ready.get_full_mut(key)?;
         entry.requested_at = Some(Instant::now());

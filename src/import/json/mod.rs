@@ -22,7 +22,7 @@ use super::unpack::Value;
 use super::{ImportError, Limits, layout, profiler};
 
 /// A stream cannot be read twice, so its first bytes must tell how to read it.
-enum Shape {
+enum Form {
     /// A snapshot, a list of segments, or an object with `traceEvents`.
     Tree,
     /// A Chrome trace that is only its list of events.
@@ -38,10 +38,10 @@ pub fn read(input: &mut Input, limits: &Limits) -> Result<Value, ImportError> {
     if input.head(BYTE_ORDER_MARK.len())? == BYTE_ORDER_MARK {
         input.consume(BYTE_ORDER_MARK.len());
     }
-    let (start, shape) = (input.position(), shape(input.head(HEAD_BYTES)?));
+    let (start, form) = (input.position(), form(input.head(HEAD_BYTES)?));
     let guard = Guard::new();
     let mut parser = Deserializer::from_reader(BufReader::new(guard.watch(&mut *input)));
-    let value = parse(&mut parser, shape, &guard, limits);
+    let value = parse(&mut parser, form, &guard, limits);
     let end = start + parser.into_iter::<IgnoredAny>().byte_offset() as u64;
     input.unread((input.position() - end) as usize);
     value
@@ -49,14 +49,14 @@ pub fn read(input: &mut Input, limits: &Limits) -> Result<Value, ImportError> {
 
 fn parse(
     parser: &mut Deserializer<IoRead<impl Read>>,
-    shape: Shape,
+    form: Form,
     guard: &Guard,
     limits: &Limits,
 ) -> Result<Value, ImportError> {
     let mut tree = Tree::new(limits);
     let explain = |error, tree: &Tree| explain(error, guard, tree.budget.records > 0);
-    Ok(match shape {
-        Shape::Tree => {
+    Ok(match form {
+        Form::Tree => {
             let mut builder = value::Builder::new(&mut tree, guard);
             let root = builder.root().deserialize(&mut *parser);
             let trace = builder.trace;
@@ -70,17 +70,17 @@ fn parse(
                 }
             }
         }
-        Shape::TraceEvents => {
+        Form::TraceEvents => {
             let mut trace = ChromeTrace::default();
             let result = chrome::events(&mut trace, &mut tree, guard).deserialize(&mut *parser);
             result.map_err(|error| explain(error, &tree))?;
             trace.into_snapshot(tree, 0)
         }
-        Shape::Changes => {
+        Form::Changes => {
             let changes = timeline::changes(&mut *parser, &mut tree.budget, guard);
             profiler::from_changes(&changes.map_err(|error| explain(error, &tree))?)
         }
-        Shape::Levels => {
+        Form::Levels => {
             let levels = timeline::levels(&mut *parser, &mut tree.budget, guard);
             let (times_us, rows) = levels.map_err(|error| explain(error, &tree))?;
             profiler::from_levels(&times_us, &rows, &tree.budget)
@@ -88,18 +88,18 @@ fn parse(
     })
 }
 
-fn shape(head: &[u8]) -> Shape {
+fn form(head: &[u8]) -> Form {
     let head: Vec<u8> = head.iter().copied().filter(|byte| !byte.is_ascii_whitespace()).collect();
     if head.starts_with(b"[{") && memchr::memmem::find(&head, b"\"ph\":").is_some() {
-        return Shape::TraceEvents;
+        return Form::TraceEvents;
     }
     if !head.starts_with(b"[[") || head.starts_with(b"[[[") {
-        return Shape::Tree;
+        return Form::Tree;
     }
     // The first inner list is a row of changes, or all the times, which a list of lists follows.
     match memchr::memchr(b']', &head).map(|end| &head[end..]) {
-        None | Some([_, b',', b'[', b'[' | b']', ..]) => Shape::Levels,
-        Some(_) => Shape::Changes,
+        None | Some([_, b',', b'[', b'[' | b']', ..]) => Form::Levels,
+        Some(_) => Form::Changes,
     }
 }
 

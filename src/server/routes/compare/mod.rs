@@ -62,7 +62,7 @@ impl Choice {
     async fn open(&self, app: &App) -> Result<(Vec<Opened>, Need)> {
         let mut need = Need::default();
         for id in IndexSet::<&String>::from_iter(&self.ids) {
-            need = need.and(Opened::load(app, id).await?.analysis.need(Work::View));
+            need = need.and(Opened::load(app, id).await?.analysis.need(Work::Comparison));
             need.check()?;
         }
         let mut opened = Vec::new();
