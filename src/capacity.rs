@@ -76,14 +76,15 @@ impl Capacity {
 
     /// The rest of a sentence that begins with "It".
     pub fn verdict(self, fits: bool) -> String {
-        let [total, context, usable] =
-            [self.capacity_bytes, self.context_bytes, self.usable_bytes].map(Bytes);
-        let place = self.gpu.map_or(format!("in {total}"), |name| format!("on the {name} ({total})"));
-        let verb = if fits { "fits" } else { "does not fit" };
-        match self.context_bytes {
-            0 => format!("{verb} {place}."),
-            _ => format!("{verb} {place}, which leaves {usable} after {context} for the CUDA context."),
-        }
+        let [total, usable] = [self.capacity_bytes, self.usable_bytes].map(Bytes);
+        let whole = self.gpu.map_or(total.to_string(), |name| format!("the {name}"));
+        format!("{} in the usable {usable} of {whole}.", if fits { "fits" } else { "does not fit" })
+    }
+
+    /// Why less is usable than there is, with a leading space.
+    pub fn allowance(self) -> Option<String> {
+        let [total, context] = [self.capacity_bytes, self.context_bytes].map(Bytes);
+        (self.context_bytes > 0).then(|| format!(" That is {total} less {context} for the CUDA context."))
     }
 }
 

@@ -20,6 +20,9 @@ use crate::predict::{
     AllocatorAnswer, FitAnswer, Forecast, PeakAnswer, Prediction, PredictionReport, Scenario,
 };
 use crate::report::Report;
+use crate::server::Created;
+use crate::store::Pin;
+use crate::text::Markup;
 
 const FOLDER: &str = "fixtures/pinned";
 /// Each stands for something that predictions treat apart, such as autocast, a wrapped trace or an OOM.
@@ -71,8 +74,8 @@ fn predictions_are_as_pinned() {
     let predictions = PREDICTED.map(|name| {
         let analysis = open(name);
         let view = analysis.default_device();
-        let mut text =
-            as_lines(PredictionReport::new(view, &Scenario::default(), capacity.resolve().unwrap()));
+        let report = PredictionReport::new(view, &Scenario::default(), capacity.resolve().unwrap());
+        let mut text = format!("{}\n{}", report.summary(Markup::Text, None), as_lines(&report));
         for query in SCENARIOS {
             let scenario: Scenario = serde_urlencoded::from_str(query).unwrap();
             text += &format!("\n{query}\n{}", as_lines(Prediction::new(&Forecast::new(view, &scenario))));
@@ -87,8 +90,8 @@ fn the_scripts_have_the_types_that_the_server_sends() {
     let mut types = Declarations::default();
     types.visit::<(Facts, Chart, Breakdown, Detail, Lines, Layers, ForwardOrder, FlameGraph)>();
     types.visit::<(Range, Allocator, SegmentHistory, Allocations, Steps)>();
-    types.visit::<(Gpu, PeakAnswer, FitAnswer, AllocatorAnswer)>();
-    let head = "// The JSON of the snapshot page, generated from the Rust types by `src/pinned.rs`. Do not edit it.\n";
+    types.visit::<(Gpu, PeakAnswer, FitAnswer, AllocatorAnswer, Pin, Created)>();
+    let head = "// The JSON that the pages read, generated from the Rust types by `src/pinned.rs`. Do not edit it.\n";
     renew_or_fail(stale([(
         "static/js/types.d.ts".into(),
         types.0.into_values().fold(head.to_owned(), |all, one| all + &one),

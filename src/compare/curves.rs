@@ -4,10 +4,11 @@
 use std::ops::Range;
 
 use crate::analysis::DeviceView;
-use crate::model::Moment;
+use crate::model::{Moment, Phase};
+use crate::text::capitalised;
 
 /// The width of each part of a step. A plain optimizer has most of the events, and the least to show.
-const PHASES: [(&str, f64); 3] = [("Forward", 0.35), ("Backward", 0.45), ("Update", 0.2)];
+const PHASES: [(Phase, f64); 3] = [(Phase::Forward, 0.35), (Phase::Backward, 0.45), (Phase::Optimizer, 0.2)];
 /// The title of a stretch that could not be divided.
 const WHOLE: &str = "First to last event";
 /// The width of set-up, where a step's is 1.
@@ -27,13 +28,13 @@ pub struct Stretch {
 }
 
 /// A stretch before it has its columns: what it shows of each run.
-struct Part {
+struct Section {
     title: String,
     moments: Vec<Range<Moment>>,
     weight: f64,
 }
 
-impl Part {
+impl Section {
     fn has_events(&self) -> bool {
         self.moments.iter().any(|range| !range.is_empty())
     }
@@ -43,18 +44,21 @@ impl Overlay {
     /// None unless every run has a step.
     pub fn of_steady_steps(views: &[DeviceView], columns: usize) -> Option<Self> {
         let cuts: Vec<_> = views.iter().map(|&view| step_cuts(view)).collect::<Option<_>>()?;
-        let part = |title: &str, weight, first: usize, last: usize| Part {
+        let part = |title: &str, weight, first: usize, last: usize| Section {
             title: title.to_owned(),
             moments: cuts.iter().map(|cuts| cuts[first]..cuts[last]).collect(),
             weight,
         };
         let all_have_backward = cuts.iter().all(|[_, start, end, _]| start < end);
         let mut parts = if all_have_backward {
-            (0..).zip(PHASES).map(|(index, (title, weight))| part(title, weight, index, index + 1)).collect()
+            (0..)
+                .zip(PHASES)
+                .map(|(index, (phase, weight))| part(&capitalised(phase.name()), weight, index, index + 1))
+                .collect()
         } else {
             vec![part(WHOLE, 1.0, 0, PHASES.len())]
         };
-        parts.retain(Part::has_events);
+        parts.retain(Section::has_events);
         Some(Self::new(views, parts, columns))
     }
 
@@ -64,7 +68,7 @@ impl Overlay {
         let steps = counts().max().unwrap_or(0);
         let part = |title, weight, moments: &dyn Fn(&DeviceView) -> Option<Range<Moment>>| {
             let moments = views.iter().map(|view| moments(view).unwrap_or_default()).collect();
-            Part { title, moments, weight }
+            Section { title, moments, weight }
         };
         if steps > most_steps || counts().any(|count| count == 0) {
             let whole = part(WHOLE.to_owned(), 1.0, &|view| {
@@ -79,10 +83,10 @@ impl Overlay {
             let step = |view: &DeviceView| view.training.steps().get(index).map(|step| step.start..step.end);
             part(format!("Step {}", index + 1), 1.0, &step)
         });
-        Self::new(views, Some(setup).filter(Part::has_events).into_iter().chain(steps).collect(), columns)
+        Self::new(views, Some(setup).filter(Section::has_events).into_iter().chain(steps).collect(), columns)
     }
 
-    fn new(views: &[DeviceView], parts: Vec<Part>, columns: usize) -> Self {
+    fn new(views: &[DeviceView], parts: Vec<Section>, columns: usize) -> Self {
         let total: f64 = parts.iter().map(|part| part.weight).sum();
         let mut overlay = Self { stretches: Vec::new(), curves: vec![Vec::new(); views.len()] };
         let (mut start, mut weight) = (0, 0.0);

@@ -37,7 +37,8 @@ impl EstimateReport {
     }
 
     pub fn fit(&self) -> Option<String> {
-        Some(format!("It {}", self.capacity?.verdict(self.fits?)))
+        let capacity = self.capacity?;
+        Some(format!("It {}{}", capacity.verdict(self.fits?), capacity.allowance().unwrap_or_default()))
     }
 
     pub fn summary(&self, markup: Markup) -> String {

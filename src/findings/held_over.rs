@@ -47,7 +47,7 @@ fn earlier_outputs(scene: &Scene) -> Option<Vec<AllocationId>> {
     blocks.retain(|&id| {
         let released = timeline[id].released;
         let is_replaced = if released <= scene.horizon.max(step.end) {
-            released > scene.moment && scene.training.phase_at(released) != Some(Phase::Backward)
+            released > scene.moment && !scene.training.tensor(id).is_saved_for_backward()
         } else {
             would_be_freed
         };

@@ -4,7 +4,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::finding::{Finding, Kind, Words};
 use crate::analysis::{DeviceView, Tally};
-use crate::model::{AllocationId, Category, FrameId, MIB, Moment, Percent, Phase, StackId, reaches};
+use crate::model::{AllocationId, FrameId, MIB, Moment, Percent, StackId, reaches};
 use crate::stacks::{Mark, Origin, is_forward};
 use crate::training::Training;
 
@@ -129,10 +129,7 @@ pub fn calling_line(scene: &Scene, blocks: &[AllocationId]) -> Option<FrameId> {
 /// The frames above the activations that backward frees.
 fn trained_frames(scene: &Scene) -> HashSet<FrameId> {
     let timeline = scene.view.timeline;
-    let is_trained = |&id: &AllocationId| {
-        scene.training.category(id) == Category::Activations
-            && scene.training.phase_at(timeline[id].released) == Some(Phase::Backward)
-    };
+    let is_trained = |&id: &AllocationId| scene.training.tensor(id).is_saved_for_backward();
     let stacks: HashSet<_> = timeline.ids().filter(is_trained).map(|id| timeline[id].stack).collect();
     let table = &scene.view.analysis.snapshot.stacks;
     stacks.into_iter().flat_map(|stack| table.stacks[stack].iter().copied()).collect()

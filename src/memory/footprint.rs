@@ -19,7 +19,6 @@ const BYTES_PER_ANNOTATION: u64 = 120;
 const BYTES_PER_INTERNED: u64 = 100;
 
 const VIEW_BYTES_PER_ALLOCATION: u64 = 40;
-const COMPARISON_BYTES_PER_ALLOCATION: u64 = 10;
 const EXPORT_BYTES_PER_ALLOCATION: u64 = 110;
 /// The table of stacks for pandas has a row for each frame.
 const EXPORT_BYTES_PER_FRAME: u64 = 32;
@@ -32,7 +31,7 @@ const PREDICTION_BYTES_PER_FRAME: u64 = 16;
 pub enum Work {
     /// A page, panel, picture or report.
     View,
-    /// One side of it.
+    /// One side of it, which may have to be read while the others are held.
     Comparison,
     Export,
     Prediction,
@@ -41,6 +40,8 @@ pub enum Work {
 #[derive(Clone, Copy, Debug)]
 pub struct Footprint {
     pub analysis_bytes: u64,
+    /// What reading it took beyond that.
+    pub reading_bytes: u64,
     allocations: u64,
     /// Of all distinct stacks.
     frames: u64,
@@ -64,6 +65,7 @@ impl Footprint {
                 + sum(|device| device.annotations.len()) * BYTES_PER_ANNOTATION
                 + interned as u64 * BYTES_PER_INTERNED
                 + (text_bytes + stack_bytes) as u64,
+            reading_bytes: 0,
             allocations,
             frames: table.stacks.values().map(|frames| frames.len() as u64).sum(),
         }
@@ -72,7 +74,7 @@ impl Footprint {
     pub fn work_bytes(&self, work: Work) -> u64 {
         match work {
             Work::View => self.allocations * VIEW_BYTES_PER_ALLOCATION,
-            Work::Comparison => self.allocations * COMPARISON_BYTES_PER_ALLOCATION,
+            Work::Comparison => self.reading_bytes,
             Work::Export => {
                 self.allocations * EXPORT_BYTES_PER_ALLOCATION + self.frames * EXPORT_BYTES_PER_FRAME
             }

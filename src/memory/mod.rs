@@ -136,8 +136,9 @@ impl Lease {
     /// It takes no snapshot that could not be looked at afterwards.
     pub fn analyse(&self, snapshot: Snapshot, rules: &Rules) -> Result<Admitted, ImportError> {
         checkpoint();
-        let footprint = Footprint::of(&snapshot);
+        let mut footprint = Footprint::of(&snapshot);
         self.claim(footprint.analysis_bytes + footprint.work_bytes(Work::View))?;
+        footprint.reading_bytes = self.wanted_bytes() - footprint.analysis_bytes;
         let analysis = Analysis::new(snapshot, rules);
         self.bytes.fetch_sub(footprint.analysis_bytes, SeqCst);
         self.memory.kept_bytes.fetch_add(footprint.analysis_bytes, SeqCst);

@@ -3,7 +3,7 @@
 use serde::Serialize;
 use strum::IntoStaticStr;
 
-use super::Moment;
+use super::{Category, Moment};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, IntoStaticStr)]
 #[cfg_attr(test, derive(ts_rs::TS))]
@@ -30,6 +30,16 @@ impl Phase {
     /// Whether the model or its optimizer is computing.
     pub fn is_model_work(self) -> bool {
         matches!(self, Self::Forward | Self::Backward | Self::Optimizer)
+    }
+
+    /// The category of most of what it allocates.
+    pub fn makes(self) -> Option<Category> {
+        match self {
+            Self::Forward => Some(Category::Activations),
+            Self::Backward => Some(Category::BackwardTemporaries),
+            Self::Optimizer => Some(Category::OptimizerTemporaries),
+            Self::Setup | Self::ZeroGrad | Self::User => None,
+        }
     }
 
     /// The name in a table or in the chart.

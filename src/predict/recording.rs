@@ -86,12 +86,7 @@ pub fn recorded(training: Training, tensor: Tensor) -> Life {
 /// The request of the OOM that ended the program's work counts as granted.
 fn failed_request(view: DeviceView) -> Option<Life> {
     let moment = view.training.fatal_oom()?;
-    let category = match view.training.phase_at(moment) {
-        Some(Phase::Forward) => Category::Activations,
-        Some(Phase::Backward) => Category::BackwardTemporaries,
-        Some(Phase::Optimizer) => Category::OptimizerTemporaries,
-        _ => Category::Other,
-    };
+    let category = view.training.phase_at(moment).and_then(Phase::makes).unwrap_or(Category::Other);
     // The replay lists the failed requests after the allocations.
     let origin = AllocationId::new(view.timeline.allocations.len() + view.ooms.len() - 1);
     let bytes = view.device.events.get(moment.event()?).size_bytes;

@@ -49,6 +49,12 @@ impl PeakWords {
         let (subject, remark) = if is_changed {
             let [low, high, recorded] = [low_bytes, high_bytes, recorded_peak_bytes].map(Bytes);
             ("Predicted peak", format!("Range {low} to {high}, against {recorded} recorded."))
+        } else if prediction.is_lower_bound {
+            let recorded = Bytes(recorded_peak_bytes);
+            (
+                "Predicted peak",
+                format!("That is with the failed request granted, against {recorded} recorded."),
+            )
         } else {
             ("As recorded", "Make a change to see what it would need.".to_owned())
         };
@@ -87,7 +93,7 @@ fn difference(bytes: u64, recorded_bytes: u64) -> Badge {
 pub struct VerdictWords {
     pub fits: bool,
     pub usable_bytes: u64,
-    /// Such as `It fits on the T4 16 GB`, and what that leaves.
+    /// Such as `It fits in the usable 13.8 GiB of the T4 16 GB.`
     pub answer: String,
     /// The pieces of the sentences that follow, each with its spaces.
     pub details: Vec<Phrase>,
@@ -122,7 +128,8 @@ impl VerdictWords {
             }
         };
         let gaps = " The peak alone would, but not with the allocator's rounding and gaps.";
-        let mut details = Vec::from_iter(is_lost_to_gaps.then(|| Phrase::plain(gaps)));
+        let mut details = Vec::from_iter(capacity.allowance().map(Phrase::plain));
+        details.extend(is_lost_to_gaps.then(|| Phrase::plain(gaps)));
         if let Some(largest) = batch(largest_batch_scale, "times the recorded one") {
             let cautious =
                 batch(cautious_batch_scale, "times").filter(|safe| safe.batch_scale < largest.batch_scale);
@@ -173,8 +180,8 @@ impl ReplayWords {
         let share = Percent { part: matching_addresses as u64, whole: allocations as u64 };
         let abridged = " The trace is long, so the replays leave out its middle steps.";
         let text = format!(
-            "A replay of the allocator reproduces {matching_addresses} of {allocations} recorded addresses \
-             ({share}), and reserves {} against {} recorded.{}",
+            "Our model of the allocator reproduces {share} of the recorded addresses, and reserves {} against \
+             {} recorded.{}",
             Bytes(replayed_reserved_bytes),
             Bytes(recorded_reserved_bytes),
             if reserved.is_abridged { abridged } else { "" }

@@ -14,6 +14,7 @@ const STRETCHES_NAMED: usize = 6;
 
 /// A file of a run that could not be read, or has not arrived.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Rejected {
     pub name: String,
     /// Names the cause, as in an error.
@@ -38,7 +39,7 @@ impl Rejected {
 }
 
 /// The ranks from the first to the last.
-type Stretch = [u32; 2];
+type RankRange = [u32; 2];
 
 pub struct Roster {
     /// For each file that was read. None at all if two have the same, as they are then of several jobs.
@@ -46,7 +47,7 @@ pub struct Roster {
     /// How many ranks the job has at least.
     pub count: u64,
     /// Those of them that were not read.
-    pub missing: Vec<Stretch>,
+    pub missing: Vec<RankRange>,
     /// Such as `Incomplete: ranks 5–7 are missing, and rank 2 cannot be read.`
     pub gaps: Option<String>,
 }
@@ -90,7 +91,7 @@ impl Roster {
 }
 
 /// Of the ranks below `count`, those that are not among `known`.
-fn absent(known: BTreeSet<u32>, count: u64) -> Vec<Stretch> {
+fn absent(known: BTreeSet<u32>, count: u64) -> Vec<RankRange> {
     let (mut stretches, mut next) = (Vec::new(), 0);
     for end in known.into_iter().map(u64::from).filter(|&rank| rank < count).chain([count]) {
         if end > next {
@@ -101,14 +102,14 @@ fn absent(known: BTreeSet<u32>, count: u64) -> Vec<Stretch> {
     stretches
 }
 
-fn stretches(ranks: BTreeSet<u32>) -> Vec<Stretch> {
+fn stretches(ranks: BTreeSet<u32>) -> Vec<RankRange> {
     let ranks = Vec::from_iter(ranks);
     ranks.chunk_by(|a, b| a + 1 == *b).map(|row| [row[0], row[row.len() - 1]]).collect()
 }
 
 /// `verbs` are for one and for several.
-fn ranks_clause(stretches: &[Stretch], verbs: [&str; 2]) -> Option<String> {
-    let name = |&[first, last]: &Stretch| {
+fn ranks_clause(stretches: &[RankRange], verbs: [&str; 2]) -> Option<String> {
+    let name = |&[first, last]: &RankRange| {
         if first == last { first.to_string() } else { format!("{first}–{last}") }
     };
     let mut names: Vec<_> = stretches.iter().take(STRETCHES_NAMED).map(name).collect();

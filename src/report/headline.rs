@@ -3,6 +3,7 @@
 use crate::analysis::{DeviceView, Stackless, Tally};
 use crate::findings::{self, Kind};
 use crate::model::{Bytes, Category, Moment, Percent, Phase, PhaseSpan, is_most};
+use crate::text::capitalised;
 use crate::training::Label;
 
 /// The share of a span's events that count as its start, and as its end.
@@ -66,9 +67,4 @@ fn position(span: PhaseSpan, moment: Moment) -> &'static str {
         Phase::Forward | Phase::Backward if progress >= 1.0 - EDGE_SHARE => "at the end of",
         _ => "in",
     }
-}
-
-fn capitalised(text: &str) -> String {
-    let mut letters = text.chars();
-    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
 }

@@ -13,6 +13,11 @@ pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
+pub fn capitalised(text: &str) -> String {
+    let mut letters = text.chars();
+    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
+}
+
 /// `A`, `A and B`, `A, B and C`.
 pub fn listed(items: &[impl Borrow<str>]) -> String {
     match items {

@@ -44,23 +44,23 @@ impl<T: Copy + Ord> Pyramid<T> {
     /// The indices in the range whose value is above `floor`, in order.
     pub fn all_above(&self, range: Range<usize>, floor: T) -> Vec<usize> {
         let mut found = Vec::new();
-        Search { layers: &self.layers, range, floor }.all(self.layers.len() - 1, 0, &mut found);
+        Descent { layers: &self.layers, range, floor }.all(self.layers.len() - 1, 0, &mut found);
         found
     }
 
     /// The last of [`Self::all_above`], without a visit to the others.
     pub fn last_above(&self, range: Range<usize>, floor: T) -> Option<usize> {
-        Search { layers: &self.layers, range, floor }.last(self.layers.len() - 1, 0)
+        Descent { layers: &self.layers, range, floor }.last(self.layers.len() - 1, 0)
     }
 }
 
-struct Search<'a, T> {
+struct Descent<'a, T> {
     layers: &'a [Vec<T>],
     range: Range<usize>,
     floor: T,
 }
 
-impl<T: Copy + Ord> Search<'_, T> {
+impl<T: Copy + Ord> Descent<'_, T> {
     fn all(&self, depth: usize, parent: usize, found: &mut Vec<usize>) {
         match depth {
             0 => found.extend(self.children(0, parent)),

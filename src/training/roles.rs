@@ -28,8 +28,12 @@ fn find(training: Training) -> Vec<Option<Role>> {
     let weights = &training.weights().sizes;
     let is_autocast = training.precision() == Precision::Autocast;
     let copies = if is_autocast { weights.map(|size, count| (size / 2, count)) } else { Sizes::default() };
-    let mut search =
-        Search { training, weights, copies, roles: vec![None; training.trace.timeline.allocations.len()] };
+    let mut search = RoleFinder {
+        training,
+        weights,
+        copies,
+        roles: vec![None; training.trace.timeline.allocations.len()],
+    };
     for pass in training.passes() {
         let batch_sizes = search.among_activations(&pass.forward);
         if let Some(backward) = &pass.backward {
@@ -40,7 +44,7 @@ fn find(training: Training) -> Vec<Option<Role>> {
     search.roles
 }
 
-struct Search<'a> {
+struct RoleFinder<'a> {
     training: Training<'a>,
     weights: &'a Sizes,
     /// The sizes that autocast's copies have.
@@ -48,7 +52,7 @@ struct Search<'a> {
     roles: Vec<Option<Role>>,
 }
 
-impl Search<'_> {
+impl RoleFinder<'_> {
     /// Returns the sizes of the other activations.
     fn among_activations(&mut self, moments: &Range<Moment>) -> HashSet<u64> {
         let mut by_size = HashMap::<u64, Vec<AllocationId>>::default();

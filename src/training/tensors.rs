@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use super::categories::Reason;
 use super::{Precision, Role, Training};
-use crate::model::{AllocationId, Category, Moment};
+use crate::model::{AllocationId, Category, Moment, Phase};
 use crate::stacks::{Layer, ModuleFrame, Position};
 use crate::timeline::Allocation;
 
@@ -83,6 +83,11 @@ impl<'a> Tensor<'a> {
 
     pub fn is(self, category: Category) -> bool {
         self.training.category(self.id) == category
+    }
+
+    /// Whether it is an activation that backward frees.
+    pub fn is_saved_for_backward(self) -> bool {
+        self.is(Category::Activations) && self.training.phase_at(self.life.released) == Some(Phase::Backward)
     }
 
     pub fn role(self) -> Known<Role> {

@@ -1,4 +1,4 @@
-// The JSON of the snapshot page, generated from the Rust types by `src/pinned.rs`. Do not edit it.
+// The JSON that the pages read, generated from the Rust types by `src/pinned.rs`. Do not edit it.
 
 export type AllocationId = number;
 
@@ -36,6 +36,8 @@ export type Chart = { mode: Mode, axis: Axis, whole: [number, number], from: num
 
 export type Colour = string;
 
+export type Created = { id: string, kind: Kind, url: string, peak_url: string, delete_token: string, snapshot_ids: Array<string>, rejected: Array<Rejected>, };
+
 export type Curves = { edges: Array<number>, bands: Array<PredictedBand>, recorded_bytes: Array<number>, };
 
 export type Detail = { "kind": "block" } & BlockDetail | { "kind": "group", name: string, amount: Amount, stack_count: number, stacks: Array<StackShare>, } | { "kind": "nothing" };
@@ -44,7 +46,7 @@ export type EventId = number;
 
 export type EventRow = { event: EventId, action: string, size_bytes: number, address: string | null, location: string | null, block: AllocationId | null, label: LabelId | null, device_free_bytes: number | null, };
 
-export type Facts = { id: string, device: number, events: number, peakEvent: number, defaultCursor: number, hasHistory: boolean, hasTimes: boolean, hasSegments: boolean, hasAddresses: boolean, hasStacks: boolean, labels: Array<Series>, held: Series, streams: Array<string>, };
+export type Facts = { id: string, device: number, events: number, peakEvent: number, defaultCursor: number, hasHistory: boolean, hasTimes: boolean, hasSegments: boolean, hasAddresses: boolean, hasStacks: boolean, labels: Array<Series>, held: Series, streams: Array<string>, optimizers: Array<[Optimizer, string]>, };
 
 export type FitAnswer = { verdict: VerdictWords | null, options: Array<OptionRow>, };
 
@@ -55,6 +57,8 @@ export type FlameNode = { key: string, depth: number, offset: number, bytes: num
 export type ForwardOrder = { when: string | null, allocated_bytes: number, kept_bytes: number, paging: Paging, calls: Array<CallRow>, };
 
 export type Gpu = { key: string, name: string, capacity_bytes: number, };
+
+export type Kind = "snapshot" | "run";
 
 export type LabelId = number;
 
@@ -98,6 +102,8 @@ export type Phrase = { text: string, batch_scale: number | null, };
 
 export type Piece = { id: AllocationId, first: number, last: number, offset: number, bytes: number, is_match: boolean, };
 
+export type Pin = { id: string, device: number, event: number | null, text: string, author: string | null, created_at: string, };
+
 export type Place = { key: string, name: string, function: string | null, file: string | null, is_library: boolean, };
 
 export type PredictedBand = { key: string, bytes: Array<number>, };
@@ -105,6 +111,8 @@ export type PredictedBand = { key: string, bytes: Array<number>, };
 export type Range = { start: number, end: number, total: Turnover, rows: Array<RangeRow>, left_out: number, };
 
 export type RangeRow = { place: Place, allocated_bytes: number, freed_bytes: number, left_bytes: number, left_count: number, };
+
+export type Rejected = { name: string, code: string, message: string, };
 
 export type ReplayWords = { quality: Badge, text: string, };
 
@@ -116,7 +124,7 @@ export type SegmentMap = { address: string, size_bytes: number, is_expandable: b
 
 export type Series = { key: string, name: string, colour: Colour, };
 
-export type Span = { name: string, short_name: string, kind: string, start: number, end: number, from: number, to: number, };
+export type Span = { name: string, short_name: string, tint: string | null, start: number, end: number, from: number, to: number, };
 
 export type StackFrame = { location: string, function: string, file: string, is_python: boolean, is_telling: boolean, fx_source: string | null, };
 

@@ -91,7 +91,7 @@ fn people_read_the_range_the_assumptions_and_the_replay() {
         "SGD: It keeps no state",
         "Fused optimizer (already so)",
         "768 MiB for the CUDA context",
-        "(100%)",
+        "reproduces 100% of",
     ] {
         assert!(text.contains(part), "{part}\n{text}");
     }

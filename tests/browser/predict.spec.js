@@ -34,7 +34,7 @@ test("Fit leads to a scenario that fits", async ({ page, server }) => {
   await tab.getByRole("button", { name: "Checkpointing of each block" }).click();
   await expect(tab).toContainText("It fits");
   await tab.getByLabel("GPU").selectOption("T4 16 GB");
-  await expect(tab).toContainText("leaves 13.8 GiB");
+  await expect(tab).toContainText("the usable 13.8 GiB of the T4");
   await tab.locator(".banner a").first().click();
   await expect(page).toHaveURL(/batch_scale=\d\d/);
   await expect(tab.locator(".outdated")).toHaveCount(0);

@@ -66,11 +66,11 @@ pub fn run(args: Args) -> Result<(), Failure> {
 }
 
 /// A file's name, and what was made of it.
-type Outcome = (String, Result<Report, ImportError>);
+type NamedReport = (String, Result<Report, ImportError>);
 
 /// A line for each file whose failure fails the command. A log or a README that lies beside the
 /// snapshots in a folder or an archive is none.
-fn problems(outcomes: &[Outcome], is_named: impl Fn(&str) -> bool) -> Vec<String> {
+fn problems(outcomes: &[NamedReport], is_named: impl Fn(&str) -> bool) -> Vec<String> {
     let read: Vec<_> =
         outcomes.iter().filter(|(_, report)| report.is_ok()).map(|(name, _)| &**name).collect();
     let failed = outcomes.iter().filter_map(|(name, report)| Some((name, report.as_ref().err()?)));
@@ -87,7 +87,7 @@ impl Args {
     }
 
     /// Prints nothing if no file could be read.
-    fn print_run(&self, outcomes: Vec<Outcome>) -> Result<(), Failure> {
+    fn print_run(&self, outcomes: Vec<NamedReport>) -> Result<(), Failure> {
         let (mut ranks, mut rejected) = (Vec::new(), Vec::new());
         for (name, outcome) in outcomes {
             match outcome {

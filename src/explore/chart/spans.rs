@@ -9,7 +9,7 @@ use crate::analysis::DeviceView;
 use crate::explore::cache::Cache;
 use crate::explore::ticks::round_up;
 use crate::explore::view::event_of;
-use crate::model::{Id, Moment, PhaseSpan, Step, StringId};
+use crate::model::{Category, Id, Moment, Phase, PhaseSpan, Step, StringId};
 
 /// A narrower span would be all border.
 const MIN_SPAN_PIXELS: i64 = 2;
@@ -26,8 +26,9 @@ pub struct Span {
     pub name: String,
     /// For where `name` does not fit. It may be empty.
     pub short_name: String,
-    /// `step`, `annotation` or the key of a phase.
-    pub kind: &'static str,
+    /// The category whose colour a phase has: what it makes, or what `zero_grad` frees.
+    #[cfg_attr(test, ts(type = "string | null"))]
+    pub tint: Option<Category>,
     /// On the x axis. Either may lie outside the window.
     pub start: i64,
     pub end: i64,
@@ -37,13 +38,13 @@ pub struct Span {
 }
 
 impl Span {
-    fn new(scale: &Scale, (start, end): (Moment, Moment), kind: &'static str, names: [&str; 2]) -> Self {
+    fn new(scale: &Scale, (start, end): (Moment, Moment), tint: Option<Category>, names: [&str; 2]) -> Self {
         let [name, short_name] = names.map(str::to_owned);
         let (from, to) = (event_of(start.next()), event_of(end));
         Self {
             name,
             short_name,
-            kind,
+            tint,
             start: scale.position(start.next()),
             end: scale.position(end.next()),
             from,
@@ -67,7 +68,7 @@ pub fn steps(device: DeviceView, scale: &Scale, width: usize) -> Vec<Span> {
             1 => ("Step", head.number.to_string()),
             _ => ("Steps", format!("{}–{}", head.number, tail.number)),
         };
-        Span::new(scale, (head.start, tail.end), "step", [&format!("{word} {numbers}"), &numbers])
+        Span::new(scale, (head.start, tail.end), None, [&format!("{word} {numbers}"), &numbers])
     };
     groups.map(span).collect()
 }
@@ -75,7 +76,8 @@ pub fn steps(device: DeviceView, scale: &Scale, width: usize) -> Vec<Span> {
 pub fn phases(device: DeviceView, scale: &Scale, width: usize) -> Vec<Span> {
     let spans = visible(&device.training.phases().spans, |span| (span.start, span.end), scale, width);
     let span = |&&PhaseSpan { phase, start, end }| {
-        Span::new(scale, (start, end), phase.key(), [phase.name(), phase.short_name()])
+        let tint = phase.makes().or((phase == Phase::ZeroGrad).then_some(Category::Gradients));
+        Span::new(scale, (start, end), tint, [phase.name(), phase.short_name()])
     };
     spans.iter().map(span).collect()
 }
@@ -96,9 +98,7 @@ pub fn annotations(device: DeviceView, scale: &Scale, width: usize) -> Vec<Vec<S
     let strings = &device.analysis.snapshot.stacks.strings;
     let lane = |lane: &Vec<Annotated>| {
         let spans = visible(lane, |span| (span.start, span.end), scale, width).into_iter();
-        spans
-            .map(|span| Span::new(scale, (span.start, span.end), "annotation", [&strings[span.name], ""]))
-            .collect()
+        spans.map(|span| Span::new(scale, (span.start, span.end), None, [&strings[span.name], ""])).collect()
     };
     Cache::of(device).annotations.get_or_init(|| nest(device)).iter().map(lane).collect()
 }

@@ -2,11 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use clap::ValueEnum;
 use serde::Serialize;
 
 use crate::analysis::DeviceView;
 use crate::explore::chart::{Series, Split};
 use crate::explore::view::{View, event_of};
+use crate::training::Optimizer;
 
 #[derive(Clone, Debug, Serialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]
@@ -27,6 +29,8 @@ pub struct Facts {
     pub held: Series,
     /// As text, because they may be pointers.
     pub streams: Vec<String>,
+    /// Those that What if offers, with their titles.
+    pub optimizers: Vec<(Optimizer, &'static str)>,
 }
 
 impl Facts {
@@ -47,6 +51,7 @@ impl Facts {
             labels: Split::of(device, &View::default()).series.clone(),
             held: Series::held(),
             streams: streams.iter().map(u64::to_string).collect(),
+            optimizers: Optimizer::value_variants().iter().map(|&one| (one, one.title())).collect(),
         }
     }
 }

@@ -3,10 +3,9 @@
 use super::drawing::{Anchor, Drawing, Rect, Type};
 use super::plot::Plot;
 use crate::explore::chart::{Chart, Span};
-use crate::explore::palette::{self, Colour};
+use crate::explore::palette;
 use crate::explore::ticks;
 use crate::explore::view::Axis;
-use crate::model::Category;
 
 pub const Y_AXIS_WIDTH: i32 = 60;
 const TEXT_SIZE: i32 = 12;
@@ -61,23 +60,11 @@ pub fn x_axis(drawing: &mut Drawing, plot: Plot) {
 fn draw_span(drawing: &mut Drawing, plot: Plot, span: &Span, top: i32) {
     let (left, right) = (plot.x(span.start as f64), plot.x(span.end as f64) - 1);
     let ink = drawing.ink;
-    let colour = phase_colour(span.kind).map_or(ink.lane, |colour| ink.tint(colour));
+    let colour = span.tint.map_or(ink.lane, |category| ink.tint(palette::of_category(category)));
     drawing.rect(Rect { left, top, right, bottom: top + LANE_HEIGHT }, colour);
     let style = Type::new(TEXT_SIZE, ink.text);
     let fits = |name: &&String| !name.is_empty() && style.width_of(name) + GAP / 2 <= right - left;
     if let Some(name) = [&span.name, &span.short_name].into_iter().find(fits) {
         drawing.text(name, ((left + right) / 2, top + LANE_HEIGHT / 2), Anchor::Middle, style);
     }
-}
-
-/// That of the category which the phase makes.
-fn phase_colour(kind: &str) -> Option<Colour> {
-    let category = match kind {
-        "forward" => Category::Activations,
-        "backward" => Category::BackwardTemporaries,
-        "optimizer" => Category::OptimizerTemporaries,
-        "zero_grad" => Category::Gradients,
-        _ => return None,
-    };
-    Some(palette::of_category(category))
 }

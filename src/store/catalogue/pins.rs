@@ -23,6 +23,7 @@ pub struct NewPin {
 }
 
 #[derive(Clone, Debug, Serialize, ToSchema)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Pin {
     pub id: String,
     pub device: i32,
@@ -30,6 +31,7 @@ pub struct Pin {
     pub text: String,
     pub author: Option<String>,
     #[schema(value_type = String, format = DateTime)]
+    #[cfg_attr(test, ts(type = "string"))]
     pub created_at: Timestamp,
 }
 

@@ -6,7 +6,7 @@ use crate::model::{Action, Id, Moment, Phase, Phases, StackId};
 use crate::training::evidence::Evidence;
 
 /// Consecutive events whose stacks name the same phase.
-struct Stretch {
+struct NamedSpan {
     phase: Phase,
     start: Moment,
     /// The stack of its first allocation.
@@ -23,10 +23,10 @@ pub fn phases(evidence: &Evidence) -> Phases {
     )
 }
 
-fn stretches(evidence: &Evidence) -> Vec<Stretch> {
+fn stretches(evidence: &Evidence) -> Vec<NamedSpan> {
     let events = &evidence.trace.device.events;
     let per_step = constructors_in_the_loop(evidence);
-    let mut stretches: Vec<Stretch> = Vec::new();
+    let mut stretches: Vec<NamedSpan> = Vec::new();
     for (index, (&action, &stack)) in events.action.iter().zip(&events.stack).enumerate() {
         let phase = match (action, evidence.code.reading(stack).phase) {
             // Only the autograd thread allocates without a Python frame.
@@ -36,7 +36,7 @@ fn stretches(evidence: &Evidence) -> Vec<Stretch> {
         };
         let phase = if phase == Phase::Setup && per_step.contains(&stack) { Phase::User } else { phase };
         if stretches.last().is_none_or(|stretch| stretch.phase != phase) {
-            stretches.push(Stretch { phase, start: with_its_segments(evidence, index), first_alloc: None });
+            stretches.push(NamedSpan { phase, start: with_its_segments(evidence, index), first_alloc: None });
         }
         if let (Some(stretch), Action::Alloc) = (stretches.last_mut(), action) {
             stretch.first_alloc.get_or_insert(stack);
@@ -71,9 +71,9 @@ fn with_its_segments(evidence: &Evidence, event: usize) -> Moment {
 }
 
 /// Hooks, garbage collection and lazy set-up break into a phase, which then goes on.
-fn absorb_interruptions(stretches: &mut Vec<Stretch>) {
+fn absorb_interruptions(stretches: &mut Vec<NamedSpan>) {
     let names_forward = stretches.iter().any(|stretch| stretch.phase == Phase::Forward);
-    let mut joined: Vec<Stretch> = Vec::new();
+    let mut joined: Vec<NamedSpan> = Vec::new();
     for stretch in stretches.drain(..) {
         if let [.., before, between] = &joined[..]
             && before.phase == stretch.phase
@@ -87,7 +87,7 @@ fn absorb_interruptions(stretches: &mut Vec<Stretch>) {
     *stretches = joined;
 }
 
-fn interrupts(between: &Stretch, phase: Phase, names_forward: bool) -> bool {
+fn interrupts(between: &NamedSpan, phase: Phase, names_forward: bool) -> bool {
     match (phase, between.phase) {
         // Where no frame names forward, it is the program's own code between two backwards.
         (Phase::Backward, Phase::User) => names_forward || between.first_alloc.is_none(),
@@ -102,9 +102,9 @@ fn interrupts(between: &Stretch, phase: Phase, names_forward: bool) -> bool {
 
 /// The program's own code after a forward computes the loss, unless it is seen to make a batch
 /// elsewhere or no backward ever follows.
-fn absorb_losses(stretches: &mut [Stretch]) {
+fn absorb_losses(stretches: &mut [NamedSpan]) {
     let follows_forward =
-        |stretches: &[Stretch], index: usize| index > 0 && stretches[index - 1].phase == Phase::Forward;
+        |stretches: &[NamedSpan], index: usize| index > 0 && stretches[index - 1].phase == Phase::Forward;
     let batch_makers: HashSet<StackId> = (0..stretches.len())
         .filter(|&index| stretches[index].phase == Phase::User && !follows_forward(stretches, index))
         .filter_map(|index| stretches[index].first_alloc)

@@ -33,11 +33,11 @@ pub struct NestedPass {
 
 /// In order of time. The nests come deepest first, and a later one counts only between the passes so far.
 pub fn find(timeline: &Timeline, nests: &[Nest]) -> Vec<NestedPass> {
-    Search::new(timeline, nests).passes(nests).into_values().collect()
+    PassFinder::new(timeline, nests).passes(nests).into_values().collect()
 }
 
 /// What tells a nest of training from one of inference: blocks of the weights' sizes, and scalars.
-struct Search<'a> {
+struct PassFinder<'a> {
     timeline: &'a Timeline,
     weight_sizes: HashSet<u64>,
     /// The births of each two successive blocks of weights' sizes whose sizes differ.
@@ -47,7 +47,7 @@ struct Search<'a> {
     scalar_deaths: Pyramid<Moment>,
 }
 
-impl<'a> Search<'a> {
+impl<'a> PassFinder<'a> {
     fn new(timeline: &'a Timeline, nests: &[Nest]) -> Self {
         let weight_sizes = weight_sizes(timeline, nests);
         let weight_sized: Vec<_> =

@@ -11,7 +11,7 @@ import { follow } from "./follow.js";
 import { compactButton, signButton } from "./parts/toolbar.js";
 import { cursor, setView } from "./view.js";
 
-/** @typedef {{id: string, device: number, event: number | null, text: string, author: string | null}} Pin */
+/** @import {Pin} from "../types.js" */
 
 const route = `/api/v1/snapshots/${facts.id}/pins`;
 const list = find("#pins", HTMLElement);

@@ -3,7 +3,7 @@
 import { ApiError, getJson } from "../lib/api.js";
 import { path } from "../lib/site.js";
 
-/** @typedef {{id: string, kind: "snapshot" | "run"}} Created */
+/** @import {Created} from "../types.js" */
 /** @typedef {{sentBytes: number, analysedBytes: number, isWaiting: boolean}} Progress Updated in place. */
 /** @typedef {{key?: string, name?: string, id?: string}} Run A new one has a key, and one to add to an id. */
 

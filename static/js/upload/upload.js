@@ -6,7 +6,8 @@ import { openDialog } from "./dialog.js";
 import { randomKey, sendFile } from "./send.js";
 
 /** @import {Picked} from "./pick.js" */
-/** @import {Created, Run} from "./send.js" */
+/** @import {Created} from "../types.js" */
+/** @import {Run} from "./send.js" */
 /** @typedef {ReturnType<typeof openDialog>} Dialog */
 /** @typedef {{file: Picked, text: string, status: number}} Failure */
 

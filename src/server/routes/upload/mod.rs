@@ -36,6 +36,7 @@ pub fn routes() -> Routes {
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Created {
     pub id: String,
     pub kind: Kind,

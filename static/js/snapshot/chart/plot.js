@@ -12,13 +12,6 @@ import { labelOf } from "../facts.js";
 
 /** @type {Record<string, number[]>} */
 const DASHES = { requested: [], allocated: [1, 2], reserved: [5, 3] };
-/** A phase has a tint of what it mostly allocates. @type {Record<string, string>} */
-const PHASE_TINTS = {
-  forward: "activations",
-  backward: "backward_temporaries",
-  optimizer: "optimizer_temporaries",
-  zero_grad: "gradients",
-};
 const TINT_OPACITY = 0.24;
 /** How much lighter than its band each block is, by turns. */
 const BLOCK_SHADES = [0.14, 0.38, 0.22, 0.46, 0.3];
@@ -109,7 +102,7 @@ function paintLane(context, { plot, x }, { name, spans, top, bottom }, theme) {
       clamp(snap(x(edge)), plot.left, plot.right + 1),
     );
     if (right - left < 2) continue;
-    const tint = labelOf(PHASE_TINTS[span.kind])?.colour;
+    const tint = span.tint ? labelOf(span.tint)?.colour : undefined;
     Object.assign(context, { fillStyle: tint ?? theme.lane, globalAlpha: tint ? TINT_OPACITY : 1 });
     context.fillRect(left, top, right - left - 1, bottom - top);
     Object.assign(context, { fillStyle: theme.text, globalAlpha: 1 });
@@ -123,11 +116,10 @@ function paintLane(context, { plot, x }, { name, spans, top, bottom }, theme) {
  * @param {Span} span
  * @param {number} width
  */
-function fittingName(context, { name, short_name, kind }, width) {
+function fittingName(context, { name, short_name }, width) {
   const fullWidth = context.measureText(name).width;
   if (fullWidth <= width) return name;
   const letters = Math.floor((name.length * width) / fullWidth) - 2;
-  if (kind === "annotation" && letters >= SHORTEST_CUT)
-    return `${name.slice(0, letters).replace(/[ .]+$/, "")}…`;
+  if (!short_name && letters >= SHORTEST_CUT) return `${name.slice(0, letters).replace(/[ .]+$/, "")}…`;
   return context.measureText(short_name).width <= width ? short_name : "";
 }

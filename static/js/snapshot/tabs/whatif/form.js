@@ -1,6 +1,7 @@
 // The controls of a scenario. Each stands for keys of the view, so a scenario is a link.
 
 import { h } from "../../../lib/dom.js";
+import { facts } from "../../facts.js";
 import { compactButton } from "../../parts/toolbar.js";
 import { hasAny, setView, view, without } from "../../view.js";
 
@@ -88,14 +89,7 @@ function capacityFields(controls, gpus) {
  * @param {Gpu[]} gpus
  */
 export function scenarioForm(controls, gpus) {
-  const optimizers = {
-    "": "As recorded",
-    adamw: "AdamW",
-    "adamw-8bit": "8-bit AdamW",
-    rmsprop: "RMSprop",
-    momentum: "SGD with momentum",
-    sgd: "SGD",
-  };
+  const optimizers = { "": "As recorded", ...Object.fromEntries(facts.optimizers) };
   const reset = compactButton("Reset", () => setView(without(SCENARIO_KEYS)));
   const isChanged = () => hasAny(SCENARIO_KEYS);
   return h(
