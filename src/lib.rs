@@ -29,6 +29,7 @@ mod predict;
 #[cfg(test)]
 mod properties;
 mod ranks;
+mod recorder;
 mod report;
 mod server;
 mod stacks;

@@ -13,6 +13,7 @@ mod open;
 mod output;
 mod predict;
 mod report;
+mod run;
 mod serve;
 mod upload;
 
@@ -39,6 +40,7 @@ struct Cli {
 enum Command {
     Serve(Box<serve::Args>),
     Open(Box<open::Args>),
+    Run(run::Args),
     Upload(upload::Args),
     Delete(delete::Args),
     Report(report::Args),
@@ -56,6 +58,7 @@ pub fn main() -> ExitCode {
     let outcome = match command {
         Command::Serve(args) => serve::run(*args),
         Command::Open(args) => open::run(*args),
+        Command::Run(args) => run::run(args),
         Command::Upload(args) => upload::run(args),
         Command::Delete(args) => delete::run(args),
         Command::Report(args) => report::run(args),

@@ -13,7 +13,7 @@ use crate::model::{AllocationId, FrameId, Id, Moment};
 pub struct Filter {
     /// Keys of categories or labels, separated by commas.
     pub categories: Option<String>,
-    /// Part of a frame, a layer type or metadata, in any case; or an address within the block, as `0x…`.
+    /// Part of a frame, a layer type, a note on the tensor or metadata, in any case; or an address within the block, as `0x…`.
     pub text: Option<String>,
     pub min_bytes: Option<u64>,
     pub max_bytes: Option<u64>,
@@ -79,7 +79,8 @@ impl Matcher {
                 .checked_sub(allocation.address)
                 .is_some_and(|offset| offset < allocation.size_bytes.max(1)),
             Text::Words { stacks, details, .. } => {
-                stacks[allocation.stack.index()] || details[allocation.details.index()]
+                stacks[allocation.stack.index()]
+                    || device.trace().details_of(id).any(|id| details[id.index()])
             }
         };
         self.labels[device.training[id].label.index()]
@@ -121,7 +122,10 @@ impl Text {
         };
         let details = analysis.snapshot.details.values().map(|details| {
             let texts = [details.user_metadata, details.compile_context, details.forward_frames];
-            texts.into_iter().any(|text| has(&table.strings[text]))
+            texts
+                .into_iter()
+                .chain(analysis.snapshot.notes[details.note].texts())
+                .any(|text| has(&table.strings[text]))
         });
         Self::Words { stacks: table.stacks.ids().map(in_stack).collect(), details: details.collect(), frames }
     }

@@ -3,10 +3,10 @@
 use serde::{Serialize, Serializer};
 
 use crate::analysis::DeviceView;
-use crate::model::{AllocationId, Id, Moment, PoolId};
+use crate::model::{AllocationId, Id, Moment, PoolId, StringId, TensorNote};
 use crate::stacks::Layer;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Cell<'a> {
     Empty,
     Flag(bool),
@@ -15,6 +15,7 @@ pub enum Cell<'a> {
     Address(u64),
     Pool(PoolId),
     Text(&'a str),
+    Joined(String),
 }
 
 impl Serialize for Cell<'_> {
@@ -26,6 +27,7 @@ impl Serialize for Cell<'_> {
             Self::Time(time_us) => serializer.serialize_i64(time_us),
             Self::Pool(pool) => serializer.serialize_str(&pool.to_string()),
             Self::Text(text) => serializer.serialize_str(text),
+            Self::Joined(ref text) => serializer.serialize_str(text),
         }
     }
 }
@@ -50,6 +52,13 @@ pub const COLUMNS: &[Column] = &[
     ("pool", |rows, id| rows.private_pool(id)),
     ("alloc_time_us", |rows, id| rows.time(rows.device.timeline[id].born)),
     ("free_time_us", |rows, id| rows.time(rows.device.timeline[id].died)),
+    ("module", |rows, id| rows.noted(id, |note| note.module)),
+    ("name", |rows, id| rows.noted(id, |note| note.name)),
+    ("shape", |rows, id| rows.noted(id, |note| note.shape)),
+    ("dtype", |rows, id| rows.noted(id, |note| note.dtype)),
+    ("op", |rows, id| rows.noted(id, |note| note.op)),
+    ("metadata", |rows, id| rows.device.training.tensor(id).metadata().map_or(Cell::Empty, Cell::Joined)),
+    ("model", |rows, id| rows.noted(id, |note| note.model)),
 ];
 
 /// What the columns read from.
@@ -73,6 +82,10 @@ impl<'a> Rows<'a> {
 
     fn phase(&self, id: AllocationId) -> Cell<'_> {
         text(self.device.training.phases().at(self.device.timeline[id].born).map(|span| span.phase.key()))
+    }
+
+    fn noted(&self, id: AllocationId, field: fn(&TensorNote) -> StringId) -> Cell<'_> {
+        text(self.device.training.tensor(id).noted(field))
     }
 
     fn private_pool(&self, id: AllocationId) -> Cell<'_> {

@@ -30,10 +30,11 @@ struct Field<'a>(Cell<'a>);
 
 impl Serialize for Field<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match self.0 {
+        match &self.0 {
             // A spreadsheet would round a decimal address to 15 digits.
             Cell::Address(address) => serializer.serialize_str(&format!("{address:#x}")),
             Cell::Text(text) => serializer.serialize_str(&inert(text)),
+            Cell::Joined(text) => serializer.serialize_str(&inert(text)),
             cell => cell.serialize(serializer),
         }
     }

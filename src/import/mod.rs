@@ -34,6 +34,10 @@ use unpack::Unpacker;
 
 use crate::model::Snapshot;
 
+/// The top-level key of a snapshot under which the recorder writes its notes, and the version of their layout.
+pub const NOTES_KEY: &str = "vramscope";
+pub const NOTES_VERSION: u64 = 1;
+
 /// Reads a file that must hold one snapshot. Like the others here, it needs no buffer around `input`, and may
 /// return before its end.
 pub fn read(input: impl Read, limits: &Limits) -> Result<Snapshot, ImportError> {

@@ -53,11 +53,13 @@ pub fn parsing_bytes(extent: Extent) -> u64 {
 
 impl Footprint {
     pub fn of(snapshot: &Snapshot) -> Self {
-        let Snapshot { stacks: table, details, devices, .. } = snapshot;
+        let Snapshot { stacks: table, details, notes, sources, devices, .. } = snapshot;
         let sum = |count: fn(&Device) -> usize| devices.iter().map(count).sum::<usize>() as u64;
         let allocations = sum(allocation_count);
-        let interned = table.strings.len() + table.frames.len() + table.stacks.len() + details.len();
-        let text_bytes: usize = table.strings.values().map(|text| text.len()).sum();
+        let interned =
+            table.strings.len() + table.frames.len() + table.stacks.len() + details.len() + notes.len();
+        let lines = sources.values().flat_map(|lines| lines.values()).map(String::len);
+        let text_bytes: usize = table.strings.values().map(|text| text.len()).chain(lines).sum();
         let stack_bytes: usize = table.stacks.values().map(|frames| size_of_val(&**frames)).sum();
         Self {
             analysis_bytes: sum(|device| device.events.len()) * BYTES_PER_EVENT

@@ -2,7 +2,7 @@
 
 use strum::{IntoStaticStr, VariantArray};
 
-use super::{Category, DetailsId, EventId, Id, Moment, PoolId, StackId, StringId};
+use super::{Category, DetailsId, EventId, Id, Moment, NoteId, PoolId, StackId, StringId};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, IntoStaticStr, VariantArray)]
 #[strum(serialize_all = "snake_case")]
@@ -35,6 +35,8 @@ pub struct Details {
     pub unknown_action: StringId,
     /// PyTorch's own verdict, in the formats that carry one.
     pub category: Option<Category>,
+    /// About the tensor in the block.
+    pub note: NoteId,
     /// What the driver reported free at an OOM.
     pub device_free_bytes: Option<u64>,
 }

@@ -37,6 +37,8 @@ ids! {
     StackId;
     /// The default is the default stream and pool, with nothing attached.
     DetailsId;
+    /// The default notes nothing.
+    NoteId;
     /// An index into one device's trace, counting every action.
     EventId;
     /// Allocations are numbered in order of birth, those older than the trace first.

@@ -5,6 +5,7 @@ mod events;
 mod ids;
 mod interner;
 mod moment;
+mod notes;
 mod phase;
 mod segment;
 mod sizing;
@@ -14,9 +15,12 @@ mod units;
 
 pub use category::Category;
 pub use events::{Action, Details, Event, Events};
-pub use ids::{AllocationId, DetailsId, DeviceId, EventId, FrameId, Id, LabelId, PassId, StackId, StringId};
+pub use ids::{
+    AllocationId, DetailsId, DeviceId, EventId, FrameId, Id, LabelId, NoteId, PassId, StackId, StringId,
+};
 pub use interner::Interner;
 pub use moment::Moment;
+pub use notes::TensorNote;
 pub use phase::{Phase, PhaseSpan, Phases, Step};
 pub use segment::{Block, BlockState, PoolId, Segment, SizeClass};
 pub use sizing::{LARGE_SEGMENT_BYTES, SMALL_SEGMENT_BYTES, Sizing};

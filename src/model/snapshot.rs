@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::{Details, DetailsId, DeviceId, Events, Interner, Moment, Segment, StackTable, StringId};
+use super::{
+    Details, DetailsId, DeviceId, Events, Interner, Moment, NoteId, Segment, StackTable, StringId, TensorNote,
+};
 
 /// Which of PyTorch's tools wrote the file, and so what it can hold.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -54,9 +56,18 @@ pub struct Snapshot {
     pub devices: Vec<Device>,
     pub stacks: StackTable,
     pub details: Interner<DetailsId, Details>,
+    pub notes: Interner<NoteId, TensorNote>,
+    /// The text of the user's own lines, by file and line.
+    pub sources: BTreeMap<String, BTreeMap<u32, String>>,
     pub settings: Settings,
     /// Whole sentences on what is odd about the file.
     pub warnings: Vec<String>,
+}
+
+impl Snapshot {
+    pub fn note(&self, details: DetailsId) -> &TensorNote {
+        &self.notes[self.details[details].note]
+    }
 }
 
 /// The allocator's settings at the time of the dump.

@@ -12,6 +12,7 @@ mod level;
 mod lives;
 mod pairing;
 mod pyramid;
+mod remarks;
 mod segments;
 #[cfg(test)]
 pub mod sketch;
@@ -28,7 +29,7 @@ use lives::Lives;
 pub use pyramid::Pyramid;
 pub use segments::SegmentLife;
 
-use crate::model::{Action, AllocationId, Device, EventId, Id, Moment, Snapshot, StackId, Step};
+use crate::model::{Action, AllocationId, DetailsId, Device, EventId, Id, Moment, Snapshot, StackId, Step};
 
 /// One device as it was recorded: what the file says about it, and the timeline that follows from that.
 #[derive(Clone, Copy, Debug)]
@@ -39,6 +40,15 @@ pub struct Trace<'a> {
 }
 
 impl Trace<'_> {
+    /// Those of its first event, and of each `annotate` entry about it.
+    pub fn details_of(self, id: AllocationId) -> impl Iterator<Item = DetailsId> {
+        let remarks = &self.timeline.remarks;
+        let own = remarks[remarks.partition_point(|&(other, _)| other < id)..].iter();
+        let own = own.take_while(move |&&(other, _)| other == id);
+        let later = own.map(move |(_, event)| self.device.events.details[event.index()]);
+        std::iter::once(self.timeline[id].details).chain(later)
+    }
+
     /// Where an allocation's owner let go of it.
     pub fn free_stack(self, allocation: &Allocation) -> StackId {
         allocation.released.event().map_or(StackId::EMPTY, |event| self.device.events.stack[event.index()])
@@ -68,6 +78,8 @@ pub struct Timeline {
     /// The allocation that is born or dies at each change of `requested`.
     changes: Vec<AllocationId>,
     deaths: Pyramid<Moment>,
+    /// The `annotate` entries, by the allocation that each is about.
+    remarks: Vec<(AllocationId, EventId)>,
 }
 
 impl Timeline {
@@ -85,6 +97,7 @@ impl Timeline {
         });
         let deaths = Pyramid::new(allocations.iter().map(|allocation| allocation.died).collect());
         Self {
+            remarks: remarks::find(device, &allocations),
             allocations,
             segments,
             requested,

@@ -55,7 +55,8 @@ impl<'a> Evidence<'a> {
 
     /// The category that the file itself gives a block.
     pub fn stated(&self, allocation: &Allocation) -> Option<Category> {
-        self.trace.snapshot.details[allocation.details].category
+        let snapshot = self.trace.snapshot;
+        snapshot.details[allocation.details].category.or(snapshot.note(allocation.details).category)
     }
 
     /// What the stack of its allocation says.

@@ -4,9 +4,11 @@
 
 use std::ops::Range;
 
+use indexmap::IndexSet;
+
 use super::categories::Reason;
 use super::{Precision, Role, Training};
-use crate::model::{AllocationId, Category, Moment, Phase};
+use crate::model::{AllocationId, Category, Moment, Phase, StringId, TensorNote};
 use crate::stacks::{Layer, ModuleFrame, Position};
 use crate::timeline::Allocation;
 
@@ -106,6 +108,9 @@ impl<'a> Tensor<'a> {
 
     /// The size of each of its values: 4 for float32, and 2 for either 16-bit type.
     pub fn element_bytes(self) -> Known<u64> {
+        if let Some(bytes) = self.noted(|note| note.dtype).and_then(bytes_of_dtype) {
+            return Known::Recorded(bytes);
+        }
         Known::inferred(match self.training.category(self.id) {
             Category::Parameters | Category::Gradients => {
                 Some(self.training.precision().weight_element_bytes())
@@ -119,9 +124,31 @@ impl<'a> Tensor<'a> {
 
     /// Whether an optimizer updates it. Unknown for a weight where the trace shows no training.
     pub fn is_trained(self) -> Known<bool> {
+        if let Some(is_trained) = self.note().is_trained {
+            return Known::Recorded(is_trained);
+        }
         let trained = &self.training.weights().trained;
         let is_unknown = trained.is_empty() && self.is(Category::Parameters);
         Known::inferred((!is_unknown).then(|| trained.binary_search(&self.id).is_ok()))
+    }
+
+    /// One of the texts that only the recorder knows, such as `|note| note.shape`.
+    pub fn noted(self, field: fn(&TensorNote) -> StringId) -> Option<&'a str> {
+        Some(&*self.training.trace.snapshot.stacks.strings[field(self.note())])
+            .filter(|text| !text.is_empty())
+    }
+
+    /// The program's own words on it, from `user_metadata` and `annotate` entries.
+    pub fn metadata(self) -> Option<String> {
+        let snapshot = self.training.trace.snapshot;
+        let ids = self.training.trace.details_of(self.id).map(|id| snapshot.details[id].user_metadata);
+        let distinct: IndexSet<_> = ids.filter(|&id| id != StringId::default()).collect();
+        let texts: Vec<_> = distinct.into_iter().map(|id| &*snapshot.stacks.strings[id]).collect();
+        (!texts.is_empty()).then(|| texts.join("; "))
+    }
+
+    fn note(self) -> &'a TensorNote {
+        self.training.trace.snapshot.note(self.life.details)
     }
 
     /// The modules that it was allocated in, the outermost first.
@@ -136,4 +163,11 @@ impl<'a> Tensor<'a> {
     pub(super) fn position(self) -> &'a Position {
         self.training.code.position(&self.training.trace.snapshot.stacks, self.life.stack)
     }
+}
+
+/// PyTorch names a type by its bits, as in `bfloat16` and `float8_e4m3fn`. None for less than a byte.
+fn bytes_of_dtype(dtype: &str) -> Option<u64> {
+    let bits = dtype.split(|letter: char| !letter.is_ascii_digit()).find(|digits| !digits.is_empty());
+    let bits = if dtype == "bool" { u8::BITS.into() } else { bits?.parse::<u64>().ok()? };
+    Some(bits / u64::from(u8::BITS)).filter(|&bytes| bytes > 0)
 }

@@ -22,7 +22,7 @@ export type Badge = { text: string, is_good: boolean, };
 
 export type Band = { key: string, name: string, colour: Colour, bytes: Array<number>, matched: Array<number> | null, blocks: Array<Piece>, };
 
-export type BlockDetail = { block_bytes: number, extent: [number, number], allocated_in: string | null, freed_in: string | null, lifetime_us: number | null, release_event: number | null, pool: string | null, layer: string | null, metadata: string | null, compile_context: string | null, forward_frames: string | null, stack: Array<StackFrame>, free_stack: Array<StackFrame>, id: AllocationId, bytes: number, label: LabelId, reason: string, is_inferred: boolean, line: Place, alloc_event: EventId | null, free_event: EventId | null, address: string | null, stream: string, };
+export type BlockDetail = { block_bytes: number, extent: [number, number], allocated_in: string | null, freed_in: string | null, lifetime_us: number | null, release_event: number | null, pool: string | null, layer: string | null, module: string | null, model: string | null, name: string | null, shape: string | null, dtype: string | null, op: string | null, is_trained: boolean | null, metadata: string | null, compile_context: string | null, forward_frames: string | null, stack: Array<StackFrame>, free_stack: Array<StackFrame>, id: AllocationId, bytes: number, label: LabelId, reason: string, is_inferred: boolean, line: Place, alloc_event: EventId | null, free_event: EventId | null, address: string | null, stream: string, };
 
 export type Breakdown = { cursor: Marker, mark: Marker | null, title: string, when: string | null, time_us: number | null, rows: Array<BreakdownRow>, allocated_bytes: number, reserved_bytes: number, held_bytes: number, inferred: string | null, recording_advice: string | null, matches: Matches | null, next_oom: number | null, };
 
@@ -126,7 +126,7 @@ export type Series = { key: string, name: string, colour: Colour, };
 
 export type Span = { name: string, short_name: string, tint: string | null, start: number, end: number, from: number, to: number, };
 
-export type StackFrame = { location: string, function: string, file: string, is_python: boolean, is_telling: boolean, fx_source: string | null, };
+export type StackFrame = { location: string, function: string, file: string, is_python: boolean, is_telling: boolean, source: string | null, };
 
 export type StackShare = { amount: Amount, largest_block: AllocationId | null, forward_frames: string | null, stack: Array<StackFrame>, };
 

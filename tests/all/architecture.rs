@@ -25,6 +25,7 @@ const PARTS: &[&str] = &[
     "explore",
     "export",
     "ranks",
+    "recorder",
     "memory",
     "store",
     "server",

@@ -10,6 +10,7 @@ mod harness;
 mod limits;
 mod predict;
 mod public;
+mod recorder;
 mod refusals;
 mod report;
 mod samples;

@@ -199,11 +199,10 @@ test("a pinned note takes a teammate to its instant", async ({ page, server }) =
   await expect(page.getByText("Removed notes")).toBeHidden();
 });
 
-test("the recorder is copied with this server's address in it", async ({ page, server }) => {
+test("the recorder's commands are copied with this server's address in them", async ({ page, server }) => {
   await page.goto("/");
-  await page.getByText("Record, dump and upload from Python").click();
-  await page.getByRole("button", { name: "Copy the Python recorder" }).click();
-  expect(await readClipboard(page)).toContain(`\nSERVER = "${server.url}"\n`);
+  await page.getByRole("button", { name: "Copy the recorder's commands" }).click();
+  expect(await readClipboard(page)).toContain(`run --server ${server.url} `);
 });
 
 test("the chosen theme outlasts the page", async ({ page }) => {

@@ -49,6 +49,14 @@ pub struct BlockDetail {
     /// For a private pool.
     pool: Option<String>,
     layer: Option<&'static str>,
+    module: Option<String>,
+    model: Option<String>,
+    name: Option<String>,
+    shape: Option<String>,
+    dtype: Option<String>,
+    op: Option<String>,
+    /// Only where it was recorded.
+    is_trained: Option<bool>,
     metadata: Option<String>,
     compile_context: Option<String>,
     forward_frames: Option<String>,
@@ -114,6 +122,8 @@ impl BlockDetail {
     fn new(device: DeviceView, view: &View, id: AllocationId) -> Self {
         let (analysis, allocation, scale) = (device.analysis, &device.timeline[id], Scale::new(device, view));
         let details = analysis.snapshot.details[allocation.details];
+        let note = analysis.snapshot.notes[details.note];
+        let [module, model, name, shape, dtype, op] = note.texts().map(|text| text_of(analysis, text));
         let pool = device.pool(id);
         let free_event = allocation.released.event().or(allocation.died.event());
         let is_whole_life = !allocation.is_older_than_trace() && !allocation.survives();
@@ -130,7 +140,14 @@ impl BlockDetail {
             release_event: allocation.released.event().filter(|_| is_delayed).map(|event| event.0),
             pool: pool.is_private().then(|| pool.to_string()),
             layer: analysis.layer(allocation.stack).map(|layer| layer.title()),
-            metadata: text_of(analysis, details.user_metadata),
+            module,
+            model,
+            name,
+            shape,
+            dtype,
+            op,
+            is_trained: note.is_trained,
+            metadata: device.training.tensor(id).metadata(),
             compile_context: text_of(analysis, details.compile_context),
             forward_frames: text_of(analysis, details.forward_frames),
             stack: frames(analysis, allocation.stack),
@@ -172,7 +189,8 @@ pub struct StackFrame {
     is_python: bool,
     /// Whether it is the user's own, or else the line that stands for the stack. The others are folded.
     is_telling: bool,
-    fx_source: Option<String>,
+    /// The text of the line or, for generated code, the source behind it.
+    source: Option<String>,
 }
 
 /// Innermost first. The file's order holds only within a language, so C++ comes before Python.
@@ -180,6 +198,7 @@ fn frames(analysis: &Analysis, stack: StackId) -> Vec<StackFrame> {
     let table = &analysis.snapshot.stacks;
     let describe = |&frame: &FrameId| {
         let (text, fx_source) = (table.text(frame), text_of(analysis, table.frames[frame].fx_source));
+        let line = analysis.snapshot.sources.get(text.file).and_then(|lines| lines.get(&text.line));
         let is_site = analysis.code.site(stack) == Some(frame);
         StackFrame {
             location: analysis.location(frame),
@@ -187,7 +206,7 @@ fn frames(analysis: &Analysis, stack: StackId) -> Vec<StackFrame> {
             file: text.file.to_owned(),
             is_python: text.is_python(),
             is_telling: is_site || fx_source.is_some() || analysis.code.origin(frame) == Origin::Own,
-            fx_source,
+            source: fx_source.or_else(|| line.cloned()),
         }
     };
     let mut frames: Vec<_> = table.stacks[stack].iter().map(describe).collect();

@@ -3,6 +3,7 @@
 //! Frames and whole stacks are stored once, so it is a fraction of the size of PyTorch's own.
 
 mod cut;
+mod notes;
 mod pickler;
 mod segments;
 
@@ -13,6 +14,7 @@ use cut::Cut;
 use pickler::Pickler;
 
 use crate::analysis::DeviceView;
+use crate::import::NOTES_KEY;
 use crate::model::{DeviceId, Moment, Settings};
 
 /// `device_traces` has a list for every lower index, and only a damaged file names a higher one.
@@ -52,6 +54,9 @@ fn contents<'a>(cut: Cut<'a>, pickler: &mut Pickler<'a, impl Write>) -> io::Resu
         // Of the allocator's snapshots, only a cut one states categories.
         let was_cut = snapshot.details.values().any(|details| details.category.is_some());
         pickler.key("vramscope_cut")?.flag(!is_whole || was_cut)?;
+    }
+    if snapshot.notes.len() > 1 {
+        pickler.key(NOTES_KEY)?.dict(|pickler| cut.notes(pickler))?;
     }
     allocator_settings(pickler.key("allocator_settings")?, &snapshot.settings)?;
     cut.annotations(pickler.key("external_annotations")?)

@@ -4,11 +4,13 @@
 //! snapshot have the same ids whatever the order of their keys, and what nothing uses is gone.
 
 use crate::model::{
-    Details, DetailsId, Frame, FrameId, Id, Interner, Snapshot, StackId, StackTable, StringId,
+    Details, DetailsId, Frame, FrameId, Id, Interner, NoteId, Snapshot, StackId, StackTable, StringId,
+    TensorNote,
 };
 
 pub fn renumber(snapshot: &mut Snapshot) {
     let (stacks, details) = (std::mem::take(&mut snapshot.stacks), std::mem::take(&mut snapshot.details));
+    let notes = std::mem::take(&mut snapshot.notes);
     let mut copier = Copier {
         strings: vec![None; stacks.strings.len()],
         frames: vec![None; stacks.frames.len()],
@@ -16,6 +18,8 @@ pub fn renumber(snapshot: &mut Snapshot) {
         details: vec![None; details.len()],
         old: &stacks,
         old_details: &details,
+        old_notes: &notes,
+        new_notes: &mut snapshot.notes,
         new: &mut snapshot.stacks,
         new_details: &mut snapshot.details,
     };
@@ -40,6 +44,8 @@ struct Copier<'a> {
     details: Vec<Option<DetailsId>>,
     old: &'a StackTable,
     old_details: &'a Interner<DetailsId, Details>,
+    old_notes: &'a Interner<NoteId, TensorNote>,
+    new_notes: &'a mut Interner<NoteId, TensorNote>,
     new: &'a mut StackTable,
     new_details: &'a mut Interner<DetailsId, Details>,
 }
@@ -74,6 +80,12 @@ impl Copier<'_> {
         *self.stacks[id.index()].insert(self.new.stacks.intern(frames))
     }
 
+    fn note(&mut self, id: NoteId) -> NoteId {
+        let old = self.old_notes[id];
+        let [module, model, name, shape, dtype, op] = old.texts().map(|id| self.string(id));
+        self.new_notes.intern(TensorNote { module, model, name, shape, dtype, op, ..old })
+    }
+
     #[cold]
     fn copy_details(&mut self, id: DetailsId) -> DetailsId {
         let old = self.old_details[id];
@@ -82,6 +94,7 @@ impl Copier<'_> {
             compile_context: self.string(old.compile_context),
             forward_frames: self.string(old.forward_frames),
             unknown_action: self.string(old.unknown_action),
+            note: self.note(old.note),
             ..old
         };
         *self.details[id.index()].insert(self.new_details.intern(new))

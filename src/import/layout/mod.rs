@@ -2,6 +2,7 @@
 
 mod annotations;
 mod fields;
+mod notes;
 mod segments;
 mod settings;
 mod traces;
@@ -47,6 +48,7 @@ fn read_dict(
         let warning = segments::read(tree, items, device, devices)?;
         snapshot.warnings.extend(warning.filter(|_| snapshot.source.has_segments()));
     }
+    notes::read(tree, top, devices, snapshot)?;
     // `profile_plot` lists the CPU as one more device after the GPUs.
     if snapshot.source == Source::ProfilePlot {
         let cpu = DeviceId(list(tree, top, Word::DeviceTraces)?.len() as i32 - 1);

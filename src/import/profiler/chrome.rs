@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::ledger::Ledger;
-use super::spans::{self, Span};
+use super::spans::{self, Entered, Span};
 use crate::import::ImportError;
 use crate::import::tree::Tree;
-use crate::model::{Action, Annotation, Device, DeviceId, Event, Frame, Moment, Snapshot, Source, StringId};
+use crate::model::{
+    Action, Annotation, Details, Device, DeviceId, Event, Frame, Moment, NoteId, Snapshot, Source, StringId,
+};
 
 pub struct MemoryEvent {
     pub time_us: f64,
@@ -51,19 +53,19 @@ impl ChromeTrace {
         time_us: Range<f64>,
         tree: &mut Tree,
     ) {
-        let frame = match kind {
-            SpanKind::Annotation => return self.annotations.push((tree.intern(name), time_us)),
-            SpanKind::Python => tree.labelled_frame(name),
+        let call = match (kind, name.strip_prefix("nn.Module: ")) {
+            (SpanKind::Annotation, _) => return self.annotations.push((tree.intern(name), time_us)),
+            (SpanKind::Python, Some(module)) => Some(Entered::Module(tree.intern(module))),
+            (SpanKind::Python, None) => {
+                tree.labelled_frame(name).map(|frame| Entered::Python(tree.stacks.frames.intern(frame)))
+            }
             // An operator or autograd node stands as a C++ frame.
-            SpanKind::Operator => {
-                Some(Frame { name: tree.intern(name), file: tree.intern("??"), ..Frame::default() })
+            (SpanKind::Operator, _) => {
+                let frame = Frame { name: tree.intern(name), file: tree.intern("??"), ..Frame::default() };
+                Some(Entered::Operator(tree.stacks.frames.intern(frame)))
             }
         };
-        self.spans.extend(frame.map(|frame| Span {
-            frame: tree.stacks.frames.intern(frame),
-            thread,
-            time_us,
-        }));
+        self.spans.extend(call.map(|call| Span { call, thread, time_us }));
     }
 
     /// Recent versions count their times from `base_ns`.
@@ -74,14 +76,19 @@ impl ChromeTrace {
         }
         self.memory.sort_by(|a, b| a.time_us.total_cmp(&b.time_us));
         let absolute = |time_us: f64| (time_us as i64).saturating_add(base_ns / 1000);
+        let mut snapshot = Snapshot { source: Source::ChromeTrace, ..Snapshot::default() };
         let stacks = spans::stacks(
             self.memory.iter().map(|event| (event.time_us, event.thread)),
             self.spans,
             &mut tree,
+            &mut snapshot.notes,
         )?;
         let mut histories: BTreeMap<DeviceId, History> = BTreeMap::new();
-        for (event, stack) in self.memory.iter().zip(stacks) {
-            let row = Event { stack, time_us: absolute(event.time_us), ..Event::default() };
+        for (event, (stack, note)) in self.memory.iter().zip(stacks) {
+            // A free says nothing of where its tensor was made.
+            let note = if event.change_bytes > 0 { note } else { NoteId::default() };
+            let details = snapshot.details.intern(Details { note, ..Details::default() });
+            let row = Event { stack, details, time_us: absolute(event.time_us), ..Event::default() };
             histories.entry(event.device).or_default().add(event, row);
         }
         let annotation = |(name, time_us): (StringId, Range<f64>)| Annotation {
@@ -104,13 +111,7 @@ impl ChromeTrace {
                 self.incomplete_events
             )
         });
-        Ok(Snapshot {
-            source: Source::ChromeTrace,
-            warnings: warning.into_iter().collect(),
-            devices,
-            stacks: tree.stacks,
-            ..Snapshot::default()
-        })
+        Ok(Snapshot { warnings: warning.into_iter().collect(), devices, stacks: tree.stacks, ..snapshot })
     }
 }
 

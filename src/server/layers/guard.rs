@@ -8,13 +8,15 @@ use axum::http::{HeaderMap, HeaderValue, header};
 use axum::middleware::Next;
 use axum::response::Response;
 
+use crate::recorder::WHEEL_ROUTE;
 use crate::server::access::{BROWSER_COOKIE, Viewer};
 use crate::server::headers::{header_text, host, is_page};
 use crate::server::routes::login;
 use crate::server::{App, AppError, Result, Site};
 use crate::store::Secret;
 
-const OPEN_ROUTES: [&str; 3] = ["/healthz", "/readyz", "/login"];
+/// The wheel holds nothing of this server's, and pip cannot send a token.
+const OPEN_ROUTES: [&str; 4] = ["/healthz", "/readyz", "/login", WHEEL_ROUTE];
 /// The longest that browsers allow.
 const BROWSER_COOKIE_DAYS: u32 = 400;
 

@@ -10,15 +10,17 @@ use axum::routing::get;
 use super::examples::{EXAMPLES, Example};
 use super::library::LibraryQuery;
 use crate::model::Bytes;
+use crate::recorder::{self, WHEEL_ROUTE};
 use crate::server::widgets::bar::Bar;
-use crate::server::{App, Result, Routes, Site, html};
+use crate::server::{App, AppError, Result, Routes, Site, html};
 use crate::store::{Listing, Order, Retention};
 
-const RECORDER: &str = include_str!("../../../templates/home/recorder.py");
-const RECORDER_SERVER: &str = r#""http://127.0.0.1:7878""#;
-
 pub fn routes() -> Routes {
-    Routes::new().route("/", get(home))
+    Routes::new().route("/", get(home)).route(WHEEL_ROUTE, get(wheel))
+}
+
+async fn wheel() -> Result<Vec<u8>> {
+    recorder::wheel().map_err(AppError::internal)
 }
 
 #[derive(Template)]
@@ -49,9 +51,8 @@ async fn home(State(app): State<App>, site: Site, Query(query): Query<LibraryQue
 }
 
 impl HomePage {
-    /// JSON's quoting is also Python's.
-    fn recorder(&self) -> String {
-        RECORDER.replace(RECORDER_SERVER, &serde_json::json!(self.site.url("")).to_string())
+    fn wheel_url(&self) -> String {
+        self.site.url(WHEEL_ROUTE)
     }
 
     fn is_filtered(&self) -> bool {

@@ -45,18 +45,39 @@ function forwardFrames(text) {
 function blockView(block) {
   const name =
     "block" in view() ? "Block" : `Largest block${block.stack.length > 0 ? " of known origin" : ""}`;
-  const terms = Object.entries(properties(block)).filter(([, value]) => value);
-  const rows = terms.flatMap(([term, value]) => [h("dt", {}, term), h("dd", {}, value)]);
   const inferred = block.is_inferred && badge("inferred", "warning");
   return [
     heading(`${name}: ${formatBytes(block.bytes)}`, ["block"]),
     h("div", { class: "row" }, seriesName(facts.labels[block.label]), inferred),
     h("p", { class: "muted reason" }, `${block.reason}.`),
+    propertyList(tensorProperties(block)),
     section("Allocated at", stackView(block.stack) ?? remark("The file has no stack for this block.")),
     forwardFrames(block.forward_frames),
-    h("dl", { class: "properties" }, rows),
+    propertyList(properties(block)),
     section("Freed at", stackView(block.free_stack)),
   ];
+}
+
+/** @param {Record<string, Child | Child[]>} values */
+function propertyList(values) {
+  const terms = Object.entries(values).filter(([, value]) => value);
+  const rows = terms.flatMap(([term, value]) => [h("dt", {}, term), h("dd", {}, value)]);
+  return rows.length > 0 && h("dl", { class: "properties" }, rows);
+}
+
+/**
+ * What the recorder noted.
+ * @param {BlockDetail} block
+ */
+function tensorProperties({ module, model, name, shape, dtype, op, is_trained }) {
+  const mono = (/** @type {string | null} */ text) => text && h("span", { class: "mono" }, text);
+  return {
+    Module: mono(module),
+    Model: mono(model),
+    Name: name && [mono(name), is_trained !== null && (is_trained ? ", trained" : ", not trained")],
+    Tensor: [shape?.replaceAll("x", " × "), dtype].filter(Boolean).join(", "),
+    Operator: mono(op),
+  };
 }
 
 /** @param {number} event */

@@ -30,12 +30,12 @@ function fold(frames) {
 }
 
 /** @param {StackFrame} frame */
-function frameView({ location, function: name, file, is_python, is_telling, fx_source }) {
+function frameView({ location, function: name, file, is_python, is_telling, source }) {
   const main = h("span", { class: "mono" }, is_python || is_telling ? location : name);
   return h(
     "div",
     { class: "frame", title: is_python ? file : `${name}\n${file}` },
     h("div", { class: "truncate" }, main, is_python && h("span", { class: "muted" }, ` ${name}`)),
-    fx_source && h("pre", {}, fx_source),
+    source && h("pre", {}, source),
   );
 }

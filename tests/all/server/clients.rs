@@ -192,54 +192,22 @@ async fn open_serves_the_file_also_when_its_port_is_taken() {
     assert_eq!(other.json("/api/v1/snapshots").await["uploads"], json!([]));
 }
 
-/// PyTorch is a stand-in that dumps a fixture, and the training step runs out of memory.
-const RECORDER_TRIAL: &str = r#"
-import html, os, re, shutil, sys, urllib.request
-from unittest.mock import MagicMock
-
-server, snapshot, rank, earlier_recordings = sys.argv[1:]
-torch = sys.modules["torch"] = MagicMock()
-dist = sys.modules["torch.distributed"] = torch.distributed
-torch.cuda.memory._dump_snapshot = lambda name: shutil.copy(snapshot, name)
-dist.get_rank.return_value, dist.get_world_size.return_value = rank, 8
-dist.distributed_c10d._get_default_store().compare_set = lambda name, *_: f"what the first rank set for {name}".encode()
-
-home = urllib.request.Request(server, headers={"Authorization": "Bearer secret"})
-page = urllib.request.urlopen(home).read().decode()
-exec(html.unescape(re.search('aria-label="the Python recorder">(.*?)</pre>', page, re.S)[1]))
-for _ in range(int(earlier_recordings)):
-    with vramscope():
-        pass
-with vramscope():
-    raise MemoryError("CUDA out of memory")
-"#;
-
 #[tokio::test]
-async fn the_recorder_on_the_home_page_uploads_after_an_oom_and_keeps_what_it_cannot_send() {
+async fn the_recorder_is_served_as_a_wheel_that_needs_no_token() {
     let (server, folder) = (Server::with(&["--token", "secret"]), TempDir::new().unwrap());
-    let record = |rank: &str, earlier_recordings: &str, token: &str| {
-        let mut python = Command::new("python3");
-        python
-            .args(["-c", RECORDER_TRIAL, &server.url])
-            .arg(fixture_path(SMALL))
-            .args([rank, earlier_recordings])
-            .current_dir(folder.path());
-        let output = python.env("VRAMSCOPE_TOKEN", token).env("no_proxy", "*").output().unwrap();
-        assert!(text(&output.stderr).ends_with("MemoryError: CUDA out of memory"), "{output:?}");
-        output
-    };
-    record("4", "1", "secret");
-    let run = linked(&server, &record("5", "0", "secret")).await;
-    assert_eq!(json!([run["ranks"][0]["rank"], run["ranks"][1]["rank"]]), json!([4, 5]));
-    assert_eq!(run["ranks"].as_array().unwrap().len(), 2, "a job's second recording is a run of its own");
-    assert_eq!(run["missing_ranks"], json!([[0, 3], [6, 7]]));
-    assert_eq!(folder.path().read_dir().unwrap().count(), 0);
-
-    let restarted = linked(&server, &record("4", "0", "secret")).await;
-    assert_ne!(restarted["id"], run["id"]);
-
-    assert!(text(&record("6", "0", "wrong").stdout).contains("401"));
-    assert_eq!(folder.path().read_dir().unwrap().count(), 1);
+    let url = format!("{}/vramscope-{}-py3-none-any.whl", server.url, env!("CARGO_PKG_VERSION"));
+    let wheel = folder.path().join("recorder.whl");
+    let client = reqwest::Client::builder().no_proxy().build().unwrap();
+    let answer = client.get(url).send().await.unwrap().error_for_status().unwrap();
+    std::fs::write(&wheel, answer.bytes().await.unwrap()).unwrap();
+    let script =
+        "import importlib.metadata as m, vramscope; print(m.version('vramscope'), vramscope.__all__)";
+    let output = Command::new("python3").args(["-c", script]).env("PYTHONPATH", wheel).output().unwrap();
+    assert_eq!(
+        text(&output.stdout),
+        format!("{} ['dump', 'record']", env!("CARGO_PKG_VERSION")),
+        "{output:?}"
+    );
 }
 
 #[test]

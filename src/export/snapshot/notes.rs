@@ -1,0 +1,64 @@
+//! The recorder's notes on the blocks of a window, in the layout that `import` reads.
+
+use std::io::{self, Write};
+
+use indexmap::IndexSet;
+
+use super::cut::Cut;
+use super::pickler::Pickler;
+use crate::import::NOTES_VERSION;
+use crate::model::{AllocationId, NoteId, StringId, TensorNote};
+
+impl<'a> Cut<'a> {
+    pub(super) fn notes(self, pickler: &mut Pickler<'a, impl Write>) -> io::Result<()> {
+        let (snapshot, timeline) = (&self.device.analysis.snapshot, self.device.timeline);
+        let (made, older) = (
+            timeline.born_between(self.first.previous(), self.last),
+            timeline.alive_at(self.first.previous()),
+        );
+        let mut used = IndexSet::<NoteId>::new();
+        let mut number =
+            |id: AllocationId| used.insert_full(snapshot.details[timeline[id].details].note).0 as u64;
+        pickler.key("version")?.int(NOTES_VERSION)?;
+        pickler.key("devices")?.list([self.device.device.id], |pickler, id| {
+            pickler.dict(|pickler| {
+                pickler.key("index")?.int(id.0)?;
+                pickler.key("allocations")?.list(made.clone(), |pickler, id| pickler.int(number(id)))?;
+                pickler
+                    .key("older_addresses")?
+                    .list(&older, |pickler, &id| pickler.int(timeline[id].address))?;
+                pickler.key("older")?.list(&older, |pickler, &id| pickler.int(number(id)))
+            })
+        })?;
+        pickler
+            .key("tensors")?
+            .list(used, |pickler, id| pickler.dict(|pickler| self.tensor(pickler, &snapshot.notes[id])))?;
+        let files = snapshot.sources.iter().filter(|_| !self.blanks_paths);
+        let lines = files.flat_map(|(file, lines)| lines.iter().map(move |(&line, text)| (file, line, text)));
+        pickler.key("sources")?.list(lines, |pickler, (file, line, text)| {
+            pickler.list(0..3, |pickler, column| match column {
+                0 => pickler.word(file),
+                1 => pickler.int(line),
+                _ => pickler.text(text),
+            })
+        })
+    }
+
+    fn tensor(self, pickler: &mut Pickler<'a, impl Write>, note: &TensorNote) -> io::Result<()> {
+        let strings = &self.device.analysis.snapshot.stacks.strings;
+        let &TensorNote { module, model, name, shape, dtype, op, category, is_trained } = note;
+        for (key, text) in
+            [("module", module), ("model", model), ("name", name), ("dtype", dtype), ("op", op)]
+        {
+            if text != StringId::default() {
+                pickler.key(key)?.word(&strings[text])?;
+            }
+        }
+        if shape != StringId::default() {
+            let sizes = strings[shape].split('x').filter_map(|size| size.parse::<u64>().ok());
+            pickler.key("shape")?.list(sizes, |pickler, size| pickler.int(size))?;
+        }
+        category.map_or(Ok(()), |category| pickler.key("category")?.word(category.key()))?;
+        is_trained.map_or(Ok(()), |flag| pickler.key("trained")?.flag(flag))
+    }
+}
