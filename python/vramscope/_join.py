@@ -22,7 +22,6 @@ Entry = dict[str, Any]
 # The entries that `clock` counts.
 TICKS = ("alloc", "free_completed")
 LONGEST_LINE = 200
-# What one of these allocates and neither returns nor frees is the workspace of cuBLAS.
 MATRIX_PRODUCTS = {
     f"aten::{name}"
     for name in "mm addmm bmm baddbmm addbmm mv addmv dot _addmm_activation _scaled_mm".split()
@@ -38,6 +37,7 @@ class Block:
     # The note of the call that made it, and whether that is about this very block.
     made: Note | None = None
     is_result: bool = False
+    is_workspace: bool = False
     # The operator call that freed it.
     death_call: int | None = None
     # Notes on tensors that were seen in it later.
@@ -48,7 +48,7 @@ class Block:
         if self.made:
             facts = _facts(self.made) if self.is_result else {**_place(self.made), "name": "scratch"}
             facts.update(op=self.made.op, phase=self.made.phase)
-            if not self.is_result and self.made.op in MATRIX_PRODUCTS and self.death_call != self.made.call:
+            if self.is_workspace:
                 facts.update(module="", model="", name="cuBLAS workspace", category="workspace")
         whole = [note for note in self.seen if note.address_offset == 0 and note.size == self.size]
         if whole:
@@ -171,6 +171,24 @@ class Join:
                 self._add_sighting(note, note.clock)
             elif note.call and (first_call is None or note.call < first_call):
                 self._add_older_result(note)
+
+    def find_workspaces(self, sizes: set[int]) -> None:
+        """cuBLAS's workspace is what a matrix product neither returns nor frees.
+
+        From PyTorch 2.16 on, each product instead takes one of `sizes` last, and frees it. A copy of an
+        operand can have that size too, but not in most products.
+        """
+        last_of_product: dict[int | None, Block] = {}
+        for block in self.blocks_from(0)[0]:
+            if block.made and block.made.op in MATRIX_PRODUCTS:
+                block.is_workspace = not block.is_result and block.death_call != block.made.call
+                last_of_product[block.made.call] = block
+        fleeting = [
+            block for block in last_of_product.values() if not block.is_result and block.size in sizes
+        ]
+        if 2 * len(fleeting) > len(last_of_product):
+            for block in fleeting:
+                block.is_workspace = True
 
     def _is_made_by_call(self, event: int) -> bool:
         return self._trace[event]["action"] == "alloc" and self._calls[event] is not None

@@ -54,7 +54,8 @@ class Models:
         children = {id(child) for module in modules.values() for child in module._modules.values()}
         roots = [_unwrapped(module) for key, module in modules.items() if key not in children]
         # Where two share a module, as a model and a view of some of its layers do, the larger names it.
-        roots.sort(key=lambda root: sum(1 for _ in root.modules()))
+        # A compiler's graph has names of its own for them, which never win.
+        roots.sort(key=lambda root: (not isinstance(root, torch.fx.GraphModule), len(list(root.modules()))))
         for root, model in zip(roots, _variable_names(roots)):
             for path, module in root.named_modules():
                 place = self.place_of(module)

@@ -118,6 +118,7 @@ class Recording:
             if trace or segments:
                 join = Join(trace, segments, end_clocks[device], stacks)
                 join.add([note for note in notes if note.device == device])
+                join.find_workspaces(_workspace_sizes())
                 devices.append(self._device_notes(device, join, trace, table))
         sources = stacks.source_lines() if self._options.source else []
         notes_of_file = {"version": VERSION, "torch": str(torch.__version__), "devices": devices}
@@ -144,6 +145,14 @@ class Recording:
             "older": table.numbers(older.values()),
             "boundaries": [[event, kind] for event, kind in boundaries if event > 0],
         }
+
+
+def _workspace_sizes() -> set[int]:
+    """Older versions of PyTorch do not tell."""
+    queries = (
+        getattr(torch.backends.cuda, f"{name}_workspace_size", None) for name in ("cublas", "cublaslt")
+    )
+    return {query() for query in queries if query}
 
 
 def _snapshot_with_clocks() -> tuple[dict[str, Any], list[int]]:

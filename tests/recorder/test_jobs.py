@@ -64,6 +64,11 @@ def test_tensors_get_names_and_the_job_keeps_its_arguments_output_and_exit_code(
     assert tensors(jobs.rows("blank.pkl")) == tensors(jobs.rows())
 
 
+def test_a_workspace_that_each_product_takes_anew_is_one(jobs):
+    jobs.run(jobs.script("step(), step()"), TORCH_CUBLAS_WORKSPACE_CACHE="0")
+    assert {row["category"] for row in jobs.rows() if int(row["size"]) == 32 << 20} == {"workspace"}
+
+
 def test_losses_are_those_of_the_job_without_the_recorder(jobs):
     # The recorder starts once CUDA does. The numbers come from the CPU, since the stand-in computes none.
     script = jobs.script("torch.zeros(1, device='cuda'); print([step().item().hex() for _ in range(5)])")
