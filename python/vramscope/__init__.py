@@ -1,4 +1,4 @@
-"""Records a PyTorch job's GPU memory, with the module, shape and type of each tensor.
+"""Records a PyTorch job's GPU memory, with the module, shape and type of its tensors.
 
     import vramscope
 
@@ -30,6 +30,7 @@ def record(
     title: str | None = None,
     source: bool = True,
     max_entries: int = MAX_ENTRIES,
+    operators: bool = False,
 ) -> Iterator[None]:
     """Records the block, and writes the file at its end, on an OOM and on SIGTERM.
 
@@ -41,8 +42,9 @@ def record(
         title: What the server's library calls it.
         source: Whether to keep the text of your own lines that occur in stacks.
         max_entries: How many of the latest events to keep.
+        operators: Whether to name what each operator returns too. That can change the peak and the rounding.
     """
-    options = Options(os.path.abspath(output), skip, steps, server, title, source, max_entries)
+    options = Options(os.path.abspath(output), skip, steps, server, title, source, max_entries, operators)
     recorder = _session.begin(options)
     try:
         yield

@@ -80,7 +80,8 @@ class Models:
                 yield Owned(weight.tensor.grad, "gradients", weight.place, f"{weight.name}.grad")
 
     def optimizer_state(self) -> Iterator[Owned]:
-        places = {id(weight.tensor): weight.place for weight in self.weights()}
+        # A tied weight goes by its first owner.
+        places = {id(weight.tensor): weight.place for weight in reversed(list(self.weights()))}
         for optimizer in list(self.optimizers):
             for weight, state in list(getattr(optimizer, "state", {}).items()):
                 for name, value in list(state.items()) if isinstance(state, dict) else []:

@@ -55,7 +55,9 @@ def clock(device: int) -> int:
 def local_part(value: Any) -> torch.Tensor | None:  # noqa: ANN401
     """The plain tensor on a GPU that holds a value's memory. For a sharded one, that is this rank's part."""
     tensor = getattr(value, "_local_tensor", value) if isinstance(value, torch.Tensor) else None
-    if tensor is None or type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
+    if tensor is None or torch.nn.parameter.is_lazy(tensor):
+        return None
+    if type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
         return None
     return tensor if tensor.is_cuda and tensor.layout is torch.strided and not tensor.is_nested else None
 

@@ -4,6 +4,9 @@ The allocator's entries carry no id, and an address is reused within microsecond
 Python stack. So each operator is called through a frame of its own, whose line number counts the calls, and
 `_join.py` finds every block of that call by it.
 
+While any dispatch mode is active, PyTorch computes some operators and sums of gradients out of place, which
+can raise the peak and change the rounding. So this one is entered only on request.
+
 There are no hooks on modules: those change what some layers do, and torch.compile would trace them. The
 module is read off the stack instead.
 """
@@ -71,8 +74,7 @@ class Operators(dispatch.TorchDispatchMode):
             _rearrange(lambda modes: [self, *(mode for mode in modes if mode is not self)])
 
     def leave(self) -> None:
-        self.is_wanted = False
-        _rearrange(lambda modes: [mode for mode in modes if mode is not self])
+        self.make_way()()
 
     def make_way(self) -> Callable[[], None]:
         """Leaves for a compiled function, and gives what to call after it.
@@ -83,7 +85,8 @@ class Operators(dispatch.TorchDispatchMode):
         must_return = (
             torch.is_inference_mode_enabled() and self in dispatch._get_current_dispatch_mode_stack()
         )
-        self.leave()
+        self.is_wanted = False
+        _rearrange(lambda modes: [mode for mode in modes if mode is not self])
         return lambda: _rearrange(lambda modes: [self, *modes]) if must_return else None
 
     def end_pass(self) -> None:
@@ -113,11 +116,7 @@ class Operators(dispatch.TorchDispatchMode):
         return result
 
     def _note_results(self, op: str, call: int, args: tuple[object, ...], result: object) -> None:
-        tensors = [
-            each
-            for each in _flat(result)
-            if type(each) is Tensor and each.is_cuda and each.layout is torch.strided
-        ]
+        tensors = [each for each in _flat(result) if type(each) is Tensor and local_part(each) is not None]
         if not tensors:
             return
         frame, backward_id = _module_frame(sys._getframe(1)), _backward_id()
@@ -162,7 +161,7 @@ class Operators(dispatch.TorchDispatchMode):
         return self._notebook.places.get(tensor.data_ptr()) if tensor is not None else None
 
     def _note_view(self, func: object, result: object) -> None:
-        if type(result) is not Tensor or not result.is_cuda or result.layout is not torch.strided:
+        if type(result) is not Tensor or local_part(result) is None:
             return
         backward_id, note = _backward_id(), self._last_note
         if func in _RESHAPES:

@@ -9,6 +9,7 @@ import os
 import pickle
 import secrets
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -55,7 +56,7 @@ class Recorder:
             self._pid, self._recording = os.getpid(), Recording(self._options)
             _hooks.install()
             _hooks.listener = self
-            atexit.register(self.finish)
+            atexit.register(self._at_exit)
             # A forked child of multiprocessing leaves without `atexit`.
             multiprocessing.util.Finalize(None, self.finish, exitpriority=0)
             if os.name == "posix":
@@ -65,6 +66,13 @@ class Recorder:
                     Watch(signal.SIGUSR2, self.write_on_request, is_fatal=False),
                 ]
             self._advance(self._recording)
+
+    def _at_exit(self) -> None:
+        self.finish()
+        # Python exits as interrupted only if the last text that it ran ended so, and dumping runs some.
+        if getattr(sys, "last_type", None) is KeyboardInterrupt:
+            with contextlib.suppress(KeyboardInterrupt):
+                exec("raise KeyboardInterrupt")
 
     def _detach(self) -> None:
         """It must not touch CUDA, which a forked child cannot use."""
@@ -84,7 +92,7 @@ class Recorder:
         skip, steps = self._options.skip, self._options.steps
         if self._steps == max(skip - 1, 0):
             recording.start()
-            if not _hooks.has_compiled:
+            if self._options.operators and not _hooks.has_compiled:
                 recording.operators.enter()
         if self._steps == skip > 0:
             recording.start_window()
@@ -110,6 +118,8 @@ class Recorder:
             recording.pass_boundary("update")
 
     def after_update(self) -> None:
+        for watch in self._watches:
+            watch.renew()
         if recording := self._active:
             recording.operators.is_updating = False
             recording.pass_boundary("update_end")

@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 
+from ._harmless import harmless
 from ._join import Join, Stacks, Table
 from ._models import Models, Owned
 from ._notes import Note, Notebook, clock, live_blocks, local_part
@@ -106,8 +107,9 @@ class Recording:
 
     def snapshot(self) -> dict[str, Any]:
         self._lasting = set()
-        self.models.discover()
-        self.note_owned()
+        with harmless("name the weights"):
+            self.models.discover()
+            self.note_owned()
         snapshot, end_clocks = _snapshot_with_clocks()
         stacks, table, notes = Stacks(), Table(), self._notebook.notes()
         for owner in [*snapshot["segments"], *live_blocks(snapshot["segments"])]:

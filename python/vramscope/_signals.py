@@ -23,8 +23,18 @@ class Watch:
         reader, self._writer = os.pipe()
         os.set_blocking(self._writer, False)
         self._is_open = True
-        faulthandler.register(number, self._writer, all_threads=True, chain=self._handler != signal.SIG_DFL)
+        self._register()
         threading.Thread(target=self._wait, args=[reader], name="vramscope", daemon=True).start()
+
+    def _register(self) -> None:
+        chain = self._handler != signal.SIG_DFL
+        faulthandler.register(self._number, self._writer, all_threads=True, chain=chain)
+
+    def renew(self) -> None:
+        """A job that installs a handler and then puts back the one that it found has removed this one."""
+        if self._is_open and signal.getsignal(self._number) == self._handler:
+            faulthandler.unregister(self._number)
+            self._register()
 
     def close(self) -> None:
         # Unregistering puts back the earlier handler, which must not replace one of the job's own since.

@@ -202,7 +202,7 @@ test("a pinned note takes a teammate to its instant", async ({ page, server }) =
 test("the recorder's commands are copied with this server's address in them", async ({ page, server }) => {
   await page.goto("/");
   await page.getByRole("button", { name: "Copy the recorder's commands" }).click();
-  expect(await readClipboard(page)).toContain(`run --server ${server.url} `);
+  expect(await readClipboard(page)).toContain(`--server ${server.url} `);
 });
 
 test("the chosen theme outlasts the page", async ({ page }) => {

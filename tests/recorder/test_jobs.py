@@ -44,7 +44,7 @@ def test_tensors_get_names_and_the_job_keeps_its_arguments_output_and_exit_code(
         print(sys.argv[1:])
         sys.exit(7)
     """)
-    out, err = jobs.run([*script, "--steps", "a secret"], code=7, PRIVATE="a secret")
+    out, err = jobs.run([*script, "--steps", "a secret"], ["--operators"], code=7, PRIVATE="a secret")
     assert out == "['--steps', 'a secret']\n"
     assert jobs.report()["headline"] in err
     assert tensors(jobs.rows()) >= {
@@ -65,15 +65,40 @@ def test_tensors_get_names_and_the_job_keeps_its_arguments_output_and_exit_code(
 
 
 def test_a_workspace_that_each_product_takes_anew_is_one(jobs):
-    jobs.run(jobs.script("step(), step()"), TORCH_CUBLAS_WORKSPACE_CACHE="0")
+    jobs.run(jobs.script("step(), step()"), ["--operators"], TORCH_CUBLAS_WORKSPACE_CACHE="0")
     assert {row["category"] for row in jobs.rows() if int(row["size"]) == 32 << 20} == {"workspace"}
 
 
-def test_losses_are_those_of_the_job_without_the_recorder(jobs):
-    # The recorder starts once CUDA does. The numbers come from the CPU, since the stand-in computes none.
-    script = jobs.script("torch.zeros(1, device='cuda'); print([step().item().hex() for _ in range(5)])")
+def test_results_and_peaks_are_those_of_the_job_without_the_recorder(jobs):
+    # The numbers come from the CPU, since the stand-in computes none. A dispatch mode would change all three.
+    script = jobs.script("""
+        table = torch.zeros(4096, 1024, device="cuda", requires_grad=True)
+        index = torch.zeros(4096, 1, dtype=torch.long, device="cuda")
+        for loss in [lambda: table.gather(1, index).sum(), lambda: (table * 3).sum() + (table * 2).sum()]:
+            torch.cuda.reset_peak_memory_stats()
+            loss().backward()
+            print(torch.cuda.max_memory_allocated())
+        print(torch.linalg.svdvals(torch.randn(64, 64)).tolist(), [step().item() for _ in range(5)])
+    """)
     plain, recorded = (jobs.run(script, options, DEVICE="cpu")[0] for options in (None, []))
     assert recorded == plain and (jobs.folder / "profile.pkl").exists()
+
+
+def test_a_window_may_end_in_inference_mode_beside_a_lazy_module(jobs):
+    script = jobs.script("""
+        unused = nn.LazyLinear(8).cuda()
+        optimizer.step = torch.inference_mode()(optimizer.step)
+        step(), step()
+    """)
+    _, err = jobs.run(script, ["--steps=1", "--operators"])
+    assert "could not" not in err and jobs.report()["peak_bytes"] > 0
+
+
+def test_an_interrupted_job_ends_as_one(jobs):
+    jobs.run(
+        [sys.executable, "-c", "import torch; x = torch.ones(9).cuda(); raise KeyboardInterrupt"], code=-2
+    )
+    assert jobs.report()["peak_bytes"] == 36
 
 
 def test_a_window_of_steps_is_written_and_then_nothing_is_left_in_pytorch(jobs):
@@ -83,7 +108,7 @@ def test_a_window_of_steps_is_written_and_then_nothing_is_left_in_pytorch(jobs):
         print(os.path.exists("profile.pkl"), torch._C._len_torch_dispatch_stack())
         print(len(torch.cuda.memory._snapshot()["device_traces"][0]))
     """)
-    assert jobs.run(script, ["--skip=2", "--steps=2", "--no-source"])[0] == "True 0\n0\n"
+    assert jobs.run(script, ["--skip=2", "--steps=2", "--no-source", "--operators"])[0] == "True 0\n0\n"
     assert {row["step"] for row in jobs.rows() if row["alloc_event"]} == {"1", "2"}
     assert jobs.notes()["sources"] == []
 
@@ -109,7 +134,13 @@ def test_ooms_that_the_job_catches_make_one_file(jobs):
 
 
 def test_a_job_is_written_on_request_and_when_it_is_killed(jobs):
-    job = jobs.start(jobs.script("step(); print('ready', flush=True); time.sleep(200)"))
+    script = jobs.script("""
+        signal.signal(signal.SIGTERM, signal.signal(signal.SIGTERM, print))
+        step()
+        print("ready", flush=True)
+        time.sleep(200)
+    """)
+    job = jobs.start(script)
     assert job.stdout.readline() == "ready\n"
     job.send_signal(signal.SIGUSR2)
     next(line for line in job.stderr if "Peak" in line)
@@ -165,7 +196,9 @@ def test_compiled_code_is_compiled_as_without_the_recorder(jobs, validations):
         step(), step(), step()
         print(graphs)
     """)
-    plain, recorded = (jobs.run([*script, str(validations)], options)[0] for options in (None, []))
+    plain, recorded = (
+        jobs.run([*script, str(validations)], options)[0] for options in (None, ["--operators"])
+    )
     assert recorded == plain and plain.count("def forward") == 1 + bool(validations)
     assert ("optimizer_state", "0", "exp_avg") in {
         (row["category"], row["module"], row["name"]) for row in jobs.rows()
