@@ -62,7 +62,7 @@ class Recording:
 
     def note_owned(self) -> None:
         self._discover_if_due()
-        self._note([*self.models.weights(), *self.models.optimizer_state()], is_lasting=True)
+        self.note_state()
         self._note(self.models.gradients(), is_lasting=False)
 
     def note_state(self) -> None:

@@ -31,7 +31,7 @@ const PREDICTION_BYTES_PER_FRAME: u64 = 16;
 pub enum Work {
     /// A page, panel, picture or report.
     View,
-    /// One side of it, which may have to be read while the others are held.
+    /// One side of a comparison, which may have to be read while the others are held.
     Comparison,
     Export,
     Prediction,

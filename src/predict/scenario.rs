@@ -32,7 +32,7 @@ pub struct Scenario {
     /// Use the optimizer's fused kernel
     #[arg(long)]
     pub fused: bool,
-    /// Schedule forward under autocast to a 16-bit type
+    /// Run forward under autocast to a 16-bit type
     #[arg(long)]
     pub amp: bool,
     /// Checkpoint each repeated block
