@@ -60,7 +60,6 @@ def main() -> None:
         "_record_memory_history()": lambda file: plain(file, "all"),
         'with stacks="python"': lambda file: plain(file, "python"),
         "vramscope.record()": vramscope.record,
-        "with operators=True": lambda file: vramscope.record(file, operators=True),
         "after its window": lambda _: contextlib.nullcontext(),
     }
     seconds: dict[str, list[float]] = {name: [] for name in ways}

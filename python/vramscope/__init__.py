@@ -30,7 +30,6 @@ def record(
     title: str | None = None,
     source: bool = True,
     max_entries: int = MAX_ENTRIES,
-    operators: bool = False,
 ) -> Iterator[None]:
     """Records the block, and writes the file at its end, on an OOM and on SIGTERM.
 
@@ -42,9 +41,8 @@ def record(
         title: What the server's library calls it.
         source: Whether to keep the text of your own lines that occur in stacks.
         max_entries: How many of the latest events to keep.
-        operators: Whether to name what each operator returns too. That can change the peak and the rounding.
     """
-    options = Options(os.path.abspath(output), skip, steps, server, title, source, max_entries, operators)
+    options = Options(os.path.abspath(output), skip, steps, server, title, source, max_entries)
     recorder = _session.begin(options)
     try:
         yield

@@ -22,7 +22,6 @@ def main() -> None:
     run.add_argument(
         "--max-entries", type=int, default=MAX_ENTRIES, metavar="N", help="latest events to keep"
     )
-    run.add_argument("--operators", action="store_true", help="name activations too; can change the peak")
     run.add_argument("command", nargs="+", metavar="-- COMMAND")
     arguments = vars(parser.parse_args())
     command = arguments.pop("command")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, Protocol
 
 import torch
@@ -15,7 +15,7 @@ from ._imports import after_import
 
 
 class Listener(Protocol):
-    def before_backward(self) -> None: ...
+    def before_backward(self, roots: Iterable[object], keeps_graph: bool) -> None: ...
     def after_backward(self) -> None: ...
     def before_update(self, optimizer: torch.optim.Optimizer) -> None: ...
     def after_update(self) -> None: ...
@@ -46,22 +46,19 @@ def _after_update(*_: object) -> None:
 def _watch_backward() -> None:
     run_backward = torch.autograd._engine_run_backward  # type: ignore[attr-defined]
 
-    def watched(*args: Any, **kwargs: Any) -> Any:  # noqa: ANN401
-        # A reentrant checkpoint runs a backward inside the backward.
-        if torch.compiler.is_compiling() or torch._C._current_graph_task_id() >= 0:
-            return run_backward(*args, **kwargs)
-        _tell("before_backward")
+    def watched(roots: Any, gradients: Any, keeps_graph: bool, *args: Any, **kwargs: Any) -> Any:  # noqa: ANN401
+        if torch.compiler.is_compiling():
+            return run_backward(roots, gradients, keeps_graph, *args, **kwargs)
+        _tell("before_backward", roots, keeps_graph)
         try:
-            return run_backward(*args, **kwargs)
+            return run_backward(roots, gradients, keeps_graph, *args, **kwargs)
         finally:
             _tell("after_backward")
 
-    torch.autograd._engine_run_backward = watched  # type: ignore[attr-defined]
+    torch.autograd._engine_run_backward = watched  # type: ignore[attr-defined, assignment]
 
 
 def _before_compiled_call() -> Callable[[], None]:
-    global has_compiled
-    has_compiled = True
     with harmless("make way for torch.compile"):
         if listener:
             return listener.make_way()
@@ -69,7 +66,7 @@ def _before_compiled_call() -> Callable[[], None]:
 
 
 def _watch_compiler() -> None:
-    """Under a dispatch mode, torch.compile would skip the code, or compile it again once the mode left.
+    """torch.compile would trace the hooks on modules, and compile again whenever the mode came or went.
 
     Each compiled function calls a list of hooks before anything else. A property on the class also reaches
     the lists of functions that were decorated earlier.
@@ -86,16 +83,23 @@ def _watch_compiler() -> None:
 
     sys.modules["torch._dynamo.eval_frame"].OptimizeContext.enter_exit_hooks = property(hooks, set_hooks)
 
+    # A compiled module warns of hooks on all modules.
+    has_global_hook = getattr(torch.nn.modules.module, "_has_any_global_hook", bool)
 
-has_compiled = False
+    def has_hook_of_job() -> object:
+        come_back = _before_compiled_call()
+        try:
+            return has_global_hook()
+        finally:
+            come_back()
+
+    torch.nn.modules.module._has_any_global_hook = has_hook_of_job
 
 
 @functools.cache
 def install() -> None:
-    global has_compiled
     register_optimizer_step_pre_hook(_before_update)
     register_optimizer_step_post_hook(_after_update)
     _watch_backward()
-    has_compiled = bool(getattr(sys.modules.get("torch._dynamo.convert_frame"), "FRAME_COUNTER", 0))
     after_import("torch._dynamo.eval_frame", _watch_compiler)
     torch._C._cuda_attach_out_of_memory_observer(lambda *_: _tell("out_of_memory"))  # type: ignore[attr-defined]

@@ -1,210 +1,177 @@
-"""Joins the notes to the blocks of a snapshot, and takes the recorder's frames out of its stacks.
-
-docs/recording.md describes the result.
-"""
+"""Joins the notes to the blocks of a snapshot. docs/recording.md describes the result."""
 
 from __future__ import annotations
 
 import bisect
 import collections
 import dataclasses
-import linecache
+import itertools
 import os
-import sysconfig
+import re
 from collections.abc import Iterable
 from typing import Any
 
-from ._notes import Note, live_blocks
-from ._operators import CALL_FILE
-
-Entry = dict[str, Any]
+from ._notes import Call, Note, Place, live_blocks
+from ._stacks import Entry, Stacks
 
 # The entries that `clock` counts.
 TICKS = ("alloc", "free_completed")
-LONGEST_LINE = 200
-MATRIX_PRODUCTS = {
-    f"aten::{name}"
-    for name in "mm addmm bmm baddbmm addbmm mv addmv dot _addmm_activation _scaled_mm".split()
-}
-OWN_FOLDER = os.path.dirname(__file__) + os.sep
-# The libraries of Python itself. Installed packages are known by their folder's name.
-STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
+MATRIX_PRODUCT = re.compile(
+    r"_*(linear|r?matmul|(add|badd)?b?mm|(add)?mv|dot|scaled_mm)_*(backward\d)?", re.I
+)
+# Each thread and stream has its own. More such blocks than this are copies of weights that a graph has saved.
+MOST_LASTING_WORKSPACES = 8
 
 
 @dataclasses.dataclass
 class Block:
     size: int
-    # The note of the call that made it, and whether that is about this very block.
-    made: Note | None = None
-    is_result: bool = False
-    is_workspace: bool = False
-    # The operator call that freed it.
-    death_call: int | None = None
-    # Notes on tensors that were seen in it later.
+    # The numbers of the calls that made and freed it. Before the trace, only a block that lives on has one.
+    birth: int | None
+    death: int | None = None
+    call: Call | None = None
+    # The tensor in it that this call returned, and those that were seen in it later.
+    result: Note | None = None
     seen: list[Note] = dataclasses.field(default_factory=list)
+    # Whether it was freed before anything else happened.
+    is_fleeting: bool = False
+    is_workspace: bool = False
 
     def facts(self) -> dict[str, Any]:
         facts: dict[str, Any] = {}
-        if self.made:
-            facts = _facts(self.made) if self.is_result else {**_place(self.made), "name": "scratch"}
-            facts.update(op=self.made.op, phase=self.made.phase)
-            if self.is_workspace:
-                facts.update(module="", model="", name="cuBLAS workspace", category="workspace")
+        if self.call:
+            facts = {**_place(self.call.place), "op": self.call.op.strip("_"), "phase": self.call.phase}
         whole = [note for note in self.seen if note.address_offset == 0 and note.size == self.size]
-        if whole:
-            facts.update(_facts(whole[0]))
-        elif self.seen:
-            facts.update(self._shared_facts())
+        # What an operator in a module made is no input, also if another model is given it.
+        is_computed = self.call is not None and self.call.phase == "forward"
+        owned = [
+            note for note in self.seen if note.category and not (is_computed and note.category == "inputs")
+        ]
+        if self.is_workspace:
+            facts.update(module="", model="", name="cuBLAS workspace", category="workspace")
+        elif known := [note for note in owned if note in whole]:
+            facts.update(_facts(min(known, key=lambda note: note.category == "inputs")))
+        elif shared := [note for note in owned if note.category != "inputs"]:
+            facts.update(self._shared_facts(shared))
+        elif self.result:
+            facts.update(_facts(self.result))
+        elif whole:
+            facts = {**_facts(whole[0]), **facts, "category": "", "name": whole[0].name}
+        elif self.call:
+            facts["name"] = "scratch"
         return {key: value for key, value in facts.items() if value not in ("", None)}
 
-    def _shared_facts(self) -> dict[str, Any]:
+    def _shared_facts(self, notes: list[Note]) -> dict[str, Any]:
         """For a flat buffer: what all the tensors in it have in common."""
-        first = self.seen[0]
-        paths = [note.place.path.split(".") for note in self.seen if note.place]
+        first = notes[0]
+        paths = [note.place.path.split(".") for note in notes if note.place]
         module = ".".join(os.path.commonprefix(paths)) or (first.place.model if first.place else "")
         shared = {**_facts(first), "module": module, "shape": (self.size // first.dtype.itemsize,)}
         for key in ("name", "trained"):
-            if any(getattr(note, key) != getattr(first, key) for note in self.seen):
+            if any(getattr(note, key) != getattr(first, key) for note in notes):
                 shared[key] = None
         return shared
 
 
-def _place(note: Note) -> dict[str, Any]:
-    return {"module": note.place.path, "model": note.place.model} if note.place else {}
+def _place(place: Place | None) -> dict[str, Any]:
+    return {"module": place.path, "model": place.model} if place else {}
 
 
 def _facts(note: Note) -> dict[str, Any]:
     dtype = str(note.dtype).removeprefix("torch.")
-    own = {
-        "name": note.name,
-        "shape": note.shape,
-        "dtype": dtype,
-        "category": note.category,
-        "trained": note.trained,
-    }
-    return {**_place(note), **own}
-
-
-class Stacks:
-    """Cleans each list of frames once. Entries share their lists, and lists their frames."""
-
-    def __init__(self) -> None:
-        self._calls: dict[int, int | None] = {}
-        self._is_own: dict[int, bool] = {}
-        # Those that were taken out are kept too, so that no other object gets their id.
-        self._frames: list[Entry] = []
-
-    def call_of(self, owner: Entry) -> int | None:
-        """The number of the operator call that an entry or block belongs to."""
-        frames = owner.get("frames")
-        if frames is None:
-            return None
-        if id(frames) not in self._calls:
-            self._calls[id(frames)] = self._clean(frames)
-        return self._calls[id(frames)]
-
-    def _clean(self, frames: list[Entry]) -> int | None:
-        call, kept, is_own = None, [], self._is_own
-        for frame in frames:
-            own = is_own.get(id(frame))
-            if own is None:
-                own = is_own[id(frame)] = frame["filename"].startswith((CALL_FILE, OWN_FOLDER))
-                self._frames.append(frame)
-            if not own:
-                kept.append(frame)
-            elif call is None and frame["filename"] == CALL_FILE:
-                call = frame["line"]
-                # What lies inside is PyTorch's way from Python back to the operator.
-                kept = [inner for inner in kept if inner["name"] != "__call__"]
-        frames[:] = kept
-        return call
-
-    def source_lines(self) -> list[list[Any]]:
-        """The user's own lines. Code from `python -c` has no file, and is an argument of the command."""
-        rows = []
-        for file, line in sorted({(frame["filename"], frame["line"]) for frame in self._frames}):
-            is_library = file.startswith((STANDARD_LIBRARY, OWN_FOLDER, "<")) or "-packages" + os.sep in file
-            if not is_library and (text := linecache.getline(file, line).strip()):
-                rows.append([file, line, text[:LONGEST_LINE]])
-        return rows
+    own = {"name": note.name, "category": note.category, "trained": note.trained}
+    return {**_place(note.place), "shape": note.shape, "dtype": dtype, **own}
 
 
 class Join:
     """One device's trace, whose last tick is at `end_clock`."""
 
     def __init__(self, trace: list[Entry], segments: list[Entry], end_clock: int, stacks: Stacks) -> None:
-        self._trace = trace
-        self._calls = [stacks.call_of(entry) for entry in trace]
+        self._numbers = [stacks.call_of(entry) for entry in trace]
+        self._latest_number = list(itertools.accumulate(self._numbers, max))
         self._ticks = [event for event, entry in enumerate(trace) if entry["action"] in TICKS]
         self._start_clock = end_clock - len(self._ticks)
         # For each address, its blocks in order, each with its `alloc` event. Older ones have -1.
         self._lives: dict[int, list[tuple[int, Block]]] = collections.defaultdict(list)
-        for event in self._ticks:
-            entry = trace[event]
-            if entry["action"] == "alloc" or entry["addr"] not in self._lives:
-                self._lives[entry["addr"]].append(
-                    (event if entry["action"] == "alloc" else -1, Block(entry["size"]))
-                )
-            if entry["action"] != "alloc":
-                self._lives[entry["addr"]][-1][1].death_call = self._calls[event]
-        for block in live_blocks(segments):
-            if block["address"] not in self._lives:
-                self._lives[block["address"]].append((-1, Block(block["requested_size"])))
+        for previous, event in zip([None, *self._ticks], self._ticks):
+            entry, number = trace[event], self._numbers[event]
+            lives = self._lives[entry["addr"]]
+            if entry["action"] == "alloc":
+                lives.append((event, Block(entry["size"], number)))
+                continue
+            if not lives:
+                lives.append((-1, Block(entry["size"], None)))
+            born, block = lives[-1]
+            block.death, block.is_fleeting = number, born == previous
+        for segment in segments:
+            stacks.call_of(segment)
+        for alive in live_blocks(segments):
+            number = stacks.call_of(alive)
+            if alive["address"] not in self._lives:
+                self._lives[alive["address"]].append((-1, Block(alive["requested_size"], number)))
 
     def event_at(self, clock: int) -> int:
         """The first event after that time."""
         ticks = min(clock - self._start_clock, len(self._ticks))
         return self._ticks[ticks - 1] + 1 if ticks > 0 else 0
 
-    def add(self, notes: list[Note]) -> None:
-        results = {(note.call, note.address): note for note in notes if note.call}
-        calls = {note.call: note for note in notes if note.call}
+    def add(self, calls: Iterable[Call], notes: list[Note]) -> None:
+        by_number = {call.number: call for call in calls}
+        # A call can use an address twice, and its result is the last block there.
+        made: dict[tuple[int | None, int], Block] = {}
         for address, lives in self._lives.items():
-            for event, block in lives:
-                if event >= 0 and (call := self._calls[event]):
-                    result = results.get((call, address))
-                    block.is_result = result is not None and 0 < result.size <= block.size
-                    block.made = result if block.is_result else calls.get(call)
-        first_call = next((self._calls[event] for event in self._ticks if self._is_made_by_call(event)), None)
+            for _, block in lives:
+                block.call, made[block.birth, address] = by_number.get(block.birth or 0), block
+        first_number = next(filter(None, self._numbers), 0)
         for note in notes:
-            if note.clock is not None:
-                self._add_sighting(note, note.clock)
-            elif note.call and (first_call is None or note.call < first_call):
-                self._add_older_result(note)
+            if note.seen_before:
+                self._add_gradient(note)
+            elif not note.made_by:
+                self._add_sighting(note)
+            elif result := made.get((note.made_by.number, note.address)):
+                if 0 < note.size <= result.size:
+                    result.call, result.result = note.made_by, note
+            elif note.made_by.number < first_number and (older := made.get((None, note.address))):
+                # Whatever was noted before at this address was about another block.
+                older.call, older.result = (note.made_by, note) if note.size == older.size else (None, None)
+                older.seen = []
+
+    def _add_sighting(self, note: Note) -> None:
+        block = self._block_at(note.address, self.event_at(note.clock))
+        if block and note.clock < self._start_clock and note.size != block.size:
+            # Before the trace, the address may have had any number of blocks.
+            block.seen = []
+        elif block and note.address_offset + note.size <= block.size:
+            block.seen.append(note)
+
+    def _add_gradient(self, note: Note) -> None:
+        block = self._block_at(note.address, bisect.bisect_left(self._latest_number, note.seen_before))
+        # Entries outside backward have no number, so the search can run on into them.
+        if block and block.call and block.call.phase == "backward" and note.size == block.size:
+            block.seen.append(note)
+
+    def _block_at(self, address: int, event: int) -> Block | None:
+        lives = self._lives.get(address, [])
+        index = bisect.bisect_left(lives, (event,)) - 1
+        return lives[index][1] if index >= 0 else None
 
     def find_workspaces(self, sizes: set[int]) -> None:
-        """cuBLAS's workspace is what a matrix product neither returns nor frees.
+        """cuBLAS's workspace has one of `sizes`. A matrix product makes it, and no operator or node frees it.
 
-        From PyTorch 2.16 on, each product instead takes one of `sizes` last, and frees it. A copy of an
-        operand can have that size too, but not in most products.
+        From PyTorch 2.16 on, each product instead takes one and frees it at once. A copy of an operand can
+        have that size and life too, but not in most products.
         """
-        last_of_product: dict[int | None, Block] = {}
-        for block in self.blocks_from(0)[0]:
-            if block.made and block.made.op in MATRIX_PRODUCTS:
-                block.is_workspace = not block.is_result and block.death_call != block.made.call
-                last_of_product[block.made.call] = block
-        fleeting = [
-            block for block in last_of_product.values() if not block.is_result and block.size in sizes
-        ]
-        if 2 * len(fleeting) > len(last_of_product):
-            for block in fleeting:
-                block.is_workspace = True
-
-    def _is_made_by_call(self, event: int) -> bool:
-        return self._trace[event]["action"] == "alloc" and self._calls[event] is not None
-
-    def _add_older_result(self, note: Note) -> None:
-        lives = self._lives.get(note.address)
-        if lives and lives[0][0] < 0:
-            block = lives[0][1]
-            # Whatever was noted before at this address was about another block.
-            block.made, block.is_result, block.seen = note if note.size == block.size else None, True, []
-
-    def _add_sighting(self, note: Note, clock: int) -> None:
-        lives = self._lives.get(note.address, [])
-        index = bisect.bisect_left(lives, (self.event_at(clock),)) - 1
-        if index >= 0 and note.address_offset + note.size <= lives[index][1].size:
-            lives[index][1].seen.append(note)
+        products, lasting, fleeting = set(), [], []
+        for block in (block for lives in self._lives.values() for _, block in lives):
+            if block.call and MATRIX_PRODUCT.fullmatch(block.call.op):
+                products.add(block.birth)
+                if block.size in sizes and not block.result and not block.seen:
+                    lasting += [block] * (not block.death)
+                    fleeting += [block] * block.is_fleeting
+        for block in lasting if len(lasting) <= MOST_LASTING_WORKSPACES else []:
+            block.is_workspace = True
+        for block in fleeting if 2 * len({block.birth for block in fleeting}) > len(products) else []:
+            block.is_workspace = True
 
     def blocks_from(self, first_event: int) -> tuple[list[Block], dict[int, Block]]:
         """The block of each `alloc` from that event on, and by address the last block before it."""

@@ -19,7 +19,6 @@ class Options:
     title: str | None = None
     source: bool = True
     max_entries: int = MAX_ENTRIES
-    operators: bool = False
     # The key that joins the ranks of one launch into a run, if they cannot agree on one.
     run_key: str | None = None
     # The vramscope that prints the headline.

@@ -12,7 +12,7 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import torch
 import torch.distributed as dist
@@ -79,7 +79,7 @@ class Recorder:
         for watch in self._watches:
             watch.close()
         if self._recording and not self.is_finished:
-            self._recording.operators.leave()
+            self._recording.forward.stop()
             _hooks.listener = None
         self.is_finished = True
 
@@ -92,45 +92,37 @@ class Recorder:
         skip, steps = self._options.skip, self._options.steps
         if self._steps == max(skip - 1, 0):
             recording.start()
-            if self._options.operators and not _hooks.has_compiled:
-                recording.operators.enter()
         if self._steps == skip > 0:
             recording.start_window()
         if steps and self._steps == skip + steps:
             self.finish()
 
-    def before_backward(self) -> None:
+    def before_backward(self, roots: Iterable[object], keeps_graph: bool) -> None:
         self._learn_rank(may_ask=True)
         if recording := self._active:
-            recording.pass_boundary("backward")
+            recording.before_backward(roots, keeps_graph)
 
     def after_backward(self) -> None:
         self._has_run_backward = True
         if recording := self._active:
-            recording.operators.end_pass()
-            recording.pass_boundary("backward_end")
-            recording.note_gradients()
+            recording.after_backward()
 
     def before_update(self, optimizer: torch.optim.Optimizer) -> None:
         if recording := self._active:
-            recording.models.optimizers.add(optimizer)
-            recording.operators.is_updating = True
-            recording.pass_boundary("update")
+            recording.before_update(optimizer)
 
     def after_update(self) -> None:
         for watch in self._watches:
             watch.renew()
         if recording := self._active:
-            recording.operators.is_updating = False
-            recording.pass_boundary("update_end")
-            recording.note_state()
+            recording.after_update()
         # Several optimizers after one backward make one step.
         if self._recording and self._has_run_backward and torch._C._current_graph_task_id() < 0:
             self._steps, self._has_run_backward = self._steps + 1, False
             self._advance(self._recording)
 
     def make_way(self) -> Callable[[], None]:
-        return self._recording.operators.make_way() if self._recording else lambda: None
+        return self._recording.forward.make_way() if self._recording else lambda: None
 
     def out_of_memory(self) -> None:
         if time.monotonic() >= self._next_oom_file:

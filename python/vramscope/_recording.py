@@ -10,16 +10,19 @@ from typing import Any
 
 import torch
 
+from ._backward import Backward, NodePlaces, backward_id
+from ._forward import Forward
 from ._harmless import harmless
-from ._join import Join, Stacks, Table
-from ._models import Models, Owned
-from ._notes import Note, Notebook, clock, live_blocks, local_part
-from ._operators import Operators
+from ._join import Join, Table
+from ._models import Models, Owned, attention_caches, instances_of
+from ._notes import Clocks, Notebook, Place, clock, local_part, whole_of
 from ._options import Options
+from ._stacks import Stacks
 
 KEY, VERSION = "vramscope", 1
-# Looking for models takes about half a second, so a job that keeps making modules gets a rest between looks.
-SECONDS_BETWEEN_DISCOVERIES = 60
+# Looking for models takes about half a second. A job that keeps making modules gets this many times as long
+# between looks.
+REST_PER_DISCOVERY = 100
 BOUNDARIES_KEPT = 100_000
 
 
@@ -29,7 +32,9 @@ class Recording:
         self.models = Models()
         # A block takes three entries of the allocator's ring, so this reaches further back than that.
         self._notebook = Notebook(options.max_entries)
-        self.operators = Operators(self._notebook, self.models, lambda: self.pass_boundary("forward"))
+        nodes = NodePlaces()
+        self.forward = Forward(self._notebook, self.models, nodes, self._before_model)
+        self._backward = Backward(self._notebook, self.models, nodes)
         # Each with the clock of every device in use.
         self._boundaries: collections.deque[tuple[str, dict[int, int]]] = collections.deque(
             maxlen=BOUNDARIES_KEPT
@@ -42,84 +47,110 @@ class Recording:
 
     def start(self) -> None:
         torch.cuda.memory._record_memory_history(stacks="python", max_entries=self._options.max_entries)
+        self.forward.start()
         if any(map(clock, range(torch.cuda.device_count()))):
-            self.note_owned()
+            self._note_everything()
 
     def stop(self) -> None:
-        self.operators.leave()
         torch.cuda.memory._record_memory_history(enabled=None)
 
     def start_window(self) -> None:
         """What came before stays out of the file, but gives names to the blocks that outlive it."""
         self._window_start = self._clocks()
 
-    def pass_boundary(self, kind: str) -> None:
+    def _before_model(self, model: torch.nn.Module, is_first: bool) -> None:
+        """A model is named while it runs, since it may be gone by the time that the file is written."""
+        if is_first:
+            self._pass_boundary("forward")
+        if self.models.place_of(model).model or next(model.parameters(), None) is None:
+            return
+        start = time.monotonic()
+        if start >= self._next_discovery:
+            self.models.discover()
+            self._next_discovery = start + REST_PER_DISCOVERY * (time.monotonic() - start)
+        else:
+            self.models.name_tree(model, type(model).__name__)
+        self._note_state()
+
+    def before_backward(self, roots: Iterable[object], keeps_graph: bool) -> None:
+        # A reentrant checkpoint runs a backward inside the backward.
+        if backward_id() < 0:
+            self._pass_boundary("backward")
+        self.forward.begin_backward()
+        if self._backward.begin(roots, keeps_graph):
+            self.forward.operators.enter()
+
+    def after_backward(self) -> None:
+        self.forward.operators.leave()
+        self._backward.end()
+        if backward_id() < 0:
+            self._pass_boundary("backward_end")
+            self._note(self.models.gradients(), is_lasting=False)
+
+    def before_update(self, optimizer: torch.optim.Optimizer) -> None:
+        self.models.optimizers.add(optimizer)
+        self._pass_boundary("update")
+        self.forward.set_updating(True)
+
+    def after_update(self) -> None:
+        self.forward.set_updating(False)
+        self._pass_boundary("update_end")
+        # An optimizer for each weight, stepped from a hook, would have every weight looked at each time.
+        if backward_id() < 0:
+            self._note_state()
+
+    def _pass_boundary(self, kind: str) -> None:
         self._boundaries.append((kind, self._clocks()))
 
-    def note_gradients(self) -> None:
-        self._discover_if_due()
-        self._note(self.models.gradients(), is_lasting=False)
-
-    def note_owned(self) -> None:
-        self._discover_if_due()
-        self.note_state()
-        self._note(self.models.gradients(), is_lasting=False)
-
-    def note_state(self) -> None:
-        self._note([*self.models.weights(), *self.models.optimizer_state()], is_lasting=True)
-
-    def _discover_if_due(self) -> None:
-        if self.models.has_unknown_modules and time.monotonic() >= self._next_discovery:
+    def _note_everything(self) -> None:
+        """Also the tensors that the job merely holds, such as a dataset, and what their graphs have saved."""
+        with harmless("name the weights"):
             self.models.discover()
-            self._next_discovery = time.monotonic() + SECONDS_BETWEEN_DISCOVERIES
+            self._lasting = set()
+            self._note_state()
+            self._note([*self.models.gradients(), *attention_caches()], is_lasting=False)
+        with harmless("name the tensors that are alive"), torch._C.DisableTorchFunction():
+            held = (whole_of(each) for each in instances_of(torch.Tensor))
+            tensors, clocks = [each for each in held if type(each) is torch.Tensor], Clocks()
+            self._backward.note_graphs_of(tensors)
+            for tensor in tensors:
+                self._notebook.sight(tensor, clocks)
+
+    def _note_state(self) -> None:
+        self._note(self.models.state(), is_lasting=True)
 
     def _clocks(self) -> dict[int, int]:
         self._devices.add(torch.cuda.current_device())
         return {device: clock(device) for device in self._devices}
 
     def _note(self, tensors: Iterable[Owned], is_lasting: bool) -> None:
-        clocks: dict[int, int] = {}
-        present = set()
-        for owned in tensors:
-            tensor = local_part(owned.tensor)
-            if tensor is None or not tensor.data_ptr():
-                continue
-            identity = tensor.data_ptr(), id(owned.tensor), owned.name
-            present.add(identity)
-            if is_lasting and identity in self._lasting:
-                continue
-            note = Note(tensor, owned.place)
-            if note.device not in clocks:
-                clocks[note.device] = clock(note.device)
-            self._notebook.places[note.address] = owned.place
-            note.address_offset = int(tensor.storage_offset()) * tensor.element_size()
-            note.address -= note.address_offset
-            note.clock, note.category, note.name, note.trained = (
-                clocks[note.device],
-                owned.category,
-                owned.name,
-                owned.trained,
-            )
-            self._notebook.add(note)
+        clocks, present = Clocks(), set()
+        owners: dict[int, tuple[Place | None, str]] = {}
+        with torch._C.DisableTorchFunction():
+            for owned in tensors:
+                tensor = local_part(owned.tensor)
+                if tensor is None or not (address := tensor.data_ptr()):
+                    continue
+                owners.setdefault(address, (owned.place, owned.name))
+                present.add(identity := (address, id(owned.tensor), owned.name))
+                if not (is_lasting and identity in self._lasting):
+                    note = self._notebook.sight(tensor, clocks, owned.place)
+                    note.category, note.name, note.trained = owned.category, owned.name, owned.trained
         self._devices.update(clocks)
         if is_lasting:
-            self._lasting = present
+            self._lasting, self.models.owners = present, owners
 
     def snapshot(self) -> dict[str, Any]:
-        self._lasting = set()
-        with harmless("name the weights"):
-            self.models.discover()
-            self.note_owned()
+        self._note_everything()
         snapshot, end_clocks = _snapshot_with_clocks()
-        stacks, table, notes = Stacks(), Table(), self._notebook.notes()
-        for owner in [*snapshot["segments"], *live_blocks(snapshot["segments"])]:
-            stacks.call_of(owner)
+        stacks, table = Stacks(), Table()
+        calls, notes = list(self._notebook.calls), self._notebook.notes()
         devices = []
         for device, trace in enumerate(snapshot["device_traces"]):
             segments = [segment for segment in snapshot["segments"] if segment["device"] == device]
             if trace or segments:
                 join = Join(trace, segments, end_clocks[device], stacks)
-                join.add([note for note in notes if note.device == device])
+                join.add(calls, [note for note in notes if note.device == device])
                 join.find_workspaces(_workspace_sizes())
                 devices.append(self._device_notes(device, join, trace, table))
         sources = stacks.source_lines() if self._options.source else []
@@ -150,11 +181,11 @@ class Recording:
 
 
 def _workspace_sizes() -> set[int]:
-    """Older versions of PyTorch do not tell."""
+    """Older versions of PyTorch do not tell, and then these are their defaults."""
     queries = (
         getattr(torch.backends.cuda, f"{name}_workspace_size", None) for name in ("cublas", "cublaslt")
     )
-    return {query() for query in queries if query}
+    return {query() for query in queries if query} or {1 << 20, 8320 << 10, 32 << 20}
 
 
 def _snapshot_with_clocks() -> tuple[dict[str, Any], list[int]]:

@@ -47,9 +47,6 @@ struct Options {
     /// Keep only the latest N events
     #[arg(long, value_name = "N", default_value = "1000000")]
     max_entries: NonZero<u32>,
-    /// Name activations and temporaries too. This is slower, and can raise the peak and change the rounding.
-    #[arg(long)]
-    operators: bool,
     #[arg(skip = Secret::random().reveal().to_owned())]
     run_key: String,
     #[arg(skip = env::current_exe().ok())]

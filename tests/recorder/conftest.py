@@ -1,4 +1,4 @@
-"""Runs jobs under `vramscope run`, on the stand-in driver."""
+"""Runs jobs under `vramscope run`, on the stand-in driver or, with VRAMSCOPE_TEST_GPU=1, on a real GPU."""
 
 import csv
 import io
@@ -14,6 +14,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 BINARY = os.environ["VRAMSCOPE_BINARY"]
+HAS_GPU = bool(os.environ.get("VRAMSCOPE_TEST_GPU"))
 TIME_LIMIT_SECONDS = 300
 
 # `step()` trains a small model, and `model` and `optimizer` are globals.
@@ -56,7 +57,7 @@ class Jobs:
             "no_proxy": "*",
             **environment,
         }
-        command = [ROOT / "tests/recorder/standin/run", *launcher, *command]
+        command = [*([] if HAS_GPU else [ROOT / "tests/recorder/standin/run"]), *launcher, *command]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         return subprocess.Popen(command, cwd=self.folder, env=environment, **pipes)
 

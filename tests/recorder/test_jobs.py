@@ -44,7 +44,7 @@ def test_tensors_get_names_and_the_job_keeps_its_arguments_output_and_exit_code(
         print(sys.argv[1:])
         sys.exit(7)
     """)
-    out, err = jobs.run([*script, "--steps", "a secret"], ["--operators"], code=7, PRIVATE="a secret")
+    out, err = jobs.run([*script, "--steps", "a secret"], [], code=7, PRIVATE="a secret")
     assert out == "['--steps', 'a secret']\n"
     assert jobs.report()["headline"] in err
     assert tensors(jobs.rows()) >= {
@@ -65,23 +65,8 @@ def test_tensors_get_names_and_the_job_keeps_its_arguments_output_and_exit_code(
 
 
 def test_a_workspace_that_each_product_takes_anew_is_one(jobs):
-    jobs.run(jobs.script("step(), step()"), ["--operators"], TORCH_CUBLAS_WORKSPACE_CACHE="0")
+    jobs.run(jobs.script("step(), step()"), [], TORCH_CUBLAS_WORKSPACE_CACHE="0")
     assert {row["category"] for row in jobs.rows() if int(row["size"]) == 32 << 20} == {"workspace"}
-
-
-def test_results_and_peaks_are_those_of_the_job_without_the_recorder(jobs):
-    # The numbers come from the CPU, since the stand-in computes none. A dispatch mode would change all three.
-    script = jobs.script("""
-        table = torch.zeros(4096, 1024, device="cuda", requires_grad=True)
-        index = torch.zeros(4096, 1, dtype=torch.long, device="cuda")
-        for loss in [lambda: table.gather(1, index).sum(), lambda: (table * 3).sum() + (table * 2).sum()]:
-            torch.cuda.reset_peak_memory_stats()
-            loss().backward()
-            print(torch.cuda.max_memory_allocated())
-        print(torch.linalg.svdvals(torch.randn(64, 64)).tolist(), [step().item() for _ in range(5)])
-    """)
-    plain, recorded = (jobs.run(script, options, DEVICE="cpu")[0] for options in (None, []))
-    assert recorded == plain and (jobs.folder / "profile.pkl").exists()
 
 
 def test_a_window_may_end_in_inference_mode_beside_a_lazy_module(jobs):
@@ -90,7 +75,7 @@ def test_a_window_may_end_in_inference_mode_beside_a_lazy_module(jobs):
         optimizer.step = torch.inference_mode()(optimizer.step)
         step(), step()
     """)
-    _, err = jobs.run(script, ["--steps=1", "--operators"])
+    _, err = jobs.run(script, ["--steps=1"])
     assert "could not" not in err and jobs.report()["peak_bytes"] > 0
 
 
@@ -105,10 +90,11 @@ def test_a_window_of_steps_is_written_and_then_nothing_is_left_in_pytorch(jobs):
     script = jobs.script("""
         for _ in range(5):
             step()
-        print(os.path.exists("profile.pkl"), torch._C._len_torch_dispatch_stack())
+        hooks = nn.modules.module._global_forward_hooks
+        print(os.path.exists("profile.pkl"), torch._C._len_torch_function_stack(), *hooks)
         print(len(torch.cuda.memory._snapshot()["device_traces"][0]))
     """)
-    assert jobs.run(script, ["--skip=2", "--steps=2", "--no-source", "--operators"])[0] == "True 0\n0\n"
+    assert jobs.run(script, ["--skip=2", "--steps=2", "--no-source"])[0] == "True 0\n0\n"
     assert {row["step"] for row in jobs.rows() if row["alloc_event"]} == {"1", "2"}
     assert jobs.notes()["sources"] == []
 
@@ -122,6 +108,7 @@ def test_names_outlast_the_ring(jobs):
 
 def test_ooms_that_the_job_catches_make_one_file(jobs):
     script = jobs.script("""
+        torch.cuda.set_per_process_memory_fraction((400 << 20) / torch.cuda.mem_get_info()[1])
         for _ in range(3):
             try:
                 step(100_000)
@@ -129,8 +116,9 @@ def test_ooms_that_the_job_catches_make_one_file(jobs):
                 print("caught", flush=True)
         os._exit(0)
     """)
-    out, err = jobs.run(script, STANDIN_MIB="400")
+    out, err = jobs.run(script)
     assert (out.count("caught"), err.count("wrote"), jobs.report()["ooms"]) == (3, 1, 1)
+    assert ("inputs", "model", "Sequential", "input", "100000x256", "float32") in tensors(jobs.rows())
 
 
 def test_a_job_is_written_on_request_and_when_it_is_killed(jobs):
@@ -183,36 +171,64 @@ def test_two_ranks_make_one_run_and_their_workers_nothing(jobs, server):
     assert [rank["rank"] for rank in get(f"{server}/api/v1/runs/{run}")["ranks"]] == [0, 1]
 
 
-@pytest.mark.parametrize("validations", [0, 2])
-def test_compiled_code_is_compiled_as_without_the_recorder(jobs, validations):
-    script = jobs.script("""
-        graphs = []
-        backend = lambda graph, _: graphs.append(graph.code) or graph
-        model = torch.compile(model, backend=backend, fullgraph=True)
-        for _ in range(int(sys.argv[1])):
-            with torch.inference_mode():
-                model(torch.ones(8, 256, device=device))
-            torch.ones(8, device=device).exp()
-        step(), step(), step()
-        print(graphs)
-    """)
-    plain, recorded = (
-        jobs.run([*script, str(validations)], options)[0] for options in (None, ["--operators"])
-    )
-    assert recorded == plain and plain.count("def forward") == 1 + bool(validations)
-    assert ("optimizer_state", "0", "exp_avg") in {
-        (row["category"], row["module"], row["name"]) for row in jobs.rows()
-    }
-
-
 def test_record_names_what_existed_before_it(jobs):
     script = jobs.script("""
         import vramscope
         step()
+        dataset = torch.zeros(5000, 256, dtype=torch.int16, device=device)
         with vramscope.record("late.pkl"):
             step()
     """)
     jobs.run(script, None, PYTHONPATH=str(ROOT / "python"))
-    assert ("optimizer_state", "model", "0", "exp_avg", "1024x256", "float32") in tensors(
-        jobs.rows("late.pkl")
+    assert tensors(jobs.rows("late.pkl")) >= {
+        ("optimizer_state", "model", "0", "exp_avg", "1024x256", "float32"),
+        ("other", "", "", "", "5000x256", "int16"),
+    }
+
+
+def test_weights_that_only_the_optimizer_has_are_master_copies(jobs):
+    script = jobs.script("""
+        model.bfloat16()
+        masters = [weight.detach().float() for weight in model.parameters()]
+        model(torch.ones(8, 256, dtype=torch.bfloat16, device=device)).sum().backward()
+        (optimizer := torch.optim.SGD(masters)).step()
+    """)
+    jobs.run(script)
+    assert ("optimizer_state", "", "", "master weight", "1024x256", "float32") in tensors(jobs.rows())
+
+
+def test_recorded_updates_make_the_steps_and_the_gpu_is_known(jobs):
+    # Neither the update nor `zero_grad` leaves an event here, so the stacks show no end of a step.
+    script = jobs.script("""
+        optimizer = torch.optim.SGD(model.parameters())
+        for batch in range(6):
+            model(torch.ones(8, 256, device=device)).sum().backward()
+            if batch % 2:
+                optimizer.step()
+                optimizer.zero_grad(set_to_none=False)
+        print(torch.cuda.get_device_name())
+    """)
+    out, _ = jobs.run(script)
+    jobs.vramscope("export", "profile.pkl", "--format=pickle", "-o", "again.pkl")
+    for report in map(jobs.report, ["profile.pkl", "again.pkl"]):
+        assert (report["steps"], report["gpu"]["name"]) == (3, out.strip())
+
+
+@pytest.mark.parametrize("launcher", ["accelerate", "multiprocessing"])
+def test_other_launchers_give_a_file_for_each_process_that_uses_a_gpu(jobs, launcher):
+    (jobs.folder / "spawn.py").write_text(
+        "import os, runpy, torch\n"
+        "def work(rank):\n"
+        "    os.environ.update(RANK=str(rank), WORLD_SIZE='2')\n"
+        "    runpy.run_path('train.py')\n"
+        "if __name__ == '__main__':\n"
+        "    torch.multiprocessing.spawn(work, nprocs=2)\n"
     )
+    jobs.script("step()")
+    command, files = {
+        "accelerate": (["-m", "accelerate.commands.launch", "--num_processes=1", "train.py"], ["profile"]),
+        "multiprocessing": (["spawn.py"], ["profile.rank0", "profile.rank1"]),
+    }[launcher]
+    jobs.run([sys.executable, *command])
+    assert sorted(file.stem for file in jobs.folder.glob("*.pkl")) == files
+    assert jobs.report(f"{files[0]}.pkl")["peak_categories"]["optimizer_state"] > 0

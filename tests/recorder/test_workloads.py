@@ -57,7 +57,7 @@ def share(pairs, is_good):
     ("name", "skip"), [*((name, skip) for name in TRAINING for skip in (0, 2)), ("llama-generate", 0)]
 )
 def test_the_peak_is_unchanged_and_has_names_and_the_right_categories(jobs, name, skip):
-    truth = run_workload(jobs, name, [f"--skip={skip}", "--operators"])
+    truth = run_workload(jobs, name, [f"--skip={skip}"])
     if not skip:
         plain = sum(peak_by_category(run_workload(jobs, name, None)).values())
         recorded = sum(peak_by_category(truth).values())

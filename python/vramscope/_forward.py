@@ -1,0 +1,192 @@
+"""Follows the calls of modules and optimizers, and has the operators watched during them."""
+
+from __future__ import annotations
+
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from types import FrameType
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn.modules import module as hooks
+
+from ._backward import NodePlaces, backward_id
+from ._harmless import report
+from ._models import Models
+from ._notes import Clocks, Notebook, Place, whole_of
+from ._operators import Operators, modes
+
+OUTSIDE_MODULES = Place("(outside modules)")
+COMPILED = Place("(compiled code)")
+# In evaluation these have a fused path, which they do not take under a function mode.
+_FUSED = (nn.MultiheadAttention, nn.TransformerEncoder, nn.TransformerEncoderLayer)
+_MODULE_CALL = nn.Module._wrapped_call_impl.__code__
+
+
+class _Scope(NamedTuple):
+    """A module's call, or a compiled function's."""
+
+    key: int
+    place: Place
+    is_watched: bool
+
+
+class _Thread(threading.local):
+    def __init__(self) -> None:
+        self.scopes: list[_Scope] = []
+        # From a forward that autograd follows to the end of the update, so that the loss is watched too.
+        self.is_training = False
+        self.is_updating = False
+        self.has_begun_forward = False
+
+
+class Forward:
+    def __init__(
+        self,
+        notebook: Notebook,
+        models: Models,
+        nodes: NodePlaces,
+        on_model: Callable[[nn.Module, bool], None],
+    ) -> None:
+        """`on_model` gets each outermost module, and whether that is the first since a backward."""
+        self._notebook, self._models, self._nodes, self._on_model = notebook, models, nodes, on_model
+        self.operators = Operators(notebook, self._locate)
+        self._thread = _Thread()
+        self._handles: list[torch.utils.hooks.RemovableHandle] = []
+        self._switching = threading.RLock()
+        self._is_started = False
+        self._compiled_calls = 0
+
+    def start(self) -> None:
+        self._is_started = True
+        self._set_hooks()
+
+    def stop(self) -> None:
+        self._is_started = False
+        self._set_hooks()
+
+    def make_way(self) -> Callable[[], None]:
+        """torch.compile must find neither hooks nor a mode. This gives what to call after compiled code."""
+        scopes = self._thread.scopes
+        self._push(_Scope(0, scopes[-1].place if scopes else COMPILED, is_watched=False))
+        self._set_hooks(compiled_calls=1)
+
+        def come_back() -> None:
+            self._set_hooks(compiled_calls=-1)
+            self._pop(0)
+
+        return come_back
+
+    def begin_backward(self) -> None:
+        """The nodes since the last module get their place."""
+        self._nodes.close(self._place())
+        self._thread.has_begun_forward = False
+
+    def set_updating(self, is_updating: bool) -> None:
+        self._thread.is_updating, self._thread.is_training = is_updating, False
+        self._settle()
+
+    def _set_hooks(self, compiled_calls: int = 0) -> None:
+        with self._switching:
+            self._compiled_calls += compiled_calls
+            while self._handles:
+                self._handles.pop().remove()
+            if self._is_started and not self._compiled_calls:
+                self._handles += [
+                    hooks.register_module_forward_pre_hook(self._before_module),
+                    hooks.register_module_forward_hook(self._after_module, always_call=True),
+                ]
+        self._settle()
+
+    def _settle(self) -> None:
+        thread = self._thread
+        is_watched = (
+            thread.scopes[-1].is_watched if thread.scopes else thread.is_training or thread.is_updating
+        )
+        if is_watched and self._handles:
+            self.operators.enter()
+        else:
+            self.operators.leave()
+
+    def _place(self) -> Place:
+        scopes = self._thread.scopes
+        return scopes[-1].place if scopes else OUTSIDE_MODULES
+
+    def _push(self, scope: _Scope) -> None:
+        scopes = self._thread.scopes
+        self._nodes.close(self._place())
+        scopes.append(scope)
+        if len(scopes) == 1 or scopes[-2].is_watched != scope.is_watched:
+            self._settle()
+
+    def _pop(self, key: int) -> None:
+        """An interrupt skips the hooks of the calls that it ends, so scopes above this one may be left."""
+        scopes = self._thread.scopes
+        depth = next((depth for depth in reversed(range(len(scopes))) if scopes[depth].key == key), None)
+        if depth is not None:
+            self._nodes.close(scopes[depth].place)
+            was_watched = scopes[-1].is_watched
+            del scopes[depth:]
+            if not scopes or scopes[-1].is_watched != was_watched:
+                self._settle()
+
+    def _before_module(self, module: nn.Module, _: object) -> None:
+        try:
+            if torch.compiler.is_compiling():
+                return
+            place = self._models.place_of(module)
+            if not self._thread.scopes and backward_id() < 0:
+                self._begin_model(module, place)
+            self._push(_Scope(id(module), place, module.training or not isinstance(module, _FUSED)))
+        except Exception as error:
+            report("follow a module", error)
+
+    def _after_module(self, module: nn.Module, *_: object) -> None:
+        try:
+            if not torch.compiler.is_compiling():
+                self._pop(id(module))
+        except Exception as error:
+            report("follow a module", error)
+
+    def _begin_model(self, model: nn.Module, place: Place) -> None:
+        thread = self._thread
+        # It must not outstay a mode below it, whose end would pop this one in its place.
+        is_alone = all(mode is self.operators for mode in modes())
+        thread.is_training = is_alone and torch.is_grad_enabled()
+        is_first, thread.has_begun_forward = not thread.has_begun_forward, True
+        with torch._C.DisableTorchFunction():
+            self._on_model(model, is_first)
+            if is_first or place.is_root:
+                self._note_inputs(place)
+
+    def _note_inputs(self, place: Place) -> None:
+        """A hook for all modules is not given the keyword arguments, so they are read off the stack."""
+        frame: FrameType | None = sys._getframe(1)
+        while frame and frame.f_code is not _MODULE_CALL:
+            frame = frame.f_back
+        call, clocks = frame.f_locals if frame else {"args": (), "kwargs": {}}, Clocks()
+        for name, value in [("input", call["args"]), *call["kwargs"].items()]:
+            for tensor in map(whole_of, _tensors_in(value)):
+                if tensor is not None and not tensor.requires_grad:
+                    note = self._notebook.sight(tensor, clocks, place)
+                    note.category, note.name = "inputs", name
+
+    def _locate(self, first: object) -> tuple[Place | None, str]:
+        thread = self._thread
+        if thread.scopes:
+            return thread.scopes[-1].place, "forward" if backward_id() < 0 else "recompute"
+        if backward_id() >= 0 and not thread.is_updating:
+            return self._nodes.running, "backward"
+        if thread.is_updating and not torch.is_grad_enabled():
+            return self._models.owner_of(first)[0], "optimizer"
+        return OUTSIDE_MODULES, ""
+
+
+def _tensors_in(value: Any, depth: int = 3) -> Iterator[Tensor]:  # noqa: ANN401
+    if isinstance(value, Tensor):
+        yield value
+    elif depth and isinstance(value, (list, tuple, dict)):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _tensors_in(each, depth - 1)
