@@ -74,7 +74,7 @@ fn predictions_are_as_pinned() {
     let predictions = PREDICTED.map(|name| {
         let analysis = open(name);
         let view = analysis.default_device();
-        let report = PredictionReport::new(view, &Scenario::default(), capacity.resolve().unwrap());
+        let report = PredictionReport::new(view, &Scenario::default(), capacity.resolve().unwrap(), None);
         let mut text = format!("{}\n{}", report.summary(Markup::Text, None), as_lines(&report));
         for query in SCENARIOS {
             let scenario: Scenario = serde_urlencoded::from_str(query).unwrap();

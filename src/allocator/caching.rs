@@ -3,6 +3,8 @@
 
 use std::ops::Range;
 
+use foldhash::HashSet;
+
 use super::policy::Policy;
 use super::spans::{Occupancy, PoolKey, SpanId, Spans};
 use crate::model::{PoolId, Sizing};
@@ -39,11 +41,19 @@ pub struct CachingAllocator<'a> {
     pub reserved_bytes: u64,
     /// How often the driver refused: `num_alloc_retries`.
     pub retries: usize,
+    dropped_pools: HashSet<PoolId>,
 }
 
 impl<'a> CachingAllocator<'a> {
     pub fn new(policy: &'a Policy) -> Self {
-        Self { policy, spans: Spans::default(), rank: 0, reserved_bytes: 0, retries: 0 }
+        Self {
+            policy,
+            spans: Spans::default(),
+            rank: 0,
+            reserved_bytes: 0,
+            retries: 0,
+            dropped_pools: HashSet::default(),
+        }
     }
 
     /// None where it runs out of memory.
@@ -66,16 +76,22 @@ impl<'a> CachingAllocator<'a> {
         self.spans.carve(grant.span, self.spans[grant.span].range(), Occupancy::Free);
     }
 
-    /// Returns every wholly free segment and page to the driver. Private pools keep theirs.
+    /// Returns every wholly free segment and page to the driver. Private pools keep theirs while in use.
     pub fn empty_cache(&mut self) {
         // What the last call left stays as it is, and a program may call this at every step.
         for id in self.spans.take_newly_free() {
             match self.spans.pool_key(id) {
-                key if key.id.is_private() => {}
+                key if key.id.is_private() && !self.dropped_pools.contains(&key.id) => {}
                 key if self.spans[id].is_expandable => self.unmap(id, self.policy.page_bytes(key.class)),
                 _ => _ = self.release(id),
             }
         }
+    }
+
+    /// Its graph or `MemPool` has been deleted, so the next flush takes its segments too.
+    pub fn drop_pool(&mut self, id: PoolId) {
+        self.dropped_pools.insert(id);
+        self.spans.renew_free(id);
     }
 
     /// Puts back a segment that is older than the trace, and returns the free span that covers it.
@@ -125,6 +141,7 @@ impl<'a> CachingAllocator<'a> {
             }
         }
         let too_large_from = match self.policy.sizing.max_split_bytes {
+            _ if self.policy.sizing.is_pinned() => bytes + 1,
             Some(limit) if bytes < limit => limit,
             Some(_) => bytes + self.policy.non_split_rounding_bytes,
             None => u64::MAX,

@@ -1,9 +1,9 @@
 //! The settings under which a model of the allocator runs.
 
-use crate::model::{LARGE_SEGMENT_BYTES, MIB, SMALL_SEGMENT_BYTES, Segment, Settings, SizeClass, Sizing};
+use crate::model::{
+    Device, DeviceId, LARGE_SEGMENT_BYTES, MIB, SMALL_SEGMENT_BYTES, Settings, SizeClass, Sizing,
+};
 
-/// PyTorch's default for `max_non_split_rounding_mb`.
-const NON_SPLIT_ROUNDING_BYTES: u64 = 20 * MIB;
 /// From this size on, a request gets a segment of its own.
 const OWN_SEGMENT_FROM_BYTES: u64 = 10 * MIB;
 
@@ -22,16 +22,16 @@ pub struct Policy {
 
 impl Policy {
     /// The final segments tell how the back end pads requests.
-    pub fn new(settings: &Settings, segments: &[Segment]) -> Self {
+    pub fn new(settings: &Settings, device: &Device) -> Self {
         let configured = |key| configured_bytes(&settings.config, key);
+        let large_segment_bytes = configured("large_segment_size_mb").unwrap_or(LARGE_SEGMENT_BYTES);
         Self {
-            sizing: Sizing::infer(settings, segments),
-            is_expandable: settings.expandable_segments,
-            non_split_rounding_bytes: configured("max_non_split_rounding_mb")
-                .unwrap_or(NON_SPLIT_ROUNDING_BYTES),
+            sizing: Sizing::infer(settings, device),
+            is_expandable: settings.expandable_segments && device.id != DeviceId::HOST,
+            non_split_rounding_bytes: configured("max_non_split_rounding_mb").unwrap_or(large_segment_bytes),
             capacity_bytes: None,
             prefers_oldest_segment: false,
-            large_segment_bytes: configured("large_segment_size_mb").unwrap_or(LARGE_SEGMENT_BYTES),
+            large_segment_bytes,
         }
     }
 
@@ -50,7 +50,9 @@ impl Policy {
     /// The size of the ordinary segment that a miss reserves.
     pub(super) fn segment_bytes(&self, rounded_bytes: u64) -> u64 {
         let shared_bytes = self.page_bytes(Sizing::class(rounded_bytes));
-        if rounded_bytes < OWN_SEGMENT_FROM_BYTES.min(shared_bytes) {
+        if self.sizing.is_pinned() {
+            rounded_bytes
+        } else if rounded_bytes < OWN_SEGMENT_FROM_BYTES.min(shared_bytes) {
             shared_bytes
         } else {
             rounded_bytes.next_multiple_of(SMALL_SEGMENT_BYTES)

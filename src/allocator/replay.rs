@@ -9,8 +9,13 @@ use super::placement::Placement;
 use super::policy::Policy;
 use super::script::{Command, OldSegment, Outcome, Script};
 use super::spans::PoolKey;
-use crate::model::{Action, EventId, Id, Moment, Settings};
+use crate::model::{Action, EventId, Id, Moment, PoolId, Settings};
 use crate::timeline::Trace;
+
+const CLOSE_ERROR: f64 = 0.02;
+const CLOSE_MATCHES: f64 = 0.9;
+/// Only versions that prefer the oldest segment list it.
+const RECENT_SETTING: &str = "max_round_threshold";
 
 /// How well the model reproduces the recording.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
@@ -21,6 +26,23 @@ pub struct Fidelity {
     pub matching_addresses: usize,
     pub recorded_reserved_bytes: u64,
     pub replayed_reserved_bytes: u64,
+    #[serde(skip)]
+    prefers_oldest_segment: bool,
+}
+
+impl Fidelity {
+    /// By how much the reserved bytes are off, as a share of the recorded ones.
+    pub fn error(self) -> f64 {
+        let error_bytes = self.replayed_reserved_bytes.abs_diff(self.recorded_reserved_bytes);
+        error_bytes as f64 / self.recorded_reserved_bytes.max(1) as f64
+    }
+
+    /// Where it is not, the allocator followed rules that the file does not show, such as those of
+    /// `garbage_collection_threshold` or of a pool with `no_split`.
+    pub fn is_close(self) -> bool {
+        self.error() <= CLOSE_ERROR
+            && self.matching_addresses as f64 >= CLOSE_MATCHES * self.allocations as f64
+    }
 }
 
 /// A device's requests, ready to be replayed. Those of its allocations come first, in their order,
@@ -29,9 +51,10 @@ pub struct Replay<'a> {
     trace: Trace<'a>,
     /// Begins with the blocks that are older than the trace, as if they were allocated then.
     pub script: Script,
-    /// When the program emptied the cache.
-    pub flushes: Vec<Moment>,
+    /// When the program emptied the cache, or deleted a private pool.
+    pub flushes: Vec<(Moment, Command)>,
     was_refused: bool,
+    prefers_oldest_segment: bool,
 }
 
 impl<'a> Replay<'a> {
@@ -41,12 +64,25 @@ impl<'a> Replay<'a> {
             return None;
         }
         let (flushes, was_refused) = releases(trace);
+        let (drops, dropped_pools): (Vec<_>, _) = dropped_pools(trace).into_iter().unzip();
+        let drops = drops.into_iter().zip((0..).map(Command::DropPool));
+        let mut flushes: Vec<_> =
+            drops.chain(flushes.into_iter().map(|moment| (moment, Command::EmptyCache))).collect();
+        flushes.sort_by_key(|&(moment, _)| moment);
         let script = Script {
             requests: requests(trace),
             commands: commands(trace, &flushes),
             old_segments: Vec::new(),
+            dropped_pools,
         };
-        Some(Self { trace, script, flushes, was_refused })
+        let prefers_oldest_segment =
+            trace.snapshot.settings.listed.iter().any(|(name, _)| name == RECENT_SETTING);
+        Some(Self { trace, script, flushes, was_refused, prefers_oldest_segment })
+    }
+
+    /// Breaks ties from now on by the rule that reproduced the recording best.
+    pub fn following(self, fidelity: Fidelity) -> Self {
+        Self { prefers_oldest_segment: fidelity.prefers_oldest_segment, ..self }
     }
 
     /// The recording's own settings. Older files do not list them, but their segments tell.
@@ -57,7 +93,9 @@ impl<'a> Replay<'a> {
     }
 
     pub fn policy(&self, settings: &Settings) -> Policy {
-        Policy::new(settings, &self.trace.device.segments)
+        let mut policy = Policy::new(settings, self.trace.device);
+        policy.prefers_oldest_segment = self.prefers_oldest_segment;
+        policy
     }
 
     /// One pass under `expandable_segments:True`, within a capacity if one is given. None if the program has it on.
@@ -77,20 +115,31 @@ impl<'a> Replay<'a> {
             requests: self.script.requests.clone(),
             commands: self.script.commands[old_count..].to_vec(),
             old_segments: old_segments(self.trace),
+            dropped_pools: self.script.dropped_pools.clone(),
         };
         let recorded_reserved_bytes = timeline.reserved.peak().bytes;
         let mut policy = self.policy(&self.settings());
         // No file gives the capacity. But the most that was ever reserved grants all that the driver
         // granted, and refuses all that it refused.
         policy.capacity_bytes = self.was_refused.then_some(recorded_reserved_bytes);
-        let mut best = self.count_matches(&script, &policy);
         let allocations = timeline.allocations.len() - old_count;
-        if best.0 < allocations {
-            policy.prefers_oldest_segment = true;
-            best = std::cmp::max_by_key(self.count_matches(&script, &policy), best, |&(matches, _)| matches);
+        let mut under = |prefers_oldest_segment| {
+            policy.prefers_oldest_segment = prefers_oldest_segment;
+            let (matching_addresses, replayed_reserved_bytes) = self.count_matches(&script, &policy);
+            Fidelity {
+                allocations,
+                matching_addresses,
+                recorded_reserved_bytes,
+                replayed_reserved_bytes,
+                prefers_oldest_segment,
+            }
+        };
+        match under(self.prefers_oldest_segment) {
+            exact if exact.matching_addresses == allocations => exact,
+            likelier => std::cmp::max_by_key(under(!self.prefers_oldest_segment), likelier, |each| {
+                each.matching_addresses
+            }),
         }
-        let (matching_addresses, replayed_reserved_bytes) = best;
-        Fidelity { allocations, matching_addresses, recorded_reserved_bytes, replayed_reserved_bytes }
     }
 
     /// The addresses that match, and the most that was reserved.
@@ -112,7 +161,7 @@ impl<'a> Replay<'a> {
     }
 }
 
-fn commands(trace: Trace, flushes: &[Moment]) -> Vec<Command> {
+fn commands(trace: Trace, flushes: &[(Moment, Command)]) -> Vec<Command> {
     let timeline = trace.timeline;
     let mut timed: Vec<_> =
         timeline.alive_at(Moment::START).iter().map(|id| (Moment::START, Command::Allocate(id.0))).collect();
@@ -122,7 +171,7 @@ fn commands(trace: Trace, flushes: &[Moment]) -> Vec<Command> {
     for (index, &oom) in (timeline.allocations.len() as u32..).zip(&timeline.ooms) {
         timed.extend([Command::Allocate(index), Command::Free(index)].map(|call| (Moment::after(oom), call)));
     }
-    timed.extend(flushes.iter().map(|&moment| (moment, Command::EmptyCache)));
+    timed.extend(flushes);
     timed.sort_by_key(|&(moment, _)| moment);
     timed.into_iter().map(|(_, command)| command).collect()
 }
@@ -158,6 +207,16 @@ fn releases(trace: Trace) -> (Vec<Moment>, bool) {
         }
     }
     (flushes, was_refused)
+}
+
+/// A private pool gives up no segment while its owner lives.
+fn dropped_pools(trace: Trace) -> Vec<(Moment, PoolId)> {
+    let freed =
+        trace.timeline.segments.iter().filter(|life| life.pool.is_private() && life.died != Moment::NEVER);
+    let mut drops: Vec<_> = freed.map(|life| (life.died, life.pool)).collect();
+    drops.sort_by_key(|&(moment, pool)| (pool, moment));
+    drops.dedup_by_key(|&mut (_, pool)| pool);
+    drops
 }
 
 fn old_segments(trace: Trace) -> Vec<OldSegment> {

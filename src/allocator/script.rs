@@ -6,7 +6,7 @@ use super::caching::{CachingAllocator, Grant, Request};
 use super::policy::Policy;
 use super::spans::PoolKey;
 use crate::interrupt::checkpoint;
-use crate::model::SMALL_SEGMENT_BYTES;
+use crate::model::{PoolId, SMALL_SEGMENT_BYTES};
 
 /// The search for the smallest capacity stops within one part in this many of its answer.
 const CAPACITY_PRECISION: u64 = 500;
@@ -17,6 +17,8 @@ pub enum Command {
     Allocate(u32),
     Free(u32),
     EmptyCache,
+    /// With an index into the script's `dropped_pools`.
+    DropPool(u32),
 }
 
 /// A segment that is there before the first command.
@@ -35,6 +37,7 @@ pub struct Script {
     pub commands: Vec<Command>,
     /// In address order.
     pub old_segments: Vec<OldSegment>,
+    pub dropped_pools: Vec<PoolId>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -75,6 +78,7 @@ impl Script {
                     }
                 }
                 Command::EmptyCache => allocator.empty_cache(),
+                Command::DropPool(index) => allocator.drop_pool(self.dropped_pools[index as usize]),
             }
         }
         let CachingAllocator { reserved_bytes: final_reserved_bytes, retries, .. } = allocator;

@@ -5,8 +5,8 @@
 use std::collections::BTreeSet;
 use std::ops::{Index, Range};
 
-use foldhash::HashSet;
 use foldhash::fast::RandomState;
+use foldhash::{HashMap, HashSet};
 use indexmap::IndexMap;
 
 use crate::model::{PoolId, SizeClass};
@@ -64,6 +64,8 @@ pub struct Spans {
     spans: Vec<Span>,
     vacant: Vec<SpanId>,
     pools: IndexMap<PoolKey, Pool, RandomState>,
+    /// The numbers of each id's pools.
+    by_id: HashMap<PoolId, Vec<usize>>,
     newly_free: HashSet<SpanId>,
 }
 
@@ -72,7 +74,10 @@ impl Spans {
     pub fn pool(&mut self, key: PoolKey) -> usize {
         let entry = self.pools.entry(key);
         let index = entry.index();
-        entry.or_default();
+        entry.or_insert_with(|| {
+            self.by_id.entry(key.id).or_default().push(index);
+            Pool::default()
+        });
         index
     }
 
@@ -81,6 +86,12 @@ impl Spans {
         let mut ids = Vec::from_iter(std::mem::take(&mut self.newly_free));
         ids.sort_unstable();
         ids
+    }
+
+    /// Counts all free spans of a private pool as newly free.
+    pub fn renew_free(&mut self, id: PoolId) {
+        let pools = self.by_id.get(&id).into_iter().flatten().map(|&index| &self.pools[index]);
+        self.newly_free.extend(pools.flat_map(|pool| &pool.free).map(|&(.., span)| span));
     }
 
     pub fn pool_key(&self, id: SpanId) -> PoolKey {

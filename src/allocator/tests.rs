@@ -8,18 +8,21 @@ use super::caching::Grant;
 use super::policy::Policy;
 use super::script::*;
 use super::*;
-use crate::model::{MIB, PoolId, Settings};
+use crate::model::{Device, MIB, PoolId, Settings};
 
 fn plain() -> Policy {
-    Policy::new(&Settings::default(), &[])
+    Policy::new(&Settings::default(), &Device::default())
 }
 
 fn expandable() -> Policy {
-    Policy::new(&Settings { expandable_segments: true, ..Settings::default() }, &[])
+    Policy::new(&Settings { expandable_segments: true, ..Settings::default() }, &Device::default())
 }
 
 fn split_below(mebibytes: u64) -> Policy {
-    Policy::new(&Settings { max_split_bytes: Some(mebibytes * MIB), ..Settings::default() }, &[])
+    Policy::new(
+        &Settings { max_split_bytes: Some(mebibytes * MIB), ..Settings::default() },
+        &Device::default(),
+    )
 }
 
 /// Later segments lie at lower addresses, as they mostly do on a GPU.
@@ -48,7 +51,10 @@ fn a_miss_reserves_by_the_size_of_the_request() {
 fn the_size_of_large_segments_is_read_from_the_settings_text() {
     let settings =
         Settings { config: "backend:native, large_segment_size_mb: 64".into(), ..Settings::default() };
-    assert_eq!(peak_mebibytes(&script(&[2 * MIB], &[Allocate(0)]), &Policy::new(&settings, &[])), 64);
+    assert_eq!(
+        peak_mebibytes(&script(&[2 * MIB], &[Allocate(0)]), &Policy::new(&settings, &Device::default())),
+        64
+    );
 }
 
 #[test]

@@ -8,8 +8,10 @@ use crate::{Analysis, Limits, Rules};
 /// Such as `gpt2.all-late`. A name without a form is the `python-whole` one.
 pub fn open(name: &str) -> Analysis {
     let form = if name.contains('.') { "" } else { ".python-whole" };
-    let in_folder = |folder| File::open(format!("fixtures/{folder}/{name}{form}.pickle.gz"));
-    let file = in_folder("labelled").or_else(|_| in_folder("cuda")).expect(name);
+    let labelled = ["labelled", "cuda", "programs/read", "programs/unread"]
+        .map(|folder| format!("{folder}/{name}{form}"));
+    let mut paths = labelled.into_iter().chain([format!("cases/{name}")]);
+    let file = paths.find_map(|path| File::open(format!("fixtures/{path}.pickle.gz")).ok()).expect(name);
     Analysis::read(file, &Limits::default(), &Rules::default()).unwrap()
 }
 

@@ -11,9 +11,11 @@ use std::sync::OnceLock;
 
 use caches::Caches;
 
-use crate::allocator::{Failure, Placement, PrivatePools};
+use crate::allocator::{Failure, Fidelity, Placement, PrivatePools, Replay};
 use crate::import::{self, ImportError, Limits};
-use crate::model::{AllocationId, Device, DeviceId, EventId, FrameId, Id, Moment, PoolId, Snapshot, StackId};
+use crate::model::{
+    AllocationId, Device, DeviceId, EventId, FrameId, Id, LabelId, Moment, PoolId, Snapshot, StackId,
+};
 use crate::stacks::{Code, Layer};
 use crate::timeline::{Bands, Timeline, Trace};
 use crate::training::{Description, Labels, Rulebook, Rules, Training};
@@ -22,7 +24,10 @@ pub use caches::Recent;
 pub use tally::{Stackless, Tally, bytes_by_key};
 
 /// Raised whenever the same file may get another report, so that stored summaries are made again.
-pub(crate) const ANALYSIS_VERSION: u32 = 4;
+pub(crate) const ANALYSIS_VERSION: u32 = 5;
+
+/// A band counts as uncertain from a quarter of its area on.
+const FIRM_PER_UNCERTAIN: u128 = 3;
 
 /// The most columns that any chart is given, whatever width is asked for.
 pub(crate) const MAX_COLUMNS: usize = 4096;
@@ -48,6 +53,8 @@ struct DeviceResults {
 #[derive(Default)]
 struct Indexes {
     bands: OnceLock<Bands>,
+    fidelity: OnceLock<Option<Fidelity>>,
+    uncertain_labels: OnceLock<Vec<bool>>,
     placement: OnceLock<Placement>,
     private_pools: OnceLock<Option<PrivatePools>>,
 }
@@ -153,6 +160,37 @@ impl<'a> DeviceView<'a> {
         let label_of = |id| self.training[id].label.index();
         let build = || Bands::new(self.timeline, self.analysis.labels.len(), label_of);
         self.indexes().bands.get_or_init(build).at(self.timeline, moment)
+    }
+
+    /// Whether much of a band, summed over the trace, has its category on weak evidence.
+    pub fn is_uncertain(self, label: LabelId) -> bool {
+        let find = || {
+            let mut areas = vec![[0_u128; 2]; self.analysis.labels.len()];
+            for (id, block) in self.timeline.ids().zip(&self.timeline.allocations) {
+                let (verdict, moments) =
+                    (self.training[id], block.died.min(self.timeline.end.next()).0 - block.born.0);
+                areas[verdict.label.index()][usize::from(verdict.is_uncertain)] +=
+                    u128::from(block.size_bytes) * u128::from(moments);
+            }
+            areas.into_iter().map(|[firm, uncertain]| uncertain * FIRM_PER_UNCERTAIN > firm).collect()
+        };
+        self.indexes().uncertain_labels.get_or_init(find)[label.index()]
+    }
+
+    /// How well the model of the allocator reproduces the recording. None where there is nothing to replay.
+    pub fn fidelity(self) -> Option<Fidelity> {
+        *self.indexes().fidelity.get_or_init(|| Replay::of(self.trace()).map(|replay| replay.fidelity()))
+    }
+
+    /// The replay under the rules that reproduce the recording best.
+    pub fn replay(self) -> Option<Replay<'a>> {
+        let fidelity = self.fidelity()?;
+        Replay::of(self.trace()).map(|replay| replay.following(fidelity))
+    }
+
+    /// None also where the replay is too poor to rest a verdict on.
+    pub fn close_replay(self) -> Option<Replay<'a>> {
+        self.fidelity().filter(|fidelity| fidelity.is_close()).and_then(|_| self.replay())
     }
 
     pub fn stream(self, id: AllocationId) -> u64 {

@@ -38,6 +38,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
     let capacity = args.capacity.resolve().map_err(usage)?;
     let analysis = args.analysis.analyse(&NamedFile::new(&args.file)?)?;
     analysis.need(Work::Prediction).check().map_err(|error| Failure::about(args.file.display(), error))?;
-    let report = PredictionReport::new(args.device.pick(&analysis)?, &args.scenario, capacity);
+    let report =
+        PredictionReport::new(args.device.pick(&analysis)?, &args.scenario, capacity, args.recorded_batch);
     Ok(args.format.print(&report, |report, markup| report.summary(markup, args.recorded_batch))?)
 }

@@ -2,7 +2,7 @@
 
 use super::finding::{Finding, Kind, Words};
 use super::scene::Scene;
-use crate::allocator::{MappedSegment, MemoryMap, Replay, Usage};
+use crate::allocator::{MappedSegment, MemoryMap, Usage};
 use crate::model::{AllocationId, Bytes, MIB, Moment, Percent, SizeClass, reaches};
 use crate::text::counted;
 
@@ -91,7 +91,7 @@ fn is_pinned(segment: &MappedSegment) -> bool {
 
 fn fix(scene: &Scene) -> String {
     // After an OOM, what was reserved is not what the program needed, and there is nothing to compare with.
-    let replay = if scene.ends_in_oom { None } else { Replay::of(scene.view.trace()) };
+    let replay = if scene.ends_in_oom { None } else { scene.view.close_replay() };
     match replay.and_then(|replay| replay.with_expandable_segments(None)) {
         Some(outcome) => format!(
             "{EXPANDABLE_ADVICE} A replay of this trace with that setting reserves {} in place of {}.",

@@ -3,7 +3,7 @@
 use super::finding::{Finding, Kind, Words};
 use super::fragmentation::EXPANDABLE_ADVICE;
 use super::scene::Scene;
-use crate::allocator::{Failure, MemoryMap, Replay, Usage};
+use crate::allocator::{Failure, MemoryMap, Usage};
 use crate::analysis::{DeviceView, Tally};
 use crate::model::{AllocationId, Bytes, Category, DeviceId, Percent, reaches};
 use crate::text::{counted, listed};
@@ -141,8 +141,8 @@ fn fix_fragmented(view: DeviceView, failure: &Failure, map: &MemoryMap) -> Strin
                 streams. Use fewer streams, and allocate long-lived tensors before short-lived ones."
             .to_owned();
     }
-    let outcome = Replay::of(view.trace())
-        .and_then(|replay| replay.with_expandable_segments(Some(failure.capacity_bytes)));
+    let outcome =
+        view.close_replay().and_then(|replay| replay.with_expandable_segments(Some(failure.capacity_bytes)));
     let trial = match outcome.map(|outcome| outcome.failures) {
         Some(0) => " In a replay of this trace with that setting, the request fits.",
         Some(_) => " In a replay of this trace a request fails even so: lower the peak as well.",

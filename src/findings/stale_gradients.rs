@@ -94,8 +94,10 @@ fn are_buffers(scene: &Scene) -> bool {
 }
 
 /// Without stacks, lasting gradients look like any other copy of the parameters' sizes. If much is left
-/// that seems to be parameters without a gradient, that is more likely DDP's buckets, and they the gradients.
+/// that lasts without a gradient, that is more likely DDP's buckets, and they the gradients.
 fn are_in_doubt(scene: &Scene, gradient_bytes: u64) -> bool {
-    let parameter_bytes = scene.training.bytes_of(Category::Parameters, &scene.alive);
+    let lasting = scene.view.timeline.alive_at(scene.training.end_of_work());
+    let bytes_of = |category| scene.training.bytes_of(category, &lasting);
+    let parameter_bytes = bytes_of(Category::Parameters) + bytes_of(Category::Other);
     !scene.training.has_stacks() && !reaches(gradient_bytes, TRAINED_SHARE, parameter_bytes)
 }

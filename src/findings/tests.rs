@@ -96,7 +96,9 @@ fn an_oom_gives_its_figures_and_the_capacity() {
     let names = ["device_free_bytes", "reserved_bytes", "live_bytes", "largest_free_block_bytes"];
     assert_eq!(names.map(|name| figure(oom, name) / MIB), [5, 800, 80, 90]);
     assert_eq!((view.focus(), view.capacity_bytes()), (oom.moment, Some(805 * MIB)));
-    assert!(oom.words.fix.ends_with("the request fits."), "{}", oom.words.fix);
+    let fix = |analysis: &Analysis| all(analysis, Kind::Oom)[0].words.fix.clone();
+    assert!(fix(&open("oom-fragmented.all-whole")).ends_with("the request fits."));
+    assert!(!fix(&analysis).contains("replay"), "no allocator lays blocks out as the sketch does");
 }
 
 #[test]

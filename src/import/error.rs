@@ -22,6 +22,13 @@ pub enum ImportError {
     #[error("This is not a memory snapshot: the file is {0}. {HOW_TO_DUMP}")]
     Foreign(String),
     #[error(
+        "This is PyTorch's error message, not a memory snapshot.{0} To see what filled the GPU, record the \
+         job with `vramscope run -- python train.py`, and open the profile.pkl that it writes."
+    )]
+    OomMessage(String),
+    #[error("This is {0}. vramscope reads only PyTorch's files. {HOW_TO_DUMP}")]
+    OtherFramework(&'static str),
+    #[error(
         "The file is {0}, which vramscope cannot read. Unpack or convert it first; gzip, zstd, zip and tar work."
     )]
     Unsupported(&'static str),
@@ -48,6 +55,8 @@ pub enum ImportError {
         "This profiler trace has no memory events. Profile again with profile_memory=True, and export the device that did the work."
     )]
     NoMemoryEvents,
+    #[error("{}", missing_gpu_events(*.0))]
+    NoGpuMemoryEvents(usize),
     #[error(
         "The file holds several snapshots, among them {0} and {1}. Give this command one of them; `vramscope report` and the page take them all."
     )]
@@ -95,14 +104,14 @@ impl ImportError {
             Self::EmptyFile => EMPTY_FILE,
             Self::Truncated => "truncated",
             Self::Damaged(_) => "damaged",
-            Self::Foreign(_) => "not_a_snapshot",
+            Self::Foreign(_) | Self::OomMessage(_) | Self::OtherFramework(_) => "not_a_snapshot",
             Self::Unsupported(_) => "unsupported",
             Self::Checkpoint => "checkpoint",
             Self::RunsCode(_) => "runs_code",
             Self::LfsPointer => "lfs_pointer",
             Self::PictureOnly => "picture_only",
             Self::EmptySnapshot => "empty_snapshot",
-            Self::NoMemoryEvents => "no_memory_events",
+            Self::NoMemoryEvents | Self::NoGpuMemoryEvents(_) => "no_memory_events",
             Self::SeveralSnapshots(..) => "several_snapshots",
             Self::Malformed(_) => "malformed",
             Self::TooLarge(_) => "unpacked_too_large",
@@ -137,6 +146,13 @@ impl ImportError {
     pub fn is_io(&self) -> bool {
         matches!(self, Self::Io(_))
     }
+}
+
+pub(super) fn missing_gpu_events(kernels: usize) -> String {
+    format!(
+        "This profiler trace ran {kernels} GPU kernels, but the GPU's memory events are missing. The profiler \
+         sees only what goes through PyTorch's caching allocator: turn that on if it is off, and profile again."
+    )
 }
 
 /// [`ImportError::is_foreign`], for an error of which only the code was kept.

@@ -15,6 +15,7 @@ mod input;
 mod json;
 mod layout;
 mod limits;
+mod oom_message;
 mod pickle;
 mod profiler;
 mod sniff;
@@ -37,6 +38,8 @@ use crate::model::Snapshot;
 /// The top-level key of a snapshot under which the recorder writes its notes, and the version of their layout.
 pub const NOTES_KEY: &str = "vramscope";
 pub const NOTES_VERSION: u64 = 1;
+/// The kind of boundary in them that follows an optimizer's step.
+pub const UPDATE_END: &str = "update_end";
 
 /// Reads a file that must hold one snapshot. Like the others here, it needs no buffer around `input`, and may
 /// return before its end.

@@ -76,16 +76,29 @@ pub fn format(head: &[u8]) -> Result<Format, ImportError> {
     })
 }
 
-/// How much output the decoder keeps for the first frame. `zstd --long` makes that 128 MiB, which is also the
-/// most that the decoder accepts.
-pub fn zstd_window_bytes(head: &[u8]) -> u64 {
-    const LARGEST_BYTES: u64 = 128 << 20;
-    const HAS_NO_WINDOW: u8 = 0x20;
-    let bytes = match head {
-        [0x28, _, _, _, flags, window, ..] if flags & HAS_NO_WINDOW == 0 => 1 << (10 + (window >> 3)),
-        _ => zstd::zstd_safe::get_frame_content_size(head).ok().flatten().unwrap_or(0),
-    };
-    bytes.min(LARGEST_BYTES)
+/// How much of its output the decoder keeps for a file's first frame.
+pub struct ZstdWindow {
+    pub used_bytes: u64,
+    /// The largest window to accept, as a power of two. Later frames get no more than was counted or is usual.
+    pub allowed_log: u32,
+}
+
+impl ZstdWindow {
+    /// That of `zstd --long`, and that of `zstd --long=31`, which is the format's largest.
+    const LOGS: [u32; 2] = [27, 31];
+
+    pub fn of(head: &[u8]) -> Self {
+        const HAS_NO_WINDOW: u8 = 0x20;
+        let content_bytes = zstd::zstd_safe::get_frame_content_size(head).ok().flatten();
+        let [usual, largest] = Self::LOGS;
+        let bytes = match head {
+            [0x28, _, _, _, flags, window, ..] if flags & HAS_NO_WINDOW == 0 => 1 << (10 + (window >> 3)),
+            _ => content_bytes.unwrap_or(0),
+        };
+        let bytes: u64 = bytes.min(1 << largest);
+        let allowed_log = bytes.next_power_of_two().ilog2().max(usual);
+        Self { used_bytes: bytes.min(content_bytes.unwrap_or(bytes)), allowed_log }
+    }
 }
 
 fn refusal(head: &[u8], text: &[u8]) -> ImportError {
@@ -100,6 +113,8 @@ fn refusal(head: &[u8], text: &[u8]) -> ImportError {
         ImportError::Damaged("it is a pickle that was saved as text, which changed its bytes".into())
     } else if let Some(kind) = find(&UNSUPPORTED) {
         ImportError::Unsupported(kind)
+    } else if let Some(kind) = other_profile(head) {
+        ImportError::OtherFramework(kind)
     } else {
         ImportError::Foreign(find(&FOREIGN).unwrap_or_else(|| plain_kind(head)).into())
     }
@@ -108,10 +123,31 @@ fn refusal(head: &[u8], text: &[u8]) -> ImportError {
 fn plain_kind(head: &[u8]) -> &'static str {
     if head.iter().all(|&byte| byte == 0) {
         "filled with zero bytes, as an unfinished copy can be"
-    } else if head.iter().all(|byte| byte.is_ascii_whitespace() || !byte.is_ascii_control()) {
+    } else if is_text(head) {
         "plain text"
     } else {
         "binary data in an unknown format"
+    }
+}
+
+/// A terminal's log has escapes for its colours, and backspaces.
+pub fn is_text(head: &[u8]) -> bool {
+    head.iter()
+        .all(|byte| byte.is_ascii_whitespace() || !byte.is_ascii_control() || b"\x1b\x08".contains(byte))
+}
+
+/// Protocol buffers have no magic number, but these begin alike.
+fn other_profile(head: &[u8]) -> Option<&'static str> {
+    let names = |plane: &[u8]| memchr::memmem::find(head, plane).is_some();
+    match head {
+        // Two kinds of sample, each with the numbers of its name and its unit.
+        [0x0a, 4, 0x08, _, 0x10, _, 0x0a, 4, 0x08, _, 0x10, ..] => {
+            Some("a profile in pprof's format, such as JAX's device memory profile")
+        }
+        [0x0a, ..] if !is_text(head) && (names(b"/device:") || names(b"/host:")) => {
+            Some("an XProf profile (.xplane.pb) from JAX or TensorFlow")
+        }
+        _ => None,
     }
 }
 

@@ -9,7 +9,7 @@ use super::contents::Found;
 use super::finish::finish;
 use super::input::{Input, Metered};
 use super::sniff::{self, Format};
-use super::{Extent, ImportError, Limits, html, json, pickle};
+use super::{Extent, ImportError, Limits, html, json, oom_message, pickle};
 use crate::model::Snapshot;
 
 /// More than the ranks of any job, with their logs.
@@ -121,7 +121,8 @@ impl<'a> Unpacker<'a> {
                 start = input.position();
             }
             if !has_found {
-                return others.into_iter().next().map_or(Ok(()), Err);
+                let message = if first == Format::Json { oom_message::find(input)? } else { None };
+                return message.or(others.into_iter().next()).map_or(Ok(()), Err);
             }
             if hides_a_snapshot(input)? {
                 let result = Err(ImportError::Damaged("other data stands before this snapshot".into()));
@@ -163,14 +164,23 @@ impl<'a> Unpacker<'a> {
         }
         let mut input = Input::new(source);
         let (head, outer_bytes) = (input.head(sniff::HEAD_BYTES)?, self.window_bytes.get());
-        let decoder: Box<dyn Read> = match sniff::format(head)? {
+        let format = match sniff::format(head) {
+            Err(error) if error.is_foreign() && sniff::is_text(head) => {
+                return Err(oom_message::find(&mut input)?.unwrap_or(error));
+            }
+            outcome => outcome?,
+        };
+        let decoder: Box<dyn Read> = match format {
             Format::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(input)),
             Format::Zstd => {
-                self.window_bytes.set(outer_bytes + sniff::zstd_window_bytes(head));
+                let window = sniff::ZstdWindow::of(head);
+                self.window_bytes.set(outer_bytes + window.used_bytes);
                 self.limits
                     .watch
                     .report(Extent { window_bytes: self.window_bytes.get(), ..Extent::default() })?;
-                Box::new(zstd::Decoder::with_buffer(input)?)
+                let mut decoder = zstd::Decoder::with_buffer(input)?;
+                decoder.window_log_max(window.allowed_log)?;
+                Box::new(decoder)
             }
             format => return read(&mut input, format, depth),
         };

@@ -20,7 +20,7 @@ pub use ids::{
 };
 pub use interner::Interner;
 pub use moment::Moment;
-pub use notes::TensorNote;
+pub use notes::{GpuNote, TensorNote};
 pub use phase::{Phase, PhaseSpan, Phases, Step};
 pub use segment::{Block, BlockState, PoolId, Segment, SizeClass};
 pub use sizing::{LARGE_SEGMENT_BYTES, SMALL_SEGMENT_BYTES, Sizing};

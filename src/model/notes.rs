@@ -1,6 +1,28 @@
 //! What vramscope's recorder notes beside the allocator's trace.
 
-use super::{Category, StringId};
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::{Bytes, Category, Phase, StringId};
+
+/// The GPU that a snapshot was recorded on, as its driver saw it when the file was written.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, ToSchema)]
+pub struct GpuNote {
+    pub name: String,
+    pub total_bytes: u64,
+    /// In use outside PyTorch's allocator: the CUDA context, libraries such as NCCL, and other processes.
+    pub outside_bytes: u64,
+}
+
+impl GpuNote {
+    pub fn sentence(&self) -> String {
+        let (total, outside) = (Bytes(self.total_bytes), Bytes(self.outside_bytes));
+        format!(
+            "Recorded on {} with {total}, of which {outside} was in use outside PyTorch's allocator.",
+            self.name
+        )
+    }
+}
 
 /// About the tensor in one block. An empty string means that it is not known.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -14,11 +36,13 @@ pub struct TensorNote {
     /// Such as `2x1024x3584`, or [`Self::SCALAR`].
     pub shape: StringId,
     pub dtype: StringId,
-    /// The operator that made it, such as `aten::mm`.
+    /// The operator that made it, such as `linear`, `MmBackward0` or `aten::mm`.
     pub op: StringId,
     /// Known by identity: the tensor was seen as a weight, a gradient, state or an input.
     pub category: Option<Category>,
     pub is_trained: Option<bool>,
+    /// The phase of the call that made it.
+    pub phase: Option<Phase>,
 }
 
 impl TensorNote {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{MIB, Segment, Settings, SizeClass};
+use super::{Device, DeviceId, MIB, Settings, SizeClass};
 
 /// Shared by small requests, and the unit in which larger segments are reserved.
 pub const SMALL_SEGMENT_BYTES: u64 = 2 * MIB;
@@ -16,30 +16,46 @@ const LARGEST_SMALL_BYTES: u64 = MIB;
 const LAST_DIVISION_KEY: u64 = 32768;
 /// What an Ascend NPU adds to every request. No other back end adds anything.
 const NPU_PADDING_BYTES: u64 = 32;
+/// The settings above which pinned memory is not rounded. -1 is no limit.
+const PINNED_LIMITS: [&str; 2] = ["max_round_threshold", "max_cached_size"];
 
 #[derive(Clone, Debug)]
 pub struct Sizing {
     divisions: BTreeMap<u64, u64>,
     pub max_split_bytes: Option<u64>,
     padding_bytes: u64,
+    /// Only for pinned host memory, which is rounded to a power of two up to this size, and never split.
+    pinned_limit_bytes: Option<u64>,
 }
 
 impl Sizing {
     /// No file names its back end, so the padding is the one that explains most of the final blocks.
-    pub fn infer(settings: &Settings, segments: &[Segment]) -> Self {
+    pub fn infer(settings: &Settings, device: &Device) -> Self {
+        let limits = settings.listed.iter().filter(|(name, _)| PINNED_LIMITS.contains(&name.as_str()));
+        let limit_bytes = limits.filter_map(|(_, text)| text.parse().ok()).min().unwrap_or(u64::MAX);
         let [plain, padded] = [0, NPU_PADDING_BYTES].map(|padding_bytes| Self {
             divisions: settings.divisions.clone(),
             max_split_bytes: settings.max_split_bytes,
             padding_bytes,
+            pinned_limit_bytes: (device.id == DeviceId::HOST).then_some(limit_bytes),
         });
         let misses = |sizing: &Self| {
-            let blocks = segments.iter().flat_map(|segment| &segment.blocks);
+            let blocks = device.segments.iter().flat_map(|segment| &segment.blocks);
             blocks.filter(|block| sizing.rounded(block.requested_bytes) != block.size_bytes).count()
         };
         if misses(&padded) < misses(&plain) { padded } else { plain }
     }
 
+    pub fn is_pinned(&self) -> bool {
+        self.pinned_limit_bytes.is_some()
+    }
+
     pub fn rounded(&self, requested_bytes: u64) -> u64 {
+        if let Some(limit_bytes) = self.pinned_limit_bytes {
+            let power =
+                requested_bytes.checked_next_power_of_two().filter(|_| requested_bytes <= limit_bytes);
+            return power.unwrap_or(requested_bytes);
+        }
         let bytes = (requested_bytes + self.padding_bytes).max(1);
         let power = 1 << bytes.ilog2();
         match self.divisions.get(&(power / MIB).clamp(1, LAST_DIVISION_KEY)) {
@@ -67,7 +83,9 @@ impl Sizing {
     /// The size of the block that a request takes from the front of a free one.
     pub fn block_bytes(&self, rounded_bytes: u64, free_bytes: u64, is_expandable: bool) -> u64 {
         let rest = free_bytes.saturating_sub(rounded_bytes);
-        let splits = if is_expandable || Self::class(rounded_bytes) == SizeClass::Small {
+        let splits = if self.is_pinned() {
+            false
+        } else if is_expandable || Self::class(rounded_bytes) == SizeClass::Small {
             rest >= GRANULE_BYTES
         } else {
             rest > LARGEST_SMALL_BYTES && self.max_split_bytes.is_none_or(|max| rounded_bytes < max)
@@ -81,7 +99,7 @@ mod tests {
     use super::*;
 
     fn sizing(settings: Settings) -> Sizing {
-        Sizing::infer(&settings, &[])
+        Sizing::infer(&settings, &Device::default())
     }
 
     #[test]

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::{
-    Details, DetailsId, DeviceId, Events, Interner, Moment, NoteId, Segment, StackTable, StringId, TensorNote,
+    Details, DetailsId, DeviceId, Events, GpuNote, Interner, Moment, NoteId, Segment, StackTable, StringId,
+    TensorNote,
 };
 
 /// Which of PyTorch's tools wrote the file, and so what it can hold.
@@ -13,8 +14,13 @@ pub enum Source {
     #[default]
     Allocator,
     ProfilePlot,
+    /// The profiler's raw memory timeline, with a row for each block.
     MemoryTimeline,
-    ChromeTrace,
+    /// Its other form, which has only the level of each category.
+    MemoryLevels,
+    ChromeTrace {
+        has_addresses: bool,
+    },
 }
 
 impl Source {
@@ -25,7 +31,14 @@ impl Source {
 
     /// Without real addresses, import makes up ones that pair each free with its allocation.
     pub fn has_addresses(self) -> bool {
-        self != Self::MemoryTimeline
+        !matches!(
+            self,
+            Self::MemoryTimeline | Self::MemoryLevels | Self::ChromeTrace { has_addresses: false }
+        )
+    }
+
+    pub fn is_chrome_trace(self) -> bool {
+        matches!(self, Self::ChromeTrace { .. })
     }
 }
 
@@ -47,6 +60,9 @@ pub struct Device {
     pub annotations: Vec<Annotation>,
     /// Reserved bytes from each moment on, for a source that states them instead of segments.
     pub stated_reserved: Vec<(Moment, u64)>,
+    /// When an optimizer finished a step, in order. Only vramscope's recorder notes that, and the GPU.
+    pub updates: Vec<Moment>,
+    pub gpu: Option<GpuNote>,
 }
 
 #[derive(Clone, Debug, Default)]

@@ -7,15 +7,19 @@ use utoipa::ToSchema;
 
 use super::changes::{Status, batch};
 use super::forecast::Forecast;
+use super::recording::Recording;
 use super::reserved::Judge;
 use super::scenario::{MAX_BATCH_SCALE, Scenario};
 use super::schedule::Life;
 use crate::analysis::DeviceView;
 use crate::capacity::Capacity;
+use crate::findings::{self, Kind};
 use crate::training::{Optimizer, Scaling};
 
 /// A smaller part of the recorded batch is hardly ever a whole sample.
 const SMALLEST_MULTIPLE: f64 = 0.01;
+/// Every batch size up to twice this is tried, and beyond that they are this many to each doubling, or so.
+const LARGEST_EXACT_BATCH: u64 = 2048;
 /// An option is listed if it saves more than one part in so many.
 const NEGLIGIBLE_SAVING: u64 = 1000;
 /// The ranks that the option to shard assumes: one usual node.
@@ -47,6 +51,10 @@ pub struct FitVerdict {
     /// Whether only the allocator's rounding and gaps keep it from fitting.
     #[serde(skip)]
     pub is_lost_to_gaps: bool,
+    /// Whether the allocator's replay was too poor to use, so that the recording's share of gaps stood in for it.
+    pub is_rough: bool,
+    /// What the program leaks in each step. `fits` is then only about the recorded steps.
+    pub leak_bytes: u64,
 }
 
 #[derive(Clone, Debug, Serialize, ToSchema)]
@@ -62,13 +70,23 @@ pub struct FitOption {
 
 impl Fit {
     /// Without a capacity, a program that ended in an OOM is held against the one that it had.
-    pub fn new(view: DeviceView, scenario: &Scenario, capacity: Option<Capacity>) -> Self {
-        let current = Forecast::steady(view, scenario);
+    /// With the recording's batch size, only whole batches are tried.
+    pub fn new(
+        view: DeviceView,
+        scenario: &Scenario,
+        capacity: Option<Capacity>,
+        recorded_batch: Option<u32>,
+    ) -> Self {
         let capacity = capacity.or_else(|| view.capacity_bytes().map(Capacity::recorded));
+        let abridged = Recording::abridged(view);
+        let decisive = capacity
+            .filter(|_| abridged.is_abridged)
+            .map(|capacity| with_deciding_steps(view, scenario, capacity));
+        let current = Forecast::steady_of(view, decisive.as_ref().unwrap_or(abridged), scenario);
         let judge = capacity.map(|capacity| Judge::new(view, capacity.usable_bytes));
         let verdict = capacity
             .zip(judge.as_ref())
-            .map(|(capacity, judge)| verdict(&current, scenario, capacity, judge));
+            .map(|(capacity, judge)| verdict(&current, scenario, capacity, judge, recorded_batch));
         let (current_bytes, _) = current.peak();
         let option = |(key, scenario)| FitOption::new(view, key, scenario, current_bytes, judge.as_ref());
         let mut options: Vec<_> = candidates(scenario).into_iter().filter_map(option).collect();
@@ -101,33 +119,74 @@ impl FitOption {
     }
 }
 
-fn verdict(current: &Forecast, scenario: &Scenario, capacity: Capacity, judge: &Judge) -> FitVerdict {
-    let unscaled = Forecast::steady(current.view, &Scenario { batch_scale: None, ..scenario.clone() });
-    let has_batch = current.view.timeline.has_history()
+/// The whole trace tells which step is highest under the scenario, and which one limits the batch.
+fn with_deciding_steps(view: DeviceView, scenario: &Scenario, capacity: Capacity) -> Recording {
+    let whole = Forecast::new(view, scenario);
+    Recording::around(
+        view,
+        &[whole.peak().1, whole.schedule.tightest_time(&whole.order, capacity.usable_bytes)],
+    )
+}
+
+fn verdict(
+    current: &Forecast,
+    scenario: &Scenario,
+    capacity: Capacity,
+    judge: &Judge,
+    recorded_batch: Option<u32>,
+) -> FitVerdict {
+    let (view, own_scale) = (current.view, scenario.batch_scale.unwrap_or(1.0));
+    let unscaled =
+        Forecast::steady_of(view, current.recording, &Scenario { batch_scale: None, ..scenario.clone() });
+    let has_batch = view.timeline.has_history()
         && unscaled.schedule.tensors.iter().any(|tensor| tensor.scaling == Scaling::WithBatch);
-    let largest = |bytes: fn(&Life) -> u64, at_most: f64| {
+    let largest = |bytes: fn(&Life) -> u64, among: &[f64]| {
         let fits = |factor| judge.fits(&unscaled, scenario, |tensor| bytes(&batch::scaled(tensor, factor)));
-        largest_multiple(fits, at_most)
+        largest_multiple(fits, among)
     };
-    let largest_batch_scale = has_batch.then(|| largest(|tensor| tensor.bytes, MAX_BATCH_SCALE)).flatten();
     let fits = judge.fits(current, scenario, |tensor| tensor.bytes);
+    // The answer lies on the verdict's side of the scenario's own batch.
+    let multiples = multiples(recorded_batch);
+    let (smaller, larger) = multiples.split_at(multiples.partition_point(|&multiple| multiple < own_scale));
+    let largest_batch_scale = match (has_batch, fits) {
+        (false, _) => None,
+        (true, true) => largest(|tensor| tensor.bytes, larger).or(Some(own_scale)),
+        (true, false) => largest(|tensor| tensor.bytes, smaller),
+    };
+    let up_to = |scale: f64| {
+        [&multiples[..multiples.partition_point(|&multiple| multiple < scale)], &[scale]].concat()
+    };
+    let leaks = findings::of(view).iter().filter(|finding| finding.kind == Kind::Leak);
+    let (peak_bytes, _) = current.peak();
     FitVerdict {
         capacity,
         fits,
-        is_lost_to_gaps: !fits && current.peak().0 <= capacity.usable_bytes,
+        is_lost_to_gaps: !fits && peak_bytes <= capacity.usable_bytes,
+        is_rough: judge.is_rough,
+        leak_bytes: leaks.map(|leak| leak.bytes).sum(),
         largest_batch_scale,
-        cautious_batch_scale: largest_batch_scale.and_then(|scale| largest(Life::high_bytes, scale)),
+        cautious_batch_scale: largest_batch_scale.and_then(|scale| largest(Life::high_bytes, &up_to(scale))),
     }
 }
 
-/// Bisects the multiples that have two significant digits (0.010, 0.011, … 9.9, 10, 11, …), so that the answer
-/// is one that was tried.
-fn largest_multiple(fits: impl Fn(f64) -> bool, at_most: f64) -> Option<f64> {
+/// The multiples of the batch that are tried, in order: whole batches, or else those with two significant digits
+/// (0.010, 0.011, … 9.9, 10, 11, …).
+fn multiples(recorded_batch: Option<u32>) -> Vec<f64> {
+    let is_allowed = |multiple: &f64| *multiple <= MAX_BATCH_SCALE;
+    if let Some(recorded) = recorded_batch.filter(|&size| size > 0) {
+        let sizes =
+            std::iter::successors(Some(1_u64), |size| Some(size + (size / LARGEST_EXACT_BATCH).max(1)));
+        return sizes.map(|size| size as f64 / f64::from(recorded)).take_while(is_allowed).collect();
+    }
     let decades = std::iter::successors(Some(1.0), |power| Some(power * 10.0));
     let multiples = decades.flat_map(|power| {
         (10..100).map(move |digits| f64::from(digits) * power / (10.0 / SMALLEST_MULTIPLE))
     });
-    let multiples: Vec<_> = multiples.take_while(|&multiple| multiple <= at_most).collect();
+    multiples.take_while(is_allowed).collect()
+}
+
+/// Bisects, so that the answer is one that was tried.
+fn largest_multiple(fits: impl Fn(f64) -> bool, multiples: &[f64]) -> Option<f64> {
     // A larger batch can lay out segments better and fit, so this is no task for `partition_point`.
     let (mut fitting, mut too_large) = (0, multiples.len());
     while fitting < too_large {

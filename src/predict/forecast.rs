@@ -14,7 +14,9 @@ const DEFAULT_ZERO_STAGE: u32 = 3;
 /// The keys of the changes that rewrite forward.
 const FORWARD_CHANGES: [&str; 4] = ["amp", "checkpoint", "checkpoint_segments", "inference"];
 /// Any change can bring other kernels and other scratch: the range is this part wider on each side.
-const MARGIN: f64 = 0.01;
+const MARGIN: f64 = 0.02;
+/// The most that a poor replay adds to that.
+const WIDEST_MARGIN: f64 = 0.1;
 
 /// The schedule as it would be.
 pub struct Forecast<'a> {
@@ -63,7 +65,11 @@ impl<'a> Forecast<'a> {
 
     /// Abridged, and as every step after the first would be, also where nothing is changed.
     pub(super) fn steady(view: DeviceView<'a>, scenario: &Scenario) -> Self {
-        let mut forecast = Self::abridged(view, scenario);
+        Self::steady_of(view, Recording::abridged(view), scenario)
+    }
+
+    pub(super) fn steady_of(view: DeviceView<'a>, recording: &'a Recording, scenario: &Scenario) -> Self {
+        let mut forecast = Self::of(view, recording, scenario);
         if optimizers::reach_steady_state(forecast.recording, &mut forecast.schedule) {
             forecast.order = forecast.schedule.order();
         }
@@ -80,7 +86,10 @@ impl<'a> Forecast<'a> {
 
     /// The peak with every doubtful tensor at its smallest, and at its largest.
     pub(super) fn range(&self) -> [u64; 2] {
-        let margin = if self.is_changed() { MARGIN } else { 0.0 };
+        // An allocator that we cannot reproduce suggests a program that does more than its trace shows.
+        let misfit = || self.view.fidelity().filter(|fidelity| !fidelity.is_close());
+        let misfit_margin = || misfit().map_or(0.0, |fidelity| fidelity.error().clamp(MARGIN, WIDEST_MARGIN));
+        let margin = if self.is_changed() { MARGIN + misfit_margin() } else { 0.0 };
         let (low, _) = self.schedule.peak(&self.order, Life::low_bytes);
         let (high, _) = self.schedule.peak(&self.order, Life::high_bytes);
         [low - (low as f64 * margin) as u64, high.saturating_add((high as f64 * margin) as u64)]

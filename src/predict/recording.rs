@@ -14,6 +14,8 @@ const HEAD_EVENTS: usize = 100_000;
 const FEWEST_HEAD_STEPS: usize = 3;
 /// The last step may be cut short, so the one before it is kept too.
 const TAIL_STEPS: usize = 2;
+/// So much of what has its category on weak evidence may scale the other way.
+const MISTAKEN_SHARE: f32 = 1.0 / 3.0;
 
 #[derive(Debug)]
 pub struct Recording {
@@ -27,6 +29,8 @@ pub struct Recording {
 struct Cache {
     whole: OnceLock<Recording>,
     abridged: OnceLock<Recording>,
+    /// When the most is alive that grows with the batch.
+    heaviest: OnceLock<Moment>,
 }
 
 impl Recording {
@@ -36,10 +40,19 @@ impl Recording {
 
     /// For the searches that replay a long trace dozens of times. Steps repeat, so a few stand for all.
     pub fn abridged(view: DeviceView<'_>) -> &Self {
-        match &middle_steps(view)[..] {
-            [] => Self::whole(view),
-            skipped => view.caches.of::<Cache>().abridged.get_or_init(|| Self::new(view, skipped)),
+        if middle_steps(view, &[]).is_empty() {
+            return Self::whole(view);
         }
+        view.caches.of::<Cache>().abridged.get_or_init(|| Self::around(view, &[]))
+    }
+
+    /// Abridged, with the steps of these times too. The step with the largest batch is always among those kept.
+    pub fn around(view: DeviceView, times: &[Time]) -> Self {
+        let grows = |id| Scaling::usual(view.training.category(id)) == Some(Scaling::WithBatch);
+        let heaviest =
+            *view.caches.of::<Cache>().heaviest.get_or_init(|| view.timeline.level_of(grows).peak().moment);
+        let moments: Vec<_> = times.iter().map(|time| Moment(time.ceil() as u32)).chain([heaviest]).collect();
+        Self::new(view, &middle_steps(view, &moments))
     }
 
     /// Leaves out the passes and tensors that lie wholly within a skipped stretch. What leaks out of one stays.
@@ -70,12 +83,19 @@ impl Recording {
 
 /// A row of the tensor table, as a schedule has it. What is not known to grow with the batch stays as it is.
 pub fn recorded(training: Training, tensor: Tensor) -> Life {
+    let scaling = tensor.scaling().value();
+    let mistaken_share = match scaling {
+        None => 1.0,
+        Some(_) if training[tensor.id].is_uncertain => MISTAKEN_SHARE,
+        Some(_) => 0.0,
+    };
     Life {
         born: time(tensor.life.born),
         died: time(tensor.life.died),
         bytes: tensor.life.size_bytes,
-        doubt: 0.0,
-        scaling: tensor.scaling().value().unwrap_or(Scaling::Fixed),
+        doubt: [0.0; 2],
+        mistaken_share,
+        scaling: scaling.unwrap_or(Scaling::Fixed),
         is_weight_copy: tensor.role().value() == Some(Role::AutocastCopy),
         category: tensor.category().value().unwrap_or(Category::Other),
         label: training[tensor.id].label,
@@ -94,13 +114,14 @@ fn failed_request(view: DeviceView) -> Option<Life> {
     Some(Life { scaling: Scaling::usual(category).unwrap_or(Scaling::Fixed), ..request })
 }
 
-/// The stretches between the first steps, the step of the peak and the last steps. None in a short trace.
-fn middle_steps(view: DeviceView) -> Vec<Range<Moment>> {
+/// The stretches between the first steps, those of the peak and of the moments, and the last steps. None in a
+/// short trace.
+fn middle_steps(view: DeviceView, moments: &[Moment]) -> Vec<Range<Moment>> {
     let steps = view.training.steps();
     let head = steps.partition_point(|step| step.end.index() < HEAD_EVENTS).max(FEWEST_HEAD_STEPS);
-    let tail = steps.len().saturating_sub(TAIL_STEPS);
-    let peak = steps.partition_point(|step| step.end < view.timeline.peak().moment);
+    let middle = steps.get(head..steps.len().saturating_sub(TAIL_STEPS)).unwrap_or_default();
+    let moments = [moments, &[view.timeline.peak().moment]].concat();
     let stretches =
-        [head..peak.min(tail), head.max(peak + 1)..tail].into_iter().filter(|stretch| !stretch.is_empty());
-    stretches.map(|stretch| steps[stretch.start].start..steps[stretch.end - 1].end).collect()
+        middle.split(|step| moments.iter().any(|&moment| step.start < moment && moment <= step.end));
+    stretches.filter_map(|steps| Some(steps.first()?.start..steps.last()?.end)).collect()
 }

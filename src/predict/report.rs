@@ -27,10 +27,15 @@ pub struct PredictionReport {
 }
 
 impl PredictionReport {
-    pub fn new(view: DeviceView, scenario: &Scenario, capacity: Option<Capacity>) -> Self {
+    pub fn new(
+        view: DeviceView,
+        scenario: &Scenario,
+        capacity: Option<Capacity>,
+        recorded_batch: Option<u32>,
+    ) -> Self {
         let prediction = Prediction::new(&Forecast::new(view, scenario));
         let allocator = Reserved::new(view, scenario);
-        Self { prediction, allocator, fit: Fit::new(view, scenario, capacity) }
+        Self { prediction, allocator, fit: Fit::new(view, scenario, capacity, recorded_batch) }
     }
 
     pub fn summary(&self, markup: Markup, recorded_batch: Option<u32>) -> String {
@@ -141,7 +146,7 @@ impl FitAnswer {
         capacity: Option<Capacity>,
         recorded_batch: Option<u32>,
     ) -> Self {
-        let fit = Fit::new(view, scenario, capacity);
+        let fit = Fit::new(view, scenario, capacity, recorded_batch);
         let row =
             |option: &FitOption| OptionRow { option: option.clone(), outcome: words::outcome(&fit, option) };
         Self {

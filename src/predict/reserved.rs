@@ -1,7 +1,5 @@
 //! What the allocator would reserve for a forecast, and the least memory in which that completes.
 
-use std::sync::OnceLock;
-
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -39,7 +37,7 @@ pub struct UnderSettings {
 impl Reserved {
     /// None for a file without segments or without history.
     pub fn new(view: DeviceView, scenario: &Scenario) -> Option<Self> {
-        let (replay, forecast) = (Replay::of(view.trace())?, &Forecast::abridged(view, scenario));
+        let (replay, forecast) = (view.replay()?, &Forecast::abridged(view, scenario));
         let (script, (peak_bytes, _)) = (script(forecast, &replay, |tensor| tensor.bytes), forecast.peak());
         let chosen = settings(&replay, scenario);
         let plain = Settings { expandable_segments: false, max_split_bytes: None, ..chosen.clone() };
@@ -56,11 +54,7 @@ impl Reserved {
         };
         let settings = std::iter::once(chosen.clone()).chain(others).map(under).collect();
         let is_abridged = forecast.recording.is_abridged;
-        Some(Self {
-            replay: *view.caches.of::<OnceLock<Fidelity>>().get_or_init(|| replay.fidelity()),
-            settings,
-            is_abridged,
-        })
+        Some(Self { replay: view.fidelity()?, settings, is_abridged })
     }
 }
 
@@ -68,11 +62,24 @@ impl Reserved {
 pub struct Judge<'a> {
     replay: Option<Replay<'a>>,
     budget_bytes: u64,
+    /// Whether the replay is too poor to rest a verdict on. The recording's share of gaps then stands in for it.
+    pub is_rough: bool,
 }
 
 impl<'a> Judge<'a> {
     pub fn new(view: DeviceView<'a>, budget_bytes: u64) -> Self {
-        Self { replay: Replay::of(view.trace()), budget_bytes }
+        match view.fidelity() {
+            Some(fidelity) if !fidelity.is_close() => {
+                let filled =
+                    view.timeline.peak().bytes as f64 / fidelity.recorded_reserved_bytes.max(1) as f64;
+                Self {
+                    replay: None,
+                    budget_bytes: (budget_bytes as f64 * filled.min(1.0)).ceil() as u64,
+                    is_rough: true,
+                }
+            }
+            _ => Self { replay: view.replay(), budget_bytes, is_rough: false },
+        }
     }
 
     /// `bytes` gives each tensor's size. Without segments to learn from, only their sum counts.
@@ -114,8 +121,8 @@ fn script(forecast: &Forecast, replay: &Replay, bytes: impl Fn(&Life) -> u64) ->
     let mut flushes = replay.flushes.iter().peekable();
     let mut commands = Vec::with_capacity(forecast.order.len());
     for turn in &forecast.order {
-        while flushes.next_if(|&&flush| time(flush) < turn.time).is_some() {
-            commands.push(Command::EmptyCache);
+        while let Some(&(_, flush)) = flushes.next_if(|&&(moment, _)| time(moment) < turn.time) {
+            commands.push(flush);
         }
         commands.push(if turn.is_birth { Command::Allocate(turn.index) } else { Command::Free(turn.index) });
     }
@@ -123,5 +130,6 @@ fn script(forecast: &Forecast, replay: &Replay, bytes: impl Fn(&Life) -> u64) ->
         requests: forecast.schedule.tensors.iter().map(request).collect(),
         commands,
         old_segments: Vec::new(),
+        dropped_pools: replay.script.dropped_pools.clone(),
     }
 }

@@ -22,9 +22,11 @@ pub struct Life {
     pub born: Time,
     pub died: Time,
     pub bytes: u64,
-    /// The part of its size by which it may be larger or smaller. These add up to a prediction's range.
-    pub doubt: f32,
+    /// The parts of its size by which it may be smaller, and larger. These add up to a prediction's range.
+    pub doubt: [f32; 2],
     pub scaling: Scaling,
+    /// How much of it may scale the other way.
+    pub mistaken_share: f32,
     /// Autocast's cache holds its copy of a weight until forward ends.
     pub is_weight_copy: bool,
     pub category: Category,
@@ -41,7 +43,18 @@ impl Life {
     /// A new tensor of a fixed size, on the stream of a recorded one.
     pub fn beside(origin: AllocationId, category: Category, bytes: u64, times: Range<Time>) -> Self {
         let (born, died, scaling, label) = (times.start, times.end, Scaling::Fixed, category.into());
-        Self { born, died, bytes, doubt: 0.0, scaling, is_weight_copy: false, category, label, origin }
+        Self {
+            born,
+            died,
+            bytes,
+            doubt: [0.0; 2],
+            mistaken_share: 0.0,
+            scaling,
+            is_weight_copy: false,
+            category,
+            label,
+            origin,
+        }
     }
 
     pub fn is_saved_by(&self, pass: &Pass<Time>) -> bool {
@@ -50,7 +63,12 @@ impl Life {
 
     /// Independent doubts add as squares.
     pub fn doubted(self, doubt: f32) -> Self {
-        Self { doubt: self.doubt.hypot(doubt), ..self }
+        self.within(1.0 - doubt, 1.0 + doubt)
+    }
+
+    /// Its size may be any multiple between these two, which lie around 1.
+    pub fn within(self, lowest: f32, highest: f32) -> Self {
+        Self { doubt: [self.doubt[0].hypot(1.0 - lowest), self.doubt[1].hypot(highest - 1.0)], ..self }
     }
 
     pub fn scaled(self, factor: f64) -> Self {
@@ -58,11 +76,11 @@ impl Life {
     }
 
     pub fn low_bytes(&self) -> u64 {
-        (self.bytes as f64 * f64::from(1.0 - self.doubt.min(1.0))) as u64
+        (self.bytes as f64 * f64::from(1.0 - self.doubt[0].min(1.0))) as u64
     }
 
     pub fn high_bytes(&self) -> u64 {
-        self.bytes.saturating_add((self.bytes as f64 * f64::from(self.doubt)) as u64)
+        self.bytes.saturating_add((self.bytes as f64 * f64::from(self.doubt[1])) as u64)
     }
 }
 
@@ -124,6 +142,17 @@ impl Schedule {
             *level = if turn.is_birth { *level + step } else { *level - step };
             Some(u64::try_from(*level).unwrap_or(u64::MAX))
         })
+    }
+
+    /// When a growing batch would first take the level past the bytes.
+    pub fn tightest_time(&self, turns: &[Turn], most_bytes: u64) -> Time {
+        let of = |scaling| {
+            self.levels(turns, move |tensor| if tensor.scaling == scaling { tensor.bytes } else { 0 })
+        };
+        let levels = of(Scaling::Fixed).zip(of(Scaling::WithBatch)).zip(turns);
+        let multiples = levels
+            .map(|((fixed, batch), turn)| ((most_bytes as f64 - fixed as f64) / batch as f64, turn.time));
+        multiples.fold((f64::INFINITY, 0.0), |best, next| if next.0 < best.0 { next } else { best }).1
     }
 
     /// The highest of those sums, and the first time at which it holds.

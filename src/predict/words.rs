@@ -11,9 +11,6 @@ use super::reserved::Reserved;
 use crate::allocator::Fidelity;
 use crate::model::{Bytes, Percent, Phase};
 
-/// A replay whose reserved bytes are off by more than this share of the recorded ones is called poor.
-const CLOSE_REPLAY_SHARE: f64 = 0.02;
-
 #[derive(Serialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Badge {
@@ -116,20 +113,38 @@ impl Phrase {
 impl VerdictWords {
     /// With the recording's batch size, which no snapshot holds, the largest batch is a size and not a multiple.
     pub fn new(fit: &Fit, recorded_batch: Option<u32>) -> Option<Self> {
-        let &FitVerdict { capacity, fits, largest_batch_scale, cautious_batch_scale, is_lost_to_gaps } =
-            fit.verdict.as_ref()?;
+        let &FitVerdict {
+            capacity,
+            fits,
+            largest_batch_scale,
+            cautious_batch_scale,
+            is_lost_to_gaps,
+            is_rough,
+            leak_bytes,
+        } = fit.verdict.as_ref()?;
         let (subject, bound) =
             if fit.is_cut_short { ("Up to the recorded OOM it", "at most ") } else { ("It", "") };
         let batch = |scale: Option<f64>, unit: &str| match (scale?, recorded_batch.map(f64::from)) {
             (scale, None) => Some(Phrase { text: format!("{scale} {unit}"), batch_scale: Some(scale) }),
             (scale, Some(recorded)) => {
-                let size = (scale * recorded).floor();
+                let size = (scale * recorded).round();
                 (size > 0.0).then(|| Phrase { text: size.to_string(), batch_scale: Some(size / recorded) })
             }
         };
         let gaps = " The peak alone would, but not with the allocator's rounding and gaps.";
+        let rough = " Our model of the allocator replays this run poorly, so the gaps are taken to be as large a \
+                     share as was recorded.";
         let mut details = Vec::from_iter(capacity.allowance().map(Phrase::plain));
         details.extend(is_lost_to_gaps.then(|| Phrase::plain(gaps)));
+        details.extend(is_rough.then(|| Phrase::plain(rough)));
+        let answer = format!("{subject} {}", capacity.verdict(fits));
+        if leak_bytes > 0 {
+            let leak =
+                format!("As recorded it leaks {} a step, so no batch fits for long.", Bytes(leak_bytes));
+            let for_now = format!(" For the recorded steps it {}", capacity.verdict(fits));
+            details.insert(0, Phrase::plain(if fit.is_cut_short { format!(" {answer}") } else { for_now }));
+            return Some(Self { fits: false, usable_bytes: capacity.usable_bytes, answer: leak, details });
+        }
         if let Some(largest) = batch(largest_batch_scale, "times the recorded one") {
             let cautious =
                 batch(cautious_batch_scale, "times").filter(|safe| safe.batch_scale < largest.batch_scale);
@@ -143,7 +158,6 @@ impl VerdictWords {
         } else if !fits {
             details.push(Phrase::plain(" No batch size is found that fits."));
         }
-        let answer = format!("{subject} {}", capacity.verdict(fits));
         Some(Self { fits, usable_bytes: capacity.usable_bytes, answer, details })
     }
 }
@@ -168,10 +182,15 @@ pub struct ReplayWords {
 
 impl ReplayWords {
     pub fn new(reserved: &Reserved) -> Self {
-        let Fidelity { allocations, matching_addresses, recorded_reserved_bytes, replayed_reserved_bytes } =
-            reserved.replay;
+        let Fidelity {
+            allocations,
+            matching_addresses,
+            recorded_reserved_bytes,
+            replayed_reserved_bytes,
+            ..
+        } = reserved.replay;
         let error_bytes = replayed_reserved_bytes.abs_diff(recorded_reserved_bytes);
-        let is_good = error_bytes as f64 <= CLOSE_REPLAY_SHARE * recorded_reserved_bytes as f64;
+        let is_good = reserved.replay.is_close();
         let quality = match (is_good, error_bytes == 0 && matching_addresses == allocations) {
             (_, true) => "Exact replay",
             (true, false) => "Close replay",

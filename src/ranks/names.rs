@@ -13,11 +13,13 @@ fn pattern(text: &str) -> Regex {
 }
 
 /// In order of trust. Each takes its last match in the path, so `lora_rank8/rank3.pickle` is rank 3.
-static RANK_PATTERNS: LazyLock<[Regex; 3]> = LazyLock::new(|| {
+static RANK_PATTERNS: LazyLock<[Regex; 4]> = LazyLock::new(|| {
     [
         r"(?i)^.*(?:global|world)[-_ ]?rank[-_= ]?([0-9]+)",
         r"(?i)^.*rank[-_= ]?([0-9]+)",
         r"(?:^|[/\\])([0-9]+)_step_[^/\\]*$",
+        // With data or pipeline parallelism the name goes on `-DP-1`, and its numbers are no longer a rank.
+        r"-TP-([0-9]+)(?:-EP-[0-9]+)?(?:-memory|\.trace)[^/\\]*$",
     ]
     .map(pattern)
 });
@@ -105,6 +107,9 @@ mod tests {
             ("global_rank_9_rank1.pickle", Some(9)),
             ("rank2_lora_rank64.pickle", Some(2)),
             ("fsdp_rank5.pickle", Some(5)),
+            ("1766000000-TP-1-memory.pickle", Some(1)),
+            ("1766000000.25-TP-3.trace.json.gz", Some(3)),
+            ("1766000000-TP-1-PP-1-memory.pickle", None),
             ("20260102_snapshot.pickle", None),
             ("resnet50_step_3.pickle", None),
             ("rank99999999999.pickle", None),

@@ -2,12 +2,14 @@
 
 use crate::analysis::{DeviceView, Stackless, Tally};
 use crate::findings::{self, Kind};
-use crate::model::{Bytes, Category, Moment, Percent, Phase, PhaseSpan, is_most};
+use crate::model::{Bytes, Category, Moment, Percent, Phase, PhaseSpan, StackId, is_most, reaches};
 use crate::text::capitalised;
 use crate::training::Label;
 
 /// The share of a span's events that count as its start, and as its end.
 const EDGE_SHARE: f64 = 0.1;
+/// From this share of the peak on, what nothing explains is worth its place in the headline.
+const NOTABLE_SHARE: f64 = 0.05;
 
 /// What ends a run comes first.
 pub fn headline(view: DeviceView) -> String {
@@ -32,19 +34,33 @@ fn peak(view: DeviceView) -> String {
     let Some(&(label, bytes)) = Tally::of(view, alive.iter().copied()).largest_labels().first() else {
         return level;
     };
-    let share = Percent { part: bytes, whole: peak.bytes };
-    match &view.analysis.labels[label] {
+    let share = |part| Percent { part, whole: peak.bytes };
+    let mut unexplained = view.training.only(Category::Other, &alive);
+    unexplained
+        .retain(|&id| view.timeline[id].is_older_than_trace() && view.timeline[id].stack == StackId::EMPTY);
+    let earlier_bytes = if view.timeline.has_history() { view.timeline.bytes_of(&unexplained) } else { 0 };
+    let recording = if view.analysis.snapshot.source.has_segments() { "recording" } else { "profile" };
+    let probably = if view.is_uncertain(label) { "probably " } else { "" };
+    let most = match &view.analysis.labels[label] {
+        Label::BuiltIn(Category::Other) if is_most(earlier_bytes, bytes) => {
+            return format!("{level} {} of it was allocated before the {recording}.", share(earlier_bytes));
+        }
         Label::BuiltIn(Category::Other) if !is_most(Stackless::among(view, &alive).bytes, bytes) => {
-            format!("{level} Tensors made outside the model are {share} of it.")
+            format!("Tensors made outside the model are {} of it", share(bytes))
         }
         Label::BuiltIn(Category::Other) => {
-            format!("{level} {share} of it cannot be classified.")
+            return format!("{level} {} of it cannot be classified.", share(bytes));
         }
         label @ (Label::Custom(_)
         | Label::BuiltIn(
             Category::OptimizerState | Category::Workspace | Category::Communication | Category::KvCache,
-        )) => format!("{level} {} is {share} of it.", capitalised(label.title())),
-        label => format!("{level} {} are {share} of it.", label.title()),
+        )) => format!("{} is {probably}{} of it", capitalised(label.title()), share(bytes)),
+        label => format!("{} are {probably}{} of it", label.title(), share(bytes)),
+    };
+    if earlier_bytes > 0 && reaches(earlier_bytes, NOTABLE_SHARE, peak.bytes) {
+        format!("{level} {most}, and {} was allocated before the {recording}.", share(earlier_bytes))
+    } else {
+        format!("{level} {most}.")
     }
 }
 

@@ -13,7 +13,7 @@ pub use headline::{headline, when};
 
 use crate::analysis::{Analysis, DeviceView, Stackless, Tally, bytes_by_key};
 use crate::findings::{FindingReport, LineReport};
-use crate::model::{Bytes, DeviceId};
+use crate::model::{Bytes, DeviceId, GpuNote};
 
 /// As many as fit a terminal beside the rest. The page's Code tab has them all.
 const LINES_LISTED: usize = 10;
@@ -48,6 +48,9 @@ pub struct DeviceReport {
     pub ooms: usize,
     /// How much the allocator could reserve, where an OOM or `--capacity` tells.
     pub capacity_bytes: Option<u64>,
+    /// Only in a file from vramscope's recorder.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gpu: Option<GpuNote>,
     /// An OOM first, then by the bytes at stake.
     pub findings: Vec<FindingReport>,
     /// The most requested bytes alive at once.
@@ -61,6 +64,8 @@ pub struct DeviceReport {
     /// The peak by category, and by label where rules add any.
     #[schema(value_type = std::collections::BTreeMap<String, u64>)]
     pub peak_categories: IndexMap<String, u64>,
+    /// The keys of those that rest on weak evidence.
+    pub uncertain_categories: Vec<String>,
     /// The lines of code that hold the most at the peak.
     pub peak_lines: Vec<LineReport>,
     /// How much of the peak was classified without a stack.
@@ -118,6 +123,7 @@ impl DeviceReport {
         let inferred = Stackless::among(view, &alive);
         let lines = Tally::by_line(view, alive).into_iter();
         let lines = lines.filter_map(|(frame, tally)| LineReport::new(analysis, frame?, &tally));
+        let uncertain = analysis.labels.iter().filter(|&(id, _)| view.is_uncertain(id));
         Self {
             device: view.device.id.0,
             headline: headline(view),
@@ -127,12 +133,14 @@ impl DeviceReport {
             steps: training.steps().len(),
             ooms: view.ooms.len(),
             capacity_bytes: view.capacity_bytes(),
+            gpu: view.device.gpu.clone(),
             findings: FindingReport::all(view),
             peak_bytes: peak.bytes,
             peak_event: peak.moment.event().map(|event| event.0),
             peak_phase: training.phases().at(peak.moment).map(|span| span.phase.key()),
             peak_step: training.step_at(peak.moment).map(|step| step.number),
             peak_categories: bytes_by_key(view, tally.label_bytes),
+            uncertain_categories: uncertain.map(|(_, label)| label.key().to_owned()).collect(),
             peak_lines: lines.take(LINES_LISTED).collect(),
             peak_inferred_bytes: inferred.bytes,
             recording_advice: inferred.advice,

@@ -43,6 +43,9 @@ impl DeviceReport {
         document.table(&self.categories());
         document.table(&self.lines());
         document.table(&self.levels());
+        if let Some(gpu) = &self.gpu {
+            document.paragraph(&gpu.sentence());
+        }
         if !self.has_history {
             document.paragraph(HOW_TO_RECORD_A_HISTORY);
         } else if let Some(advice) = self.recording_advice
@@ -60,7 +63,8 @@ impl DeviceReport {
         let mut categories: Vec<_> = self.peak_categories.iter().filter(|&(_, &bytes)| bytes > 0).collect();
         categories.sort_by_key(|&(_, &bytes)| Reverse(bytes));
         for (key, &bytes) in categories {
-            table.row([Category::title_of(key), Bytes(bytes).to_string(), self.share(bytes)]);
+            let mark = if self.uncertain_categories.contains(key) { " (uncertain)" } else { "" };
+            table.row([Category::title_of(key) + mark, Bytes(bytes).to_string(), self.share(bytes)]);
         }
         table
     }

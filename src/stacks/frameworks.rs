@@ -9,7 +9,8 @@ use crate::model::{Category, FrameText};
 /// The folders under which packages are installed.
 pub const INSTALLED: &[&str] = &["/site-packages/", "/dist-packages/"];
 pub const INTERPRETER: &[&str] = &["/lib/python3", "/lib64/python3", "/Lib/", "/<frozen ", "/<string>"];
-pub const GENERATED: &[&str] = &["/torchinductor_", "/torch_compile_cache/", "/<eval_with_key>"];
+pub const GENERATED: &[&str] =
+    &["/torchinductor_", "/torch_compile_cache/", "/<eval_with_key>", "/fx_generated_"];
 pub const TENSOR_LIBRARIES: &[&str] = &[
     "-packages/torch/",
     "/pytorch/torch/",
@@ -17,6 +18,18 @@ pub const TENSOR_LIBRARIES: &[&str] = &[
     "-packages/triton/",
     "-packages/einops/",
 ];
+/// The profiler cuts the folder on `sys.path` off every path. These names then show what was installed.
+pub const PACKAGES: &str = "accelerate aiter apex bitsandbytes datasets deepspeed diffusers einops fairscale \
+    flash_attn flashinfer functorch huggingface_hub IPython ipykernel kornia liger_kernel lightning \
+    lightning_fabric lightning_utilities megatron mmcv mmengine monai numpy pandas peft PIL pytorch_lightning \
+    ray safetensors scipy sentence_transformers sgl_kernel sglang sklearn tensordict timm tokenizers torch \
+    torch_geometric torch_npu torchao torchaudio torchmetrics torchrec torchtune torchvision tornado tqdm \
+    traitlets transformer_engine transformers triton trl unsloth vllm wandb xformers";
+/// And these what is Python's own.
+pub const STANDARD_MODULES: &str = "_collections_abc.py _weakrefset.py abc.py asyncio collections concurrent \
+    contextlib.py copy.py copyreg.py ctypes dataclasses.py enum.py functools.py genericpath.py importlib \
+    inspect.py json logging multiprocessing os.py pathlib pathlib.py pickle.py posixpath.py queue.py random.py \
+    re re.py runpy.py selectors.py threading.py traceback.py types.py typing.py unittest warnings.py weakref.py";
 /// Code that starts a program or passes a call on, and says nothing about what it allocates.
 pub const PLUMBING: &[&str] = &[
     "/debugpy/",
@@ -45,6 +58,7 @@ pub enum Purpose {
     CacheCode,
     GradientBuffer,
     FlatBuffers,
+    PartitionedGradients,
     FusedLossGradient,
     DataLoading,
     Recomputed,
@@ -77,7 +91,7 @@ impl Purpose {
                 (Category::Communication, "allocated to gather parameters or reduce gradients across ranks")
             }
             Self::CacheCode => (Category::KvCache, "allocated by an attention cache"),
-            Self::GradientBuffer => {
+            Self::GradientBuffer | Self::PartitionedGradients => {
                 (Category::Gradients, "allocated by a framework as a buffer for gradients")
             }
             Self::FlatBuffers => {
@@ -161,6 +175,7 @@ pub const PYTHON: &[(&str, &str, Cue)] = &[
     ("/transformers/trainer.py", "_prepare_input*", Holds(DataLoading)),
     ("/transformers/trainer.py", "prediction_step", In(Forward)),
     ("/transformers/trainer.py", "training_step", Silent),
+    ("/transformers/generation/continuous_batching/cache", "*", Holds(CacheCode)),
     ("/transformers/generation/", "*", Holds(InGeneration)),
     ("/transformers/tokenization_utils_base.py", "to", Holds(DataLoading)),
     ("/transformers/core_model_loading.py", "*", Holds(Weights)),
@@ -179,6 +194,7 @@ pub const PYTHON: &[(&str, &str, Cue)] = &[
     ("", "training_step validation_step test_step predict_step", Perhaps(Forward)),
     // DeepSpeed
     ("/deepspeed/runtime/zero/partition_parameters.py", "_partition_param", Holds(Weights)),
+    ("/deepspeed/runtime/zero/partition_parameters.py", "wait", Holds(Collective)),
     ("/deepspeed/runtime/zero/", "*all_gather* *allgather* *reduce_scatter* *allreduce*", Holds(Collective)),
     ("/deepspeed/runtime/zero/", "*ipg_* *avg_scatter* setup_buckets reduce_gradients", Holds(Collective)),
     ("/deepspeed/runtime/zero/", "copy_grads_in_partition *get_flat_partition*", Holds(GradientBuffer)),
@@ -193,7 +209,7 @@ pub const PYTHON: &[(&str, &str, Cue)] = &[
         Holds(OptimizerSetup),
     ),
     ("/deepspeed/runtime/zero/stage_1_and_2.py", "__init__", Holds(OptimizerSetup)),
-    ("/deepspeed/runtime/zero/stage3.py", "_setup_for_real_optimizer", Holds(GradientBuffer)),
+    ("/deepspeed/runtime/zero/stage3.py", "_setup_for_real_optimizer", Holds(PartitionedGradients)),
     ("/deepspeed/runtime/bf16_optimizer.py", "_flatten_dense_tensors_aligned", Holds(Weights)),
     ("/deepspeed/runtime/engine.py", "*allreduce*", Holds(Collective)),
     ("/deepspeed/runtime/", "step _take_model_step", In(Optimizer)),
@@ -247,6 +263,34 @@ pub const NATIVE: &[(&str, Cue)] = &[
     ("torch::autograd::Engine::", In(Backward)),
 ];
 
+/// `(names, cue)` for the operators and ranges of a Chrome trace, with patterns as in [`PYTHON`].
+pub const PROFILED: &[(&str, Cue)] = &[
+    ("Optimizer.step#*", Perhaps(Optimizer)),
+    ("Optimizer.zero_grad#*", In(ZeroGrad)),
+    (
+        "autograd::engine::evaluate_function* torch::autograd::AccumulateGrad *Backward *Backward0 *Backward1",
+        In(Backward),
+    ),
+    (
+        "aten::linear aten::conv* aten::embedding* aten::matmul aten::mm aten::addmm aten::bmm",
+        Perhaps(Forward),
+    ),
+    ("aten::*", Perhaps(User)),
+];
+
+/// Operators whose second argument is a weight, and those whose first is.
+pub const WEIGHT_ARGUMENTS: &[(&str, usize)] = &[
+    ("aten::linear", 1),
+    ("aten::conv1d", 1),
+    ("aten::conv2d", 1),
+    ("aten::conv3d", 1),
+    ("aten::conv_transpose2d", 1),
+    (EMBEDDING_OPERATOR, 0),
+];
+pub const EMBEDDING_OPERATOR: &str = "aten::embedding";
+/// Parts of the names of operators that write keys and values into a server's cache.
+pub const CACHE_WRITERS: &[&str] = &["reshape_and_cache", "concat_and_cache", "store_cache", "set_kv_buffer"];
+
 /// Something that a stack passes through, whatever its phase and purpose.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mark {
@@ -269,6 +313,8 @@ pub enum Mark {
     Softmax,
     /// A C++ operator. With C++ names, a workspace would have shown as one.
     Operator,
+    /// Any Python at all.
+    Python,
     /// The innermost Python frame calls a convolution.
     Convolution,
 }

@@ -12,12 +12,12 @@ mod reading;
 
 use std::sync::OnceLock;
 
-pub use frameworks::{Mark, OptimizerFamily, Purpose};
+pub use frameworks::{CACHE_WRITERS, EMBEDDING_OPERATOR, Mark, OptimizerFamily, Purpose, WEIGHT_ARGUMENTS};
 pub use layers::Layer;
 use layers::Layers;
 pub use modules::{ModuleFrame, OperationKind, Position};
 use origin::Origins;
-pub use origin::{Origin, blanked_path, normal_path, without_folders};
+pub use origin::{Origin, blanked_path, normal_path, restored_path, without_folders};
 pub use reading::Reading;
 
 use crate::model::{FrameId, FrameText, Id, StackId, StackTable};
@@ -96,6 +96,11 @@ impl Code {
 /// Whether the frame is in a module's own code.
 pub fn is_forward(frame: FrameText) -> bool {
     frame.name == frameworks::FORWARD_FUNCTION
+}
+
+/// Whether a `record_function` range of this name shows a phase.
+pub fn names_a_phase(range: &str) -> bool {
+    reading::profiled_cue(range).is_some()
 }
 
 /// The optimizer's class, for the `record_function` range that PyTorch puts around each of its steps.

@@ -5,7 +5,9 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::frameworks::{GENERATED, INSTALLED, INTERPRETER, PLUMBING, TENSOR_LIBRARIES};
+use super::frameworks::{
+    GENERATED, INSTALLED, INTERPRETER, PACKAGES, PLUMBING, STANDARD_MODULES, TENSOR_LIBRARIES,
+};
 use crate::model::{FrameId, FrameText, Id, StackTable};
 
 /// From the most telling to the least.
@@ -92,6 +94,19 @@ fn operator(name: &str) -> Option<&str> {
 pub fn normal_path(file: &str) -> String {
     let path = file.replace('\\', "/");
     if path.starts_with('/') { path } else { format!("/{path}") }
+}
+
+/// Gives a library's path from the profiler a folder again, by which it is told from the user's own files.
+pub fn restored_path(file: &str) -> Cow<'_, str> {
+    let first = file.split(['/', '\\']).next().unwrap_or_default();
+    let is_among = |names: &str| names.split(' ').any(|name| name == first);
+    if is_among(PACKAGES) {
+        format!("site-packages/{file}").into()
+    } else if is_among(STANDARD_MODULES) {
+        format!("lib/python3/{file}").into()
+    } else {
+        file.into()
+    }
 }
 
 /// Keeps only what tells whose code a frame is. An installed package keeps its own folders. Any other file

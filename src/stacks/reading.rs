@@ -64,6 +64,8 @@ impl FrameReading {
         };
         let cue = if is_python {
             frameworks::PYTHON.iter().find(|(part, functions, _)| matches(part, functions)).map(|row| row.2)
+        } else if let Some(cue) = profiled_cue(frame.name) {
+            Some(cue)
         } else {
             // A signature's arguments name types that say nothing about the function.
             let name = frame.name.split_once("(std::").map_or(frame.name, |(name, _)| name);
@@ -71,8 +73,14 @@ impl FrameReading {
         };
         let marks = frameworks::MARKS.iter().filter(|(part, functions, _)| matches(part, functions));
         let marks = marks.map(|row| row.2).chain((origin == Origin::Operator).then_some(Mark::Operator));
+        let marks = marks.chain(is_python.then_some(Mark::Python));
         Self { is_python, cue, marks: marks.map(Marks::of).collect() }
     }
+}
+
+pub fn profiled_cue(name: &str) -> Option<Cue> {
+    let mut rows = frameworks::PROFILED.iter();
+    rows.find(|(patterns, _)| patterns.split(' ').any(|pattern| is_named(name, pattern))).map(|row| row.1)
 }
 
 fn is_named(name: &str, pattern: &str) -> bool {
@@ -100,7 +108,8 @@ impl Reader<'_> {
         let (cues, native_cues): (Vec<Cue>, Vec<Cue>) = (cues_of(&python), cues_of(&native));
 
         let mut holds = first_held(&native_cues).or_else(|| first_held(&cues));
-        let mut phase = python.first().map(|_| named_phase(&cues, holds));
+        let mut phase =
+            python.first().map(|_| named_phase(&cues, holds)).or_else(|| operators_phase(&native_cues));
         let is_under_backward = cues
             .iter()
             .chain(&native_cues)
@@ -141,6 +150,14 @@ fn first_held(cues: &[Cue]) -> Option<Purpose> {
     })
 }
 
+/// For a stack without Python. A closure runs `zero_grad` and backward inside the optimizer's step.
+fn operators_phase(cues: &[Cue]) -> Option<Phase> {
+    let is_named = |phase| cues.contains(&Cue::In(phase)) || cues.contains(&Cue::Perhaps(phase));
+    [Phase::ZeroGrad, Phase::Backward, Phase::Optimizer, Phase::Forward, Phase::User]
+        .into_iter()
+        .find(|&phase| is_named(phase))
+}
+
 fn named_phase(cues: &[Cue], holds: Option<Purpose>) -> Phase {
     let certain = cues.iter().find_map(|cue| match cue {
         Cue::In(phase) => Some(*phase),
@@ -153,7 +170,13 @@ fn named_phase(cues: &[Cue], holds: Option<Purpose>) -> Phase {
     });
     let builds = matches!(
         holds,
-        Some(Purpose::Weights | Purpose::OptimizerSetup | Purpose::GradientBuffer | Purpose::FlatBuffers)
+        Some(
+            Purpose::Weights
+                | Purpose::OptimizerSetup
+                | Purpose::GradientBuffer
+                | Purpose::FlatBuffers
+                | Purpose::PartitionedGradients
+        )
     );
     match (certain, possible) {
         (None | Some(Phase::User), Some(phase)) => phase,

@@ -37,7 +37,7 @@ impl Lives {
 
     fn add_segments(&mut self, snapshot: &Snapshot, device: &Device) {
         let (segments, entries_match) = segments::rebuild(device, &snapshot.details);
-        let sizing = Sizing::infer(&snapshot.settings, &device.segments);
+        let sizing = Sizing::infer(&snapshot.settings, device);
         block_sizes::fill_in(&mut self.allocations, &segments, &sizing);
         self.reserved = SegmentLife::level(&segments);
         self.has_reserved = !segments.is_empty();

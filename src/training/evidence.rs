@@ -1,6 +1,7 @@
 //! Everything that is known about one device before any reasoning.
 
-use crate::model::{Action, Category, Id, StackId};
+use super::teardown;
+use crate::model::{Action, Category, Id, Moment, Phase, StackId};
 use crate::stacks::{self, Code, OptimizerFamily, Reading};
 use crate::timeline::{Allocation, Trace};
 
@@ -23,6 +24,8 @@ pub struct Evidence<'a> {
     pub trace: Trace<'a>,
     pub code: &'a Code,
     pub stacks: StackCoverage,
+    /// Before the program frees its model, if it does. Otherwise the dump.
+    pub end: Moment,
     /// The action whose stack says where a block was freed. None under `context="alloc"`, where
     /// frees repeat the stack of the allocation.
     pub telling_free: Option<Action>,
@@ -43,6 +46,7 @@ impl<'a> Evidence<'a> {
             trace,
             code,
             stacks: stack_coverage(trace, code),
+            end: teardown::end_of_work(trace.timeline),
             telling_free: telling_free(trace),
             has_annotated_optimizer: annotated.is_some(),
             optimizer_family: annotated.and_then(OptimizerFamily::named).or(code.optimizer()),
@@ -51,6 +55,20 @@ impl<'a> Evidence<'a> {
 
     pub fn has_named_phases(&self) -> bool {
         self.stacks == StackCoverage::Events
+    }
+
+    pub fn has_teardown(&self) -> bool {
+        self.end < self.trace.timeline.end
+    }
+
+    /// Whether a block stays for as long as the program works.
+    pub fn lasts(&self, allocation: &Allocation) -> bool {
+        allocation.died > self.end
+    }
+
+    /// The phase of the call that made a block, as the recorder saw it.
+    pub fn noted_phase(&self, event: usize) -> Option<Phase> {
+        self.trace.snapshot.note(self.trace.device.events.details[event]).phase
     }
 
     /// The category that the file itself gives a block.

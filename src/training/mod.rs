@@ -16,6 +16,7 @@ mod phases;
 mod roles;
 mod rules;
 mod steps;
+mod teardown;
 mod tensors;
 #[cfg(test)]
 mod tests;
@@ -51,11 +52,14 @@ pub struct Description {
     passes: Vec<Pass>,
     steps: Vec<Step>,
     fatal_oom: Option<Moment>,
+    end_of_work: Moment,
     /// For each allocation.
     verdicts: Vec<Verdict>,
     trained_sizes: Sizes,
     optimizer_family: Option<OptimizerFamily>,
     typical_step: OnceLock<Option<Step>>,
+    /// The sizes of the last step's largest input and activation.
+    largest_in_step: OnceLock<[u64; 2]>,
     weights: OnceLock<Weights>,
     precision: OnceLock<Precision>,
     optimizer: OnceLock<Option<Optimizer>>,
@@ -70,7 +74,8 @@ impl Description {
         let passes = passes::find(timeline, &phases);
         let fatal_oom = fatal_oom(timeline, &phases);
         let (reasons, trained_sizes) = categories::find(&evidence, &phases, &passes);
-        let steps = steps::find(timeline, &phases, &passes, &reasons, fatal_oom);
+        let steps = steps::find(trace, &phases, &passes, &reasons, fatal_oom);
+        let are_phases_guessed = !evidence.has_named_phases();
         let verdicts = timeline.allocations.iter().zip(reasons);
         Self {
             stacks: evidence.stacks,
@@ -78,12 +83,14 @@ impl Description {
             passes,
             steps,
             fatal_oom,
+            end_of_work: evidence.end,
             verdicts: verdicts
-                .map(|(allocation, reason)| rulebook.verdict(allocation.stack, reason))
+                .map(|(allocation, reason)| rulebook.verdict(allocation.stack, reason, are_phases_guessed))
                 .collect(),
             trained_sizes,
             optimizer_family: evidence.optimizer_family,
             typical_step: OnceLock::new(),
+            largest_in_step: OnceLock::new(),
             weights: OnceLock::new(),
             precision: OnceLock::new(),
             optimizer: OnceLock::new(),
@@ -127,6 +134,11 @@ impl<'a> Training<'a> {
     /// The OOM that ended the program's work, so that the rest of its step is unknown.
     pub fn fatal_oom(self) -> Option<Moment> {
         self.description.fatal_oom
+    }
+
+    /// The dump or, where the program frees its model just before that, the moment before it begins to.
+    pub fn end_of_work(self) -> Moment {
+        self.description.end_of_work
     }
 
     pub fn phases(self) -> &'a Phases {

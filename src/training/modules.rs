@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use foldhash::HashSet;
 
-use super::{Pass, Training};
+use super::{Pass, Tensor, Training};
 use crate::model::{Category, Moment, is_most};
 use crate::stacks::ModuleFrame;
 
@@ -53,7 +53,8 @@ impl Training<'_> {
         let mut levels: Vec<_> = levels.take_while(|calls| !calls.is_empty()).collect();
         levels.iter_mut().for_each(|calls| mark_blocks(calls, true));
         let best = levels.iter().map(|calls| block_bytes(calls)).max().unwrap_or(0);
-        let forward_bytes: u64 = self.tensors_born(&pass.forward).map(|tensor| tensor.life.size_bytes).sum();
+        let forward_bytes: u64 =
+            self.tensors_born(&pass.forward).map(|tensor| kept_bytes(pass, tensor)).sum();
         let is_enough = |bytes: u64| bytes > forward_bytes / FORWARD_PER_BLOCKS;
         if is_enough(best) {
             let is_near_best =
@@ -92,7 +93,7 @@ impl Training<'_> {
             }
             if let Some(call) = calls.last_mut().filter(|_| module.is_some()) {
                 call.statement_count += usize::from(statements.insert(statement));
-                call.bytes += tensor.life.size_bytes;
+                call.bytes += kept_bytes(pass, tensor);
             }
             previous = module;
         }
@@ -123,6 +124,11 @@ impl Training<'_> {
         };
         (0..count).map(block).collect()
     }
+}
+
+/// Where there is a backward, a block counts for what it saves. A frozen tower saves nothing.
+fn kept_bytes(pass: &Pass, tensor: Tensor) -> u64 {
+    if pass.backward.is_none() || tensor.life.died > pass.forward.end { tensor.life.size_bytes } else { 0 }
 }
 
 fn block_bytes(calls: &[ModuleCall]) -> u64 {

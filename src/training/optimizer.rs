@@ -3,9 +3,10 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::categories::Sizes;
 use super::{Tensor, Training};
-use crate::model::Category;
-use crate::stacks::OptimizerFamily;
+use crate::model::{AllocationId, Category, Phase, is_most};
+use crate::stacks::{Mark, OptimizerFamily};
 
 /// An 8-bit optimizer keeps 32-bit state for smaller tensors, and a 32-bit scale for each block of the others.
 const SMALLEST_QUANTISED_ELEMENTS: u64 = 4096;
@@ -13,6 +14,8 @@ const QUANTISED_BLOCK_ELEMENTS: u64 = 256;
 const FLOAT_BYTES: u64 = 4;
 /// Scratch below this share of the trained weights is that of clipping, or of counters.
 const NO_SCRATCH_SHARE: f64 = 0.01;
+/// Two moments and the master weights.
+const SETS_WITH_MASTER: usize = 3;
 /// How far the recorded state may be from an optimizer's, as a share of the trained weights.
 const STATE_TOLERANCE: f64 = 0.1;
 
@@ -86,8 +89,11 @@ impl Training<'_> {
     /// or an annotation decides, or else whether its step needs scratch.
     pub fn optimizer(self) -> Option<Optimizer> {
         *self.description.optimizer.get_or_init(|| {
-            let timeline = self.trace.timeline;
-            let state_bytes = self.bytes_of(Category::OptimizerState, &timeline.alive_at(timeline.end));
+            let (timeline, state_bytes) =
+                (self.trace.timeline, self.trace.timeline.bytes_of(&self.fullest_state()));
+            if self.has_wide_adam(state_bytes) {
+                return Some(Optimizer::Adamw);
+            }
             let fits = |optimizer: &Optimizer| {
                 let each: u64 = self.trained_weights().map(|weight| optimizer.state_bytes(weight)).sum();
                 let error_bytes = (each * optimizer.state_count()).abs_diff(state_bytes);
@@ -109,6 +115,55 @@ impl Training<'_> {
             let likeliest_first = [Optimizer::Sgd, Optimizer::Adamw].into_iter().chain(named);
             likeliest_first.chain([Optimizer::Adamw8bit]).chain(by_scratch).find(fits)
         })
+    }
+
+    /// How many equal sets Adam's state has, where that is not simply two of each weight's size that stay: two, or
+    /// three with master weights. It may be wider than the weights, sharded, or on the host between steps.
+    pub fn unusual_state_sets(self) -> Option<usize> {
+        let (timeline, state) = (self.trace.timeline, self.fullest_state());
+        let state_bytes = timeline.bytes_of(&state);
+        let stays = self.bytes_of(Category::OptimizerState, &timeline.alive_at(self.end_of_work())) > 0;
+        if self.optimizer() != Some(Optimizer::Adamw) || (stays && !self.has_wide_adam(state_bytes)) {
+            return None;
+        }
+        let sizes: Sizes = state.iter().map(|&id| timeline[id].size_bytes).collect();
+        let in_threes = sizes.filter(|_, count| count % SETS_WITH_MASTER == 0).bytes();
+        let has_master = is_most(in_threes, state_bytes)
+            && !self.is_times_trained(state_bytes, 2)
+            && !self.is_times_trained(state_bytes, 4);
+        Some(if has_master { SETS_WITH_MASTER } else { SETS_WITH_MASTER - 1 })
+    }
+
+    /// Whether no state was found in a trace without stacks, while enough for it lasts on weak evidence or none.
+    pub fn may_hide_state(self) -> bool {
+        let mut lasting = self.trace.timeline.alive_at(self.end_of_work());
+        lasting.retain(|&id| self[id].is_uncertain || self.category(id) == Category::Other);
+        !self.has_stacks()
+            && self.fullest_state().is_empty()
+            && self.trace.timeline.bytes_of(&lasting) >= self.trained_bytes()
+    }
+
+    /// Float32 moments are 4 times 16-bit weights, and 6 times with master weights. DeepSpeed shards all three.
+    fn has_wide_adam(self, state_bytes: u64) -> bool {
+        let is_adam = matches!(self.description.optimizer_family, Some(OptimizerFamily::Adam) | None);
+        let is_sharded = self.code.uses(Mark::Sharding) && self.code.uses(Mark::OwnGradientBuffers);
+        is_adam
+            && state_bytes > 0
+            && (is_sharded || [4, 6].into_iter().any(|times| self.is_times_trained(state_bytes, times)))
+    }
+
+    fn is_times_trained(self, bytes: u64, times: u64) -> bool {
+        bytes.abs_diff(times * self.trained_bytes()) as f64 <= STATE_TOLERANCE * self.trained_bytes() as f64
+    }
+
+    /// At the end of the work, or else of the last update, since it may wait on the host between steps.
+    fn fullest_state(self) -> Vec<AllocationId> {
+        let after_update = self.phases().of(Phase::Optimizer).next_back().map(|span| span.end);
+        let at = |moment| self.only(Category::OptimizerState, &self.trace.timeline.alive_at(moment));
+        Some(at(self.end_of_work()))
+            .filter(|state| !state.is_empty())
+            .or(after_update.map(at))
+            .unwrap_or_default()
     }
 
     /// Whether temporaries of this size in the optimizer step are those of an update that is not fused.

@@ -8,12 +8,14 @@ use crate::timeline::Timeline;
 
 /// A pass is checkpointed if its backward computes this share of forward's activations again.
 const RECOMPUTED_SHARE: f64 = 0.1;
+/// A framework may free a buffer in the next backward. A graph has more.
+const FEWEST_IN_GRAPH: usize = 2;
 
 /// One batch's way through the model. Predictions put its ends on an axis of their own, `T`.
 #[derive(Clone, Debug)]
 pub struct Pass<T = Moment> {
     pub id: PassId,
-    /// It reaches up to backward. Empty where the trace begins inside backward.
+    /// It reaches up to backward, and holds any derivative that the loss is made of. Empty where the trace begins inside backward.
     pub forward: Range<T>,
     /// Hooks may cut it into many spans of phases. This covers them all.
     pub backward: Option<Range<T>>,
@@ -69,7 +71,10 @@ pub fn find(timeline: &Timeline, phases: &Phases) -> Vec<Pass> {
                 *steps_in_backward |= has_stepped;
             }
             (Phase::Backward, _) => {
-                let start = take_forwards(timeline, &mut passes, span).unwrap_or(span.start);
+                let mut start = take_forwards(timeline, &mut passes, span).unwrap_or(span.start);
+                while let Some(inner) = passes.pop_if(|last| is_differentiated(timeline, last, span)) {
+                    start = take_earlier_forwards(timeline, &mut passes, span, inner.forward.start);
+                }
                 passes.push(next(&passes, start..span.start, Some(moments)));
             }
             _ => {}
@@ -82,16 +87,36 @@ pub fn find(timeline: &Timeline, phases: &Phases) -> Vec<Pass> {
 /// Removes the forwards that lead to a backward, and returns where they begin. The last one always does.
 /// An earlier one does if backward frees something of it, as with a GAN's generator and not with validation.
 fn take_forwards(timeline: &Timeline, passes: &mut Vec<Pass>, backward: &PhaseSpan) -> Option<Moment> {
+    let start = passes.pop_if(|last| last.backward.is_none())?.forward.start;
+    Some(take_earlier_forwards(timeline, passes, backward, start))
+}
+
+fn take_earlier_forwards(
+    timeline: &Timeline,
+    passes: &mut Vec<Pass>,
+    backward: &PhaseSpan,
+    mut start: Moment,
+) -> Moment {
     let leads_here = |last: &mut Pass| {
         let mut deaths =
             timeline.born_between(last.forward.start, last.forward.end).map(|id| timeline[id].died);
         last.backward.is_none() && deaths.any(|died| backward.start < died && died <= backward.end)
     };
-    let mut start = passes.pop_if(|last| last.backward.is_none())?.forward.start;
     while let Some(earlier) = passes.pop_if(leads_here) {
         start = earlier.forward.start;
     }
-    Some(start)
+    start
+}
+
+/// `autograd.grad(create_graph=True)` is part of a forward. It keeps the graph that it goes through and builds
+/// one of its own, and a later backward frees parts of both.
+fn is_differentiated(timeline: &Timeline, pass: &Pass, later: &PhaseSpan) -> bool {
+    let Some(backward) = &pass.backward else { return false };
+    let freed_later = |moments: &Range<Moment>| {
+        let kept = timeline.survivors(moments.start, moments.end, later.start).into_iter();
+        kept.filter(|&id| timeline[id].released <= later.end).count()
+    };
+    freed_later(backward) >= FEWEST_IN_GRAPH && freed_later(&pass.forward) >= FEWEST_IN_GRAPH
 }
 
 /// The backward of each pass that has one.

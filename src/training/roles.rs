@@ -79,8 +79,7 @@ impl RoleFinder<'_> {
 
     fn among_temporaries(&mut self, pass: &Pass, batch_sizes: &HashSet<u64>) {
         let training = self.training;
-        let born =
-            |category| training.tensors_born(&pass.after_forward()).filter(move |tensor| tensor.is(category));
+        let born = |category| training.tensors_born(&pass.extent()).filter(move |tensor| tensor.is(category));
         let new_gradients: Sizes =
             born(Category::Gradients).map(|gradient| gradient.life.size_bytes).collect();
         let mut by_size = HashMap::<u64, Vec<AllocationId>>::default();

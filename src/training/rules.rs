@@ -62,7 +62,7 @@ impl<'a> Rulebook<'a> {
     }
 
     /// That of the first rule that applies, else the one that follows from the reason.
-    pub(super) fn verdict(&self, stack: StackId, reason: Reason) -> Verdict {
+    pub(super) fn verdict(&self, stack: StackId, reason: Reason, are_phases_guessed: bool) -> Verdict {
         match self
             .0
             .iter()
@@ -72,10 +72,13 @@ impl<'a> Rulebook<'a> {
                 reason: rule.category.map_or(reason, Reason::Rule),
                 label: rule.label,
                 is_stackless: false,
+                is_uncertain: false,
             },
             None => {
                 let is_stackless = stack == StackId::EMPTY && !matches!(reason, Reason::Stated(_));
-                Verdict { reason, label: reason.category().into(), is_stackless }
+                let is_uncertain =
+                    reason.is_weak() || (are_phases_guessed && is_stackless && reason.rests_on_phase());
+                Verdict { reason, label: reason.category().into(), is_stackless, is_uncertain }
             }
         }
     }

@@ -7,11 +7,11 @@ use super::categories::Reason;
 use super::evidence::PASSES_EXAMINED;
 use super::passes::{Pass, backwards};
 use crate::model::{Category, Id, Moment, PassId, Phase, PhaseSpan, Phases, Step, is_most};
-use crate::timeline::Timeline;
+use crate::timeline::Trace;
 
 /// `reasons` has one for each allocation.
 pub fn find(
-    timeline: &Timeline,
+    Trace { timeline, device, .. }: Trace,
     phases: &Phases,
     passes: &[Pass],
     reasons: &[Reason],
@@ -23,6 +23,7 @@ pub fn find(
         gradients.map(|id| timeline[id].size_bytes).sum::<u64>()
     };
     let forwards = match backwards(passes).take(PASSES_EXAMINED).map(gradient_bytes).max() {
+        Some(_) if !device.updates.is_empty() => forwards_after(&device.updates, passes, fatal_oom),
         Some(all_bytes) => {
             let makes_gradients = |backward| is_most(gradient_bytes(backward), all_bytes);
             opening_forwards(phases, passes, fatal_oom, makes_gradients)
@@ -32,6 +33,15 @@ pub fn find(
     let starts = with_preparation(phases, forwards);
     let ends = starts.iter().skip(1).copied().chain([timeline.end]);
     (1..).zip(starts.iter().zip(ends)).map(|(number, (&start, end))| Step { number, start, end }).collect()
+}
+
+/// The first forward of each training step, where the recorder saw the updates.
+fn forwards_after(updates: &[Moment], passes: &[Pass], fatal_oom: Option<Moment>) -> Vec<Moment> {
+    let is_last = |pass: &Pass| pass.id.index() + 1 == passes.len();
+    let trains = |pass: &&Pass| pass.is_whole() || (is_last(pass) && fatal_oom > Some(pass.forward.start));
+    let mut forwards: Vec<_> = passes.iter().filter(trains).collect();
+    forwards.dedup_by_key(|pass| updates.partition_point(|&update| update <= pass.forward.end));
+    forwards.into_iter().map(|pass| pass.forward.start).collect()
 }
 
 /// Where the first forward of each training step begins. Forwards without a backward, as in validation,

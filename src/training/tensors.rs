@@ -6,10 +6,11 @@ use std::ops::Range;
 
 use indexmap::IndexSet;
 
-use super::categories::Reason;
+use super::categories::{CUBLAS_WORKSPACE_BYTES, CUBLASLT_WORKSPACE_BYTES, Reason};
+use super::evidence::LARGEST_SCALAR_BYTES;
 use super::{Precision, Role, Training};
 use crate::model::{AllocationId, Category, Moment, Phase, StringId, TensorNote};
-use crate::stacks::{Layer, ModuleFrame, Position};
+use crate::stacks::{Layer, Mark, ModuleFrame, Position};
 use crate::timeline::Allocation;
 
 /// A value of the table, with how it is known.
@@ -74,6 +75,28 @@ impl<'a> Training<'a> {
     }
 }
 
+impl Training<'_> {
+    /// An input that stays is a dataset if it is larger than any activation and steps make batches of their own.
+    /// If neither is so, it is the one batch of a benchmark.
+    fn scaling_of_resident(self, bytes: u64) -> Option<Scaling> {
+        let [largest_batch, largest_activation] = *self.description.largest_in_step.get_or_init(|| {
+            let step = self.steps().last().map_or(Moment::START..Moment::START, |step| step.start..step.end);
+            let largest = |category| {
+                self.tensors_born(&step)
+                    .filter(|tensor| tensor.is(category))
+                    .map(|tensor| tensor.life.size_bytes)
+                    .max()
+            };
+            [Category::Inputs, Category::Activations].map(|category| largest(category).unwrap_or(0))
+        });
+        match (largest_batch > LARGEST_SCALAR_BYTES, bytes > largest_activation) {
+            (true, true) => Some(Scaling::Fixed),
+            (false, false) => Some(Scaling::WithBatch),
+            _ => None,
+        }
+    }
+}
+
 impl<'a> Tensor<'a> {
     pub fn category(self) -> Known<Category> {
         match self.training[self.id].reason {
@@ -99,9 +122,16 @@ impl<'a> Tensor<'a> {
     pub fn scaling(self) -> Known<Scaling> {
         Known::inferred(match self.training.category(self.id) {
             _ if self.role() != Known::Unknown => Some(Scaling::Fixed),
-            // cuBLAS keeps its workspace for good, while cuDNN takes one to suit each convolution.
-            Category::Workspace if self.life.survives() => Some(Scaling::Fixed),
+            // cuBLAS's workspace has one size, while cuDNN takes one to suit each convolution.
+            Category::Workspace if self.life.survives() || self.is_cublas_sized() => Some(Scaling::Fixed),
             Category::Workspace => Some(Scaling::WithBatch),
+            // Tensor and pipeline parallelism send activations, and the others weights and their gradients.
+            Category::Communication
+                if !self.training.code.uses(Mark::Sharding) && !self.training.code.uses(Mark::Ddp) =>
+            {
+                None
+            }
+            Category::Inputs if self.is_resident() => self.training.scaling_of_resident(self.life.size_bytes),
             category => Scaling::usual(category),
         })
     }
@@ -145,6 +175,17 @@ impl<'a> Tensor<'a> {
         let distinct: IndexSet<_> = ids.filter(|&id| id != StringId::default()).collect();
         let texts: Vec<_> = distinct.into_iter().map(|id| &*snapshot.stacks.strings[id]).collect();
         (!texts.is_empty()).then(|| texts.join("; "))
+    }
+
+    /// Whether it is there for the first pass and the last.
+    fn is_resident(self) -> bool {
+        matches!(self.training.passes(), [first, .., last]
+            if self.life.born <= first.forward.start && self.life.died > last.forward.end)
+    }
+
+    fn is_cublas_sized(self) -> bool {
+        self.life.size_bytes == CUBLASLT_WORKSPACE_BYTES
+            || CUBLAS_WORKSPACE_BYTES.contains(&self.life.size_bytes)
     }
 
     fn note(self) -> &'a TensorNote {

@@ -20,13 +20,13 @@ export type Axis = "events" | "time";
 
 export type Badge = { text: string, is_good: boolean, };
 
-export type Band = { key: string, name: string, colour: Colour, bytes: Array<number>, matched: Array<number> | null, blocks: Array<Piece>, };
+export type Band = { key: string, name: string, colour: Colour, is_uncertain: boolean, bytes: Array<number>, matched: Array<number> | null, blocks: Array<Piece>, };
 
 export type BlockDetail = { block_bytes: number, extent: [number, number], allocated_in: string | null, freed_in: string | null, lifetime_us: number | null, release_event: number | null, pool: string | null, layer: string | null, module: string | null, model: string | null, name: string | null, shape: string | null, dtype: string | null, op: string | null, is_trained: boolean | null, metadata: string | null, compile_context: string | null, forward_frames: string | null, stack: Array<StackFrame>, free_stack: Array<StackFrame>, id: AllocationId, bytes: number, label: LabelId, reason: string, is_inferred: boolean, line: Place, alloc_event: EventId | null, free_event: EventId | null, address: string | null, stream: string, };
 
 export type Breakdown = { cursor: Marker, mark: Marker | null, title: string, when: string | null, time_us: number | null, rows: Array<BreakdownRow>, allocated_bytes: number, reserved_bytes: number, held_bytes: number, inferred: string | null, recording_advice: string | null, matches: Matches | null, next_oom: number | null, };
 
-export type BreakdownRow = { bytes: number, key: string, name: string, colour: Colour, };
+export type BreakdownRow = { bytes: number, key: string, name: string, colour: Colour, is_uncertain: boolean, };
 
 export type CallRow = { layer: Place, line: Place, event: number, allocated_bytes: number, kept_bytes: number, };
 
@@ -122,7 +122,7 @@ export type SegmentHistory = { axis: Axis, edges: Array<number>, events: Array<n
 
 export type SegmentMap = { address: string, size_bytes: number, is_expandable: boolean, location: string | null, blocks: Array<[AllocationId, number, number, number, LabelId, boolean]>, };
 
-export type Series = { key: string, name: string, colour: Colour, };
+export type Series = { key: string, name: string, colour: Colour, is_uncertain: boolean, };
 
 export type Span = { name: string, short_name: string, tint: string | null, start: number, end: number, from: number, to: number, };
 

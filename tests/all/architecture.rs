@@ -42,7 +42,8 @@ fn library() -> impl Iterator<Item = &'static str> {
 fn sources(part: &str) -> Vec<(String, String)> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("src").join(part);
     let root = if root.is_dir() { root } else { root.with_extension("rs") };
-    let files = WalkDir::new(root).into_iter().map(Result::unwrap);
+    let files =
+        WalkDir::new(root).into_iter().filter_entry(|entry| entry.file_name() != "tests").map(Result::unwrap);
     let files = files.filter(|entry| {
         entry.file_type().is_file() && TEST_FILES.iter().all(|&name| entry.file_name() != name)
     });

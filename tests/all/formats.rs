@@ -57,6 +57,16 @@ fn what_python_and_pytorch_write_reads_alike() {
 }
 
 #[test]
+fn the_longest_zstd_window_and_pythons_odd_numbers_read_alike() {
+    let mut encoder = zstd::Encoder::new(Vec::new(), 1).unwrap();
+    encoder.window_log(31).unwrap();
+    std::io::Write::write_all(&mut encoder, &clean()).unwrap();
+    assert_reads_as_clean(&encoder.finish().unwrap());
+    let json = editable().to_string().replacen('{', r#"{"loss": [NaN, Infinity, -Infinity], "#, 1);
+    assert_reads_as_clean(json.as_bytes());
+}
+
+#[test]
 fn the_order_of_keys_breaks_no_tie() {
     let frames = |line| json!([{"name": "f", "filename": "a.py", "line": line}]);
     let block = |line| json!({"size": 512, "state": "active_allocated", "frames": frames(line)});
@@ -254,6 +264,12 @@ fn the_profilers_categories_are_kept() {
         assert_eq!((&report["default_device"], &report["warnings"]), (&json!(device), &json!([])), "{name}");
         let categories = report["devices"][0]["peak_categories"].as_object_mut().unwrap();
         categories.retain(|_, bytes| bytes != 0);
+        // PyTorch calls the gradient of the loss an activation. Only the raw form shows that backward makes it.
+        let mut expected = expected.clone();
+        if name.contains("raw") {
+            (expected["activations"], expected["backward_temporaries"]) =
+                (json!(131080 - 4), json!(262144 + 4));
+        }
         assert_eq!(json!(categories), expected, "{name}");
     }
 }

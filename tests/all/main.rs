@@ -9,6 +9,7 @@ mod formats;
 mod harness;
 mod limits;
 mod predict;
+mod profiler;
 mod public;
 mod recorder;
 mod refusals;

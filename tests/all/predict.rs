@@ -72,7 +72,10 @@ fn the_recorded_batch_turns_the_largest_multiple_into_a_size() {
     let text = |flags| String::from_utf8(run("predict", flags).stdout).unwrap();
     assert!(text("--gpu t4").contains(&format!("fits is {multiple} times the recorded one")));
     let sized = text("--gpu t4 --recorded-batch 2");
-    assert!(sized.contains(&format!("fits is {}", 2.0 * multiple)) && !sized.contains(" times"), "{sized}");
+    let size =
+        2.0 * json("predict", "--gpu t4 --recorded-batch 2")["fit"]["largest_batch_scale"].as_f64().unwrap();
+    assert!((2.0 * multiple..2.2 * multiple).contains(&size), "a multiple has two digits, and a size all");
+    assert!(sized.contains(&format!("fits is {size}")) && !sized.contains(" times"), "{sized}");
 }
 
 #[test]

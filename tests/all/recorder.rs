@@ -145,7 +145,7 @@ fn a_chrome_trace_names_the_modules_and_the_operator_around_an_allocation() {
         span("python_function", "nn.Module: Net_0", 1),
         span("python_function", "nn.Module: Linear_3", 2),
         span("cpu_op", "aten::linear", 3),
-        span("cpu_op", "aten::empty", 4),
+        json!({"cat": "cpu_op", "name": "aten::empty", "ts": 4, "dur": 90, "args": {"Concrete Inputs": ["[4, 30]", "6"]}}),
         memory(512, 512),
         memory(1024, -512),
     ];
@@ -155,5 +155,5 @@ fn a_chrome_trace_names_the_modules_and_the_operator_around_an_allocation() {
         .map(|row| row.split_whitespace().skip(1).collect::<Vec<_>>().join(" "))
         .collect();
     names.sort();
-    assert_eq!(names, ["", "Net_0.Linear_3 aten::linear"]);
+    assert_eq!(names, ["", "Net_0.Linear_3 4x30 float32 aten::linear"]);
 }

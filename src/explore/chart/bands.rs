@@ -18,6 +18,7 @@ pub struct Band {
     pub key: String,
     pub name: String,
     pub colour: Colour,
+    pub is_uncertain: bool,
     /// Its own height in each column.
     pub bytes: Vec<u64>,
     /// The part of that which the search and the selection match, if there are any.
@@ -43,11 +44,12 @@ pub struct Piece {
 impl Band {
     /// None if it is empty.
     pub(super) fn new(series: &Series, bytes: Vec<u64>, matched: Option<Vec<u64>>) -> Option<Self> {
-        let Series { key, name, colour } = series.clone();
+        let Series { key, name, colour, is_uncertain } = series.clone();
         bytes.iter().any(|&bytes| bytes > 0).then_some(Self {
             key,
             name,
             colour,
+            is_uncertain,
             bytes,
             matched,
             blocks: Vec::new(),

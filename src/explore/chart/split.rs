@@ -25,6 +25,8 @@ pub struct Series {
     pub key: String,
     pub name: String,
     pub colour: Colour,
+    /// Whether its category rests on weak evidence.
+    pub is_uncertain: bool,
 }
 
 impl Series {
@@ -32,7 +34,12 @@ impl Series {
 
     /// What private pools have reserved beyond their live blocks. It lies on top, and is no part of the total.
     pub fn held() -> Self {
-        Self { key: Self::HELD_KEY.to_owned(), name: "Held by private pools".to_owned(), colour: HELD }
+        Self {
+            key: Self::HELD_KEY.to_owned(),
+            name: "Held by private pools".to_owned(),
+            colour: HELD,
+            is_uncertain: false,
+        }
     }
 }
 
@@ -102,6 +109,7 @@ impl Split {
             key: label.key().to_owned(),
             name: label.title().to_owned(),
             colour: palette::of_label(id),
+            is_uncertain: device.is_uncertain(id),
         });
         Self::new(device, SplitBy::Label, series.collect(), Vec::new())
     }
@@ -122,7 +130,7 @@ impl Split {
                 (false, true) => OUTSIDE_THE_MODEL,
                 (false, false) => palette::of_category(Category::Workspace),
             };
-            (index, Series { key: group.key.clone(), name: group.name.clone(), colour })
+            (index, Series { key: group.key.clone(), name: group.name.clone(), colour, is_uncertain: false })
         };
         let mut named: Vec<_> = named.iter().enumerate().map(series_of).collect();
         named.sort_by_key(|&(group, _)| Reverse(footprints[group].mean_lifetime()));
@@ -132,6 +140,7 @@ impl Split {
             key: String::new(),
             name: if by == SplitBy::Layer { "Other layers" } else { "Other lines" }.to_owned(),
             colour: palette::of_category(Category::Other),
+            is_uncertain: false,
         };
         let series = named.into_iter().map(|(_, series)| series).chain([rest]).collect();
         Self::new(device, by, series, bands)

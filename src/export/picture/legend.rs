@@ -1,5 +1,7 @@
 //! The legend, which is also the breakdown at the cursor.
 
+use std::borrow::Cow;
+
 use super::drawing::{Anchor, Drawing, Rect, Type};
 use super::ink::Ink;
 use super::plot::line_colour;
@@ -28,7 +30,7 @@ enum Key {
 
 struct Row<'a> {
     key: Key,
-    name: &'a str,
+    name: Cow<'a, str>,
     bytes: u64,
 }
 
@@ -62,16 +64,23 @@ fn rows<'a>(chart: &'a Chart, state: &Chart, ink: Ink) -> (Vec<Row<'a>>, Vec<Row
         chart.bands.iter().rev().partition(|band| band.key == Series::HELD_KEY);
     let band_row = |band: &'a Band| Row {
         key: Key::Swatch(band.colour),
-        name: &band.name,
+        name: if band.is_uncertain {
+            format!("{} (uncertain)", band.name).into()
+        } else {
+            band.name.as_str().into()
+        },
         bytes: state.bands.iter().find(|other| other.key == band.key).map_or(0, |band| band.bytes[0]),
     };
     let lines = chart.lines.iter().map(|line| Row {
         key: Key::Line(line_colour(line.key, ink)),
-        name: line.name,
+        name: line.name.into(),
         bytes: state.lines.iter().find(|other| other.key == line.key).map_or(0, |line| line.bytes[0]),
     });
-    let capacity =
-        chart.capacity_bytes.map(|bytes| Row { key: Key::Dashes(ink.danger), name: "Capacity", bytes });
+    let capacity = chart.capacity_bytes.map(|bytes| Row {
+        key: Key::Dashes(ink.danger),
+        name: "Capacity".into(),
+        bytes,
+    });
     let levels = held.into_iter().map(band_row).chain(lines).chain(capacity);
     (bands.into_iter().map(band_row).collect(), levels.collect())
 }
@@ -115,7 +124,7 @@ impl Row<'_> {
         }
         let muted = Type::new(TEXT_SIZE, drawing.ink.muted);
         let style = if self.bytes == 0 { muted } else { Type::new(TEXT_SIZE, drawing.ink.text) };
-        let name = style.fit(self.name, WIDTH - NAME_INDENT - SIZE_WIDTH - SHARE_WIDTH);
+        let name = style.fit(&self.name, WIDTH - NAME_INDENT - SIZE_WIDTH - SHARE_WIDTH);
         drawing.text(&name, (left + NAME_INDENT, y), Anchor::Start, style);
         let size = if self.bytes == 0 { "–".to_owned() } else { Bytes(self.bytes).to_string() };
         drawing.text(&size, (area.right - SHARE_WIDTH, y), Anchor::End, style);

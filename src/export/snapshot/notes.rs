@@ -6,7 +6,7 @@ use indexmap::IndexSet;
 
 use super::cut::Cut;
 use super::pickler::Pickler;
-use crate::import::NOTES_VERSION;
+use crate::import::{NOTES_VERSION, UPDATE_END};
 use crate::model::{AllocationId, NoteId, StringId, TensorNote};
 
 impl<'a> Cut<'a> {
@@ -23,6 +23,7 @@ impl<'a> Cut<'a> {
         pickler.key("devices")?.list([self.device.device.id], |pickler, id| {
             pickler.dict(|pickler| {
                 pickler.key("index")?.int(id.0)?;
+                self.gpu_and_updates(pickler)?;
                 pickler.key("allocations")?.list(made.clone(), |pickler, id| pickler.int(number(id)))?;
                 pickler
                     .key("older_addresses")?
@@ -44,9 +45,25 @@ impl<'a> Cut<'a> {
         })
     }
 
+    fn gpu_and_updates(self, pickler: &mut Pickler<'a, impl Write>) -> io::Result<()> {
+        let (device, start) = (self.device.device, self.first.previous());
+        if let Some(gpu) = &device.gpu {
+            pickler.key("gpu")?.text(&gpu.name)?;
+            pickler.key("total_bytes")?.int(gpu.total_bytes)?;
+            pickler.key("outside_bytes")?.int(gpu.outside_bytes)?;
+        }
+        let updates = device.updates.iter().filter(|&&moment| start < moment && moment <= self.last);
+        pickler.key("boundaries")?.list(updates, |pickler, moment| {
+            pickler.list(0..2, |pickler, column| match column {
+                0 => pickler.int(moment.0 - start.0),
+                _ => pickler.word(UPDATE_END),
+            })
+        })
+    }
+
     fn tensor(self, pickler: &mut Pickler<'a, impl Write>, note: &TensorNote) -> io::Result<()> {
         let strings = &self.device.analysis.snapshot.stacks.strings;
-        let &TensorNote { module, model, name, shape, dtype, op, category, is_trained } = note;
+        let &TensorNote { module, model, name, shape, dtype, op, category, is_trained, phase } = note;
         for (key, text) in
             [("module", module), ("model", model), ("name", name), ("dtype", dtype), ("op", op)]
         {
@@ -59,6 +76,7 @@ impl<'a> Cut<'a> {
             pickler.key("shape")?.list(sizes, |pickler, size| pickler.int(size))?;
         }
         category.map_or(Ok(()), |category| pickler.key("category")?.word(category.key()))?;
+        phase.map_or(Ok(()), |phase| pickler.key("phase")?.word(phase.key()))?;
         is_trained.map_or(Ok(()), |flag| pickler.key("trained")?.flag(flag))
     }
 }

@@ -1,5 +1,6 @@
 //! What every format passes last, so that the rest of the program can rely on a snapshot's order and numbers.
 
+mod fx;
 mod numbers;
 mod renumber;
 mod warnings;
@@ -26,6 +27,7 @@ pub fn finish(mut snapshot: Snapshot) -> Result<Snapshot, ImportError> {
         numbers::tame(device);
     }
     snapshot.warnings.extend(warnings::of(&snapshot));
+    fx::add_original_lines(&mut snapshot);
     renumber::renumber(&mut snapshot);
     Ok(snapshot)
 }

@@ -1,14 +1,13 @@
 //! The items of a Chrome trace's `traceEvents`. Many programs write them, each with fields of its own types.
 
-use std::fmt;
 use std::hash::BuildHasher;
 
 use serde::Deserialize;
-use serde::de::{Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
+use super::fields::{Field, Text};
 use super::guard::{Each, Guard};
 use crate::import::ImportError;
-use crate::import::profiler::{ChromeTrace, MemoryEvent, SpanKind};
+use crate::import::profiler::{Arguments, ChromeTrace, MemoryEvent, SpanKind};
 use crate::import::tree::Tree;
 use crate::model::DeviceId;
 
@@ -41,6 +40,24 @@ struct Args {
     device_type: Field,
     #[serde(rename = "Device Id")]
     device: Field,
+    #[serde(rename = "Input Dims")]
+    sizes: Field,
+    #[serde(rename = "Input type")]
+    types: Field,
+    #[serde(rename = "Concrete Inputs")]
+    values: Field,
+}
+
+impl Args {
+    /// A list of tensors is left without sizes.
+    fn of_operator(self) -> Arguments {
+        let sizes = |list: Field| {
+            list.into_items().map(|size| size.size()).collect::<Option<_>>().unwrap_or_default()
+        };
+        let [types, values] =
+            [self.types, self.values].map(|list| list.into_items().map(Field::into_text).collect());
+        Arguments { sizes: self.sizes.into_items().map(sizes).collect(), types, values }
+    }
 }
 
 /// Reads a list of events into `trace`.
@@ -69,10 +86,15 @@ impl TraceEvent {
             trace.memory.push(event?);
             return Some(());
         }
+        let arguments = self.args.unwrap_or_default().of_operator();
         let kind = match self.cat?.0.as_str() {
             "user_annotation" => SpanKind::Annotation,
             "python_function" => SpanKind::Python,
-            "cpu_op" | "Operator" => SpanKind::Operator,
+            "cpu_op" | "Operator" => SpanKind::Operator(&arguments),
+            "kernel" | "Kernel" => {
+                trace.kernels += 1;
+                return None;
+            }
             _ => return None,
         };
         let time_us = self.ts.float()?;
@@ -88,105 +110,11 @@ impl TraceEvent {
             time_us: self.ts.float()?,
             thread,
             device: if is_host { DeviceId::HOST } else { DeviceId(index.max(0)) },
-            address: if is_oom { None } else { Some(args.address.whole()? as u64) },
+            is_oom,
+            address: args.address.whole().map(|address| address as u64),
             change_bytes: args.bytes.whole()?,
             allocated_bytes: args.allocated.size(),
             reserved_bytes: args.reserved.size(),
         })
-    }
-}
-
-/// The profiler copies names as they are, valid UTF-8 or not.
-#[derive(Default)]
-struct Text(String);
-
-impl<'de> Deserialize<'de> for Text {
-    fn deserialize<D: Deserializer<'de>>(parser: D) -> Result<Self, D::Error> {
-        parser.deserialize_bytes(Self::default())
-    }
-}
-
-impl Visitor<'_> for Text {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("a string")
-    }
-
-    fn visit_bytes<E>(self, bytes: &[u8]) -> Result<Self, E> {
-        Ok(Self(String::from_utf8_lossy(bytes).into_owned()))
-    }
-}
-
-/// A number, also if it stands in quotes, or anything else.
-#[derive(Clone, Copy, Default)]
-enum Field {
-    #[default]
-    Other,
-    Whole(i64),
-    Float(f64),
-}
-
-impl Field {
-    fn whole(self) -> Option<i64> {
-        match self {
-            Self::Whole(number) => Some(number),
-            Self::Float(number) => Some(number as i64),
-            Self::Other => None,
-        }
-    }
-
-    fn float(self) -> Option<f64> {
-        if let Self::Float(number) = self { Some(number) } else { self.whole().map(|number| number as f64) }
-    }
-
-    fn size(self) -> Option<u64> {
-        self.whole()?.try_into().ok()
-    }
-}
-
-impl<'de> Deserialize<'de> for Field {
-    fn deserialize<D: Deserializer<'de>>(parser: D) -> Result<Self, D::Error> {
-        parser.deserialize_any(Self::Other)
-    }
-}
-
-impl<'de> Visitor<'de> for Field {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("any value")
-    }
-
-    fn visit_i64<E>(self, number: i64) -> Result<Self, E> {
-        Ok(Self::Whole(number))
-    }
-
-    fn visit_u64<E>(self, number: u64) -> Result<Self, E> {
-        Ok(Self::Whole(number as i64))
-    }
-
-    fn visit_f64<E>(self, number: f64) -> Result<Self, E> {
-        Ok(Self::Float(number))
-    }
-
-    fn visit_str<E>(self, text: &str) -> Result<Self, E> {
-        Ok(text.parse().map(Self::Whole).or_else(|_| text.parse().map(Self::Float)).unwrap_or_default())
-    }
-
-    fn visit_bool<E>(self, _: bool) -> Result<Self, E> {
-        Ok(Self::Other)
-    }
-
-    fn visit_unit<E>(self) -> Result<Self, E> {
-        Ok(Self::Other)
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Self, A::Error> {
-        IgnoredAny.visit_seq(items).map(|_| Self::Other)
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, entries: A) -> Result<Self, A::Error> {
-        IgnoredAny.visit_map(entries).map(|_| Self::Other)
     }
 }

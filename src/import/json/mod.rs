@@ -1,13 +1,16 @@
 //! JSON as a stream: a snapshot, a Chrome trace, or one of the profiler's memory timelines.
 
 mod chrome;
+mod fields;
 mod guard;
+mod numbers;
 mod timeline;
 mod value;
 
 use std::io::{BufRead, BufReader, Read};
 
 use guard::Guard;
+use numbers::FiniteNumbers;
 use serde::de::{DeserializeSeed, IgnoredAny};
 use serde_json::Deserializer;
 use serde_json::de::IoRead;
@@ -40,7 +43,7 @@ pub fn read(input: &mut Input, limits: &Limits) -> Result<Value, ImportError> {
     }
     let (start, form) = (input.position(), form(input.head(HEAD_BYTES)?));
     let guard = Guard::new();
-    let mut parser = Deserializer::from_reader(BufReader::new(guard.watch(&mut *input)));
+    let mut parser = Deserializer::from_reader(BufReader::new(FiniteNumbers::new(guard.watch(&mut *input))));
     let value = parse(&mut parser, form, &guard, limits);
     let end = start + parser.into_iter::<IgnoredAny>().byte_offset() as u64;
     input.unread((input.position() - end) as usize);

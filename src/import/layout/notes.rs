@@ -3,9 +3,13 @@
 use foldhash::HashMap;
 
 use super::fields::Devices;
+use crate::import::error::excerpt;
 use crate::import::tree::{Dict, Node, Tree, Value};
-use crate::import::{ImportError, NOTES_KEY, NOTES_VERSION};
-use crate::model::{Action, Details, DetailsId, Device, DeviceId, NoteId, Snapshot, StringId, TensorNote};
+use crate::import::{ImportError, NOTES_KEY, NOTES_VERSION, UPDATE_END};
+use crate::model::{
+    Action, Details, DetailsId, Device, DeviceId, GpuNote, Moment, NoteId, Phase, Snapshot, StringId,
+    TensorNote,
+};
 
 const LEFT_OUT: &str = "The names of tensors are left out:";
 
@@ -32,7 +36,10 @@ pub fn read(
         let Some(row) = tree.dict(row)? else { continue };
         let id = field(tree, &row, "index").signed().and_then(|index| index.try_into().ok()).map(DeviceId);
         let Some((id, device)) = id.and_then(|id| unnoted.remove_entry(&id)) else { continue };
-        if !attach(tree, &row, &notes, device)? {
+        device.gpu = gpu(tree, &row);
+        if attach(tree, &row, &notes, device)? {
+            device.updates = updates(tree, &row, device.events.end())?;
+        } else {
             snapshot.warnings.push(format!("{LEFT_OUT} the trace of {id} was edited after it was recorded."));
         }
     }
@@ -64,10 +71,37 @@ fn tensor(tree: &mut Tree, row: &Dict) -> Result<TensorNote, ImportError> {
         Value::Node(Node::False) => Some(false),
         _ => None,
     };
+    let phase = match tree.text(field(tree, row, "phase")) {
+        Some("forward") => Some(Phase::Forward),
+        Some("backward" | "recompute") => Some(Phase::Backward),
+        Some("optimizer") => Some(Phase::Optimizer),
+        _ => None,
+    };
     let mut text = |key| charged(tree, field(tree, row, key));
     let [module, model, name, dtype, op] =
         [text("module")?, text("model")?, text("name")?, text("dtype")?, text("op")?];
-    Ok(TensorNote { module, model, name, shape, dtype, op, category, is_trained })
+    Ok(TensorNote { module, model, name, shape, dtype, op, category, is_trained, phase })
+}
+
+fn gpu(tree: &Tree, row: &Dict) -> Option<GpuNote> {
+    let [total_bytes, outside_bytes] =
+        ["total_bytes", "outside_bytes"].map(|key| field(tree, row, key).unsigned());
+    let name = excerpt(tree.text(field(tree, row, "gpu"))?);
+    Some(GpuNote { name, total_bytes: total_bytes?, outside_bytes: outside_bytes? })
+}
+
+fn updates(tree: &mut Tree, row: &Dict, end: Moment) -> Result<Vec<Moment>, ImportError> {
+    let mut updates = Vec::new();
+    for boundary in items(tree, row, "boundaries")? {
+        if let [event, kind] = tree.list(boundary)?.unwrap_or_default()[..]
+            && tree.text(kind) == Some(UPDATE_END)
+        {
+            updates.extend(event.unsigned().and_then(|event| event.try_into().ok()).map(Moment));
+        }
+    }
+    updates.retain(|&moment| moment <= end);
+    updates.sort_unstable();
+    Ok(updates)
 }
 
 /// Gives each block its note. False if the notes are for another number of allocations.

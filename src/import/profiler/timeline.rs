@@ -7,7 +7,7 @@ use super::ledger::Ledger;
 use crate::import::ImportError;
 use crate::import::categories::CATEGORIES;
 use crate::import::tree::Budget;
-use crate::model::{Details, DetailsId, DeviceId, Event, Snapshot, Source};
+use crate::model::{Category, Details, DetailsId, DeviceId, Event, Snapshot, Source};
 
 /// The action of a row whose block is older than the profile.
 const PRE_EXISTING: u8 = 1;
@@ -34,10 +34,12 @@ struct Builder {
 }
 
 impl Builder {
-    fn new() -> Self {
-        let mut snapshot = Snapshot { source: Source::MemoryTimeline, ..Snapshot::default() };
+    fn new(source: Source) -> Self {
+        let mut snapshot = Snapshot { source, ..Snapshot::default() };
         let details = CATEGORIES.map(|(_, category)| {
-            snapshot.details.intern(Details { category: Some(category), ..Details::default() })
+            // A block that PyTorch cannot place may yet be placed by its life. A slab has none.
+            let is_stated = category != Category::Other || source == Source::MemoryLevels;
+            snapshot.details.intern(Details { category: is_stated.then_some(category), ..Details::default() })
         });
         Self { snapshot, ledger: Ledger::default(), details, next_address: 0 }
     }
@@ -61,7 +63,7 @@ impl Builder {
 
 /// A free is paired with the youngest block of its size and category.
 pub fn from_changes(changes: &[Change]) -> Result<Snapshot, ImportError> {
-    let mut builder = Builder::new();
+    let mut builder = Builder::new(Source::MemoryTimeline);
     let mut live: HashMap<(u64, usize), Vec<Event>> = HashMap::default();
     let mut changes = changes.iter().filter(|change| change.bytes != 0).peekable();
     while let Some(change) = changes.next() {
@@ -106,7 +108,7 @@ struct Slab {
 
 /// Each slab becomes a block. Within a row the frees come first, so no level exceeds one of the file's.
 pub fn from_levels(times_us: &[i64], rows: &[LevelRow], budget: &Budget) -> Result<Snapshot, ImportError> {
-    let mut builder = Builder::new();
+    let mut builder = Builder::new(Source::MemoryLevels);
     let mut steps = Vec::new();
     for category in 0..CATEGORIES.len() {
         for slab in slabs(category, rows) {

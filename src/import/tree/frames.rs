@@ -3,6 +3,7 @@
 use super::{Node, Tree, Value, Word, entries};
 use crate::import::ImportError;
 use crate::model::{Frame, FrameId, StackId, StringId};
+use crate::stacks;
 
 impl Tree {
     /// Each distinct frame is searched later, however many of them share one long name.
@@ -99,9 +100,12 @@ impl Tree {
         let (place, function) = label.split_once("): ")?;
         let (file, line) = place.rsplit_once('(')?;
         let line = line.parse().ok()?;
-        // The profiler cuts off the folder on `sys.path`, by which we tell PyTorch's files from the user's.
-        let file = if file.starts_with("torch/") { &format!("site-packages/{file}") } else { file };
-        Some(Frame { name: self.intern(function), file: self.intern(file), line, ..Frame::default() })
+        Some(Frame {
+            name: self.intern(function),
+            file: self.intern(&stacks::restored_path(file)),
+            line,
+            ..Frame::default()
+        })
     }
 
     /// The lines of a traceback as one text.

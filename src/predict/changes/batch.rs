@@ -9,13 +9,17 @@ use crate::training::{Scaling, Training};
 /// cuDNN may pick another algorithm for another shape, with any workspace.
 const WORKSPACE_DOUBT: f32 = 1.0;
 
-/// The tensor under a multiple of the batch.
+/// The tensor under a multiple of the batch. What is not known to stay may grow too.
 pub fn scaled(tensor: &Life, factor: f64) -> Life {
-    match (tensor.scaling, tensor.category) {
-        (Scaling::WithBatch, Category::Workspace) => Life { doubt: WORKSPACE_DOUBT, ..tensor.scaled(factor) },
-        (Scaling::WithBatch, _) => tensor.scaled(factor),
-        _ => *tensor,
-    }
+    let (sized, other_way) = match tensor.scaling {
+        Scaling::WithBatch if tensor.category == Category::Workspace => {
+            return tensor.scaled(factor).doubted(WORKSPACE_DOUBT);
+        }
+        Scaling::WithBatch => (tensor.scaled(factor), 1.0 / factor),
+        Scaling::Fixed => (*tensor, factor),
+    };
+    let other = 1.0 + (other_way as f32 - 1.0) * tensor.mistaken_share;
+    sized.within(other.min(1.0), other.max(1.0))
 }
 
 fn scale(schedule: &mut Schedule, factor: f64) {

@@ -35,6 +35,8 @@ pub fn apply(training: Training, recording: &Recording, schedule: &mut Schedule)
         let is_dropped = |tensor: &&mut Life| tensor.category != Category::Parameters;
         schedule.tensors[backward].iter_mut().filter(is_dropped).for_each(|tensor| tensor.died = tensor.born);
     }
+    // Those from before the recording were a graph's, or else the outputs of a step that is over.
+    schedule.tensors.retain(|tensor| tensor.born > 0.0 || tensor.category != Category::Activations);
     schedule.tensors.retain(|tensor| !is_only_for_training(tensor));
     schedule.tidy();
     Effect::applied(

@@ -7,17 +7,30 @@ use crate::predict::schedule::{INSTANT, Life, Schedule, Time};
 use crate::stacks::advice;
 use crate::training::{Optimizer, Tensor, Training};
 
+/// A byte and a little for its scale, against a float32.
+const EIGHT_BIT_WIDTH: f64 = 0.254;
+const RESIZED_DOUBT: f32 = 0.05;
+
 pub fn replace(
     training: Training,
     recording: &Recording,
     schedule: &mut Schedule,
     optimizer: Optimizer,
 ) -> Effect {
-    if training.trained_weights().next().is_none() {
+    let sets = training.unusual_state_sets();
+    if training.trained_weights().next().is_none() && sets.is_none() {
         return Effect::unsupported("The trace does not show which weights are trained.");
+    }
+    if training.may_hide_state() {
+        return Effect::unsupported(
+            "Without stacks, the trace does not show which memory is the optimizer's.",
+        );
     }
     if training.optimizer() == Some(optimizer) {
         return Effect::already("The run's optimizer already keeps that much state.");
+    }
+    if let Some(sets) = sets {
+        return resize(schedule, optimizer, sets);
     }
     let updates: Vec<_> = recording.passes.iter().filter(|pass| training.ends_step(pass.id)).collect();
     let is_recorded_from_start =
@@ -54,6 +67,25 @@ pub fn replace(
     let caveat =
         if training.trains() { "" } else { " The trace shows no backward, so only the state changes." };
     Effect::applied(format!("{}{caveat}", needs(optimizer)))
+}
+
+/// The state stays where and when Adam's is. Master weights are no optimizer's own, and stay too.
+fn resize(schedule: &mut Schedule, optimizer: Optimizer, sets: usize) -> Effect {
+    let master_sets = sets as f64 - Optimizer::Adamw.state_count() as f64;
+    let width = if optimizer == Optimizer::Adamw8bit { EIGHT_BIT_WIDTH } else { 1.0 };
+    let factor = (master_sets + width * optimizer.state_count() as f64) / sets as f64;
+    for tensor in &mut schedule.tensors {
+        match tensor.category {
+            Category::OptimizerState => *tensor = tensor.scaled(factor).doubted(RESIZED_DOUBT),
+            // Some of them copy gradients or weights for the master weights, whatever the optimizer.
+            Category::OptimizerTemporaries if !optimizer.needs_scratch() => {
+                *tensor = tensor.scaled(0.5).doubted(1.0)
+            }
+            _ => {}
+        }
+    }
+    let master = if master_sets > 0.0 { " The master weights stay." } else { "" };
+    Effect::applied(format!("{} Its state is kept as the recorded state is.{master}", needs(optimizer)))
 }
 
 fn needs(optimizer: Optimizer) -> &'static str {

@@ -31,7 +31,7 @@ pub fn routes() -> Routes {
 #[utoipa::path(
     get,
     path = "/api/v1/snapshots/{id}/predict",
-    params(("id" = String, Path), ("device" = Option<i32>, Query), Scenario, CapacityChoice),
+    params(("id" = String, Path), ("device" = Option<i32>, Query), ("recorded_batch" = Option<u32>, Query), Scenario, CapacityChoice),
     responses((status = OK, body = PredictionReport))
 )]
 async fn predict(
@@ -39,11 +39,17 @@ async fn predict(
     Query(view): Query<View>,
     Query(scenario): Query<Scenario>,
     Query(capacity): Query<CapacityChoice>,
+    Query(Batch { recorded_batch }): Query<Batch>,
 ) -> Result<Json<PredictionReport>> {
     scenario.check()?;
     let capacity = capacity.resolve()?;
     compute(opened.analysis.need(Work::Prediction), move || {
-        Ok(Json(PredictionReport::new(device_of(&opened.analysis, &view)?, &scenario, capacity)))
+        Ok(Json(PredictionReport::new(
+            device_of(&opened.analysis, &view)?,
+            &scenario,
+            capacity,
+            recorded_batch,
+        )))
     })
     .await
 }

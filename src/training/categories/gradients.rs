@@ -22,7 +22,7 @@ pub(super) fn confirm(draft: &mut Draft, lasting: &Sizes) {
             let allocation = &draft.timeline[id];
             if unmatched.take(allocation.size_bytes) {
                 draft.set(id, Reason::MatchesParameter);
-            } else if !has_named_phases && allocation.survives() && lasting.contains(allocation.size_bytes) {
+            } else if !has_named_phases && draft.lasts(id) && lasting.contains(allocation.size_bytes) {
                 draft.set(id, Reason::CopyOfParameters);
             } else if has_lasting
                 && draft.evidence.birth(allocation).holds.is_none()
@@ -36,7 +36,7 @@ pub(super) fn confirm(draft: &mut Draft, lasting: &Sizes) {
 
 /// With `gradient_as_bucket_view`, `p.grad` points into DDP's buckets and backward leaves nothing else.
 pub(super) fn find_bucket_views(draft: &mut Draft) {
-    let mut finished = backwards(draft.passes).filter(|backward| backward.end < draft.timeline.end);
+    let mut finished = backwards(draft.passes).filter(|backward| backward.end < draft.evidence.end);
     let Some(backward) = finished.next_back().filter(|_| draft.evidence.code.uses(Mark::Ddp)) else { return };
     let is_bucket = |id| matches!(draft.reason(id), Reason::Named(Purpose::Buckets) | Reason::SizeOfBuckets);
     let alive = draft.timeline.alive_at(backward.end).into_iter();
@@ -51,17 +51,22 @@ pub(super) fn find_bucket_views(draft: &mut Draft) {
     }
 }
 
-/// With a distributed optimizer, one constructor makes a flat buffer of parameters and then, on a
-/// later line, one of gradients.
+/// One function makes a flat buffer of gradients and, on an earlier line, another: Megatron's for the parameters,
+/// and DeepSpeed's for reducing.
 pub(super) fn split_flat_buffers(draft: &mut Draft) {
+    rename_earlier_lines(draft, Purpose::FlatBuffers, Purpose::Weights);
+    rename_earlier_lines(draft, Purpose::PartitionedGradients, Purpose::Buckets);
+}
+
+fn rename_earlier_lines(draft: &mut Draft, last: Purpose, earlier: Purpose) {
     let table = &draft.evidence.trace.snapshot.stacks;
     let line_of = |id| {
         let mut frames = table.stacks[draft.timeline[id].stack].iter().map(|&frame| table.text(frame));
         frames.find(|frame| frame.is_python()).map(|frame| frame.line)
     };
     let mut buffers = draft.survivors(Category::Gradients);
-    buffers.retain(|&id| draft.reason(id) == Reason::Named(Purpose::FlatBuffers));
+    buffers.retain(|&id| draft.reason(id) == Reason::Named(last));
     let last_line = buffers.iter().map(|&id| line_of(id)).max().flatten();
     buffers.retain(|&id| line_of(id) < last_line);
-    draft.set_all(buffers, Reason::Named(Purpose::Weights));
+    draft.set_all(buffers, Reason::Named(earlier));
 }

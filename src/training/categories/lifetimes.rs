@@ -14,6 +14,8 @@ const MOST_BATCHES_KEPT: usize = 2;
 const PILED_ALLOCATIONS: usize = 12;
 /// Backward recomputes if more than this share of its blocks are kept so. Residual connections keep fewer.
 const PILED_SHARE: f64 = 0.15;
+/// State has at least this many sizes that recur: those of matrices, and those of vectors.
+const FEWEST_STATE_SIZES: usize = 2;
 
 pub(super) fn classify(draft: &mut Draft) {
     // Going backwards, each span knows the forward that follows it.
@@ -23,13 +25,17 @@ pub(super) fn classify(draft: &mut Draft) {
             next_forward = Some(span.start);
         }
         let pass = draft.passes.get(draft.passes.partition_point(|pass| pass.end() < span.end));
-        let place = Birthplace { span, next_forward, pass_end: pass.map_or(span.end, Pass::end) };
+        let is_derivative = pass.is_some_and(|pass| span.end <= pass.forward.end);
+        let place =
+            Birthplace { span, next_forward, pass_end: pass.map_or(span.end, Pass::end), is_derivative };
         for id in draft.born_in(span) {
             draft.set(id, place.reason(draft, id));
         }
     }
     set_apart_what_piles_up(draft);
     find_recomputation(draft);
+    find_reloaded_state(draft);
+    find_copied_gradients(draft);
 }
 
 /// A span, and what follows it.
@@ -38,6 +44,8 @@ struct Birthplace {
     next_forward: Option<Moment>,
     /// For a span of backward, where all of that backward ends.
     pass_end: Moment,
+    /// Whether it lies within a pass's forward, where a backward leaves no gradients.
+    is_derivative: bool,
 }
 
 impl Birthplace {
@@ -45,7 +53,8 @@ impl Birthplace {
         let allocation = &draft.timeline[id];
         let birth = draft.evidence.birth(allocation);
         let outlives = |moment| allocation.released > moment;
-        let is_kept_by_backward = self.span.phase == Phase::Backward && outlives(self.pass_end);
+        let is_kept_by_backward =
+            self.span.phase == Phase::Backward && !self.is_derivative && outlives(self.pass_end);
         match birth.holds {
             // FSDP's sharded gradients are the outputs of its reduce-scatter.
             Some(Purpose::Collective) if is_kept_by_backward => return Reason::OutlivesBackward,
@@ -77,7 +86,7 @@ impl Birthplace {
 /// A leak in the program's own code is alive when forward begins, like a batch, and is none.
 fn set_apart_what_piles_up(draft: &mut Draft) {
     let mut survivors: HashMap<(StackId, u64), Vec<AllocationId>> = HashMap::default();
-    for id in draft.timeline.alive_at(draft.timeline.end) {
+    for id in draft.timeline.alive_at(draft.evidence.end) {
         if matches!(draft.reason(id), Reason::BeforeForward | Reason::UserScratch) {
             survivors.entry((draft.timeline[id].stack, draft.size(id))).or_default().push(id);
         }
@@ -105,6 +114,42 @@ fn find_recomputation(draft: &mut Draft) {
         let piled: Vec<_> = temporaries.clone().filter(is_piled).collect();
         if piled.len() as f64 > PILED_SHARE * temporaries.count() as f64 {
             draft.set_all(piled, Reason::PiledUpInBackward);
+        }
+    }
+}
+
+/// State that waits on the host comes back between backward and the update, and is there when that ends.
+fn find_reloaded_state(draft: &mut Draft) {
+    for [before, update] in draft.phases.spans.array_windows() {
+        if (before.phase, update.phase) != (Phase::User, Phase::Optimizer) {
+            continue;
+        }
+        let mut reloaded = draft.timeline.survivors(before.start, before.end, update.end);
+        let pass = draft.passes[..draft.passes.partition_point(|pass| pass.end() <= before.start)].last();
+        let Some(pass) = pass.or(draft.passes.first()).filter(|_| reloaded.len() > MOST_BATCHES_KEPT) else {
+            continue;
+        };
+        // In a later micro-batch, backward frees each gradient once it has added it.
+        let computed = draft.sizes(draft.timeline.born_between(pass.forward.end, pass.end()));
+        reloaded.retain(|&id| {
+            computed.contains(draft.size(id)) && draft.release_phase(id) != Some(Phase::ZeroGrad)
+        });
+        if draft.sizes(reloaded.iter().copied()).iter().filter(|&(_, count)| count > 1).count()
+            >= FEWEST_STATE_SIZES
+        {
+            draft.set_all(reloaded, Reason::ReloadedForUpdate);
+        }
+    }
+}
+
+/// Master weights get their gradients from the program's own code, between backward and the update.
+fn find_copied_gradients(draft: &mut Draft) {
+    for [backward, span] in draft.phases.spans.array_windows() {
+        if (backward.phase, span.phase) == (Phase::Backward, Phase::User) {
+            let is_zeroed =
+                |&id: &AllocationId| draft.evidence.death(&draft.timeline[id]).phase == Some(Phase::ZeroGrad);
+            let copies: Vec<_> = draft.born_in(*span).filter(is_zeroed).collect();
+            draft.set_all(copies, Reason::FreedByZeroGrad);
         }
     }
 }

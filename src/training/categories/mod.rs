@@ -5,21 +5,24 @@
 
 mod gradients;
 mod lifetimes;
+mod masters;
 mod old_blocks;
 mod reason;
 mod residents;
 mod sizes;
 mod succession;
 mod trained;
+mod untrained;
 mod workspaces;
 
 pub use reason::{Reason, Verdict};
 pub use sizes::Sizes;
+pub use workspaces::{CUBLAS_WORKSPACE_BYTES, CUBLASLT_WORKSPACE_BYTES};
 
 use super::evidence::Evidence;
-use super::passes::Pass;
-use crate::model::{AllocationId, Category, Id, Moment, Phase, PhaseSpan, Phases};
-use crate::timeline::Timeline;
+use super::passes::{Pass, backwards};
+use crate::model::{AllocationId, Category, Id, Moment, Phase, PhaseSpan, Phases, Source};
+use crate::timeline::{Allocation, Timeline};
 
 /// A reason for each allocation, and the sizes of the trained weights. Each stage improves on those before it.
 pub fn find(evidence: &Evidence, phases: &Phases, passes: &[Pass]) -> (Vec<Reason>, Sizes) {
@@ -30,7 +33,9 @@ pub fn find(evidence: &Evidence, phases: &Phases, passes: &[Pass]) -> (Vec<Reaso
     workspaces::before_trace(&mut draft);
     succession::find_growing_caches(&mut draft);
     gradients::split_flat_buffers(&mut draft);
+    succession::find_first_cache(&mut draft);
     let trained_sizes = residents::classify(&mut draft);
+    let trained_sizes = masters::classify(&mut draft).unwrap_or(trained_sizes);
     gradients::find_bucket_views(&mut draft);
     succession::pass_on_parameters(&mut draft);
     (draft.reasons, trained_sizes)
@@ -49,7 +54,13 @@ impl<'a> Draft<'a> {
     /// The categories that the file states are there from the start, and the stages reason from them.
     fn new(evidence: &'a Evidence<'a>, phases: &'a Phases, passes: &'a [Pass]) -> Self {
         let timeline = evidence.trace.timeline;
-        let stated = |allocation| evidence.stated(allocation).map_or(Reason::Unknown, Reason::Stated);
+        // The profiler works its categories out from the flow of data, and errs where that is hidden from it.
+        let is_doubted =
+            evidence.trace.snapshot.source == Source::MemoryTimeline && backwards(passes).next().is_some();
+        let stated = |allocation| {
+            let is_kept = |&category: &Category| !is_doubted || suits(category, allocation, phases);
+            evidence.stated(allocation).filter(is_kept).map_or(Reason::Unknown, Reason::Stated)
+        };
         Self {
             evidence,
             timeline,
@@ -76,6 +87,10 @@ impl<'a> Draft<'a> {
 
     fn set_all(&mut self, ids: impl IntoIterator<Item = AllocationId>, reason: Reason) {
         ids.into_iter().for_each(|id| self.set(id, reason));
+    }
+
+    fn lasts(&self, id: AllocationId) -> bool {
+        self.evidence.lasts(&self.timeline[id])
     }
 
     fn size(&self, id: AllocationId) -> u64 {
@@ -109,7 +124,7 @@ impl<'a> Draft<'a> {
 
     /// Those of a category that are alive at the dump.
     fn survivors(&self, category: Category) -> Vec<AllocationId> {
-        let mut ids = self.timeline.alive_at(self.timeline.end);
+        let mut ids = self.timeline.alive_at(self.evidence.end);
         ids.retain(|&id| self.category(id) == category);
         ids
     }
@@ -119,8 +134,21 @@ impl<'a> Draft<'a> {
         self.phases.index_at(self.timeline[one].born) == self.phases.index_at(self.timeline[other].born)
     }
 
-    /// None for a block that is never released.
+    /// None for a block that lasts.
     fn release_phase(&self, id: AllocationId) -> Option<Phase> {
-        self.phases.at(self.timeline[id].released).map(|span| span.phase)
+        let released = self.timeline[id].released;
+        self.phases.at(released).filter(|_| released <= self.evidence.end).map(|span| span.phase)
+    }
+}
+
+/// Whether a block of that category can have that life.
+fn suits(category: Category, block: &Allocation, phases: &Phases) -> bool {
+    let Some(span) = phases.at(block.born) else { return true };
+    let outlives_span = block.released > span.end;
+    match category {
+        Category::Parameters | Category::OptimizerState => outlives_span,
+        Category::Gradients => span.phase == Phase::Backward && outlives_span,
+        Category::Inputs => !matches!(span.phase, Phase::Backward | Phase::Optimizer),
+        _ => span.phase.makes() == Some(category),
     }
 }

@@ -59,8 +59,7 @@ fn adopt_twins(draft: &mut Draft, freed: &[AllocationId]) {
     }
     let (timeline, phases) = (draft.timeline, draft.phases);
     let sizes: HashSet<u64> = freed.iter().map(|&id| draft.size(id)).collect();
-    let has_twin_size =
-        |&id: &AllocationId| !timeline[id].survives() && sizes.contains(&timeline[id].size_bytes);
+    let has_twin_size = |&id: &AllocationId| !draft.lasts(id) && sizes.contains(&timeline[id].size_bytes);
     let mut ids: Vec<_> = timeline.ids().filter(has_twin_size).collect();
     ids.sort_by_key(|&id| Reverse(timeline[id].released));
 
@@ -76,7 +75,7 @@ fn adopt_twins(draft: &mut Draft, freed: &[AllocationId]) {
                 twins.insert(place, draft.category(id));
             } else if let Some(&category) = twins.get(&place).filter(|_| is_guess(draft.reason(id))) {
                 // An optimizer that replaces its state may replace parameters too: sizes settle that.
-                let reason = if category == Category::OptimizerState {
+                let reason = if category == Category::OptimizerState && phase == Some(Phase::Optimizer) {
                     Reason::Unknown
                 } else {
                     Reason::Twin(category)

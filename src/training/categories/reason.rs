@@ -10,6 +10,8 @@ pub struct Verdict {
     pub label: LabelId,
     /// Whether its category was inferred without a stack. Users see such a block marked as inferred.
     pub is_stackless: bool,
+    /// Whether other kinds of tensor would look the same. Users see such a category marked as uncertain.
+    pub is_uncertain: bool,
 }
 
 impl Verdict {
@@ -59,20 +61,46 @@ macro_rules! reasons {
     };
 }
 
+impl Reason {
+    /// Whether it is only the likeliest of several explanations.
+    pub fn is_weak(self) -> bool {
+        use Reason::*;
+        matches!(
+            self,
+            OneOfCopies
+                | UntrainedResident
+                | SizeOfBuckets
+                | PiledUpInBackward
+                | StaticCache
+                | SourceOfBatches
+        )
+    }
+
+    /// Whether it is no firmer than the phase that the block was born in.
+    pub fn rests_on_phase(self) -> bool {
+        use Reason::*;
+        matches!(self, InForward | InLoss | WithinBackward | BeforeForward | FreedByModel)
+    }
+}
+
 reasons! {
     Parameters {
         BuiltInSetup: "allocated while the model was built, and kept",
         SizeOfGradient: "long-lived, and a gradient or optimizer state has the same size",
         OneOfCopies: "long-lived, and one of several equal sets of sizes, of which one must be the parameters",
-        UntrainedResident: "older than the trace, never freed and without a gradient of its size: a frozen weight or a buffer",
+        UntrainedResident: "long-lived and without a gradient of its size, among blocks that look like frozen weights or buffers",
     }
     OptimizerState {
         OutlivesOptimizer: "allocated in the optimizer step and alive when it ended",
+        MasterWeight: "long-lived, twice as large as a weight, and as large as its optimizer state",
+        ReloadedForUpdate: "part of a full set of the parameters' sizes that is made for the optimizer step",
         SizeOfUpdate: "long-lived, not a parameter, and as large as a block that the optimizer computes",
         CopyOfParameters: "long-lived, and part of a further full set of the parameters' sizes",
     }
     Workspace {
         SizeOfWorkspace: "never freed, and exactly as large as a cuBLAS workspace",
+        WorkspaceOfProduct: "freed at once, and exactly as large as the cuBLAS workspace that each matrix product takes",
+        OversizeScratch: "freed at once, and far larger than any tensor of the run",
         ConvolutionScratch: "freed at once, in a model with convolutions, and of a size that no lasting tensor has",
     }
     Communication {
@@ -80,12 +108,15 @@ reasons! {
     }
     Other {
         Unknown: "the snapshot holds no evidence on it",
+        Unexplained: "long-lived, but without a gradient, and unlike the model's weights in size",
         SetupScratch: "allocated during set-up and freed before the model ran",
         UserScratch: "allocated by the program's own code outside forward, backward and the optimizer",
         KeptEveryStep: "allocated by the program's own code step after step, and never freed",
     }
     KvCache {
         ReplacedInCache: "freed when an attention cache replaced it",
+        StaticCache: "one of an even number of equal blocks, in generation without a growing cache, whose size no layer explains",
+        KeysAndValues: "one of two equal blocks that each layer keeps to the end of a forward without a graph",
         GrowsEveryStep: "kept from one forward to the next, where a slightly larger block replaces it",
     }
     Gradients {
@@ -97,6 +128,7 @@ reasons! {
         NeverReset: "long-lived with a parameter's size, while backward leaves no new gradients",
     }
     Inputs {
+        SourceOfBatches: "long-lived, and a whole number of the rows that each batch is picked from",
         BeforeForward: "allocated by the program's own code before forward, and alive when forward began",
     }
     Activations {
@@ -114,7 +146,7 @@ reasons! {
     _ {
         Successor: "replaces a block of this category and the same size",
         Twin: "older than the trace; a later step has a block of this category and size at the same point",
-        Stated: "given this category by the file itself",
+        Stated: "stated by the file: seen by the recorder or the profiler, or kept by an export",
         Rule: "matched by one of the team's rules",
     }
 }

@@ -5,17 +5,19 @@
 //! the trace. One of each is then a parameter, and the other two are Adam's moments.
 
 use std::cmp::Reverse;
+use std::ops::RangeInclusive;
 
 use foldhash::{HashMap, HashSet};
 
 use super::Draft;
-use super::gradients;
 use super::reason::Reason;
 use super::sizes::Sizes;
 use super::trained::{self, Trained};
 use super::workspaces::CUBLAS_WORKSPACE_BYTES;
-use crate::model::{AllocationId, Category, MIB, Phase, StackId};
+use super::{gradients, untrained};
+use crate::model::{AllocationId, Category, Phase, StackId};
 use crate::stacks::Mark;
+use crate::training::evidence::LARGEST_SCALAR_BYTES;
 use crate::training::optimizer::most_states;
 use crate::training::passes::backwards;
 
@@ -28,18 +30,23 @@ const STATE_WIDTHS: [(u64, u64); 4] = [(1, 1), (2, 1), (1, 2), (1, 4)];
 const NARROWEST_STATE: u64 = 4;
 /// Two moments and master weights.
 const MOST_WIDER_STATES: usize = 3;
+/// Those three, and in float32 the weights and their gradients too.
+const FLAT_COPIES: RangeInclusive<usize> = 3..=5;
+/// The weights with decay, and those without.
+const MOST_FLAT_GROUPS: usize = 2;
+/// Counters and norms make less than one part in this many of the state.
+const NEGLIGIBLE_PART: u64 = 10_000;
+/// Samples, their labels and a mask.
+const MOST_BATCH_BLOCKS: usize = 3;
 /// One each for the main thread and autograd's, on up to two streams.
 const MOST_WORKSPACES: usize = 4;
-/// Leftovers beyond this share of the trained weights are too much for buffers: the model has a frozen part.
-const FROZEN_SHARE: f64 = 0.5;
-/// Up to this size, a block that occurs once is taken for a buffer.
-const LARGEST_BUFFER_BYTES: u64 = 4 * MIB;
 
 /// Returns the sizes of the trained weights.
 pub(super) fn classify(draft: &mut Draft) -> Sizes {
     let mut residents = Residents::gather(draft);
     residents.doubt_guessed_setup(draft);
     residents.take_workspaces(draft);
+    residents.take_flat_buffers(draft);
     let known = residents.known(draft, Category::Parameters);
     let may_be_parameter = |&id: &AllocationId| {
         matches!(draft.category(id), Category::Parameters | Category::Other | Category::Inputs)
@@ -57,6 +64,7 @@ pub(super) fn classify(draft: &mut Draft) -> Sizes {
             residents.take(draft, trained.sizes.without(&known), Reason::NeverReset);
         }
         find_unnamed_state(draft, &trained.sizes);
+        doubt_weight_sized_batches(draft, &trained.sizes);
         residents.take_state(draft, &trained);
     }
     residents.take_remainder(draft, &trained);
@@ -69,7 +77,7 @@ pub(super) fn classify(draft: &mut Draft) -> Sizes {
 fn find_unnamed_state(draft: &mut Draft, trained: &Sizes) {
     let mut backwards = backwards(draft.passes).filter(|_| !draft.evidence.has_named_phases());
     let (Some(first), Some(last)) = (backwards.next(), backwards.next_back()) else { return };
-    let mut kept = draft.timeline.alive_at(draft.timeline.end);
+    let mut kept = draft.timeline.alive_at(draft.evidence.end);
     kept.retain(|&id| {
         (first.end..last.start).contains(&draft.timeline[id].born)
             && matches!(draft.category(id), Category::Activations | Category::Inputs | Category::Other)
@@ -77,6 +85,42 @@ fn find_unnamed_state(draft: &mut Draft, trained: &Sizes) {
     });
     if trained.share_in(&draft.sizes(kept.iter().copied())) > WHOLE_SET {
         draft.set_all(kept, Reason::CopyOfParameters);
+    }
+}
+
+/// Without stacks, a pair or two of equal blocks that the first update leaves for good are Adam's moments of flat
+/// buffers, if a resident has their size. A leak would leave them in every step, and a batch is no resident's size.
+fn flat_moments(draft: &mut Draft, residents: &Sizes) -> Sizes {
+    let mut backwards = backwards(draft.passes).filter(|_| !draft.evidence.has_named_phases());
+    let (Some(first), Some(last)) = (backwards.next(), backwards.next_back()) else {
+        return Sizes::default();
+    };
+    let mut kept = draft.timeline.survivors(first.end, last.start, draft.evidence.end);
+    kept.retain(|&id| draft.category(id) != Category::Workspace);
+    let all = draft.sizes(kept.iter().copied());
+    let sizes = all
+        .filter(|size, count| count == 2 && residents.contains(size) && size > all.bytes() / NEGLIGIBLE_PART);
+    kept.retain(|&id| sizes.contains(draft.size(id)));
+    let are_together = kept.windows(2).all(|pair| draft.share_a_span(pair[0], pair[1]));
+    if !are_together || sizes.distinct() > MOST_FLAT_GROUPS || all.share_in(&sizes) < WHOLE_SET {
+        return Sizes::default();
+    }
+    draft.set_all(kept, Reason::OutlivesOptimizer);
+    sizes
+}
+
+/// No batch has the sizes of all the weights. The program has copied those, for a purpose of its own.
+fn doubt_weight_sized_batches(draft: &mut Draft, trained: &Sizes) {
+    for span in draft.phases.of(Phase::User) {
+        let is_alike = |&id: &AllocationId| {
+            draft.reason(id) == Reason::BeforeForward && trained.contains(draft.size(id))
+        };
+        let alike: Vec<_> = draft.born_in(span).filter(is_alike).collect();
+        if alike.len() > MOST_BATCH_BLOCKS
+            && trained.share_in(&draft.sizes(alike.iter().copied())) > WHOLE_SET
+        {
+            draft.set_all(alike, Reason::UserScratch);
+        }
     }
 }
 
@@ -93,7 +137,7 @@ impl Residents {
     fn gather(draft: &Draft) -> Self {
         let timeline = draft.timeline;
         let first_work = draft.phases.of(Phase::Backward).chain(draft.phases.of(Phase::Forward)).next();
-        let alive = timeline.alive_at(first_work.map_or(timeline.end, |span| span.start));
+        let alive = timeline.alive_at(first_work.map_or(draft.evidence.end, |span| span.start));
         let last_forward = draft.phases.of(Phase::Forward).next_back();
         let stays = |id: AllocationId| {
             last_forward.is_none_or(|span| timeline[id].released > span.end)
@@ -147,15 +191,40 @@ impl Residents {
     fn take_workspaces(&mut self, draft: &mut Draft) {
         let residents = draft.sizes(self.unexplained(draft));
         for size in CUBLAS_WORKSPACE_BYTES {
-            let is_gradient = |id| {
-                draft.size(id) == size
-                    && !draft.timeline[id].survives()
-                    && draft.category(id) == Category::Gradients
-            };
+            let is_gradient =
+                |id| draft.size(id) == size && !draft.lasts(id) && draft.category(id) == Category::Gradients;
             let count = residents.count_of(size);
             if (1..=MOST_WORKSPACES).contains(&count) && !draft.timeline.ids().any(is_gradient) {
                 self.take(draft, std::iter::repeat_n(size, count).collect(), Reason::SizeOfWorkspace);
             }
+        }
+    }
+
+    /// DeepSpeed keeps each group of weights in one buffer. A rank's share of it has a master copy and two moments,
+    /// of a size that the update computes. The weights are half or all of that, or every rank's share together.
+    fn take_flat_buffers(&mut self, draft: &mut Draft) {
+        let moments = flat_moments(draft, &draft.sizes(self.unexplained(draft)));
+        let updates = draft
+            .sizes_in_longest(Phase::Optimizer)
+            .filter(|_| draft.evidence.code.uses(Mark::OwnGradientBuffers));
+        let is_share = |size, count| {
+            let is_updated =
+                updates.as_ref().is_some_and(|updates| updates.contains(size)) || moments.contains(size);
+            size > LARGEST_SCALAR_BYTES
+                && is_updated
+                && FLAT_COPIES.contains(&(count + moments.count_of(size)))
+        };
+        let shares = draft.sizes(self.unexplained(draft)).filter(is_share);
+        for (share, _) in shares.iter().rev().take(MOST_FLAT_GROUPS) {
+            let missing = MOST_WIDER_STATES - moments.count_of(share);
+            self.take(draft, std::iter::repeat_n(share, missing).collect(), Reason::SizeOfUpdate);
+            let left = draft.sizes(self.unexplained(draft));
+            let Some((weights, _)) = left.iter().find(|(size, _)| *size > 0 && size % (share / 2) == 0)
+            else {
+                continue;
+            };
+            self.take(draft, [weights].into_iter().collect(), Reason::SizeOfGradient);
+            self.take(draft, [weights].into_iter().collect(), Reason::NeverReset);
         }
     }
 
@@ -190,12 +259,28 @@ impl Residents {
                 }
             }
         }
+        self.take_uneven_state(draft, trained);
         // cuDNN's recurrent layers keep their weights in one block, and their state in several.
         if self.open.len() == before
+            && new_state.count() == 0
             && let Some(updates) = draft.sizes_in_longest(Phase::Optimizer)
         {
             let residents = draft.sizes(self.unexplained(draft));
             self.take(draft, residents.common_with(&updates), Reason::SizeOfUpdate);
+        }
+    }
+
+    /// Two optimizers can share a model and keep different numbers of tensors, as Muon and Adam do. What the whole
+    /// sets leave is then state too, if the update computes blocks of its sizes and nothing else is left.
+    fn take_uneven_state(&mut self, draft: &mut Draft, trained: &Trained) {
+        let Some(updates) = draft.sizes_in_longest(Phase::Optimizer) else { return };
+        let left = draft.sizes(self.unexplained(draft));
+        let state = left.filter(|size, count| {
+            let weights = trained.sizes.count_of(size);
+            updates.contains(size) && count <= weights * most_states(draft.evidence.optimizer_family)
+        });
+        if left.share_in(&state) > WHOLE_SET && trained.sizes.share_in(&state) < WHOLE_SET {
+            self.take(draft, state, Reason::SizeOfUpdate);
         }
     }
 
@@ -209,17 +294,17 @@ impl Residents {
         if !draft.has_forward() && trained.sizes.count() == 0 {
             return;
         }
-        let left = draft.sizes(self.open.iter().copied());
-        let is_mostly_frozen = left.bytes() as f64 > FROZEN_SHARE * trained.sizes.bytes() as f64;
-        let frozen = left.filter(|size, _| {
-            is_mostly_frozen || size <= LARGEST_BUFFER_BYTES || trained.sizes.contains(size)
-        });
-        self.take(draft, frozen, Reason::UntrainedResident);
+        let left = |residents: &Self, draft: &Draft| draft.sizes(residents.open.iter().copied());
+        let cache = untrained::static_cache(draft, &left(&self, draft)).unwrap_or_default();
+        self.take(draft, cache, Reason::StaticCache);
+        self.take(draft, untrained::frozen(&left(&self, draft), &trained.sizes), Reason::UntrainedResident);
+        self.take(draft, untrained::dataset(draft, &left(&self, draft)), Reason::SourceOfBatches);
+        draft.set_all(self.open, Reason::Unexplained);
     }
 
     /// What every step leaves behind, the steps before the trace left behind too.
     fn take_leaked(&mut self, draft: &mut Draft) {
-        let mut survivors = draft.timeline.alive_at(draft.timeline.end);
+        let mut survivors = draft.timeline.alive_at(draft.evidence.end);
         survivors.retain(|&id| !draft.timeline[id].is_older_than_trace());
         let kind = |id: AllocationId| (draft.size(id), draft.timeline[id].stack);
         survivors.sort_by_key(|&id| kind(id));

@@ -15,7 +15,7 @@ impl Sizes {
     }
 
     /// `(size, count)`, the smallest first.
-    pub fn iter(&self) -> impl Iterator<Item = (u64, usize)> + Clone {
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = (u64, usize)> + Clone {
         self.0.iter().map(|(&size, &count)| (size, count))
     }
 
@@ -52,6 +52,12 @@ impl Sizes {
 
     pub fn common_with(&self, other: &Self) -> Self {
         self.map(|size, count| (size, count.min(other.count_of(size))))
+    }
+
+    pub fn with(&self, other: &Self) -> Self {
+        let mut sum = self.clone();
+        other.iter().for_each(|(size, count)| *sum.0.entry(size).or_default() += count);
+        sum
     }
 
     pub fn without(&self, other: &Self) -> Self {

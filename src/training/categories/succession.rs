@@ -11,14 +11,15 @@ use crate::model::{AllocationId, Category, Moment, Phase, StackId};
 
 /// Keys and values.
 const FEWEST_CACHE_BLOCKS: usize = 2;
+/// Fewer blocks from one statement than this are merely held by a variable or two.
+const FEWEST_LAYERS: usize = 3;
 /// A cache gains one token in each forward, so at most it doubles, from one token to two.
 const FASTEST_GROWTH: u64 = 2;
 
 /// The heir of a freed parameter is the newest block of its size that the same span made and kept.
 pub(super) fn pass_on_parameters(draft: &mut Draft) {
     let timeline = draft.timeline;
-    let is_replaced =
-        |draft: &Draft, id| draft.category(id) == Category::Parameters && !timeline[id].survives();
+    let is_replaced = |draft: &Draft, id| draft.category(id) == Category::Parameters && !draft.lasts(id);
     if !timeline.ids().any(|id| is_replaced(draft, id)) {
         return;
     }
@@ -56,7 +57,7 @@ pub(super) fn find_growing_caches(draft: &mut Draft) {
     for span in draft.phases.of(Phase::Forward) {
         let current = equal_sets(draft, draft.born_in(span), span.end);
         let next_forward =
-            draft.phases.next(Phase::Forward, span.end).map_or(timeline.end, |next| next.start);
+            draft.phases.next(Phase::Forward, span.end).map_or(draft.evidence.end, |next| next.start);
         previous.retain(|_, set| {
             set.iter().all(|&id| timeline[id].released > span.start && timeline[id].released <= next_forward)
         });
@@ -109,4 +110,29 @@ fn equal_sets(
     sets.filter(|set| set.len() >= FEWEST_CACHE_BLOCKS)
         .map(|set| ((set.len(), draft.size(set[0])), set.to_vec()))
         .collect()
+}
+
+/// A first forward only hands its keys and values to the cache, so no stack names that. But without a graph, they
+/// are all that piles up: equal blocks from two statements, as many of the one as of the other.
+pub(super) fn find_first_cache(draft: &mut Draft) {
+    if draft.phases.has(Phase::Backward) {
+        return;
+    }
+    let timeline = draft.timeline;
+    for span in draft.phases.of(Phase::Forward) {
+        let Some(last) = draft.born_in(span).next_back() else { continue };
+        let mut kept = timeline.survivors(span.start, span.end, timeline[last].born);
+        kept.retain(|&id| {
+            draft.category(id) == Category::Activations && timeline[id].stack != StackId::EMPTY
+        });
+        kept.sort_by_key(|&id| timeline[id].stack);
+        let piles = kept.chunk_by(|&a, &b| timeline[a].stack == timeline[b].stack);
+        let piles: Vec<_> = piles.filter(|pile| pile.len() >= FEWEST_LAYERS).collect();
+        if let [keys, values] = piles[..]
+            && keys.len() == values.len()
+            && draft.size(keys[0]) == draft.size(values[0])
+        {
+            draft.set_all([keys, values].concat(), Reason::KeysAndValues);
+        }
+    }
 }

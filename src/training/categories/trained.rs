@@ -58,13 +58,26 @@ fn gradients(draft: &Draft) -> Sizes {
     let mut sets = vec![draft.sizes(draft.old().into_iter().filter(is_gradient))];
     // From one forward to the next. What set-up makes, such as a framework's buffers, is a set of its own.
     let starts = || draft.passes.iter().map(|pass| pass.forward.start);
-    let stretches = [Moment::START].into_iter().chain(starts()).zip(starts().chain([draft.timeline.end]));
+    let stretches = [Moment::START].into_iter().chain(starts()).zip(starts().chain([draft.evidence.end]));
     let born = stretches.take(PASSES_EXAMINED).map(|(start, end)| draft.timeline.born_between(start, end));
     sets.extend(born.map(|ids| draft.sizes(ids.filter(is_gradient))));
+    sets.push(in_turns(&sets));
     // Models that take turns, as in a GAN, each keep their gradients while the other is trained.
     let ends = backwards(draft.passes).take(PASSES_EXAMINED).map(|backward| backward.end);
     sets.extend(ends.map(|end| draft.sizes(draft.timeline.alive_at(end).into_iter().filter(is_gradient))));
     sets.into_iter().max_by_key(Sizes::bytes).unwrap_or_default()
+}
+
+/// The sum of the sets that come again and again and are no part of one another: those of several models.
+fn in_turns(sets: &[Sizes]) -> Sizes {
+    let mut models: Vec<&Sizes> = Vec::new();
+    for (index, set) in sets.iter().enumerate() {
+        let is_part_of = |other: &Sizes| set != other && set.without(other).count() == 0;
+        if sets[..index].contains(set) && !models.contains(&set) && !sets.iter().any(is_part_of) {
+            models.push(set);
+        }
+    }
+    models.into_iter().fold(Sizes::default(), |sum, set| sum.with(set))
 }
 
 /// Optimizer state that has stacks is one or more sets of the parameters' sizes.

@@ -3,7 +3,7 @@
 
 use foldhash::HashSet;
 
-use crate::model::{AllocationId, Moment, Phase, PhaseSpan, Phases, is_most};
+use crate::model::{AllocationId, Category, Moment, Phase, PhaseSpan, Phases, is_most};
 use crate::timeline::{Allocation, Timeline};
 use crate::training::evidence::{Evidence, LARGEST_SCALAR_BYTES, PASSES_EXAMINED};
 
@@ -15,22 +15,30 @@ const MOST_USER_ALLOCATIONS: usize = 16;
 pub fn fill(evidence: &Evidence, phases: &Phases) -> Phases {
     let timeline = evidence.trace.timeline;
     let phases = with_unnamed_forwards(timeline, phases);
-    let gaps = Gaps { timeline, parameter_sizes: parameter_sizes(timeline, &phases), phases: &phases };
+    let names_optimizer = phases.has(Phase::Optimizer);
+    let gaps = Gaps {
+        evidence,
+        timeline,
+        parameter_sizes: parameter_sizes(timeline, &phases),
+        phases: &phases,
+        names_optimizer,
+    };
     let mut starts = Vec::new();
-    let mut is_after_backward = false;
+    let (mut is_after_backward, mut awaits_named_update) = (false, false);
     for &span in &phases.spans {
         starts.push((span.start, span.phase));
         match span.phase {
             Phase::Forward | Phase::Setup => is_after_backward = false,
             Phase::Backward => {
-                is_after_backward = true;
+                (is_after_backward, awaits_named_update) = (true, names_optimizer);
                 if evidence.telling_free.is_none() {
                     starts.extend(gaps.trailing_zero_grad(span));
                 }
             }
-            Phase::User if is_after_backward || span.start == Moment::START => {
-                starts.extend(gaps.updates(span))
-            }
+            Phase::Optimizer => awaits_named_update = false,
+            Phase::User if awaits_named_update => {}
+            Phase::User if is_after_backward || span.start == Moment::START => starts
+                .extend(gaps.updates(PhaseSpan { end: span.end.min(evidence.end).max(span.start), ..span })),
             _ => {}
         }
     }
@@ -95,15 +103,18 @@ fn parameter_sizes(timeline: &Timeline, phases: &Phases) -> HashSet<u64> {
 }
 
 struct Gaps<'a> {
+    evidence: &'a Evidence<'a>,
     timeline: &'a Timeline,
     phases: &'a Phases,
     parameter_sizes: HashSet<u64>,
+    names_optimizer: bool,
 }
 
 impl Gaps<'_> {
     /// An update allocates blocks of the parameters' sizes, and `zero_grad` frees those that backward made.
     fn updates(&self, gap: PhaseSpan) -> Vec<(Moment, Phase)> {
-        let step_end = self.end_of_optimizer_step(gap);
+        // A program whose optimizer has a name does something else here, such as a step of meta-learning.
+        let step_end = if self.names_optimizer { None } else { self.end_of_optimizer_step(gap) };
         let step = step_end.map(|end| [(gap.start, Phase::Optimizer), (end, Phase::User)]);
         let changes = self.parameter_sized_changes(step_end.unwrap_or(gap.start), gap.end);
         let freed: Vec<_> = changes.filter(|&change| self.frees_gradient(change)).collect();
@@ -138,6 +149,7 @@ impl Gaps<'_> {
             block.released > gap.end
                 && block.size_bytes > LARGEST_SCALAR_BYTES
                 && !self.parameter_sizes.contains(&block.size_bytes)
+                && self.evidence.stated(block) != Some(Category::OptimizerState)
         };
         born.find(is_batch).map_or(gap.end, |block| block.born.previous())
     }

@@ -10,13 +10,17 @@ use super::evidence::Evidence;
 use crate::model::{Category, Moment, Phase, Phases, Source};
 
 pub fn find(evidence: &Evidence) -> Phases {
-    let outline = if evidence.has_named_phases() {
-        named::phases(evidence)
-    } else if evidence.trace.snapshot.source == Source::MemoryTimeline {
-        stated_phases(evidence)
-    } else {
-        structure::phases(evidence.trace.timeline)
+    let outline = match evidence.trace.snapshot.source {
+        _ if evidence.has_named_phases() => named::phases(evidence),
+        Source::MemoryLevels => stated_phases(evidence),
+        Source::MemoryTimeline => Some(structure::phases(evidence))
+            .filter(|phases| phases.has(Phase::Backward))
+            .unwrap_or_else(|| stated_phases(evidence)),
+        _ => structure::phases(evidence),
     };
+    let starts = outline.between(Moment::START, evidence.end).iter().map(|span| (span.start, span.phase));
+    let teardown = evidence.has_teardown().then_some((evidence.end, Phase::User));
+    let outline = Phases::from_starts(starts.chain(teardown), evidence.trace.timeline.end);
     gaps::fill(evidence, &outline)
 }
 

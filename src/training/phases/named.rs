@@ -3,6 +3,8 @@
 use foldhash::HashSet;
 
 use crate::model::{Action, Id, Moment, Phase, Phases, StackId};
+use crate::stacks::Mark;
+use crate::timeline::Timeline;
 use crate::training::evidence::Evidence;
 
 /// Consecutive events whose stacks name the same phase.
@@ -15,8 +17,14 @@ struct NamedSpan {
 
 pub fn phases(evidence: &Evidence) -> Phases {
     let mut stretches = stretches(evidence);
-    absorb_interruptions(&mut stretches);
-    absorb_losses(&mut stretches);
+    absorb_interruptions(&mut stretches, evidence.code.uses(Mark::Python));
+    absorb_losses(evidence.trace.timeline, &mut stretches);
+    if !evidence.code.uses(Mark::Python)
+        && let [.., before, last] = &mut stretches[..]
+        && (before.phase, last.phase) == (Phase::Forward, Phase::User)
+    {
+        last.phase = Phase::Forward;
+    }
     Phases::from_starts(
         stretches.iter().map(|stretch| (stretch.start, stretch.phase)),
         evidence.trace.timeline.end,
@@ -25,12 +33,15 @@ pub fn phases(evidence: &Evidence) -> Phases {
 
 fn stretches(evidence: &Evidence) -> Vec<NamedSpan> {
     let events = &evidence.trace.device.events;
+    let is_profiled = evidence.trace.snapshot.source.is_chrome_trace();
     let per_step = constructors_in_the_loop(evidence);
     let mut stretches: Vec<NamedSpan> = Vec::new();
     for (index, (&action, &stack)) in events.action.iter().zip(&events.stack).enumerate() {
-        let phase = match (action, evidence.code.reading(stack).phase) {
-            // Only the autograd thread allocates without a Python frame.
-            (Action::Alloc | Action::Oom, phase) => phase.unwrap_or(Phase::Backward),
+        let noted = evidence.noted_phase(index).filter(|_| action == Action::Alloc);
+        let phase = match (action, noted.or(evidence.code.reading(stack).phase)) {
+            (Action::Alloc | Action::Oom, Some(phase)) => phase,
+            // In a snapshot, only the autograd thread allocates without a Python frame.
+            (Action::Alloc | Action::Oom, None) if !is_profiled => Phase::Backward,
             (action, Some(phase)) if Some(action) == evidence.telling_free => phase,
             _ => continue,
         };
@@ -71,13 +82,14 @@ fn with_its_segments(evidence: &Evidence, event: usize) -> Moment {
 }
 
 /// Hooks, garbage collection and lazy set-up break into a phase, which then goes on.
-fn absorb_interruptions(stretches: &mut Vec<NamedSpan>) {
+fn absorb_interruptions(stretches: &mut Vec<NamedSpan>, has_python: bool) {
     let names_forward = stretches.iter().any(|stretch| stretch.phase == Phase::Forward);
     let mut joined: Vec<NamedSpan> = Vec::new();
     for stretch in stretches.drain(..) {
         if let [.., before, between] = &joined[..]
             && before.phase == stretch.phase
-            && interrupts(between, stretch.phase, names_forward)
+            && (interrupts(between, stretch.phase, names_forward)
+                || (!has_python && is_between_products(between, &stretch)))
         {
             joined.pop();
         } else {
@@ -85,6 +97,11 @@ fn absorb_interruptions(stretches: &mut Vec<NamedSpan>) {
         }
     }
     *stretches = joined;
+}
+
+/// Where only operators show, a product is forward, and so is whatever lies between two of them.
+fn is_between_products(between: &NamedSpan, next: &NamedSpan) -> bool {
+    (between.phase, next.phase) == (Phase::User, Phase::Forward)
 }
 
 fn interrupts(between: &NamedSpan, phase: Phase, names_forward: bool) -> bool {
@@ -101,8 +118,8 @@ fn interrupts(between: &NamedSpan, phase: Phase, names_forward: bool) -> bool {
 }
 
 /// The program's own code after a forward computes the loss, unless it is seen to make a batch
-/// elsewhere or no backward ever follows.
-fn absorb_losses(stretches: &mut [NamedSpan]) {
+/// elsewhere, nothing of that forward is left by the next, or no backward ever follows.
+fn absorb_losses(timeline: &Timeline, stretches: &mut [NamedSpan]) {
     let follows_forward =
         |stretches: &[NamedSpan], index: usize| index > 0 && stretches[index - 1].phase == Phase::Forward;
     let batch_makers: HashSet<StackId> = (0..stretches.len())
@@ -115,7 +132,12 @@ fn absorb_losses(stretches: &mut [NamedSpan]) {
             Phase::Backward => leads_to_backward = true,
             Phase::Optimizer | Phase::Setup => leads_to_backward = false,
             Phase::User if leads_to_backward && follows_forward(stretches, index) => {
-                if stretches[index].first_alloc.is_some_and(|stack| batch_makers.contains(&stack)) {
+                let [forward, user] = [index - 1, index].map(|index| stretches[index].start);
+                let is_validation = timeline.survivors(forward, user, stretches[index + 1].start).is_empty()
+                    && stretches[index + 1].phase == Phase::Forward;
+                if is_validation
+                    || stretches[index].first_alloc.is_some_and(|stack| batch_makers.contains(&stack))
+                {
                     leads_to_backward = false;
                 } else {
                     stretches[index].phase = Phase::Forward;

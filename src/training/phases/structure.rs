@@ -2,7 +2,7 @@
 
 use super::{nests, turns};
 use crate::model::{Moment, Phase, Phases};
-use crate::timeline::Timeline;
+use crate::training::evidence::Evidence;
 
 /// The shallowest nest that a small model's backward leaves.
 const FEWEST_LAYERS: u32 = 3;
@@ -12,7 +12,8 @@ const DEPTH_RANGE: usize = 4;
 /// weight takes fewer temporaries.
 const MOST_SETUP_SCRATCH: i64 = 8;
 
-pub fn phases(timeline: &Timeline) -> Phases {
+pub fn phases(evidence: &Evidence) -> Phases {
+    let timeline = evidence.trace.timeline;
     if !timeline.has_history() {
         return Phases::default();
     }
@@ -26,8 +27,8 @@ pub fn phases(timeline: &Timeline) -> Phases {
                 timeline.born_between(Moment::START, first.start).rfind(|&id| timeline[id].died > second.end);
             (built.map_or(Moment::START, |id| timeline[id].born), Phase::User)
         }
-        [only] => (end_of_first_survivors(timeline).min(only.start), Phase::User),
-        [] => (end_of_first_survivors(timeline), Phase::Forward),
+        [only] => (end_of_first_survivors(evidence).min(only.start), Phase::User),
+        [] => (end_of_first_survivors(evidence), Phase::Forward),
     };
     let mut starts = vec![(Moment::START, Phase::Setup), after_setup];
     for pass in passes {
@@ -37,10 +38,11 @@ pub fn phases(timeline: &Timeline) -> Phases {
 }
 
 /// A model is built by a row of allocations that mostly stay for good.
-fn end_of_first_survivors(timeline: &Timeline) -> Moment {
+fn end_of_first_survivors(evidence: &Evidence) -> Moment {
+    let timeline = evidence.trace.timeline;
     let (mut balance, mut best) = (0, (0, Moment::START));
     for id in timeline.born_between(Moment::START, timeline.end) {
-        balance += if timeline[id].survives() { 1 } else { -1 };
+        balance += if evidence.lasts(&timeline[id]) { 1 } else { -1 };
         if balance > best.0 {
             best = (balance, timeline[id].born);
         } else if balance < best.0 - MOST_SETUP_SCRATCH {

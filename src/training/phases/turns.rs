@@ -11,11 +11,15 @@ use crate::training::evidence::LARGEST_SCALAR_BYTES;
 
 /// Deeper than the nests that calls within calls leave in a forward alone.
 const DEEP_LAYERS: usize = 10;
+/// Deeper than those and the skip connections of a U-Net together.
+const VERY_DEEP_LAYERS: usize = 30;
 /// The innermost blocks of a nest may be the loss's scratch, from forward or backward.
 const UNSURE_DEPTH: usize = 2;
 /// Backward's last operators free the gradients handed to them within this many allocations.
 const TAIL_ALLOCATIONS: usize = 8;
-/// A few of those have a weight's size, as the parts of a tied weight's gradient do. More than that,
+/// And its first ones get from the loss to a weight's gradient within this many.
+const HEAD_ALLOCATIONS: usize = 8;
+/// A few of the last have a weight's size, as the parts of a tied weight's gradient do. More than that,
 /// or than half of a small model's gradients, is `zero_grad`.
 const MOST_TAIL_WEIGHTS: usize = 3;
 /// An update touches more than one part in this many of the weights that backward did. No one layer does.
@@ -86,11 +90,16 @@ impl<'a> PassFinder<'a> {
         let (&inner, &outer) = (saved.get(UNSURE_DEPTH)?, saved.last()?);
         let seeded = self.seed(saved, before, after);
         let (turn, end) = seeded.unwrap_or_else(|| {
-            let turn = self.turn_within(inner, outer);
+            // The innermost blocks may be those of a second model's forward, which keeps no graph.
+            let mut inner_ones = saved[UNSURE_DEPTH..].iter().copied().take(DEEP_LAYERS);
+            let turn = self.turn_within(
+                inner_ones.find(|&id| self.first_gradient(id, outer).is_some()).unwrap_or(inner),
+                outer,
+            );
             (turn, self.end_after(turn, timeline[outer].died).min(after))
         });
         // Sharded weights do not show the sizes of their gradients.
-        let is_deep = seeded.is_some() && saved.len() >= DEEP_LAYERS;
+        let is_deep = saved.len() >= if seeded.is_some() { DEEP_LAYERS } else { VERY_DEEP_LAYERS };
         if !is_deep && !self.makes_gradients(turn, end) {
             return None;
         }
@@ -138,20 +147,25 @@ impl<'a> PassFinder<'a> {
         self.size_changes.get(first).is_some_and(|&(_, later)| later <= end)
     }
 
-    /// Without such a scalar, backward is taken to begin two allocations before the highest level that precedes
+    /// Without such a scalar, backward is taken to begin two allocations before the highest level shortly before
     /// any weight's gradient. Those two are the gradients of the log-probabilities and of the logits.
     fn turn_within(&self, inner: AllocationId, outer: AllocationId) -> Moment {
         let timeline = self.timeline;
-        let first_to_outlive = |block: AllocationId| {
-            let mut born = timeline.born_between(timeline[inner].born, timeline[inner].died);
-            born.find(|&id| self.is_weight_sized(id) && timeline[id].died > timeline[block].died)
-        };
         // An activation can have a weight's size, but only a gradient outlives the whole nest.
-        let gradient = first_to_outlive(outer).or_else(|| first_to_outlive(inner));
+        let gradient = self.first_gradient(inner, outer).or_else(|| self.first_gradient(inner, inner));
         let latest = gradient.map_or(timeline[inner].died, |id| timeline[id].born).previous();
-        let top = timeline.requested.peak_in(timeline[inner].born..=latest).moment;
+        let near =
+            timeline.born_between(timeline[inner].born, latest).nth_back(HEAD_ALLOCATIONS).unwrap_or(inner);
+        let top = timeline.requested.peak_in(timeline[near].born..=latest).moment;
         let second_last = timeline.born_between(timeline[inner].born, top).nth_back(1);
         second_last.map_or(top, |id| timeline[id].born.previous())
+    }
+
+    /// The first block of a weight's size that is born during the life of `inner`, and outlives `outer`.
+    fn first_gradient(&self, inner: AllocationId, outer: AllocationId) -> Option<AllocationId> {
+        let timeline = self.timeline;
+        let mut born = timeline.born_between(timeline[inner].born, timeline[inner].died);
+        born.find(|&id| self.is_weight_sized(id) && timeline[id].died > timeline[outer].died)
     }
 
     /// The first layers' gradients are computed after the last saved block has gone.

@@ -6,12 +6,15 @@ import { snap } from "./surface.js";
 /** @import {Scales} from "./scale.js" */
 /** @import {Context} from "./surface.js" */
 /** @typedef {{first: number, last: number, offset: number, bytes: number}} Piece Of a band, over some columns. */
-/** @typedef {{colour: string, bytes: number[], matched?: number[] | null}} Area */
+/** @typedef {{colour: string, bytes: number[], matched?: number[] | null, is_uncertain?: boolean}} Area */
 
 /** The opacity of what a search does not match. */
 export const FADED = 0.22;
 /** That of the text's colour, laid over the selected block. */
 export const SELECTED_OPACITY = 0.7;
+/** Between the lines that mark an uncertain band. */
+const HATCH_PIXELS = 7;
+const HATCH_COLOUR = "#fff7";
 /** Far off the canvas, but not so far that it draws wrongly. */
 const FARTHEST = 1e5;
 
@@ -101,6 +104,20 @@ export function floorsOf(edges, bands) {
 }
 
 /**
+ * @param {Context} context
+ * @param {string} colour
+ */
+function hatched(context, colour) {
+  const tile = new OffscreenCanvas(HATCH_PIXELS, HATCH_PIXELS);
+  const pen = /** @type {OffscreenCanvasRenderingContext2D} */ (tile.getContext("2d"));
+  pen.fillStyle = colour;
+  pen.fillRect(0, 0, HATCH_PIXELS, HATCH_PIXELS);
+  pen.fillStyle = HATCH_COLOUR;
+  for (let x = 0; x < HATCH_PIXELS; x += 1) pen.fillRect(x, HATCH_PIXELS - 1 - x, 1, 1);
+  return context.createPattern(tile, "repeat") ?? colour;
+}
+
+/**
  * A band with `matched` shows that much of itself in full colour, and the rest faded.
  * @param {Context} context
  * @param {Scales} scales
@@ -109,10 +126,10 @@ export function floorsOf(edges, bands) {
  */
 export function drawBands(context, scales, edges, bands) {
   const [floors, opacity] = [floorsOf(edges, bands), context.globalAlpha];
-  bands.forEach(({ colour, bytes, matched }, index) => {
+  bands.forEach(({ colour, bytes, matched, is_uncertain }, index) => {
     const floor = (/** @type {number} */ column) => floors[index][column];
     const middle = (/** @type {number} */ column) => floor(column) + (matched ?? bytes)[column];
-    context.fillStyle = colour;
+    context.fillStyle = is_uncertain ? hatched(context, colour) : colour;
     fillBetween(context, scales, edges, floor, middle);
     if (!matched) return;
     context.globalAlpha = opacity * FADED;

@@ -34,8 +34,13 @@ export function showBreakdown(state) {
  * @param {Breakdown["rows"][number]} row
  * @param {number} totalBytes
  */
-function legendRow({ key, name, colour, bytes }, totalBytes) {
-  const label = [swatch(colour), h("span", { class: "truncate" }, name)];
+function legendRow({ key, name, colour, is_uncertain, bytes }, totalBytes) {
+  const title = "Other kinds of tensor would look the same. Select a block to see the evidence.";
+  const label = [
+    swatch(colour, is_uncertain),
+    h("span", { class: "truncate" }, name),
+    is_uncertain && h("span", { class: "badge", title }, "uncertain"),
+  ];
   const cells = [bytesCell(bytes), minorCell(bytes > 0 && formatPercent(bytes, totalBytes))];
   const { mode } = view();
   if (key === "") return h("tr", {}, rowHead(seriesName({ colour, name }), "fill"), cells);

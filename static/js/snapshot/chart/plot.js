@@ -73,7 +73,7 @@ function paintBlocks(context, frame, { edges, bands }) {
   const floors = floorsOf(edges, bands);
   const isSearching = bands.some(({ matched }) => matched);
   context.globalAlpha = isSearching ? FADED : 1;
-  const plain = bands.map(({ colour, bytes }) => ({ colour, bytes }));
+  const plain = bands.map(({ colour, bytes, is_uncertain }) => ({ colour, bytes, is_uncertain }));
   drawBands(context, frame, edges, plain);
   bands.forEach(({ colour, blocks }, band) => {
     context.fillStyle = isSearching ? colour : "white";

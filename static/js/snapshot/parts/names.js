@@ -7,9 +7,12 @@ import { followInPlace, link } from "../view.js";
 /** @import {Place} from "../../types.js" */
 /** @import {Changes} from "../view.js" */
 
-/** @param {string} colour */
-export function swatch(colour) {
-  return h("span", { class: "swatch", style: { "--color": colour } });
+/**
+ * @param {string} colour
+ * @param {boolean} [isUncertain]
+ */
+export function swatch(colour, isUncertain) {
+  return h("span", { class: isUncertain ? "swatch uncertain" : "swatch", style: { "--color": colour } });
 }
 
 /** @param {{colour: string, name: string}} series */

@@ -1,3 +1,6 @@
+mod ranges;
+mod unusual;
+
 use std::collections::HashMap;
 
 use clap::Parser;
@@ -37,7 +40,7 @@ fn error(predicted: u64, measured: u64) -> f64 {
 fn fit(analysis: &Analysis, flags: &str, usable_bytes: u64) -> Fit {
     let choice =
         CapacityChoice { capacity: Some(usable_bytes.to_string()), context: Some("0".into()), gpu: None };
-    Fit::new(analysis.default_device(), &scenario(flags), choice.resolve().unwrap())
+    Fit::new(analysis.default_device(), &scenario(flags), choice.resolve().unwrap(), None)
 }
 
 /// Most changes only resize, add or drop known tensors. The others rest on a model of what PyTorch does, and
@@ -244,7 +247,7 @@ fn options_are_ranked_by_what_they_save_at_this_peak() {
 fn an_oom_counts_its_failed_request_and_expandable_segments_cure_fragmentation() {
     let analysis = open("oom-fragmented.all-whole");
     assert!(predict(&analysis, "").is_lower_bound);
-    assert!(!Fit::new(analysis.default_device(), &Scenario::default(), None).verdict.unwrap().fits);
+    assert!(!Fit::new(analysis.default_device(), &Scenario::default(), None, None).verdict.unwrap().fits);
     let stats: serde_json::Value =
         serde_json::from_slice(&std::fs::read("fixtures/cuda/oom-fragmented.stats.json").unwrap()).unwrap();
     let Fit { verdict, options, .. } = fit(&analysis, "", stats["capacity"].as_u64().unwrap());

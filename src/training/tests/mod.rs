@@ -1,5 +1,7 @@
 //! One small trace for each trap. Whole recordings are scored in `tests/all/accuracy.rs`.
 
+mod unusual;
+
 use std::path::Path;
 
 use super::categories::Reason;
@@ -300,7 +302,7 @@ fn accumulation_and_validation_stay_within_their_step() {
     let training = outcome.training();
     assert_eq!(Vec::from_iter(training.steps().iter().map(|&step| training.micro_batches(step))), [2, 2]);
     let ends_step: Vec<_> = training.passes().iter().map(|pass| training.ends_step(pass.id)).collect();
-    assert_eq!(ends_step, [false, true, false, true, false]);
+    assert_eq!(ends_step, [false, true, false, false, true, false]);
 }
 
 #[test]
