@@ -264,12 +264,6 @@ fn the_profilers_categories_are_kept() {
         assert_eq!((&report["default_device"], &report["warnings"]), (&json!(device), &json!([])), "{name}");
         let categories = report["devices"][0]["peak_categories"].as_object_mut().unwrap();
         categories.retain(|_, bytes| bytes != 0);
-        // PyTorch calls the gradient of the loss an activation. Only the raw form shows that backward makes it.
-        let mut expected = expected.clone();
-        if name.contains("raw") {
-            (expected["activations"], expected["backward_temporaries"]) =
-                (json!(131080 - 4), json!(262144 + 4));
-        }
         assert_eq!(json!(categories), expected, "{name}");
     }
 }

@@ -7,6 +7,7 @@ mod gradients;
 mod lifetimes;
 mod masters;
 mod old_blocks;
+mod profiled;
 mod reason;
 mod residents;
 mod sizes;
@@ -20,13 +21,14 @@ pub use sizes::Sizes;
 pub use workspaces::{CUBLAS_WORKSPACE_BYTES, CUBLASLT_WORKSPACE_BYTES};
 
 use super::evidence::Evidence;
-use super::passes::{Pass, backwards};
-use crate::model::{AllocationId, Category, Id, Moment, Phase, PhaseSpan, Phases, Source};
-use crate::timeline::{Allocation, Timeline};
+use super::passes::Pass;
+use crate::model::{AllocationId, Category, Id, Moment, Phase, PhaseSpan, Phases};
+use crate::timeline::Timeline;
 
 /// A reason for each allocation, and the sizes of the trained weights. Each stage improves on those before it.
 pub fn find(evidence: &Evidence, phases: &Phases, passes: &[Pass]) -> (Vec<Reason>, Sizes) {
     let mut draft = Draft::new(evidence, phases, passes);
+    let keeps_to_profiler = profiled::doubt(&mut draft);
     lifetimes::classify(&mut draft);
     workspaces::in_trace(&mut draft);
     old_blocks::classify(&mut draft);
@@ -38,6 +40,9 @@ pub fn find(evidence: &Evidence, phases: &Phases, passes: &[Pass]) -> (Vec<Reaso
     let trained_sizes = masters::classify(&mut draft).unwrap_or(trained_sizes);
     gradients::find_bucket_views(&mut draft);
     succession::pass_on_parameters(&mut draft);
+    if keeps_to_profiler {
+        profiled::drop_guesses(&mut draft);
+    }
     (draft.reasons, trained_sizes)
 }
 
@@ -54,13 +59,7 @@ impl<'a> Draft<'a> {
     /// The categories that the file states are there from the start, and the stages reason from them.
     fn new(evidence: &'a Evidence<'a>, phases: &'a Phases, passes: &'a [Pass]) -> Self {
         let timeline = evidence.trace.timeline;
-        // The profiler works its categories out from the flow of data, and errs where that is hidden from it.
-        let is_doubted =
-            evidence.trace.snapshot.source == Source::MemoryTimeline && backwards(passes).next().is_some();
-        let stated = |allocation| {
-            let is_kept = |&category: &Category| !is_doubted || suits(category, allocation, phases);
-            evidence.stated(allocation).filter(is_kept).map_or(Reason::Unknown, Reason::Stated)
-        };
+        let stated = |allocation| evidence.stated(allocation).map_or(Reason::Unknown, Reason::Stated);
         Self {
             evidence,
             timeline,
@@ -138,17 +137,5 @@ impl<'a> Draft<'a> {
     fn release_phase(&self, id: AllocationId) -> Option<Phase> {
         let released = self.timeline[id].released;
         self.phases.at(released).filter(|_| released <= self.evidence.end).map(|span| span.phase)
-    }
-}
-
-/// Whether a block of that category can have that life.
-fn suits(category: Category, block: &Allocation, phases: &Phases) -> bool {
-    let Some(span) = phases.at(block.born) else { return true };
-    let outlives_span = block.released > span.end;
-    match category {
-        Category::Parameters | Category::OptimizerState => outlives_span,
-        Category::Gradients => span.phase == Phase::Backward && outlives_span,
-        Category::Inputs => !matches!(span.phase, Phase::Backward | Phase::Optimizer),
-        _ => span.phase.makes() == Some(category),
     }
 }
