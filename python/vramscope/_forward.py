@@ -81,6 +81,7 @@ class Forward:
 
     def begin_backward(self) -> None:
         """The nodes since the last module get their place."""
+        self._drop_ended_scopes()
         self._nodes.close(self._place())
         self._thread.has_begun_forward = False
 
@@ -122,7 +123,7 @@ class Forward:
             self._settle()
 
     def _pop(self, key: int) -> None:
-        """An interrupt skips the hooks of the calls that it ends, so scopes above this one may be left."""
+        """Also the scopes above it, whose calls have ended too."""
         scopes = self._thread.scopes
         depth = next((depth for depth in reversed(range(len(scopes))) if scopes[depth].key == key), None)
         if depth is not None:
@@ -132,11 +133,23 @@ class Forward:
             if not scopes or scopes[-1].is_watched != was_watched:
                 self._settle()
 
+    def _drop_ended_scopes(self, beginning: int = 0) -> None:
+        """A call ends without its hook on an interrupt, or while another thread runs compiled code.
+
+        The innermost `beginning` calls have no scope yet.
+        """
+        if scopes := self._thread.scopes:
+            running = {0, *(id(frame.f_locals["self"]) for frame in list(_module_calls())[beginning:])}
+            if ended := next((scope for scope in scopes if scope.key not in running), None):
+                self._pop(ended.key)
+
     def _before_module(self, module: nn.Module, _: object) -> None:
         try:
             if torch.compiler.is_compiling():
                 return
             place = self._models.place_of(module)
+            if place.is_root or not place.model:
+                self._drop_ended_scopes(beginning=1)
             if not self._thread.scopes and backward_id() < 0:
                 self._begin_model(module, place)
             self._push(_Scope(id(module), place, module.training or not isinstance(module, _FUSED)))
@@ -163,9 +176,7 @@ class Forward:
 
     def _note_inputs(self, place: Place) -> None:
         """A hook for all modules is not given the keyword arguments, so they are read off the stack."""
-        frame: FrameType | None = sys._getframe(1)
-        while frame and frame.f_code is not _MODULE_CALL:
-            frame = frame.f_back
+        frame = next(_module_calls(), None)
         call, clocks = frame.f_locals if frame else {"args": (), "kwargs": {}}, Clocks()
         for name, value in [("input", call["args"]), *call["kwargs"].items()]:
             for tensor in map(whole_of, _tensors_in(value)):
@@ -182,6 +193,15 @@ class Forward:
         if thread.is_updating and not torch.is_grad_enabled():
             return self._models.owner_of(first)[0], "optimizer"
         return OUTSIDE_MODULES, ""
+
+
+def _module_calls() -> Iterator[FrameType]:
+    """Those of this thread, innermost first."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame:
+        if frame.f_code is _MODULE_CALL:
+            yield frame
+        frame = frame.f_back
 
 
 def _tensors_in(value: Any, depth: int = 3) -> Iterator[Tensor]:  # noqa: ANN401

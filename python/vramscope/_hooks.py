@@ -65,6 +65,21 @@ def _before_compiled_call() -> Callable[[], None]:
     return lambda: None
 
 
+def _leave_unwatched(module: str, name: str) -> None:
+    """The recorder makes way for that function, in the versions of PyTorch that have it."""
+    if function := getattr(sys.modules[module], name, None):
+
+        @functools.wraps(function)
+        def unwatched(*args: Any, **kwargs: Any) -> Any:  # noqa: ANN401
+            come_back = _before_compiled_call()
+            try:
+                return function(*args, **kwargs)
+            finally:
+                come_back()
+
+        setattr(sys.modules[module], name, unwatched)
+
+
 def _watch_compiler() -> None:
     """torch.compile would trace the hooks on modules, and compile again whenever the mode came or went.
 
@@ -84,16 +99,7 @@ def _watch_compiler() -> None:
     sys.modules["torch._dynamo.eval_frame"].OptimizeContext.enter_exit_hooks = property(hooks, set_hooks)
 
     # A compiled module warns of hooks on all modules.
-    has_global_hook = getattr(torch.nn.modules.module, "_has_any_global_hook", bool)
-
-    def has_hook_of_job() -> object:
-        come_back = _before_compiled_call()
-        try:
-            return has_global_hook()
-        finally:
-            come_back()
-
-    torch.nn.modules.module._has_any_global_hook = has_hook_of_job
+    _leave_unwatched("torch.nn.modules.module", "_has_any_global_hook")
 
 
 @functools.cache
@@ -102,4 +108,10 @@ def install() -> None:
     register_optimizer_step_post_hook(_after_update)
     _watch_backward()
     after_import("torch._dynamo.eval_frame", _watch_compiler)
+    # These trace a model without calling a compiled function.
+    for module, name in (
+        ("torch.export._trace", "_export"),
+        ("torch._dynamo.convert_frame", "fullgraph_capture"),
+    ):
+        after_import(module, functools.partial(_leave_unwatched, module, name))
     torch._C._cuda_attach_out_of_memory_observer(lambda *_: _tell("out_of_memory"))  # type: ignore[attr-defined]

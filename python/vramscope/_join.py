@@ -50,7 +50,9 @@ class Block:
         if self.is_workspace:
             facts.update(module="", model="", name="cuBLAS workspace", category="workspace")
         elif known := [note for note in owned if note in whole]:
-            facts.update(_facts(min(known, key=lambda note: note.category == "inputs")))
+            # The latest is the surest, since an older block may have had the address. An input is named by
+            # the first model that is given it.
+            facts.update(_facts(max(known, key=lambda note: note.category != "inputs" and note.clock + 1)))
         elif shared := [note for note in owned if note.category != "inputs"]:
             facts.update(self._shared_facts(shared))
         elif self.result:

@@ -37,8 +37,9 @@ class Models:
         self.owners: dict[int, tuple[Place | None, str]] = {}
 
     def owner_of(self, value: object) -> tuple[Place | None, str]:
-        tensor = local_part(value[0] if type(value) is list and value else value)
-        return self.owners.get(tensor.data_ptr() if tensor is not None else 0, (None, ""))
+        with torch._C.DisableTorchFunctionSubclass():
+            tensor = local_part(value[0] if type(value) is list and value else value)
+            return self.owners.get(tensor.data_ptr() if tensor is not None else 0, (None, ""))
 
     def place_of(self, module: nn.Module) -> Place:
         key = id(module)
@@ -106,14 +107,19 @@ class Models:
                     yield Owned(value, "optimizer_state", places.get(id(weight)), str(name))
 
     def _of_optimizers(self, of_modules: list[Owned]) -> list[Owned]:
-        """What optimizers update and no module has. It is a master copy if they update no module's own."""
+        """What optimizers update and no module has.
+
+        If they update no module's own, it is a master copy: of one weight, or of many laid flat.
+        """
         groups = [group for each in list(self.optimizers) for group in getattr(each, "param_groups", [])]
         updated = {id(weight): weight for group in groups for weight in group["params"]}
-        trained = {id(weight.tensor) for weight in of_modules if weight.trained}
-        is_master = bool(trained) and trained.isdisjoint(updated)
-        category, name = ("optimizer_state", "master weight") if is_master else ("parameters", "weight")
+        trained = {id(each.tensor): getattr(each.tensor, "shape", ()) for each in of_modules if each.trained}
+        shapes = set(trained.values()) if trained.keys().isdisjoint(updated) else set()
         return [
-            Owned(each, category, None, name, True) for key, each in updated.items() if key not in trained
+            Owned(each, "optimizer_state", None, "master weight", True)
+            if shapes and (each.shape in shapes or each.dim() == 1)
+            else Owned(each, "parameters", None, "weight", True)
+            for each in map(updated.__getitem__, updated.keys() - {id(each.tensor) for each in of_modules})
         ]
 
     def _modules(self) -> list[nn.Module]:
@@ -136,7 +142,7 @@ def instances_of(*kinds: type) -> list[Any]:
 
 def _unwrapped(root: nn.Module) -> nn.Module:
     is_parallel = isinstance(root, (nn.parallel.DistributedDataParallel, nn.DataParallel))
-    inner = root._modules.get("module" if is_parallel else "_orig_mod")
+    inner = dict(root._modules.items()).get("module" if is_parallel else "_orig_mod")
     return root if inner is None else _unwrapped(inner)
 
 
@@ -144,8 +150,12 @@ def _variable_names(roots: list[nn.Module]) -> list[str]:
     """The global or attribute that holds each model, such as `ref_model`, or else its class."""
     keys = collections.defaultdict(list)
     wanted = {id(root) for root in roots}
-    for holder in gc.get_referrers(*roots):
-        attributes = holder if type(holder) is dict else getattr(holder, "__dict__", None)
+    holders = gc.get_referrers(*roots)
+    # Any other dictionary may have a secret or an argument for a key.
+    tables = [holder for holder in holders if type(holder) is dict]
+    namespaces = [table for table in tables if "__builtins__" in table]
+    objects = [*holders, *gc.get_referrers(*tables)]
+    for attributes in [*namespaces, *(getattr(each, "__dict__", None) for each in objects)]:
         for key, value in list(attributes.items()) if type(attributes) is dict else []:
             if (
                 id(value) in wanted

@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from ._history import clock
+
 # Addresses whose last note has left the ring. Beyond this many, those that are free are forgotten.
 MOST_OLDER_NOTES = 100_000
 
@@ -59,12 +61,6 @@ class Note:
         return torch.Size(self.shape).numel() * self.dtype.itemsize
 
 
-def clock(device: int) -> int:
-    """How many blocks the allocator has handed out and taken back. It takes a tenth of a millisecond."""
-    active = torch._C._cuda_memoryStats(device)["active"]["all"]
-    return int(active["allocated"] + active["freed"])
-
-
 class Clocks(dict[int, int]):
     """The clocks of one instant, each read when it is first needed."""
 
@@ -74,6 +70,9 @@ class Clocks(dict[int, int]):
 
 def local_part(value: Any) -> Tensor | None:  # noqa: ANN401
     """The plain tensor on a GPU that holds a value's memory. For a sharded one, that is this rank's part."""
+    # `torch.jit.trace` makes tensors of sizes, and would record that they were read.
+    if torch._C._is_tracing():
+        return None
     kind = type(value)
     if kind is not Tensor and kind is not nn.Parameter:
         if not issubclass(kind, Tensor) or nn.parameter.is_lazy(value):

@@ -55,13 +55,13 @@ class Operators(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:  # noqa: ANN401
         name = getattr(func, "__name__", "")
-        if name in _WITHOUT_RESULT:
+        # A builtin that backward calls as a hook has no caller in Python.
+        if name in _WITHOUT_RESULT or not (caller := sys._getframe().f_back):
             return func(*args, **(kwargs or {}))
         first = args[0] if args else None
         call = Call(next(self._notebook.numbers), name, *self._locate(first))
         self._notebook.calls.append(call)
         # The frame poses as its caller, since Python shows a warning once for each place that it comes from.
-        caller = sys._getframe(1)
         code = _CALL.replace(
             co_name=f"{CALL_NAME}{call.number}",
             co_filename=caller.f_code.co_filename,
@@ -70,7 +70,8 @@ class Operators(TorchFunctionMode):
         result = FunctionType(code, caller.f_globals)(func, args, kwargs or {})
         if result is not first:
             try:
-                self._note_results(call, first, result)
+                with torch._C.DisableTorchFunctionSubclass():
+                    self._note_results(call, first, result)
             except Exception as error:
                 report("name a tensor", error)
         return result

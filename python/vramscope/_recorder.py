@@ -41,7 +41,7 @@ class Recorder:
         self._writing = threading.RLock()
         self._pid = os.getpid()
         self._steps = 0
-        self._has_run_backward = False
+        self._has_run_backward = self._has_updated_in_backward = False
         self._next_oom_file = 0.0
         self._file_with_oom: str | None = None
         self._rank: Rank | None = None
@@ -106,6 +106,8 @@ class Recorder:
         self._has_run_backward = True
         if recording := self._active:
             recording.after_backward()
+        if self._has_updated_in_backward:
+            self._end_step()
 
     def before_update(self, optimizer: torch.optim.Optimizer) -> None:
         if recording := self._active:
@@ -116,9 +118,14 @@ class Recorder:
             watch.renew()
         if recording := self._active:
             recording.after_update()
-        # Several optimizers after one backward make one step.
+        self._has_updated_in_backward = torch._C._current_graph_task_id() >= 0
+        self._end_step()
+
+    def _end_step(self) -> None:
+        """Several optimizers in or after one backward make one step."""
         if self._recording and self._has_run_backward and torch._C._current_graph_task_id() < 0:
-            self._steps, self._has_run_backward = self._steps + 1, False
+            self._steps += 1
+            self._has_run_backward = self._has_updated_in_backward = False
             self._advance(self._recording)
 
     def make_way(self) -> Callable[[], None]:

@@ -10,12 +10,14 @@ from typing import Any
 
 import torch
 
+from . import _history
 from ._backward import Backward, NodePlaces, backward_id
 from ._forward import Forward
 from ._harmless import harmless
+from ._history import clock
 from ._join import Join, Table
 from ._models import Models, Owned, attention_caches, instances_of
-from ._notes import Clocks, Notebook, Place, clock, local_part, whole_of
+from ._notes import Clocks, Notebook, Place, local_part, whole_of
 from ._options import Options
 from ._stacks import Stacks
 
@@ -46,13 +48,13 @@ class Recording:
         self._lasting: set[tuple[int, int, str]] = set()
 
     def start(self) -> None:
-        torch.cuda.memory._record_memory_history(stacks="python", max_entries=self._options.max_entries)
+        _history.start(self._options.max_entries)
         self.forward.start()
         if any(map(clock, range(torch.cuda.device_count()))):
             self._note_everything()
 
     def stop(self) -> None:
-        torch.cuda.memory._record_memory_history(enabled=None)
+        _history.stop()
 
     def start_window(self) -> None:
         """What came before stays out of the file, but gives names to the blocks that outlive it."""
@@ -66,8 +68,10 @@ class Recording:
             return
         start = time.monotonic()
         if start >= self._next_discovery:
-            self.models.discover()
-            self._next_discovery = start + REST_PER_DISCOVERY * (time.monotonic() - start)
+            try:
+                self.models.discover()
+            finally:
+                self._next_discovery = start + REST_PER_DISCOVERY * (time.monotonic() - start)
         else:
             self.models.name_tree(model, type(model).__name__)
         self._note_state()

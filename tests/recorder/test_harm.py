@@ -62,6 +62,43 @@ def test_operators_that_have_another_path_under_a_mode_keep_theirs(jobs, device)
     same_with_and_without(jobs, text, DEVICE=device)
 
 
+def test_hooks_subclasses_and_tracers_see_nothing_of_the_recorder(jobs):
+    text = """
+        calls = []
+        class Counted(torch.Tensor):
+            @classmethod
+            def __torch_function__(cls, *arguments):
+                calls.append(arguments[0].__name__)
+                return super().__torch_function__(*arguments)
+        batch = torch.ones(8, 256, device=device)
+        model[0].weight.register_hook(torch.nan_to_num)
+        show(step())
+        model(batch.as_subclass(Counted))
+        print(calls, len(torch.export.export(model, (batch,), strict=True).graph.nodes))
+        if torch.__version__ < "2.10":
+            print(torch.jit.trace(model, batch).code)
+            scripted = torch.jit.script(nn.Linear(256, 8).to(device))
+        step()
+    """
+    same_with_and_without(jobs, text)
+    assert named_share(jobs, "parameters") == 1
+
+
+@pytest.mark.parametrize("options", [[], ["--steps", "2"]])
+def test_the_jobs_own_history_and_counters_are_shared(jobs, options):
+    script = jobs.script("""
+        torch.cuda.memory._record_memory_history()
+        step()
+        torch.cuda.reset_accumulated_memory_stats()
+        step(), step()
+        assert len(torch.cuda.memory._snapshot()["device_traces"][0]) > 100
+        torch.cuda.memory._record_memory_history(enabled=None)
+    """)
+    jobs.run(script, options)
+    assert jobs.report()["steps"] == (2 if options else 3)
+    assert named_share(jobs, "optimizer_state") == 1
+
+
 def test_the_jobs_own_modes_and_metadata_stay(jobs):
     text = """
         with torch.device("cuda"):

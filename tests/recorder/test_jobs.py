@@ -188,6 +188,9 @@ def test_record_names_what_existed_before_it(jobs):
 
 def test_weights_that_only_the_optimizer_has_are_master_copies(jobs):
     script = jobs.script("""
+        import gc
+        del optimizer
+        gc.collect()
         model.bfloat16()
         masters = [weight.detach().float() for weight in model.parameters()]
         model(torch.ones(8, 256, dtype=torch.bfloat16, device=device)).sum().backward()
@@ -232,3 +235,62 @@ def test_other_launchers_give_a_file_for_each_process_that_uses_a_gpu(jobs, laun
     jobs.run([sys.executable, *command])
     assert sorted(file.stem for file in jobs.folder.glob("*.pkl")) == files
     assert jobs.report(f"{files[0]}.pkl")["peak_categories"]["optimizer_state"] > 0
+
+
+def test_an_interrupted_module_is_not_taken_to_run_on(jobs):
+    script = jobs.script("""
+        class Interrupted(nn.Module):
+            def forward(self):
+                raise KeyboardInterrupt
+        try:
+            Interrupted()()
+        except KeyboardInterrupt:
+            step(), step()
+    """)
+    jobs.run(script)
+    assert "Interrupted" not in {row["module"] for row in jobs.rows()}
+    assert "inputs" in {row["category"] for row in jobs.rows()}
+
+
+def test_a_short_ring_keeps_the_names_of_frozen_weights_and_not_those_of_a_deleted_model(jobs):
+    script = jobs.script("""
+        import copy
+        teacher = copy.deepcopy(model)
+        teacher(torch.ones(8, 256, device=device))
+        del teacher
+        student = copy.deepcopy(model)
+        model[0].requires_grad_(False)
+        for _ in range(30):
+            step()
+    """)
+    jobs.run(script, ["--max-entries", "300"])
+    weights = [
+        each for each in jobs.notes()["tensors"] if each.get("shape") == [1024, 256] and "trained" in each
+    ]
+    assert {(each.get("model"), each["trained"]) for each in weights} == {("model", False), ("student", True)}
+
+
+def test_an_optimised_input_is_no_master_copy_and_a_key_is_no_name(jobs):
+    script = jobs.script("""
+        models = {os.environ["SECRET"]: model}
+        del model
+        image = torch.ones(512, 256, device=device, requires_grad=True)
+        optimizer = torch.optim.Adam([image])
+        models[os.environ["SECRET"]](image).sum().backward()
+        optimizer.step()
+    """)
+    jobs.run(script, SECRET="hunter2")
+    assert ("parameters", "", "", "weight", "512x256", "float32") in tensors(jobs.rows())
+    assert b"hunter2" not in (jobs.folder / "profile.pkl").read_bytes()
+
+
+def test_steps_are_counted_where_backward_updates_the_weights(jobs):
+    script = jobs.script("""
+        optimizers = {weight: torch.optim.Adam([weight]) for weight in model.parameters()}
+        for weight in optimizers:
+            weight.register_post_accumulate_grad_hook(lambda weight: optimizers[weight].step())
+        for _ in range(6):
+            model(torch.ones(8, 256, device=device)).sum().backward()
+    """)
+    jobs.run(script, ["--skip", "2", "--steps", "2"])
+    assert [kind for _, kind in jobs.notes()["devices"][0]["boundaries"]].count("backward") == 2
