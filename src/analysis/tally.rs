@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use indexmap::IndexMap;
 
 use crate::analysis::DeviceView;
-use crate::model::{AllocationId, FrameId, Id, LabelId, StackId};
+use crate::model::{AllocationId, FrameId, Id, LabelId, Source, StackId};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Tally {
@@ -96,8 +96,11 @@ impl Stackless {
         let old_bytes: u64 = inferred().filter(|a| a.is_older_than_trace()).map(|a| a.size_bytes).sum();
         let with_stacks =
             || view.timeline.allocations.iter().filter(|allocation| allocation.stack != StackId::EMPTY);
-        let advice = if !view.analysis.snapshot.source.has_segments() {
-            "Record with torch.cuda.memory._record_memory_history() to get stacks."
+        let source = view.analysis.snapshot.source;
+        let advice = if matches!(source, Source::ChromeTrace { .. }) {
+            "Profile with with_stack=True and record_shapes=True, and build the model inside the profile."
+        } else if !source.has_segments() {
+            "Export the profile with export_chrome_trace to get stacks."
         } else if !view.training.has_stacks() {
             "Call _record_memory_history(context=\"all\") before the model is built to record stacks."
         } else if old_bytes < bytes - old_bytes {

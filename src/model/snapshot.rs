@@ -29,6 +29,11 @@ impl Source {
         self == Self::Allocator
     }
 
+    /// The profilers that give no addresses give no total either, so what is older than the profile is missing.
+    pub fn lacks_older_memory(self) -> bool {
+        self == Self::ChromeTrace { has_addresses: false }
+    }
+
     /// Without real addresses, import makes up ones that pair each free with its allocation.
     pub fn has_addresses(self) -> bool {
         !matches!(

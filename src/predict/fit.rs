@@ -35,6 +35,9 @@ pub struct Fit {
     /// Whether the trace ends in an OOM, so that what fits is known only up to there.
     #[serde(skip)]
     pub is_cut_short: bool,
+    /// Whether the file lacks what was allocated before it, such as the weights.
+    #[serde(skip)]
+    pub is_partial: bool,
 }
 
 #[derive(Clone, Debug, Serialize, ToSchema)]
@@ -55,6 +58,9 @@ pub struct FitVerdict {
     pub is_rough: bool,
     /// What the program leaks in each step. `fits` is then only about the recorded steps.
     pub leak_bytes: u64,
+    /// After how many more steps the leak has used up the room.
+    #[serde(skip)]
+    pub steps_of_room: Option<u64>,
 }
 
 #[derive(Clone, Debug, Serialize, ToSchema)]
@@ -94,7 +100,8 @@ impl Fit {
         if let (Some(judge), Some(FitVerdict { fits: false, .. })) = (&judge, &verdict) {
             options.splice(..0, expandable_option(&current, scenario, judge));
         }
-        Self { verdict, options, is_cut_short: view.training.fatal_oom().is_some() }
+        let is_partial = view.analysis.snapshot.source.lacks_older_memory();
+        Self { verdict, options, is_partial, is_cut_short: view.training.fatal_oom().is_some() }
     }
 }
 
@@ -157,13 +164,15 @@ fn verdict(
         [&multiples[..multiples.partition_point(|&multiple| multiple < scale)], &[scale]].concat()
     };
     let leaks = findings::of(view).iter().filter(|finding| finding.kind == Kind::Leak);
+    let leak_bytes = leaks.map(|leak| leak.bytes).sum();
     let (peak_bytes, _) = current.peak();
     FitVerdict {
         capacity,
         fits,
         is_lost_to_gaps: !fits && peak_bytes <= capacity.usable_bytes,
         is_rough: judge.is_rough,
-        leak_bytes: leaks.map(|leak| leak.bytes).sum(),
+        leak_bytes,
+        steps_of_room: capacity.usable_bytes.saturating_sub(peak_bytes).checked_div(leak_bytes),
         largest_batch_scale,
         cautious_batch_scale: largest_batch_scale.and_then(|scale| largest(Life::high_bytes, &up_to(scale))),
     }

@@ -10,6 +10,12 @@ use super::prediction::Prediction;
 use super::reserved::Reserved;
 use crate::allocator::Fidelity;
 use crate::model::{Bytes, Percent, Phase};
+use crate::text::counted;
+
+/// A third of three is a whole batch, though in floating point it may fall just short of one.
+const ROUNDING: f64 = 1e-6;
+/// Few jobs run for more steps, so a leak that leaves room for as many does not decide the verdict.
+const STEPS_OF_A_LONG_JOB: u64 = 100_000;
 
 #[derive(Serialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]
@@ -121,13 +127,17 @@ impl VerdictWords {
             is_lost_to_gaps,
             is_rough,
             leak_bytes,
+            steps_of_room,
         } = fit.verdict.as_ref()?;
-        let (subject, bound) =
-            if fit.is_cut_short { ("Up to the recorded OOM it", "at most ") } else { ("It", "") };
+        let (subject, bound) = match (fit.is_cut_short, fit.is_partial) {
+            (true, _) => ("Up to the recorded OOM it", "at most "),
+            (false, true) => ("Without what was allocated before the profile it", "at most "),
+            (false, false) => ("It", ""),
+        };
         let batch = |scale: Option<f64>, unit: &str| match (scale?, recorded_batch.map(f64::from)) {
             (scale, None) => Some(Phrase { text: format!("{scale} {unit}"), batch_scale: Some(scale) }),
             (scale, Some(recorded)) => {
-                let size = (scale * recorded).round();
+                let size = (scale * recorded + ROUNDING).floor();
                 (size > 0.0).then(|| Phrase { text: size.to_string(), batch_scale: Some(size / recorded) })
             }
         };
@@ -138,12 +148,26 @@ impl VerdictWords {
         details.extend(is_lost_to_gaps.then(|| Phrase::plain(gaps)));
         details.extend(is_rough.then(|| Phrase::plain(rough)));
         let answer = format!("{subject} {}", capacity.verdict(fits));
-        if leak_bytes > 0 {
-            let leak =
-                format!("As recorded it leaks {} a step, so no batch fits for long.", Bytes(leak_bytes));
-            let for_now = format!(" For the recorded steps it {}", capacity.verdict(fits));
-            details.insert(0, Phrase::plain(if fit.is_cut_short { format!(" {answer}") } else { for_now }));
-            return Some(Self { fits: false, usable_bytes: capacity.usable_bytes, answer: leak, details });
+        if let Some(steps) = steps_of_room {
+            let outlook = match steps {
+                2.. if fits && !fit.is_cut_short => {
+                    format!("which fills the GPU within {}", counted(steps as usize, "step"))
+                }
+                _ => "so no batch fits for long".to_owned(),
+            };
+            let leak = format!("As recorded it leaks {} a step, {outlook}.", Bytes(leak_bytes));
+            if steps < STEPS_OF_A_LONG_JOB {
+                let for_now = format!(" For the recorded steps it {}", capacity.verdict(fits));
+                details
+                    .insert(0, Phrase::plain(if fit.is_cut_short { format!(" {answer}") } else { for_now }));
+                return Some(Self {
+                    fits: false,
+                    usable_bytes: capacity.usable_bytes,
+                    answer: leak,
+                    details,
+                });
+            }
+            details.push(Phrase::plain(format!(" {leak}")));
         }
         if let Some(largest) = batch(largest_batch_scale, "times the recorded one") {
             let cautious =
@@ -168,6 +192,7 @@ pub fn outcome(fit: &Fit, option: &FitOption) -> Option<&'static str> {
         false => "does not fit",
         // The rest of a step that failed is unknown, and may well fail too.
         true if fit.is_cut_short => "fits up to the OOM",
+        true if fit.verdict.as_ref().is_some_and(|verdict| verdict.leak_bytes > 0) => "fits for now",
         true => "fits",
     })
 }

@@ -26,7 +26,9 @@ pub fn headline(view: DeviceView) -> String {
 fn peak(view: DeviceView) -> String {
     let peak = view.timeline.peak();
     let level = if view.timeline.has_history() {
-        format!("Peak {}{}.", Bytes(peak.bytes), when(view, peak.moment))
+        let is_partial = view.analysis.snapshot.source.lacks_older_memory();
+        let without = if is_partial { ", without what was allocated before the profile" } else { "" };
+        format!("Peak {}{}{without}.", Bytes(peak.bytes), when(view, peak.moment))
     } else {
         format!("{} in use when the snapshot was taken.", Bytes(peak.bytes))
     };

@@ -19,7 +19,7 @@ pub const TENSOR_LIBRARIES: &[&str] = &[
     "-packages/einops/",
 ];
 /// The profiler cuts the folder on `sys.path` off every path. These names then show what was installed.
-pub const PACKAGES: &str = "accelerate aiter apex bitsandbytes datasets deepspeed diffusers einops fairscale \
+pub const PACKAGES: &str = "accelerate aiter apex bitsandbytes deepspeed diffusers einops fairscale \
     flash_attn flashinfer functorch huggingface_hub IPython ipykernel kornia liger_kernel lightning \
     lightning_fabric lightning_utilities megatron mmcv mmengine monai numpy pandas peft PIL pytorch_lightning \
     ray safetensors scipy sentence_transformers sgl_kernel sglang sklearn tensordict timm tokenizers torch \

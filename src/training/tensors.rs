@@ -132,6 +132,8 @@ impl<'a> Tensor<'a> {
                 None
             }
             Category::Inputs if self.is_resident() => self.training.scaling_of_resident(self.life.size_bytes),
+            // A cache that is made once is a server's pool of a chosen size, or is made to suit the batch.
+            Category::KvCache if self.is_made_before_forward() && self.life.survives() => None,
             category => Scaling::usual(category),
         })
     }
@@ -175,6 +177,10 @@ impl<'a> Tensor<'a> {
         let distinct: IndexSet<_> = ids.filter(|&id| id != StringId::default()).collect();
         let texts: Vec<_> = distinct.into_iter().map(|id| &*snapshot.stacks.strings[id]).collect();
         (!texts.is_empty()).then(|| texts.join("; "))
+    }
+
+    fn is_made_before_forward(self) -> bool {
+        self.training.passes().first().is_none_or(|first| self.life.born <= first.forward.start)
     }
 
     /// Whether it is there for the first pass and the last.

@@ -165,6 +165,7 @@ fn events_without_addresses_are_paired_by_size() {
     }
     let device = profile.device();
     assert_eq!([&device["peak_bytes"], &device["final_requested_bytes"]], [18 * MIB, 7 * MIB]);
+    assert!(device["headline"].as_str().unwrap().contains("without what was allocated before the profile"));
 }
 
 #[test]

@@ -30,6 +30,9 @@ pub fn apply(training: Training, recording: &Recording, schedule: &mut Schedule)
                 let died = last_use(tensors, index, pass, pass.forward.end).min(tensor.died);
                 let doubt = if tensor.is_weight_copy { 0.0 } else { DOUBT };
                 tensors[index] = Life { died, ..tensor.doubted(doubt) };
+            } else if tensor.category == Category::Activations && tensor.died.is_infinite() {
+                // What leaks with its graph is gone without one. What the program keeps itself is not.
+                tensors[index] = tensor.within(0.0, 1.0);
             }
         }
         let is_dropped = |tensor: &&mut Life| tensor.category != Category::Parameters;

@@ -89,6 +89,30 @@ fn with_the_recorded_batch_whole_sizes_are_searched() {
 }
 
 #[test]
+fn the_largest_batch_is_never_rounded_up_to_one_that_does_not_fit() {
+    let analysis = open("gpt2.python-whole");
+    let mut fit = fit(&analysis, "", 80_000 * MIB);
+    let verdict = fit.verdict.as_mut().unwrap();
+    (verdict.largest_batch_scale, verdict.cautious_batch_scale) = (Some(1.19), None);
+    assert!(sentences(&fit, Some(8)).1.ends_with("that fits is 9."));
+}
+
+#[test]
+fn a_servers_pool_need_not_grow_with_the_batch() {
+    let analysis = open("continuous-batching");
+    assert!(predict(&analysis, "--batch-scale 4").low_bytes < 2 * peak(&analysis));
+}
+
+#[test]
+fn a_leak_that_leaves_room_for_a_long_job_keeps_the_largest_batch() {
+    let (fits, text) = sentences(&fit(&open("gpt-leak-graph"), "", 20_000_000 * MIB), None);
+    assert!(
+        fits && text.contains("a step, which fills the GPU within 1") && text.contains("largest"),
+        "{text}"
+    );
+}
+
+#[test]
 fn a_leak_is_named_in_place_of_a_largest_batch() {
     let (fits, text) = sentences(&fit(&open("gpt-leak-graph"), "", 80_000 * MIB), None);
     assert!(

@@ -15,7 +15,8 @@ pub(super) fn doubt(draft: &mut Draft) -> bool {
     if draft.evidence.trace.snapshot.source != Source::MemoryTimeline || !draft.phases.has(Phase::Backward) {
         return false;
     }
-    let gradients: Vec<_> = draft.timeline.ids().filter(|&id| draft.category(id) == Category::Gradients).collect();
+    let gradients: Vec<_> =
+        draft.timeline.ids().filter(|&id| draft.category(id) == Category::Gradients).collect();
     let early = gradients.iter().filter(|&&id| birth_phase(draft, id) == Some(Phase::Forward)).count();
     let is_sound = early * GRADIENTS_PER_MISTAKE <= gradients.len();
     for id in draft.timeline.ids() {

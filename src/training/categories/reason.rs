@@ -72,6 +72,7 @@ impl Reason {
                 | SizeOfBuckets
                 | PiledUpInBackward
                 | StaticCache
+                | KeysAndValues
                 | SourceOfBatches
         )
     }
@@ -146,7 +147,7 @@ reasons! {
     _ {
         Successor: "replaces a block of this category and the same size",
         Twin: "older than the trace; a later step has a block of this category and size at the same point",
-        Stated: "stated by the file: seen by the recorder or the profiler, or kept by an export",
+        Stated: "recorded in the file, not inferred",
         Rule: "matched by one of the team's rules",
     }
 }

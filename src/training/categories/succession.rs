@@ -8,6 +8,7 @@ use foldhash::HashMap;
 use super::Draft;
 use super::reason::Reason;
 use crate::model::{AllocationId, Category, Moment, Phase, StackId};
+use crate::stacks::Layer;
 
 /// Keys and values.
 const FEWEST_CACHE_BLOCKS: usize = 2;
@@ -113,12 +114,16 @@ fn equal_sets(
 }
 
 /// A first forward only hands its keys and values to the cache, so no stack names that. But without a graph, they
-/// are all that piles up: equal blocks from two statements, as many of the one as of the other.
+/// are all that attention piles up: equal blocks from two statements, as many of the one as of the other.
 pub(super) fn find_first_cache(draft: &mut Draft) {
     if draft.phases.has(Phase::Backward) {
         return;
     }
     let timeline = draft.timeline;
+    let (code, stacks) = (draft.evidence.code, &draft.evidence.trace.snapshot.stacks);
+    let is_of_attention = |id: AllocationId| {
+        matches!(code.layer(stacks, timeline[id].stack), Some(Layer::Attention | Layer::Rotary))
+    };
     for span in draft.phases.of(Phase::Forward) {
         let Some(last) = draft.born_in(span).next_back() else { continue };
         let mut kept = timeline.survivors(span.start, span.end, timeline[last].born);
@@ -131,6 +136,7 @@ pub(super) fn find_first_cache(draft: &mut Draft) {
         if let [keys, values] = piles[..]
             && keys.len() == values.len()
             && draft.size(keys[0]) == draft.size(values[0])
+            && draft.born_in(span).any(is_of_attention)
         {
             draft.set_all([keys, values].concat(), Reason::KeysAndValues);
         }

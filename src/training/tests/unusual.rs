@@ -72,7 +72,7 @@ fn what_nothing_explains_is_other_and_the_headline_says_so() {
     assert_eq!(told(&outcome), "96% of it was allocated before the recording.");
     assert_eq!(
         told(&beside(&[60_000]).0),
-        "Activations are 50% of it, and 20% was allocated before the recording."
+        "Activations are 51% of it, and 20% was allocated before the recording."
     );
 }
 
@@ -102,18 +102,18 @@ fn a_model_that_is_freed_before_the_dump_was_there_until_then() {
 
 #[test]
 fn a_first_forward_shows_its_cache_by_what_piles_up() {
-    let kept_by = |lines: &[u32]| {
+    let kept_by = |lines: &[u32], file: &str| {
         let mut sketch = Sketch::default();
         let mut kept = Vec::new();
         for _ in 0..4 {
-            kept.extend(
-                lines.iter().map(|line| sketch.alloc(ACTIVATION, &format!("model.py:{line}:forward"))),
-            );
+            kept.extend(lines.iter().map(|line| sketch.alloc(ACTIVATION, &format!("{file}:{line}:forward"))));
             let scratch = sketch.alloc(3 * ACTIVATION, "model.py:9:forward");
             sketch.free(scratch, "model.py:9:forward");
         }
         let outcome = Outcome::of(sketch);
         outcome.verdict(kept[0]).category()
     };
-    assert_eq!([kept_by(&[1, 2]), kept_by(&[1]), kept_by(&[1, 2, 3])], [KvCache, Activations, Activations]);
+    let by_attention = [&[1, 2][..], &[1], &[1, 2, 3]].map(|lines| kept_by(lines, "attention.py"));
+    assert_eq!(by_attention, [KvCache, Activations, Activations]);
+    assert_eq!(kept_by(&[1, 2], "model.py"), Activations);
 }

@@ -35,11 +35,11 @@ export function showBreakdown(state) {
  * @param {number} totalBytes
  */
 function legendRow({ key, name, colour, is_uncertain, bytes }, totalBytes) {
-  const title = "Other kinds of tensor would look the same. Select a block to see the evidence.";
+  const title = "Uncertain: other kinds of tensor would look the same. Select a block to see the evidence.";
   const label = [
     swatch(colour, is_uncertain),
     h("span", { class: "truncate" }, name),
-    is_uncertain && h("span", { class: "badge", title }, "uncertain"),
+    is_uncertain && h("span", { class: "badge", title, role: "img", "aria-label": "uncertain" }, "?"),
   ];
   const cells = [bytesCell(bytes), minorCell(bytes > 0 && formatPercent(bytes, totalBytes))];
   const { mode } = view();
