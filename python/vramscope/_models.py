@@ -113,11 +113,11 @@ class Models:
         """
         groups = [group for each in list(self.optimizers) for group in getattr(each, "param_groups", [])]
         updated = {id(weight): weight for group in groups for weight in group["params"]}
-        trained = {id(each.tensor): getattr(each.tensor, "shape", ()) for each in of_modules if each.trained}
+        trained = {id(each.tensor): _shape_of(each.tensor) for each in of_modules if each.trained}
         shapes = set(trained.values()) if trained.keys().isdisjoint(updated) else set()
         return [
             Owned(each, "optimizer_state", None, "master weight", True)
-            if shapes and (each.shape in shapes or each.dim() == 1)
+            if shapes and (_shape_of(each) in shapes or len(_shape_of(each)) == 1)
             else Owned(each, "parameters", None, "weight", True)
             for each in map(updated.__getitem__, updated.keys() - {id(each.tensor) for each in of_modules})
         ]
@@ -138,6 +138,10 @@ def attention_caches() -> Iterator[Owned]:
 def instances_of(*kinds: type) -> list[Any]:
     """Walks all of Python's objects."""
     return [each for each in gc.get_objects() if issubclass(type(each), kinds)]
+
+
+def _shape_of(weight: Any) -> tuple[int, ...]:  # noqa: ANN401
+    return () if nn.parameter.is_lazy(weight) else tuple(weight.shape)
 
 
 def _unwrapped(root: nn.Module) -> nn.Module:

@@ -242,10 +242,11 @@ def test_an_interrupted_module_is_not_taken_to_run_on(jobs):
         class Interrupted(nn.Module):
             def forward(self):
                 raise KeyboardInterrupt
+        batch = torch.ones(8, 256, device=device)
         try:
             Interrupted()()
         except KeyboardInterrupt:
-            step(), step()
+            model(batch), step()
     """)
     jobs.run(script)
     assert "Interrupted" not in {row["module"] for row in jobs.rows()}
