@@ -8,7 +8,7 @@ use crate::model::{Bytes, MIB};
 use crate::text::FieldError;
 
 /// The context, the libraries' kernels and NCCL's buffers lie outside PyTorch's allocator.
-const DEFAULT_CONTEXT_BYTES: u64 = 768 * MIB;
+pub const DEFAULT_CONTEXT_BYTES: u64 = 768 * MIB;
 
 #[derive(Clone, Copy, Debug, Serialize, ToSchema)]
 #[cfg_attr(test, derive(ts_rs::TS))]

@@ -41,7 +41,7 @@ mod training;
 pub use analysis::Analysis;
 #[doc(hidden)]
 pub use cli::main;
-pub use findings::{FindingReport, LineReport, Outlook};
 pub use import::{ImportError, Limits};
-pub use report::{Budget, DeviceReport, Report};
+pub use predict::{Remedy, Scenario};
+pub use report::{AccountPart, Budget, DeviceReport, FindingReport, LineReport, OomReport, Outlook, Report};
 pub use training::{Rules, RulesError};

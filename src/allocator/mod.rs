@@ -13,7 +13,7 @@ mod spans;
 mod tests;
 
 pub use caching::Request;
-pub use failure::Failure;
+pub use failure::{Failure, retries};
 pub use memory_map::{MappedSegment, MemoryMap, Usage};
 pub use placement::{Placement, PrivatePools};
 pub use replay::{Fidelity, Replay};

@@ -196,17 +196,17 @@ fn requests(trace: Trace) -> Vec<Request> {
 /// after a refusal, the same call goes on to reserve one or to fail.
 fn releases(trace: Trace) -> (Vec<Moment>, bool) {
     let events = &trace.device.events;
-    let (mut flushes, mut was_refused) = (Vec::new(), !trace.timeline.ooms.is_empty());
-    for id in events.of_kind(&[Action::SegmentFree, Action::SegmentUnmap]) {
-        let next = EventId::new(id.index() + 1);
-        let is_same_call = || events.stack[id.index()] == events.stack[next.index()];
-        match events.action.get(next.index()) {
-            Some(Action::SegmentFree | Action::SegmentUnmap | Action::Oom) => {}
-            Some(Action::SegmentAlloc | Action::SegmentMap) if is_same_call() => was_refused = true,
-            _ => flushes.push(Moment::after(id)),
-        }
-    }
-    (flushes, was_refused)
+    let retries: Vec<_> = super::retries(trace).collect();
+    let is_flush = |release: &EventId| {
+        let next = EventId::new(release.index() + 1);
+        let goes_on = matches!(
+            events.action.get(next.index()),
+            Some(Action::SegmentFree | Action::SegmentUnmap | Action::Oom)
+        );
+        !goes_on && retries.binary_search(&next).is_err()
+    };
+    let flushes = events.of_kind(&[Action::SegmentFree, Action::SegmentUnmap]).filter(is_flush);
+    (flushes.map(Moment::after).collect(), !retries.is_empty() || !trace.timeline.ooms.is_empty())
 }
 
 /// A private pool gives up no segment while its owner lives.

@@ -6,7 +6,7 @@ use utoipa::ToSchema;
 
 use super::rows::Change;
 use crate::analysis::DeviceView;
-use crate::findings::FindingReport;
+use crate::report::FindingReport;
 use crate::report::{DeviceReport, when};
 
 #[derive(Clone, Debug, Serialize, ToSchema)]

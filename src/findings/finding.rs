@@ -2,8 +2,9 @@
 
 use strum::{EnumString, IntoStaticStr};
 
+use super::oom::Diagnosis;
 use crate::analysis::Tally;
-use crate::model::{FrameId, Moment};
+use crate::model::{AllocationId, FrameId, Moment};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString, IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
@@ -18,6 +19,21 @@ pub enum Kind {
     GraphWithoutBackward,
     GradientBuckets,
     LargeTensor,
+    OutlierStep,
+    IdleCache,
+    PendingFrees,
+    Garbage,
+    AllocatorRetries,
+    OutsideMemory,
+}
+
+/// An error ends a program, a warning is memory that does no work, and a note explains a sound program's peak.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum Severity {
+    Error,
+    Warning,
+    Note,
 }
 
 impl Kind {
@@ -37,16 +53,21 @@ impl Kind {
             Self::GraphWithoutBackward => "Unused graph",
             Self::GradientBuckets => "DDP buckets",
             Self::LargeTensor => "Large tensors",
+            Self::OutlierStep => "Outlier step",
+            Self::IdleCache => "Idle cache",
+            Self::PendingFrees => "Pending frees",
+            Self::Garbage => "Garbage",
+            Self::AllocatorRetries => "Retries",
+            Self::OutsideMemory => "Outside memory",
         }
     }
 
-    /// An `error` ends a program, a `warning` is memory that does no work, and a `note` explains a sound program's
-    /// peak.
-    pub fn severity(self) -> &'static str {
+    /// That of most of its findings.
+    pub fn severity(self) -> Severity {
         match self {
-            Self::Oom | Self::Leak => "error",
-            Self::WarmupSpike | Self::OptimizerPeak | Self::LargeTensor => "note",
-            _ => "warning",
+            Self::Oom | Self::Leak => Severity::Error,
+            Self::WarmupSpike | Self::OptimizerPeak | Self::LargeTensor | Self::OutlierStep => Severity::Note,
+            _ => Severity::Warning,
         }
     }
 }
@@ -54,6 +75,7 @@ impl Kind {
 #[derive(Clone, Debug)]
 pub struct Finding {
     pub kind: Kind,
+    pub severity: Severity,
     /// What is at stake: the request of an OOM, the growth per step of a leak.
     pub bytes: u64,
     /// Where the evidence is best seen.
@@ -66,6 +88,18 @@ pub struct Finding {
     /// The numbers behind the words, for scripts.
     pub figures: Vec<(&'static str, u64)>,
     pub words: Words,
+    /// The blocks in question, oldest first.
+    pub blocks: Vec<AllocationId>,
+    /// For a leak, such as `40.0 MiB a step`.
+    pub pace: Option<String>,
+    pub diagnosis: Option<Diagnosis>,
+}
+
+impl Finding {
+    /// Whether it is a leak in which a larger tensor replaces the last.
+    pub fn is_swelling(&self) -> bool {
+        self.kind == Kind::Leak && self.blocks.len() == 1
+    }
 }
 
 #[derive(Clone, Debug)]

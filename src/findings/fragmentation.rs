@@ -3,11 +3,11 @@
 use super::finding::{Finding, Kind, Words};
 use super::scene::Scene;
 use crate::allocator::{MappedSegment, MemoryMap, Usage};
+use crate::analysis::DeviceView;
 use crate::model::{AllocationId, Bytes, MIB, Moment, Percent, SizeClass, reaches};
+use crate::stacks::advice;
 use crate::text::counted;
 
-pub const EXPANDABLE_ADVICE: &str =
-    "Set `PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True`, which lets the allocator join free memory.";
 /// Sound programs leave up to about a tenth of what they reserve in gaps.
 const LEAST_SHARE: f64 = 0.2;
 /// A lone state is mostly taken between steps, when the gaps are those that the next step fills.
@@ -89,15 +89,20 @@ fn is_pinned(segment: &MappedSegment) -> bool {
         && reaches(free_bytes, 1.0 - PINNED_SHARE, segment.size_bytes)
 }
 
+pub fn expandable_advice(view: DeviceView) -> String {
+    advice::expandable_segments(&view.analysis.snapshot, &view.analysis.code)
+}
+
 fn fix(scene: &Scene) -> String {
     // After an OOM, what was reserved is not what the program needed, and there is nothing to compare with.
     let replay = if scene.ends_in_oom { None } else { scene.view.close_replay() };
+    let advice = expandable_advice(scene.view);
     match replay.and_then(|replay| replay.with_expandable_segments(None)) {
         Some(outcome) => format!(
-            "{EXPANDABLE_ADVICE} A replay of this trace with that setting reserves {} in place of {}.",
+            "{advice} A replay of this trace with that setting reserves {} in place of {}.",
             Bytes(outcome.peak_reserved_bytes),
             Bytes(scene.view.timeline.reserved.peak().bytes)
         ),
-        None => EXPANDABLE_ADVICE.to_owned(),
+        None => advice,
     }
 }

@@ -1,8 +1,8 @@
 //! Forward saves activations for a backward that never comes.
 
-use super::finding::{Finding, Kind, Words};
+use super::finding::{Finding, Kind, Severity, Words};
 use super::scene::{Scene, WASTE_SHARE, calling_line};
-use crate::model::{Bytes, Category};
+use crate::model::{Bytes, Category, Moment};
 use crate::text::counted;
 use crate::training::StackCoverage;
 
@@ -18,7 +18,23 @@ pub fn find(scene: &Scene) -> Option<Finding> {
     // A program that trains, or that failed, may have been stopped just short of a backward.
     let may_be_cut_short =
         trains || scene.view.analysis.devices().any(|view| view.training.fatal_oom().is_some());
-    let unused = scene.training.unused_graphs().map(|(moment, mut blocks)| {
+    let has_failed = |moment| {
+        let pass = scene.training.passes().iter().find(|pass| moment <= pass.forward.end);
+        scene
+            .view
+            .ooms
+            .iter()
+            .map(|&oom| Moment::after(oom))
+            .any(|oom| moment <= oom && pass.is_some_and(|pass| oom <= pass.forward.end.next()))
+    };
+    let graphs: Vec<_> = scene
+        .training
+        .unused_graphs()
+        .filter(|(moment, blocks)| !blocks.is_empty() && !has_failed(*moment))
+        .collect();
+    // The dump may have come between this forward and its backward.
+    let is_lone = matches!(&graphs[..], [(_, blocks)] if blocks.iter().any(|&id| scene.view.timeline[id].released > scene.horizon));
+    let unused = graphs.into_iter().map(|(moment, mut blocks)| {
         blocks.retain(|&id| !may_be_cut_short || scene.view.timeline[id].released <= scene.horizon);
         (moment, blocks)
     });
@@ -27,8 +43,9 @@ pub fn find(scene: &Scene) -> Option<Finding> {
     if !scene.matters(bytes, WASTE_SHARE) {
         return None;
     }
+    let outcome = if is_lone { "the trace does not reach" } else { "never comes" };
     let words = Words {
-        title: format!("Forward keeps {} for a backward that never comes.", Bytes(bytes)),
+        title: format!("Forward keeps {} for a backward that {outcome}.", Bytes(bytes)),
         evidence: format!(
             "An autograd graph holds {} past the end of forward, and no backward in the trace uses it. Without \
              a graph, a tensor is freed as soon as nothing else needs it.",
@@ -40,5 +57,6 @@ pub fn find(scene: &Scene) -> Option<Finding> {
     let mut activations = scene.training.only(Category::Activations, &blocks);
     activations.extend(scene.view.timeline.born_between(moment.previous(), moment));
     let line = calling_line(scene, &activations);
-    Some(Finding { moment, line, ..scene.finding(Kind::GraphWithoutBackward, &blocks, words) })
+    let severity = if is_lone { Severity::Note } else { Severity::Warning };
+    Some(Finding { moment, line, severity, ..scene.finding(Kind::GraphWithoutBackward, &blocks, words) })
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::finding::{Finding, Kind, Words};
 use super::scene::Scene;
-use crate::model::{AllocationId, Bytes, Category, Moment};
+use crate::model::{AllocationId, Bytes, Category, Moment, is_most};
 use crate::stacks::{Layer, Mark, advice};
 use crate::text::counted;
 
@@ -13,7 +13,7 @@ const TENSOR_SHARE: f64 = 0.05;
 /// More tensors than this are not a few large ones, but the model's layers.
 const MOST_TENSORS: usize = 5;
 /// What attention scores must add up to. It is the lowest of the three, as one argument removes them.
-const SCORES_SHARE: f64 = 0.2;
+const SCORES_SHARE: f64 = 0.15;
 /// What logits must add up to. Every language model has some, and the cure needs another loss.
 const LOGITS_SHARE: f64 = 0.25;
 /// What other tensors must add up to. There is no known cure, so only a dominant few are worth a note.
@@ -76,7 +76,12 @@ fn culprit(scene: &Scene) -> Option<Culprit> {
     } else if scene.matters(large_bytes, LOGITS_SHARE) && are_logits(scene, &large) {
         Some(Culprit {
             verdict: "logits",
-            subject: "The logits and their copies in the loss take".to_owned(),
+            subject: if large.len() == 1 {
+                "The logits take"
+            } else {
+                "The logits and their copies in the loss take"
+            }
+            .to_owned(),
             fix: advice::CHUNKED_LOSS.to_owned(),
             blocks: large,
         })
@@ -107,25 +112,61 @@ fn transient(scene: &Scene) -> Vec<AllocationId> {
     scene.alive.iter().copied().filter(is_transient).collect()
 }
 
-/// A loss that is not fused has the logits and at least one copy of them.
+/// A loss that is not fused has the logits and a copy of them. A fused one, or the program's own, shows by its input.
 fn are_logits(scene: &Scene, large: &[AllocationId]) -> bool {
-    large.len() > 1 && large.iter().any(|&id| scene.has(id, Mark::CrossEntropy) && is_in_loss(scene, id))
+    let is_of_loss = |&id: &AllocationId| scene.has(id, Mark::CrossEntropy) && is_in_loss(scene, id);
+    (large.len() > 1 && large.iter().any(is_of_loss)) || large.iter().any(|&id| is_output_of_head(scene, id))
+}
+
+/// Whether a linear layer made it, and the next activation is a cross-entropy's. Or that is large and made outside
+/// the layers of a model with an embedding, which is a loss written by hand.
+fn is_output_of_head(scene: &Scene, id: AllocationId) -> bool {
+    let (training, head) = (scene.training, scene.training.tensor(id));
+    let Some(span) = training.phases().at(head.life.born) else { return false };
+    let next = training.tensors_born(&(head.life.born..span.end)).find(|next| next.is(Category::Activations));
+    let embeds = || {
+        training
+            .tensors_born(&(span.start..head.life.born))
+            .any(|earlier| earlier.layer().value() == Some(Layer::Embedding))
+    };
+    head.layer().value() == Some(Layer::Linear)
+        && next.is_some_and(|next| {
+            let is_by_hand = scene.view.analysis.layer(next.life.stack).is_none()
+                && is_most(next.life.size_bytes, head.life.size_bytes);
+            scene.has(next.id, Mark::CrossEntropy) || (is_by_hand && embeds())
+        })
 }
 
 fn is_in_loss(scene: &Scene, id: AllocationId) -> bool {
     scene.training.tensor(id).layer().value() == Some(Layer::Loss)
 }
 
-/// Every layer has scores of one size, and a softmax outside the loss makes some of them.
+/// They have a square shape, or come from a softmax outside the loss. Others of their size count only if attention
+/// made them too.
 fn attention_scores(scene: &Scene, transient: &[AllocationId]) -> Vec<AllocationId> {
-    let timeline = scene.view.timeline;
     let mut by_size: BTreeMap<u64, Vec<AllocationId>> = BTreeMap::new();
     for &id in transient {
-        by_size.entry(timeline[id].size_bytes).or_default().push(id);
+        by_size.entry(scene.view.timeline[id].size_bytes).or_default().push(id);
     }
-    let is_softmax = |&&id: &&AllocationId| scene.has(id, Mark::Softmax) && !is_in_loss(scene, id);
-    let groups = by_size
-        .into_values()
-        .filter(|blocks| blocks.len() > MOST_TENSORS && blocks.iter().filter(is_softmax).count() > 1);
-    groups.max_by_key(|blocks| scene.size(blocks)).unwrap_or_default()
+    let is_softmax = |id| scene.has(id, Mark::Softmax) && !is_in_loss(scene, id);
+    let is_square = |id| scene.training.tensor(id).noted(|note| note.shape).is_some_and(is_square);
+    // An image is square too, but no product of matrices makes it.
+    let is_product = |id| {
+        let operator = scene.training.tensor(id).noted(|note| note.op).unwrap_or_default();
+        ["bmm", "matmul", "einsum"].iter().any(|name| operator.contains(name))
+    };
+    let is_of_attention = |id| scene.training.tensor(id).layer().value() == Some(Layer::Attention);
+    let scores = by_size.into_values().filter_map(|mut blocks| {
+        let repeats = blocks.iter().filter(|&&id| is_softmax(id)).count() > 1 && blocks.len() > MOST_TENSORS;
+        let is_shown =
+            repeats || blocks.iter().any(|&id| is_square(id) && (is_product(id) || is_softmax(id)));
+        blocks.retain(|&id| is_softmax(id) || is_square(id) || is_of_attention(id));
+        is_shown.then_some(blocks)
+    });
+    scores.max_by_key(|blocks| scene.size(blocks)).unwrap_or_default()
+}
+
+/// Such as `8x12x3137x3137`.
+fn is_square(shape: &str) -> bool {
+    matches!(shape.split('x').collect::<Vec<_>>()[..], [_, .., rows, columns] if rows == columns)
 }

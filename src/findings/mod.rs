@@ -3,16 +3,22 @@
 //! Each reasons from lifetimes, phases and categories, so it works without stacks as far as the
 //! classification does; stacks add the line. Each passes over the allocations a few times at most.
 
+mod account;
+mod allocator_retries;
 mod finding;
 mod fragmentation;
+mod garbage;
 mod gradient_buckets;
 mod graph_without_backward;
 mod held_over;
+mod idle_cache;
 mod large_tensor;
 mod leak;
 mod oom;
 mod optimizer_peak;
-mod report;
+mod outlier_step;
+mod outside_memory;
+mod pending_frees;
 mod scene;
 mod stale_gradients;
 #[cfg(test)]
@@ -22,26 +28,37 @@ mod warmup_spike;
 use std::cmp::Reverse;
 use std::sync::OnceLock;
 
-pub use finding::{Finding, Kind};
-pub use report::{FindingReport, LineReport, Outlook};
+pub use finding::{Finding, Kind, Severity};
+pub use idle_cache::MAY_SLEEP;
+pub use oom::Cause;
 use scene::Scene;
 
 use crate::analysis::DeviceView;
 
-/// An OOM first, then by the bytes at stake.
+/// An OOM first, then by severity, then by the bytes at stake.
 pub fn of(view: DeviceView<'_>) -> &[Finding] {
-    view.caches.of::<OnceLock<Vec<Finding>>>().get_or_init(|| find(view))
+    view.caches.of::<OnceLock<Vec<Finding>>>().get_or_init(|| on_device(view, None))
 }
 
-fn find(view: DeviceView) -> Vec<Finding> {
-    let scene = Scene::new(view);
+/// The same for a GPU of that size.
+pub fn on_device(view: DeviceView, device_bytes: Option<u64>) -> Vec<Finding> {
+    let scene = Scene::new(view, device_bytes);
     let graph = graph_without_backward::find(&scene);
     let warmup = warmup_spike::find(&scene);
     // The large blocks at a spike are the spike.
     let large_tensor =
         large_tensor::find(&scene).filter(|_| !warmup.as_ref().is_some_and(warmup_spike::is_spike));
+    let garbage = garbage::find(&scene);
+    // What the collector has freed before is no leak, though it has not come again.
+    let mut leaks = leak::find(&scene);
+    leaks.retain(|leak| !garbage.as_ref().is_some_and(|garbage| garbage.blocks.contains(&leak.blocks[0])));
     let singles = [
-        oom::find(&scene),
+        outlier_step::find(&scene),
+        pending_frees::find(&scene),
+        garbage,
+        allocator_retries::find(&scene),
+        outside_memory::find(&scene),
+        held_over::micro_batches(&scene),
         fragmentation::find(&scene),
         warmup,
         optimizer_peak::find(&scene),
@@ -52,7 +69,9 @@ fn find(view: DeviceView) -> Vec<Finding> {
         gradient_buckets::find(&scene),
         large_tensor,
     ];
-    let mut findings: Vec<_> = singles.into_iter().flatten().chain(leak::find(&scene)).collect();
-    findings.sort_by_key(|finding| (finding.kind != Kind::Oom, Reverse(finding.bytes)));
+    let mut findings: Vec<_> =
+        singles.into_iter().flatten().chain(leaks).chain(idle_cache::find(&scene)).collect();
+    findings.extend(oom::find(&scene, &findings));
+    findings.sort_by_key(|finding| (finding.kind != Kind::Oom, finding.severity, Reverse(finding.bytes)));
     findings
 }

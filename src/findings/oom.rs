@@ -1,51 +1,104 @@
-//! A request failed: was memory full, or only in pieces too small?
+//! A request failed: why was there no room for it?
 
-use super::finding::{Finding, Kind, Words};
-use super::fragmentation::EXPANDABLE_ADVICE;
+use strum::IntoStaticStr;
+
+use super::account::Account;
+use super::finding::{Finding, Kind, Severity, Words};
 use super::scene::Scene;
+use super::{fragmentation, garbage, idle_cache, outlier_step, outside_memory, pending_frees};
 use crate::allocator::{Failure, MemoryMap, Usage};
-use crate::analysis::{DeviceView, Tally};
-use crate::model::{AllocationId, Bytes, Category, DeviceId, Percent, reaches};
-use crate::text::{counted, listed};
+use crate::analysis::DeviceView;
+use crate::model::{AllocationId, Bytes, Category, DeviceId, Phase, reaches};
+use crate::stacks::advice::SLEEPER;
+use crate::text::{counted, multiple};
 
-/// Any full memory has some gaps. They are to blame only from this share of the capacity on.
-const FRAGMENTED_SHARE: f64 = 0.1;
-/// An earlier step or another GPU is worth a sentence if it needed no more than this share. Ordinary batches
-/// and ranks lie closer together.
+/// Any full memory has some gaps and other waste. One kind is to blame only from this share of the capacity on.
+const BLAME_SHARE: f64 = 0.1;
+/// An earlier step or another GPU is far lower if it needed no more than this share. Ordinary batches and ranks lie
+/// closer together.
 const MUCH_LESS_SHARE: f64 = 0.6;
-/// As many as a sentence can carry.
-const LINES_NAMED: usize = 3;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum Cause {
+    Activations,
+    State,
+    Leak,
+    OutlierStep,
+    Fragmentation,
+    IdleCache,
+    PendingFrees,
+    Garbage,
+    OutsideMemory,
+    Imbalance,
+}
+
+/// What only an OOM's finding has.
+#[derive(Clone, Debug)]
+pub struct Diagnosis {
+    pub cause: Cause,
+    /// The cause in a few words, to follow "Out of memory:".
+    pub summary: String,
+    pub is_recovered: bool,
+    pub account: Account,
+}
+
+struct Explanation {
+    cause: Cause,
+    summary: String,
+    evidence: String,
+    fix: String,
+}
+
+/// The state at the failure.
+struct Case<'a> {
+    scene: &'a Scene<'a>,
+    others: &'a [Finding],
+    failure: Failure,
+    map: MemoryMap,
+    account: Account,
+    /// The tensors that do work.
+    live: Vec<AllocationId>,
+}
+
+/// `others` are all the other findings, some of which may be the cause.
+pub fn find(scene: &Scene, others: &[Finding]) -> Option<Finding> {
+    let view = scene.view;
+    let failure = Failure::last(view.trace())?;
+    let map = MemoryMap::at(view.timeline, failure.moment);
+    let (account, live) = Account::new(scene, &failure, &map, others);
+    let (alive, usage) = (view.timeline.alive_at(failure.moment), map.usage());
+    let case = Case { scene, others, failure, map, account, live };
+    let Explanation { cause, summary, evidence, fix } =
+        case.waste().or_else(|| case.imbalance()).or_else(|| case.outlier()).unwrap_or_else(|| case.work());
+    let (failure, is_recovered) = (&case.failure, !scene.ends_in_oom);
+    let failed = if is_recovered { "failed, and the program went on" } else { "failed" };
+    let limit = if failure.is_limited { " Or raise `set_per_process_memory_fraction`." } else { "" };
+    let words = Words {
+        title: format!("A request for {} {failed}: {summary}.", Bytes(failure.request_bytes)),
+        evidence: [vec![evidence], case.circumstances(cause)].concat().join(" "),
+        fix: fix + limit,
+    };
+    Some(Finding {
+        severity: if is_recovered { Severity::Warning } else { Severity::Error },
+        bytes: failure.request_bytes,
+        moment: failure.moment,
+        line: view.analysis.code.site(failure.stack),
+        verdict: Some(if is_fragmented(failure, usage) { "fragmented" } else { "full" }),
+        figures: figures(view, failure, usage),
+        diagnosis: Some(Diagnosis { cause, summary, is_recovered, account: case.account.clone() }),
+        ..scene.finding(Kind::Oom, &alive, words)
+    })
+}
 
 /// Whether the request would have fitted, had all that was free lain in one piece.
 fn is_fragmented(failure: &Failure, usage: Usage) -> bool {
-    reaches(usage.free_bytes, FRAGMENTED_SHARE, failure.capacity_bytes)
+    reaches(usage.free_bytes, BLAME_SHARE, failure.capacity_bytes)
         && usage.free_bytes + failure.obtainable_bytes(usage.reserved_bytes) >= failure.request_bytes
 }
 
-pub fn find(scene: &Scene) -> Option<Finding> {
-    let view = scene.view;
-    let failure = Failure::last(view.trace())?;
-    let alive = view.timeline.alive_at(failure.moment);
-    let map = MemoryMap::at(view.timeline, failure.moment);
-    let (usage, live_bytes) = (map.usage(), scene.size(&alive));
-    let is_fragmented = is_fragmented(&failure, usage);
-    let verdict = if is_fragmented { "fragmented, not full" } else { "full, not fragmented" };
-    let memory = if failure.is_limited { "the memory that this process may use" } else { "memory" };
-    let sentences = [
-        state(scene, &failure, usage, live_bytes),
-        contents(scene, &alive),
-        contrasts(view, &failure, live_bytes),
-        circumstances(scene),
-    ];
-    let words = Words {
-        title: format!("A request for {} failed: {memory} was {verdict}.", Bytes(failure.request_bytes)),
-        evidence: sentences.concat().join(" "),
-        fix: if is_fragmented {
-            fix_fragmented(view, &failure, &map)
-        } else {
-            fix_full(scene, &failure, usage, &alive)
-        },
-    };
+fn figures(view: DeviceView, failure: &Failure, usage: Usage) -> Vec<(&'static str, u64)> {
+    let live_bytes = view.timeline.requested.at(failure.moment);
     let mut figures = vec![("capacity_bytes", failure.capacity_bytes), ("live_bytes", live_bytes)];
     figures.extend(failure.device_free_bytes.map(|free| ("device_free_bytes", free)));
     figures.push(("reserved_bytes", view.timeline.reserved.at(failure.moment)));
@@ -53,127 +106,200 @@ pub fn find(scene: &Scene) -> Option<Finding> {
         figures.push(("cached_free_bytes", usage.free_bytes));
         figures.push(("largest_free_block_bytes", usage.largest_free_bytes));
     }
-    Some(Finding {
-        bytes: failure.request_bytes,
-        moment: failure.moment,
-        line: view.analysis.code.site(failure.stack),
-        verdict: Some(if is_fragmented { "fragmented" } else { "full" }),
-        figures,
-        ..scene.finding(Kind::Oom, &alive, words)
-    })
+    figures
 }
 
-fn state(scene: &Scene, failure: &Failure, usage: Usage, live_bytes: u64) -> Vec<String> {
-    let mut sentences = Vec::from_iter(failure.device_free_bytes.map(|free| {
-        let limit = if failure.is_limited { ", so a limit on this process refused the request" } else { "" };
-        format!("The device had {} free{limit}.", Bytes(free))
-    }));
-    let reserved = scene.view.timeline.reserved.at(failure.moment);
-    sentences.push(format!(
-        "PyTorch had reserved {}, of which {} was live.",
-        Bytes(reserved),
-        Bytes(live_bytes)
-    ));
-    if usage.free_bytes > 0 {
-        let (free, largest) = (Bytes(usage.free_bytes), Bytes(usage.largest_free_bytes));
-        sentences.push(format!("Its cache had {free} free, and the largest free block was {largest}."));
+impl Case<'_> {
+    /// The largest kind of waste that would have made room.
+    fn waste(&self) -> Option<Explanation> {
+        let (account, failure) = (&self.account, &self.failure);
+        let obtainable = failure.obtainable_bytes(self.scene.view.timeline.reserved.at(failure.moment));
+        let gaps = if is_fragmented(failure, self.map.usage()) { account.gap_bytes } else { 0 };
+        let kinds = [
+            (Cause::Leak, account.leaked_bytes),
+            (Cause::Garbage, account.garbage_bytes),
+            (Cause::PendingFrees, account.pending_bytes),
+            (Cause::IdleCache, account.idle_bytes),
+            (Cause::Fragmentation, gaps),
+            (Cause::OutsideMemory, outside_memory::beyond_context(account.outside_bytes)),
+        ];
+        let is_to_blame = |&(cause, bytes): &(Cause, u64)| {
+            let is_large = reaches(bytes, BLAME_SHARE, failure.capacity_bytes);
+            match cause {
+                // What grows fills any room: steps of this size ran before it had.
+                Cause::Leak | Cause::Garbage => is_large || (bytes > 0 && self.is_usual_step()),
+                _ => is_large && bytes + account.gap_bytes + obtainable >= failure.request_bytes,
+            }
+        };
+        let (cause, bytes) = kinds.into_iter().filter(is_to_blame).max_by_key(|&(_, bytes)| bytes)?;
+        Some(self.explain_waste(cause, Bytes(bytes)))
     }
-    if usage.held_bytes > 0 {
-        sentences
-            .push(format!("Private pools, such as a CUDA graph's, held {} more.", Bytes(usage.held_bytes)));
-    }
-    sentences
-}
 
-fn contents(scene: &Scene, alive: &[AllocationId]) -> Vec<String> {
-    let analysis = scene.view.analysis;
-    let tally = Tally::of(scene.view, alive.iter().copied());
-    let mut sentences = Vec::new();
-    if let Some(&(label, part)) = tally.largest_labels().first()
-        && label != Category::Other.into()
-    {
-        let share = Percent { part, whole: tally.bytes };
-        sentences.push(format!("{} made up {share} of what was live.", analysis.labels[label].title()));
+    fn is_usual_step(&self) -> bool {
+        self.scene.training.growth_of_failed_pass().is_some_and(|growth| growth.overall <= 1.0)
     }
-    let mut lines = scene.lines(alive);
-    lines.truncate(LINES_NAMED);
-    let held = Bytes(lines.iter().map(|(_, tally)| tally.bytes).sum());
-    let names: Vec<_> = lines.iter().map(|&(line, _)| analysis.location(line)).collect();
-    if !names.is_empty() {
-        sentences.push(format!("{} held {held}.", listed(&names)));
-    }
-    sentences
-}
 
-/// Where the same program needed far less, which points to a long batch or an uneven split.
-fn contrasts(view: DeviceView, failure: &Failure, live_bytes: u64) -> Vec<String> {
-    let is_much_less = |bytes: u64| !reaches(bytes, MUCH_LESS_SHARE, live_bytes);
-    let mut sentences = Vec::new();
-    // The first step runs without optimizer state, so it is lower anyway.
-    let earlier = view.training.steps().iter().skip(1).take_while(|step| step.end < failure.moment);
-    if let Some(bytes) =
-        earlier.map(|&step| view.timeline.peak_of(step).bytes).max().filter(|&bytes| is_much_less(bytes))
-    {
-        sentences
-            .push(format!("The steps before needed only {}, so this batch may be larger.", Bytes(bytes)));
+    fn explain_waste(&self, cause: Cause, size: Bytes) -> Explanation {
+        let (view, account) = (self.scene.view, &self.account);
+        let leak = self.others.iter().filter(|other| other.kind == Kind::Leak).max_by_key(|leak| leak.bytes);
+        let (summary, evidence, fix) = match (cause, leak) {
+            (Cause::Leak, Some(leak)) => {
+                let line = leak.line.map(|line| format!(" See {}.", view.analysis.location(line)));
+                let evidence = leak.words.title.clone() + &line.unwrap_or_default();
+                (format!("a leak held {size}"), evidence, leak.words.fix.clone())
+            }
+            (Cause::Garbage, _) => {
+                (format!("{size} was waiting to be collected"), garbage::WHY.into(), garbage::FIX.into())
+            }
+            (Cause::PendingFrees, _) => {
+                let summary = format!("{size} was waiting for another stream");
+                (summary, pending_frees::WHY.into(), pending_frees::FIX.into())
+            }
+            (Cause::IdleCache, _) => {
+                let in_pools = 2 * self.map.usage().held_bytes >= account.idle_bytes;
+                let (place, case) = if in_pools {
+                    ("in private pools", idle_cache::POOLS)
+                } else {
+                    ("on other streams", idle_cache::STREAM)
+                };
+                (format!("{size} lay idle {place}"), case.cause.into(), case.fix.into())
+            }
+            (Cause::OutsideMemory, _) => {
+                let summary = format!("{} was held outside this allocator", Bytes(account.outside_bytes));
+                (summary, outside_memory::WHY.into(), outside_memory::FIX.into())
+            }
+            _ => {
+                let largest = Bytes(self.map.usage().largest_free_bytes);
+                let evidence = format!("There was room in all, but no free block was larger than {largest}.");
+                (format!("memory was fragmented, with {size} in gaps"), evidence, self.fix_fragmented())
+            }
+        };
+        Explanation { cause, summary, evidence, fix }
     }
-    let is_other_gpu = |other: &DeviceView| ![view.device.id, DeviceId::HOST].contains(&other.device.id);
-    let others = view.analysis.devices().filter(is_other_gpu);
-    if let Some(bytes) =
-        others.map(|other| other.timeline.peak().bytes).max().filter(|&bytes| is_much_less(bytes))
-    {
-        sentences.push(format!("The load is uneven: no other GPU held more than {}.", Bytes(bytes)));
+
+    fn fix_fragmented(&self) -> String {
+        if self.map.has_expandable_segments() {
+            return "Expandable segments are on, so the free memory lies in partly used pages. Allocate long-lived \
+                    tensors before short-lived ones."
+                .to_owned();
+        }
+        let (view, capacity) = (self.scene.view, Some(self.failure.capacity_bytes));
+        let outcome = view.close_replay().and_then(|replay| replay.with_expandable_segments(capacity));
+        let trial = match outcome.map(|outcome| outcome.failures) {
+            Some(0) => " In a replay of this trace with that setting, the request fits.",
+            Some(_) => " In a replay of this trace a request fails even so: lower the peak as well.",
+            None => "",
+        };
+        fragmentation::expandable_advice(view) + trial
     }
-    sentences
-}
 
-fn circumstances(scene: &Scene) -> Vec<String> {
-    let earlier = scene.view.ooms.len() - 1;
-    let repeats = (earlier > 0).then(|| format!("{} had failed before.", counted(earlier, "request")));
-    let went_on = (!scene.ends_in_oom)
-        .then(|| "The program went on to allocate, so it may have caught the error.".to_owned());
-    repeats.into_iter().chain(went_on).collect()
-}
-
-fn fix_fragmented(view: DeviceView, failure: &Failure, map: &MemoryMap) -> String {
-    if map.has_expandable_segments() {
-        return "Expandable segments are on, so the free memory lies in partly used pages or belongs to other \
-                streams. Use fewer streams, and allocate long-lived tensors before short-lived ones."
-            .to_owned();
+    fn is_much_less(&self, bytes: u64) -> bool {
+        !reaches(bytes, MUCH_LESS_SHARE, self.scene.size(&self.live))
     }
-    let outcome =
-        view.close_replay().and_then(|replay| replay.with_expandable_segments(Some(failure.capacity_bytes)));
-    let trial = match outcome.map(|outcome| outcome.failures) {
-        Some(0) => " In a replay of this trace with that setting, the request fits.",
-        Some(_) => " In a replay of this trace a request fails even so: lower the peak as well.",
-        None => "",
-    };
-    format!("{EXPANDABLE_ADVICE}{trial}")
-}
 
-fn fix_full(scene: &Scene, failure: &Failure, usage: Usage, alive: &[AllocationId]) -> String {
-    let sum = |categories: &[Category]| {
-        categories.iter().map(|&one| scene.training.bytes_of(one, alive)).sum::<u64>()
-    };
-    let model_bytes = sum(&[Category::Parameters, Category::Gradients, Category::OptimizerState]);
-    let batch_bytes = sum(&[Category::Activations, Category::Inputs, Category::BackwardTemporaries]);
-    let cure = if failure.request_bytes > failure.capacity_bytes {
-        "This one tensor is larger than all the memory there is. Check its shape for an unintended broadcast, \
-         or compute it in chunks."
-    } else if sum(&[Category::KvCache]) > model_bytes.max(batch_bytes) {
-        "Generate fewer or shorter sequences at once, or quantise the KV cache."
-    } else if model_bytes > batch_bytes.saturating_add(failure.request_bytes) {
-        "The model's own state takes most of the memory, so a smaller batch gains little. Shard it with FSDP, \
-         keep it in lower precision, or train fewer parameters, as LoRA does."
-    } else {
-        "Lower the batch size and accumulate gradients, or shrink activations with `torch.autocast` or \
-         `torch.utils.checkpoint`."
-    };
-    let limit = if failure.is_limited { " Or raise `set_per_process_memory_fraction`." } else { "" };
-    let gaps = if usage.free_bytes >= failure.request_bytes {
-        " Expandable segments could win back the small part that lay in gaps."
-    } else {
-        ""
-    };
-    format!("{cure}{limit}{gaps}")
+    /// A GPU that holds little more than a context takes no part in the job.
+    fn imbalance(&self) -> Option<Explanation> {
+        let (view, own_bytes) = (self.scene.view, self.scene.size(&self.live));
+        let is_other_gpu = |other: &DeviceView| ![view.device.id, DeviceId::HOST].contains(&other.device.id);
+        let peaks = view.analysis.devices().filter(is_other_gpu).map(|other| other.timeline.peak().bytes);
+        let bytes = peaks
+            .max()
+            .filter(|&bytes| self.is_much_less(bytes) && reaches(bytes, BLAME_SHARE, own_bytes))?;
+        Some(Explanation {
+            cause: Cause::Imbalance,
+            summary: format!("the load is uneven, {} here against {}", Bytes(own_bytes), Bytes(bytes)),
+            evidence: format!("No other GPU in the file ever held more than {}.", Bytes(bytes)),
+            fix: "Move work to the other GPUs. Give this one fewer layers, as `device_map` does with a lower \
+                  `max_memory`, or use `DistributedDataParallel` in place of `DataParallel`, which gathers all \
+                  outputs on one."
+                .to_owned(),
+        })
+    }
+
+    fn outlier(&self) -> Option<Explanation> {
+        let (view, training) = (self.scene.view, self.scene.training);
+        let earlier = training.steps().iter().take_while(|step| step.end < self.failure.moment);
+        let bytes = earlier.clone().map(|&step| view.timeline.peak_of(step).bytes).max()?;
+        let summary = match training.growth_of_failed_pass() {
+            Some(growth) => (growth.overall >= outlier_step::LEAST_MULTIPLE).then(|| {
+                format!("this batch needs {} times as much as the one before", multiple(growth.overall))
+            })?,
+            // The first step runs without optimizer state, so it is lower anyway.
+            None => (earlier.count() > 1 && self.is_much_less(bytes))
+                .then(|| "this step needs far more than those before".to_owned())?,
+        };
+        let evidence = format!("The steps before needed only {}.", Bytes(bytes));
+        Some(Explanation { cause: Cause::OutlierStep, summary, evidence, fix: outlier_step::FIX.to_owned() })
+    }
+
+    /// Nothing is wasted, so the job itself is too large.
+    fn work(&self) -> Explanation {
+        use Category::*;
+        let training = self.scene.training;
+        let sum =
+            |categories: &[Category]| categories.iter().map(|&one| training.bytes_of(one, &self.live)).sum();
+        let [state, batch, cache, unknown]: [u64; 4] = [
+            sum(&[Parameters, Gradients, OptimizerState, OptimizerTemporaries, Communication]),
+            sum(&[Activations, Inputs, BackwardTemporaries]),
+            sum(&[KvCache]),
+            sum(&[Other]),
+        ];
+        let request = self.failure.request_bytes;
+        // Before backward, the gradients that the state will need are not there yet.
+        let coming = training.trained_bytes().saturating_sub(training.bytes_of(Gradients, &self.live));
+        let is_for_state =
+            matches!(training.phase_at(self.failure.moment), Some(Phase::Setup | Phase::Optimizer));
+        let (cause, summary, fix) = if request > self.failure.capacity_bytes {
+            let fix = "Check its shape for an unintended broadcast, or compute it in chunks.";
+            (Cause::Activations, "this one tensor is larger than all the memory".to_owned(), fix)
+        } else if cache > state.max(batch) {
+            let fix = "Generate fewer or shorter sequences at once, or quantise the KV cache.";
+            (Cause::Activations, format!("the KV cache took {}", Bytes(cache)), fix)
+        } else if unknown > state + batch {
+            let fix = "Look at the lines that hold them, and keep on the GPU only what a step needs.";
+            (Cause::State, format!("tensors outside the model's work took {}", Bytes(unknown)), fix)
+        } else if state + coming > batch.saturating_add(if is_for_state { 0 } else { request }) {
+            let fix = "A smaller batch gains little. Use a fused or 8-bit optimizer, shard the model with FSDP, or \
+                       train fewer parameters, as LoRA does.";
+            (Cause::State, format!("the model and its training state need {}", Bytes(state + coming)), fix)
+        } else {
+            let fix = if training.has_backward() || training.is_graph(&self.live) {
+                "Recompute activations with `torch.utils.checkpoint`, or split the batch and accumulate gradients."
+            } else {
+                "Run fewer or shorter inputs at once."
+            };
+            (Cause::Activations, format!("activations took {}", Bytes(batch)), fix)
+        };
+        let evidence = format!("PyTorch could use {}.", Bytes(self.failure.capacity_bytes));
+        Explanation { cause, summary, evidence, fix: fix.to_owned() }
+    }
+
+    fn circumstances(&self, cause: Cause) -> Vec<String> {
+        let (scene, failure) = (self.scene, &self.failure);
+        let earlier = scene.view.ooms.len() - 1;
+        let later = scene.training.steps().iter().filter(|step| step.start >= failure.moment).count();
+        let sleeping = scene.size(&idle_cache::may_sleep(scene, &self.live));
+        let may_be_shared = scene.device_bytes.is_none()
+            && failure.device_free_bytes.is_some()
+            && !failure.is_limited
+            && scene.ends_in_oom
+            && sleeping == 0
+            && matches!(cause, Cause::Activations | Cause::State);
+        let sentences = [
+            failure
+                .is_limited
+                .then(|| "The device had room, so a limit on this process refused the request.".into()),
+            may_be_shared.then(|| "If the GPU is much larger, another process held the rest.".into()),
+            (sleeping > 0).then(|| {
+                format!(
+                    "The figures count {} in {SLEEPER}'s pools, which may have been unmapped.",
+                    Bytes(sleeping)
+                )
+            }),
+            (earlier > 0).then(|| format!("{} had failed before.", counted(earlier, "request"))),
+            (later > 0 && !scene.ends_in_oom)
+                .then(|| format!("It ran {} after that.", counted(later, "more step"))),
+        ];
+        sentences.into_iter().flatten().collect()
+    }
 }

@@ -3,6 +3,7 @@
 use foldhash::{HashMap, HashSet};
 
 use super::finding::{Finding, Kind, Words};
+use crate::allocator::Failure;
 use crate::analysis::{DeviceView, Tally};
 use crate::model::{AllocationId, FrameId, MIB, Moment, Percent, StackId, reaches};
 use crate::stacks::{Mark, Origin, is_forward};
@@ -26,10 +27,14 @@ pub struct Scene<'a> {
     /// The last request. Whatever follows only tears the program down.
     pub horizon: Moment,
     pub ends_in_oom: bool,
+    /// How many passes there are up to the last backward.
+    pub trained_passes: usize,
+    /// The GPU's whole memory, where the user or the recorder tells it.
+    pub device_bytes: Option<u64>,
 }
 
 impl<'a> Scene<'a> {
-    pub fn new(view: DeviceView<'a>) -> Self {
+    pub fn new(view: DeviceView<'a>, device_bytes: Option<u64>) -> Self {
         let timeline = view.timeline;
         let last_birth = timeline.allocations.last().map_or(Moment::START, |allocation| allocation.born);
         let fatal = view.training.fatal_oom();
@@ -42,6 +47,13 @@ impl<'a> Scene<'a> {
             alive: timeline.alive_at(moment),
             horizon: fatal.unwrap_or(last_birth),
             ends_in_oom: fatal.is_some(),
+            trained_passes: view
+                .training
+                .passes()
+                .iter()
+                .rposition(|pass| pass.backward.is_some())
+                .map_or(0, |last| last + 1),
+            device_bytes: device_bytes.or(view.device.gpu.as_ref().map(|gpu| gpu.total_bytes)),
         }
     }
 
@@ -51,6 +63,17 @@ impl<'a> Scene<'a> {
             (true, _) => "the failure",
             (false, true) => "the peak",
             (false, false) => "the time of the snapshot",
+        }
+    }
+
+    /// What is in use outside the allocator: at the last OOM, else as the recorder found it.
+    pub fn outside_bytes(&self) -> Option<u64> {
+        match Failure::last(self.view.trace()).filter(|failure| failure.device_free_bytes.is_some()) {
+            Some(Failure { moment, device_free_bytes, .. }) => {
+                let seen = self.view.timeline.reserved.at(moment).saturating_add(device_free_bytes?);
+                self.device_bytes?.checked_sub(seen)
+            }
+            None => self.view.device.gpu.as_ref().map(|gpu| gpu.outside_bytes),
         }
     }
 
@@ -81,6 +104,7 @@ impl<'a> Scene<'a> {
         let lines = self.lines(blocks);
         Finding {
             kind,
+            severity: kind.severity(),
             bytes: self.size(blocks),
             moment: self.moment,
             line: lines.first().map(|&(line, _)| line),
@@ -88,6 +112,9 @@ impl<'a> Scene<'a> {
             verdict: None,
             figures: Vec::new(),
             words,
+            blocks: blocks.to_vec(),
+            pace: None,
+            diagnosis: None,
         }
     }
 

@@ -1,8 +1,10 @@
 //! The last step's gradients stay alive through forward, though nothing is accumulated into them.
 
+use foldhash::HashSet;
+
 use super::finding::{Case, Finding, Kind, Words};
 use super::scene::{Scene, WASTE_SHARE};
-use crate::model::{Bytes, Category, Id, is_most, reaches};
+use crate::model::{AllocationId, Bytes, Category, Id, is_most, reaches};
 use crate::stacks::{Mark, advice};
 use crate::training::Pass;
 
@@ -35,7 +37,16 @@ pub fn find(scene: &Scene) -> Option<Finding> {
     if accumulates || (!is_dropped_late && (are_buffers(scene) || are_in_doubt(scene, bytes))) {
         return None;
     }
-    let Case { verdict, cause, fix } = case(scene, is_dropped_late);
+    // These may outlast the trace, where those of an earlier step did not.
+    let sizes: HashSet<_> = stale.iter().map(|&id| timeline[id].size_bytes).collect();
+    let is_freed_gradient = |id: AllocationId| {
+        timeline[id].released <= scene.horizon
+            && scene.training.category(id) == Category::Gradients
+            && sizes.contains(&timeline[id].size_bytes)
+    };
+    let dropped: Vec<_> = timeline.ids().filter(|&id| is_freed_gradient(id)).collect();
+    let is_dropped = is_most(scene.size(&dropped), bytes);
+    let Case { verdict, cause, fix } = case(scene, is_dropped_late, is_dropped);
     // Gradients are born in backward, far from any line to change: that is `zero_grad` or `optimizer.step`.
     let updating = update.and_then(|span| timeline.born_between(span.start, span.end).next());
     let stack = if is_dropped_late {
@@ -48,6 +59,7 @@ pub fn find(scene: &Scene) -> Option<Finding> {
         moment: top,
         line: stack.and_then(|stack| view.analysis.code.site(stack)),
         verdict: Some(verdict),
+        blocks: stale,
         ..scene.finding(Kind::StaleGradients, &[], words(bytes, cause, fix))
     })
 }
@@ -63,7 +75,15 @@ fn words(bytes: u64, cause: &str, fix: &str) -> Words {
     }
 }
 
-fn case(scene: &Scene, is_dropped_late: bool) -> Case {
+fn case(scene: &Scene, is_dropped_late: bool, is_dropped: bool) -> Case {
+    if !is_dropped_late && is_dropped {
+        return Case {
+            verdict: "dropped_late",
+            cause: "They are freed only after another backward has run.",
+            fix: "Call each optimizer's `zero_grad()` right after its `step()`. If a backward runs through a model \
+                  that it does not train, freeze that model meanwhile with `requires_grad_(False)`.",
+        };
+    }
     if !is_dropped_late {
         return Case {
             verdict: "never_dropped",

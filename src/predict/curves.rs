@@ -31,7 +31,9 @@ pub struct PredictedBand {
 impl Curves {
     pub fn new(forecast: &Forecast, width: usize) -> Self {
         let (timeline, labels) = (forecast.view.timeline, &forecast.view.analysis.labels);
-        let moment_count = timeline.end.index() + 1;
+        // The assumed rest of a failed step lies past the trace.
+        let last_turn = forecast.order.last().map_or(0, |turn| turn.time.round() as usize);
+        let moment_count = timeline.end.index().max(last_turn) + 1;
         let column_count = width.clamp(1, MAX_COLUMNS).min(moment_count);
         let edges: Vec<_> = (0..=column_count).map(|column| column * moment_count / column_count).collect();
 
@@ -48,7 +50,8 @@ impl Curves {
             bytes: columns.iter().map(|column| column[id.index()]).collect(),
         });
         let recorded = |edge: &[usize]| {
-            timeline.requested.peak_in(Moment::new(edge[0])..=Moment::new(edge[1] - 1)).bytes
+            let moments = Moment::new(edge[0])..=Moment::new(edge[1] - 1).min(timeline.end);
+            if moments.is_empty() { 0 } else { timeline.requested.peak_in(moments).bytes }
         };
         Self {
             bands: bands.filter(|band| band.bytes.iter().any(|&bytes| bytes > 0)).collect(),

@@ -1,12 +1,14 @@
 //! What fits a given memory: the largest batch, and the further changes by what they save.
 
 use std::cmp::Reverse;
+use std::sync::OnceLock;
 
 use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::changes::{Status, batch};
 use super::forecast::Forecast;
+use super::plan::{NODE_RANKS, Remedy, plan};
 use super::recording::Recording;
 use super::reserved::Judge;
 use super::scenario::{MAX_BATCH_SCALE, Scenario};
@@ -22,14 +24,14 @@ const SMALLEST_MULTIPLE: f64 = 0.01;
 const LARGEST_EXACT_BATCH: u64 = 2048;
 /// An option is listed if it saves more than one part in so many.
 const NEGLIGIBLE_SAVING: u64 = 1000;
-/// The ranks that the option to shard assumes: one usual node.
-const NODE_RANKS: u32 = 8;
 
 #[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct Fit {
     /// Absent where no GPU or capacity was given, and no OOM tells one.
     #[serde(flatten)]
     pub verdict: Option<FitVerdict>,
+    /// Where it does not fit: up to three combinations of further changes that do, the cheapest first.
+    pub plan: Vec<Remedy>,
     /// Each further change on top of the scenario that lowers the peak or makes it fit, the best first.
     pub options: Vec<FitOption>,
     /// Whether the trace ends in an OOM, so that what fits is known only up to there.
@@ -101,8 +103,19 @@ impl Fit {
             options.splice(..0, expandable_option(&current, scenario, judge));
         }
         let is_partial = view.analysis.snapshot.source.lacks_older_memory();
-        Self { verdict, options, is_partial, is_cut_short: view.training.fatal_oom().is_some() }
+        let short =
+            verdict.as_ref().filter(|verdict| !verdict.fits).map(|verdict| verdict.capacity.usable_bytes);
+        let plan = short.map(|bytes| plan(view, scenario, bytes, recorded_batch)).unwrap_or_default();
+        Self { verdict, plan, options, is_partial, is_cut_short: current.is_lower_bound() }
     }
+}
+
+/// The plan for the memory that a run had when an OOM ended it.
+pub fn plan_after_oom(view: DeviceView<'_>) -> &[Remedy] {
+    view.caches.of::<OnceLock<Vec<Remedy>>>().get_or_init(|| {
+        let capacity = view.capacity_bytes().filter(|_| view.training.fatal_oom().is_some());
+        capacity.map(|bytes| plan(view, &Scenario::default(), bytes, None)).unwrap_or_default()
+    })
 }
 
 impl FitOption {
@@ -163,7 +176,8 @@ fn verdict(
     let up_to = |scale: f64| {
         [&multiples[..multiples.partition_point(|&multiple| multiple < scale)], &[scale]].concat()
     };
-    let leaks = findings::of(view).iter().filter(|finding| finding.kind == Kind::Leak);
+    let leaks =
+        findings::of(view).iter().filter(|finding| finding.kind == Kind::Leak && !scenario.free_waste);
     let leak_bytes = leaks.map(|leak| leak.bytes).sum();
     let (peak_bytes, _) = current.peak();
     FitVerdict {
@@ -224,6 +238,7 @@ fn candidates(scenario: &Scenario) -> Vec<(&'static str, Scenario)> {
     let candidates = [
         ("batch_scale", Scenario { batch_scale: Some(scenario.batch_scale.unwrap_or(1.0) / 2.0), ..base() }),
         ("accumulate", Scenario { accumulate: Some(scenario.accumulate.unwrap_or(2) * 2), ..base() }),
+        ("free_waste", Scenario { free_waste: true, ..base() }),
         ("amp", Scenario { amp: true, ..base() }),
         ("checkpoint", Scenario { checkpoint: true, checkpoint_segments: None, ..base() }),
         ("fused", Scenario { fused: true, ..base() }),

@@ -1,7 +1,7 @@
 //! Applies a scenario's changes to the recorded schedule, in the order in which they build on each other.
 
 use super::changes::{
-    ChangeReport, Effect, Status, autocast, batch, checkpoint, inference, optimizers, sharding,
+    ChangeReport, Effect, Status, autocast, batch, checkpoint, inference, optimizers, sharding, waste,
 };
 use super::recording::Recording;
 use super::scenario::Scenario;
@@ -80,6 +80,12 @@ impl<'a> Forecast<'a> {
         self.changes.iter().any(|change| change.effect.status == Status::Applied)
     }
 
+    /// Whether the trace ends in an OOM, and the rest of that step is unknown.
+    pub(super) fn is_lower_bound(&self) -> bool {
+        self.view.training.fatal_oom().is_some()
+            && !self.recording.completion.as_ref().is_some_and(|rest| rest.is_settled)
+    }
+
     pub(super) fn peak(&self) -> (u64, Time) {
         self.schedule.peak(&self.order, |tensor| tensor.bytes)
     }
@@ -89,7 +95,11 @@ impl<'a> Forecast<'a> {
         // An allocator that we cannot reproduce suggests a program that does more than its trace shows.
         let misfit = || self.view.fidelity().filter(|fidelity| !fidelity.is_close());
         let misfit_margin = || misfit().map_or(0.0, |fidelity| fidelity.error().clamp(MARGIN, WIDEST_MARGIN));
-        let margin = if self.is_changed() { MARGIN + misfit_margin() } else { 0.0 };
+        let margin = if self.is_changed() || self.recording.completion.is_some() {
+            MARGIN + misfit_margin()
+        } else {
+            0.0
+        };
         let (low, _) = self.schedule.peak(&self.order, Life::low_bytes);
         let (high, _) = self.schedule.peak(&self.order, Life::high_bytes);
         [low - (low as f64 * margin) as u64, high.saturating_add((high as f64 * margin) as u64)]
@@ -98,6 +108,11 @@ impl<'a> Forecast<'a> {
     /// Autocast goes first and the batch last, because sizes tell what a tensor is only as they were recorded.
     fn apply_all(&mut self, scenario: &Scenario) {
         let view = self.view;
+        if scenario.free_waste {
+            self.apply("free_waste", "Waste freed".into(), |recording, schedule| {
+                waste::free(view, recording, schedule)
+            });
+        }
         if scenario.amp {
             self.apply("amp", "Mixed precision".into(), |recording, schedule| {
                 autocast::apply(view.training, recording, schedule)
@@ -124,8 +139,8 @@ impl<'a> Forecast<'a> {
             });
         }
         if scenario.fused {
-            self.train(scenario, "fused", "Fused optimizer".into(), |_, schedule| {
-                optimizers::fuse(view.training, schedule)
+            self.train(scenario, "fused", "Fused optimizer".into(), |recording, schedule| {
+                optimizers::fuse(view.training, recording, schedule)
             });
         }
         if let Some(count) = scenario.accumulate {

@@ -5,9 +5,11 @@
 //! since it can move to another phase. `docs/predictions.md` has the models and their errors.
 
 mod changes;
+mod completion;
 mod curves;
 mod fit;
 mod forecast;
+mod plan;
 mod prediction;
 mod recording;
 mod report;
@@ -18,6 +20,8 @@ mod schedule;
 mod tests;
 mod words;
 
+pub use fit::plan_after_oom;
+pub use plan::Remedy;
 pub use report::{AllocatorAnswer, FitAnswer, PeakAnswer, PredictionReport};
 pub use scenario::Scenario;
 #[cfg(test)]

@@ -18,9 +18,11 @@ pub struct Prediction {
     /// The range in which the true peak is expected.
     pub low_bytes: u64,
     pub high_bytes: u64,
-    /// True where the trace ends in an OOM: the rest of that step may need more.
+    /// True where the trace ends in an OOM and the rest of that step is unknown.
     pub is_lower_bound: bool,
-    /// The recorded event at which the predicted peak comes, with its phase.
+    /// Whether the rest of a step that an OOM cut short is part of it.
+    pub is_completed: bool,
+    /// The event at which the predicted peak comes, with its phase. In an assumed step it lies past the trace.
     pub peak_event: Option<u32>,
     #[schema(value_type = Option<String>)]
     pub peak_phase: Option<Phase>,
@@ -34,7 +36,7 @@ pub struct Prediction {
     /// Each change that was asked for, with what it assumes or why it was left out.
     pub changes: Vec<ChangeReport>,
     /// What is assumed besides.
-    pub assumptions: Vec<&'static str>,
+    pub assumptions: Vec<String>,
 }
 
 impl Prediction {
@@ -50,13 +52,19 @@ impl Prediction {
         let phase = |moment| view.training.phase_at(moment);
         // A new optimizer's step lies between two recorded events.
         let has_scratch = label_bytes[LabelId::from(Category::OptimizerTemporaries).index()] > 0;
-        let peak_phase = if has_scratch { Some(Phase::Optimizer) } else { phase(moment) };
+        let assumed = forecast.recording.assumed_blocks().and(forecast.recording.passes.last());
+        let peak_phase = match assumed.filter(|pass| pass.forward.start < time) {
+            _ if has_scratch => Some(Phase::Optimizer),
+            Some(pass) => Some(if time <= pass.forward.end { Phase::Forward } else { Phase::Backward }),
+            None => phase(moment),
+        };
         Self {
             device: view.device.id.0,
             peak_bytes,
             low_bytes,
             high_bytes,
-            is_lower_bound: forecast.view.training.fatal_oom().is_some(),
+            is_lower_bound: forecast.is_lower_bound(),
+            is_completed: forecast.recording.completion.is_some(),
             peak_event: moment.event().map(|event| event.0),
             peak_phase,
             peak_categories: bytes_by_key(view, label_bytes),
@@ -69,7 +77,8 @@ impl Prediction {
     }
 }
 
-fn assumptions(forecast: &Forecast) -> Vec<&'static str> {
+fn assumptions(forecast: &Forecast) -> Vec<String> {
+    let completion = forecast.recording.completion.as_ref();
     let sentences = [
         forecast.is_changed().then_some(
             "The program otherwise runs as recorded, and its memory is taken to be classified correctly.",
@@ -80,10 +89,11 @@ fn assumptions(forecast: &Forecast) -> Vec<&'static str> {
         ),
         forecast.skips_partial_pass.then_some("The trace begins inside a step, whose activations are left \
                                                out."),
-        forecast.view.training.fatal_oom().is_some().then_some(
+        completion.map(|rest| &*rest.note),
+        (forecast.is_lower_bound() && completion.is_none()).then_some(
             "The trace ends in an OOM. The failed request counts as granted, and what would have followed it \
              is unknown.",
         ),
     ];
-    sentences.into_iter().flatten().collect()
+    sentences.into_iter().flatten().map(str::to_owned).collect()
 }

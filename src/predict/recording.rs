@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::OnceLock;
 
+use super::completion::{self, Completion};
 use super::schedule::{INSTANT, Life, Schedule, Time, time};
 use crate::analysis::DeviceView;
 use crate::model::{AllocationId, Category, Id, Moment, Phase};
@@ -23,6 +24,8 @@ pub struct Recording {
     pub passes: Vec<Pass<Time>>,
     /// Whether the middle steps are left out.
     pub is_abridged: bool,
+    /// How the step that an OOM cut short was completed.
+    pub completion: Option<Completion>,
 }
 
 #[derive(Default)]
@@ -65,11 +68,14 @@ impl Recording {
         schedule.add(failed_request(view));
         schedule.tensors.shrink_to_fit();
         let passes = view.training.passes().iter().filter(|pass| is_kept(pass.forward.start, pass.end()));
-        Self {
-            schedule,
-            passes: passes.map(|pass| pass.map(time)).collect(),
-            is_abridged: !skipped.is_empty(),
-        }
+        let mut passes = passes.map(|pass| pass.map(time)).collect();
+        let completion = completion::complete(view, &mut schedule, &mut passes);
+        Self { schedule, passes, is_abridged: !skipped.is_empty(), completion }
+    }
+
+    /// The repeated blocks of a first step whose end is assumed.
+    pub fn assumed_blocks(&self) -> Option<&[Range<Moment>]> {
+        self.completion.as_ref()?.assumed_blocks.as_deref()
     }
 
     /// The end of a first pass whose forward began before the trace, if a whole one follows.

@@ -6,6 +6,7 @@ use utoipa::ToSchema;
 use super::curves::Curves;
 use super::fit::{Fit, FitOption};
 use super::forecast::Forecast;
+use super::plan::Remedy;
 use super::prediction::Prediction;
 use super::reserved::{Reserved, UnderSettings};
 use super::scenario::Scenario;
@@ -54,7 +55,7 @@ fn write_peak(document: &mut Document, prediction: &Prediction) {
     document.heading(&(headline + &bracketed(difference.as_ref().map(|badge| &*badge.text))));
     document.paragraph(&remark);
     let notes = notes.iter().map(|note| format!("{}{}: {}", note.title, bracketed(note.left_out), note.text));
-    document.list(notes.chain(prediction.assumptions.iter().map(|&sentence| sentence.to_owned())));
+    document.list(notes.chain(prediction.assumptions.iter().cloned()));
 
     let mut table = Table::new([("At the peak", Left), ("Recorded", Right), ("Predicted", Right)]);
     let phases =
@@ -78,6 +79,7 @@ fn write_fit(document: &mut Document, fit: &Fit, recorded_batch: Option<u32>) {
     if let Some(VerdictWords { answer, details, .. }) = VerdictWords::new(fit, recorded_batch) {
         document.heading("Fit");
         document.paragraph(&details.iter().fold(answer, |text, phrase| text + &phrase.text));
+        Remedy::write_all(&fit.plan, document);
     } else {
         document.paragraph("Add --gpu or --capacity to find the largest batch that fits.");
     }
@@ -128,7 +130,16 @@ impl PeakAnswer {
 pub struct FitAnswer {
     /// None until a GPU or a capacity is chosen.
     verdict: Option<VerdictWords>,
+    plan: Vec<RemedyRow>,
     options: Vec<OptionRow>,
+}
+
+#[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+struct RemedyRow {
+    #[serde(flatten)]
+    remedy: Remedy,
+    outcome: String,
 }
 
 #[derive(Serialize)]
@@ -151,6 +162,11 @@ impl FitAnswer {
             |option: &FitOption| OptionRow { option: option.clone(), outcome: words::outcome(&fit, option) };
         Self {
             verdict: VerdictWords::new(&fit, recorded_batch),
+            plan: fit
+                .plan
+                .iter()
+                .map(|remedy| RemedyRow { outcome: remedy.outcome(), remedy: remedy.clone() })
+                .collect(),
             options: fit.options.iter().map(row).collect(),
         }
     }

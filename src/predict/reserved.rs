@@ -3,11 +3,13 @@
 use serde::Serialize;
 use utoipa::ToSchema;
 
+use super::changes::{ChangeReport, waste};
 use super::forecast::Forecast;
 use super::scenario::Scenario;
 use super::schedule::{Life, time};
 use crate::allocator::{Command, Fidelity, Replay, Request, Script};
 use crate::analysis::DeviceView;
+use crate::findings::Kind;
 use crate::model::{Id, MIB, Settings};
 
 /// What `max_split_size_mb` is tried at unless the scenario gives it.
@@ -116,8 +118,21 @@ fn name(settings: &Settings) -> String {
 }
 
 fn script(forecast: &Forecast, replay: &Replay, bytes: impl Fn(&Life) -> u64) -> Script {
-    let request =
-        |tensor: &Life| Request { bytes: bytes(tensor), ..replay.script.requests[tensor.origin.index()] };
+    let requests = &replay.script.requests;
+    let is_freed = |change: &ChangeReport| change.key == "free_waste";
+    let shares = forecast.changes.iter().any(is_freed) && waste::has(forecast.view, Kind::IdleCache);
+    let first_private = shares.then(|| requests.iter().find(|request| request.pool.is_private())).flatten();
+    // Freeing an idle cache is using one stream, and one private pool.
+    let request = |tensor: &Life| match (
+        Request { bytes: bytes(tensor), ..requests[tensor.origin.index()] },
+        first_private,
+    ) {
+        (own, Some(first)) if own.pool.is_private() => {
+            Request { pool: first.pool, stream: first.stream, ..own }
+        }
+        (own, _) if shares => Request { stream: 0, ..own },
+        (own, _) => own,
+    };
     let mut flushes = replay.flushes.iter().peekable();
     let mut commands = Vec::with_capacity(forecast.order.len());
     for turn in &forecast.order {

@@ -50,6 +50,9 @@ pub struct Scenario {
     /// Only run forward, under no_grad
     #[arg(long)]
     pub inference: bool,
+    /// Let go of what the findings call waste, such as a leak
+    #[arg(long)]
+    pub free_waste: bool,
     /// Set expandable_segments:True in the allocator
     #[arg(long)]
     pub expandable_segments: bool,
@@ -59,6 +62,16 @@ pub struct Scenario {
 }
 
 impl Scenario {
+    /// The keys that it sets, as a link has them.
+    pub fn query(&self) -> String {
+        let keys = serde_json::to_value(self).unwrap_or_default();
+        let set =
+            keys.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null() && **value != false);
+        let pairs: Vec<_> =
+            set.map(|(key, value)| format!("{key}={}", value.to_string().trim_matches('"'))).collect();
+        pairs.join("&")
+    }
+
     pub fn check(&self) -> Result<(), FieldError> {
         let scales = 1.0 / MAX_BATCH_SCALE..=MAX_BATCH_SCALE;
         if self.batch_scale.is_some_and(|scale| !scales.contains(&scale)) {

@@ -52,6 +52,12 @@ impl PeakWords {
         let (subject, remark) = if is_changed {
             let [low, high, recorded] = [low_bytes, high_bytes, recorded_peak_bytes].map(Bytes);
             ("Predicted peak", format!("Range {low} to {high}, against {recorded} recorded."))
+        } else if prediction.is_completed {
+            let [low, high] = [low_bytes, high_bytes].map(Bytes);
+            (
+                "Peak of the whole step",
+                format!("Range {low} to {high}. It failed at {}.", Bytes(recorded_peak_bytes)),
+            )
         } else if prediction.is_lower_bound {
             let recorded = Bytes(recorded_peak_bytes);
             (
@@ -74,7 +80,8 @@ impl PeakWords {
         });
         Self {
             headline: format!("{subject}: {at_least}{}{}", Bytes(peak_bytes), phase.unwrap_or_default()),
-            difference: is_changed.then(|| difference(peak_bytes, recorded_peak_bytes)),
+            difference: (is_changed && !prediction.is_completed)
+                .then(|| difference(peak_bytes, recorded_peak_bytes)),
             remark,
             notes: notes.collect(),
         }

@@ -4,21 +4,21 @@ use indexmap::IndexMap;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::finding::{Finding, Kind};
 use crate::analysis::{Analysis, DeviceView, Tally};
-use crate::model::{Bytes, FrameId, MIB};
-use crate::text::{Document, code_pieces, counted};
+use crate::findings::{Finding, Kind};
+use crate::model::{Bytes, FrameId};
+use crate::predict::{Remedy, plan_after_oom};
+use crate::text::{Document, counted};
 
-/// Where nothing tells the capacity, a leak is held against the first of these that the program fits.
-const COMMON_GPU_GIB: [u64; 6] = [16, 24, 40, 80, 140, 288];
-const GIB: u64 = 1024 * MIB;
+const PARTS_OF_A_BAR: u64 = 200;
 
 /// Something that is wrong with a program, or that explains its peak.
 #[derive(Clone, Debug, Serialize, ToSchema)]
 #[non_exhaustive]
 pub struct FindingReport {
     /// `oom`, `leak`, `fragmentation`, `warmup_spike`, `optimizer_peak`, `stale_gradients`, `held_over`,
-    /// `graph_without_backward`, `gradient_buckets` or `large_tensor`.
+    /// `graph_without_backward`, `gradient_buckets`, `large_tensor`, `outlier_step`, `idle_cache`,
+    /// `pending_frees`, `garbage`, `allocator_retries` or `outside_memory`.
     pub kind: &'static str,
     /// `error`, `warning` or `note`.
     pub severity: &'static str,
@@ -39,31 +39,99 @@ pub struct FindingReport {
     pub figures: IndexMap<&'static str, u64>,
     /// The lines that hold the memory in question, the largest first.
     pub lines: Vec<LineReport>,
-    /// For a leak.
+    /// For a leak, where the GPU's size is known.
     pub outlook: Option<Outlook>,
+    /// Whether a capacity would give it an outlook.
+    #[serde(skip)]
+    pub(crate) has_outlook: bool,
+    /// For an OOM.
+    #[serde(flatten)]
+    pub oom: Option<OomReport>,
+}
+
+/// Why a request failed, and what would make the run fit.
+#[derive(Clone, Debug, Serialize, ToSchema)]
+#[non_exhaustive]
+pub struct OomReport {
+    /// `activations`, `state`, `leak`, `outlier_step`, `fragmentation`, `idle_cache`, `pending_frees`, `garbage`,
+    /// `outside_memory` or `imbalance`.
+    pub cause: &'static str,
+    /// Whether the program went on working.
+    pub is_recovered: bool,
+    /// The device's memory at the failure: live tensors by category, then all else.
+    pub account: Vec<AccountPart>,
+    /// Up to three combinations of changes that fit, the cheapest first.
+    pub plan: Vec<Remedy>,
+}
+
+#[derive(Clone, Debug, Serialize, ToSchema)]
+#[non_exhaustive]
+pub struct AccountPart {
+    /// A category or label, or `leaked`, `garbage`, `pending_frees`, `idle_cache`, `gaps`, `outside` or `free`.
+    pub key: String,
+    pub title: String,
+    pub bytes: u64,
+    pub is_live: bool,
+}
+
+impl OomReport {
+    fn new(view: DeviceView, finding: &Finding) -> Option<Self> {
+        let (diagnosis, labels) = (finding.diagnosis.as_ref()?, &view.analysis.labels);
+        let live = diagnosis
+            .account
+            .live
+            .iter()
+            .map(|&(id, bytes)| (labels[id].key(), labels[id].title(), bytes, true));
+        let rest = diagnosis.account.rest().map(|(key, title, bytes)| (key, title, bytes, false));
+        let part = |(key, title, bytes, is_live): (&str, &str, _, _)| AccountPart {
+            key: key.into(),
+            title: title.into(),
+            bytes,
+            is_live,
+        };
+        Some(Self {
+            cause: diagnosis.cause.into(),
+            is_recovered: diagnosis.is_recovered,
+            account: live.chain(rest).map(part).filter(|part| part.bytes > 0).collect(),
+            plan: plan_after_oom(view).to_vec(),
+        })
+    }
+
+    /// The parts that would show in a bar.
+    pub(crate) fn main_parts(&self) -> impl Iterator<Item = &AccountPart> {
+        let total_bytes = self.account.iter().fold(0, |sum: u64, part| sum.saturating_add(part.bytes));
+        self.account.iter().filter(move |part| part.bytes >= total_bytes / PARTS_OF_A_BAR)
+    }
+
+    /// Why there is no plan, where one is missed.
+    pub(crate) fn lack_of_plan(&self) -> Option<&'static str> {
+        (self.plan.is_empty() && !self.is_recovered)
+            .then_some("The file shows no combination of the predicted changes that is sure to fit.")
+    }
 }
 
 /// How long a leaking program can go on.
 #[derive(Clone, Copy, Debug, Serialize, ToSchema)]
 #[non_exhaustive]
 pub struct Outlook {
-    /// The capacity that was given, else that of a common GPU which the program fits.
+    /// The capacity that was given, else what the recorder found.
     pub capacity_bytes: u64,
     /// Until the peak reaches the capacity. An upper bound, as the allocator needs some room too.
     pub steps_left: u64,
 }
 
 impl FindingReport {
-    pub(crate) fn all(view: DeviceView) -> Vec<Self> {
-        super::of(view).iter().map(|finding| Self::new(view, finding)).collect()
+    pub(crate) fn all(view: DeviceView, findings: &[Finding], capacity_bytes: Option<u64>) -> Vec<Self> {
+        let recorded = view.device.gpu.as_ref().map(|gpu| gpu.total_bytes.saturating_sub(gpu.outside_bytes));
+        findings.iter().map(|finding| Self::new(view, finding, capacity_bytes.or(recorded))).collect()
     }
 
-    fn new(view: DeviceView, finding: &Finding) -> Self {
+    fn new(view: DeviceView, finding: &Finding, capacity_bytes: Option<u64>) -> Self {
         let analysis = view.analysis;
         let lines = finding.lines.iter().filter_map(|(line, tally)| LineReport::new(analysis, *line, tally));
-        let mut report = Self {
+        Self {
             kind: finding.kind.key(),
-            severity: finding.kind.severity(),
+            severity: finding.severity.into(),
             verdict: finding.verdict,
             bytes: finding.bytes,
             event: finding.moment.event().map(|event| event.0),
@@ -73,21 +141,13 @@ impl FindingReport {
             fix: finding.words.fix.clone(),
             figures: finding.figures.iter().copied().collect(),
             lines: lines.collect(),
-            outlook: None,
-        };
-        let peak_bytes = view.timeline.peak().bytes;
-        let common = COMMON_GPU_GIB.iter().map(|gib| gib * GIB).find(|&bytes| bytes > peak_bytes);
-        if let Some(capacity_bytes) = common.filter(|_| view.ooms.is_empty()) {
-            report.hold_against(capacity_bytes, peak_bytes);
+            outlook: capacity_bytes.filter(|_| can_go_on(view, finding.kind)).map(|capacity_bytes| Outlook {
+                capacity_bytes,
+                steps_left: capacity_bytes.saturating_sub(view.timeline.peak().bytes) / finding.bytes.max(1),
+            }),
+            oom: OomReport::new(view, finding),
+            has_outlook: can_go_on(view, finding.kind),
         }
-        report
-    }
-
-    pub(crate) fn hold_against(&mut self, capacity_bytes: u64, peak_bytes: u64) {
-        self.outlook = (self.kind == Kind::Leak.key()).then(|| Outlook {
-            capacity_bytes,
-            steps_left: capacity_bytes.saturating_sub(peak_bytes) / self.bytes.max(1),
-        });
     }
 
     /// Its kind in a word or two, for a badge.
@@ -99,33 +159,39 @@ impl FindingReport {
         self.severity == "note"
     }
 
-    /// The fix in pieces, each with whether it is code.
-    pub(crate) fn fix_pieces(&self) -> impl Iterator<Item = (&str, bool)> {
-        code_pieces(&self.fix)
-    }
-
-    /// `is_capacity_given` tells whether the outlook is against the user's own GPU.
-    pub(crate) fn write(&self, document: &mut Document, is_capacity_given: bool) {
+    pub(crate) fn write(&self, document: &mut Document) {
         let event = self.event.map(|event| format!("event {event}"));
         let place: Vec<_> = self.location.iter().cloned().chain(event).collect();
         let place = (!place.is_empty()).then(|| format!("At {}.", place.join(", ")));
-        let outlook = self.outlook.map(|outlook| outlook.sentence(is_capacity_given));
+        let outlook = self.has_outlook.then(|| match self.outlook {
+            Some(Outlook { capacity_bytes, steps_left }) => {
+                format!(
+                    "A GPU of {} lasts at most {}.",
+                    Bytes(capacity_bytes),
+                    counted(steps_left as usize, "more step")
+                )
+            }
+            None => {
+                "The file does not give the GPU's size. Add --capacity to see how long it lasts.".to_owned()
+            }
+        });
+        let account = self.oom.as_ref().map(|oom| {
+            let parts: Vec<_> =
+                oom.main_parts().map(|part| format!("{} {}", part.title, Bytes(part.bytes))).collect();
+            format!("Memory then: {}.", parts.join(" | "))
+        });
+        let lack = self.oom.as_ref().and_then(OomReport::lack_of_plan).map(str::to_owned);
         let paragraphs: Vec<_> =
-            [place, Some(self.evidence.clone()), outlook].into_iter().flatten().collect();
+            [place, Some(self.evidence.clone()), outlook, account, lack].into_iter().flatten().collect();
         let title = format!("{}: {} [{}]", self.severity.to_uppercase(), self.title, self.kind);
         document.item(&title, &paragraphs, &format!("Fix: {}", self.fix));
+        self.oom.iter().for_each(|oom| Remedy::write_all(&oom.plan, document));
     }
 }
 
-impl Outlook {
-    fn sentence(self, is_capacity_given: bool) -> String {
-        let (capacity, steps) = (Bytes(self.capacity_bytes), counted(self.steps_left as usize, "more step"));
-        if is_capacity_given {
-            format!("A GPU of {capacity} lasts at most {steps}.")
-        } else {
-            format!("The file does not give the GPU's size. One of {capacity} would last at most {steps}.")
-        }
-    }
+/// Whether it is a leak that has not yet ended the run.
+fn can_go_on(view: DeviceView, kind: Kind) -> bool {
+    kind == Kind::Leak && view.training.fatal_oom().is_none()
 }
 
 /// What one line of code holds.

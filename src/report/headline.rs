@@ -1,7 +1,7 @@
 //! The answer in a line: how high the peak is, when it comes, and what most of it is.
 
 use crate::analysis::{DeviceView, Stackless, Tally};
-use crate::findings::{self, Kind};
+use crate::findings::{self, Finding, Kind, MAY_SLEEP};
 use crate::model::{Bytes, Category, Moment, Percent, Phase, PhaseSpan, StackId, is_most, reaches};
 use crate::text::capitalised;
 use crate::training::Label;
@@ -11,27 +11,41 @@ const EDGE_SHARE: f64 = 0.1;
 /// From this share of the peak on, what nothing explains is worth its place in the headline.
 const NOTABLE_SHARE: f64 = 0.05;
 
-/// What ends a run comes first.
 pub fn headline(view: DeviceView) -> String {
-    let findings = findings::of(view);
-    let leaks = findings.iter().filter(|finding| finding.kind == Kind::Leak);
-    let alarm = match leaks.map(|leak| leak.bytes).sum() {
-        _ if !view.ooms.is_empty() => "Out of memory. ".to_owned(),
-        0 => String::new(),
-        bytes => format!("Leaks {} a step. ", Bytes(bytes)),
-    };
-    alarm + &peak(view)
+    with(view, findings::of(view))
 }
 
-fn peak(view: DeviceView) -> String {
+/// What ends a run comes first.
+pub fn with(view: DeviceView, findings: &[Finding]) -> String {
+    let leaks: Vec<_> = findings.iter().filter(|finding| finding.kind == Kind::Leak).collect();
+    let leak = match leaks[..] {
+        [] => String::new(),
+        [Finding { pace: Some(pace), .. }] => format!("Leaks {pace}. "),
+        _ => format!("Leaks {} a step. ", Bytes(leaks.iter().map(|leak| leak.bytes).sum())),
+    };
+    let sleeping = findings.iter().find(|finding| finding.verdict == Some(MAY_SLEEP));
+    let sleeping = sleeping.map(|note| format!(" {}", note.words.title)).unwrap_or_default();
+    match findings.first().and_then(|first| first.diagnosis.as_ref()) {
+        Some(oom) if oom.is_recovered => format!("{leak}Recovered from an OOM. {}{sleeping}", peak(view)),
+        // The cause says what filled the memory.
+        Some(oom) => format!("Out of memory: {}. {}{sleeping}", oom.summary, level(view)),
+        None => format!("{leak}{}{sleeping}", peak(view)),
+    }
+}
+
+fn level(view: DeviceView) -> String {
     let peak = view.timeline.peak();
-    let level = if view.timeline.has_history() {
+    if view.timeline.has_history() {
         let is_partial = view.analysis.snapshot.source.lacks_older_memory();
         let without = if is_partial { ", without what was allocated before the profile" } else { "" };
         format!("Peak {}{}{without}.", Bytes(peak.bytes), when(view, peak.moment))
     } else {
         format!("{} in use when the snapshot was taken.", Bytes(peak.bytes))
-    };
+    }
+}
+
+fn peak(view: DeviceView) -> String {
+    let (peak, level) = (view.timeline.peak(), level(view));
     let alive = view.timeline.alive_at(peak.moment);
     let Some(&(label, bytes)) = Tally::of(view, alive.iter().copied()).largest_labels().first() else {
         return level;

@@ -1,5 +1,6 @@
 //! The report on one snapshot, defined once for the command line, the API and the pages.
 
+mod finding;
 mod headline;
 mod text;
 
@@ -9,10 +10,11 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+pub use finding::{AccountPart, FindingReport, LineReport, OomReport, Outlook};
 pub use headline::{headline, when};
 
 use crate::analysis::{Analysis, DeviceView, Stackless, Tally, bytes_by_key};
-use crate::findings::{FindingReport, LineReport};
+use crate::findings;
 use crate::model::{Bytes, DeviceId, GpuNote};
 
 /// As many as fit a terminal beside the rest. The page's Code tab has them all.
@@ -51,7 +53,7 @@ pub struct DeviceReport {
     /// Only in a file from vramscope's recorder.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub gpu: Option<GpuNote>,
-    /// An OOM first, then by the bytes at stake.
+    /// An OOM first, then by severity, then by the bytes at stake.
     pub findings: Vec<FindingReport>,
     /// The most requested bytes alive at once.
     pub peak_bytes: u64,
@@ -83,9 +85,17 @@ pub struct DeviceReport {
 
 impl Report {
     pub fn new(analysis: &Analysis) -> Self {
+        Self::for_gpus_of(analysis, None)
+    }
+
+    /// Their size tells how long a leak can go on, and what was held outside the allocator at an OOM.
+    pub(crate) fn for_gpus_of(analysis: &Analysis, capacity_bytes: Option<u64>) -> Self {
+        let report = |view: DeviceView| {
+            DeviceReport::on(view, capacity_bytes.filter(|_| view.device.id != DeviceId::HOST))
+        };
         Self {
             default_device: analysis.default_device().device.id.0,
-            devices: analysis.devices().map(DeviceReport::new).collect(),
+            devices: analysis.devices().map(report).collect(),
             warnings: analysis.warnings().cloned().collect(),
             budget: None,
         }
@@ -98,24 +108,21 @@ impl Report {
             max_peak_bytes,
             device: fullest.device,
             peak_bytes: fullest.peak_bytes,
+            peak_reserved_bytes: fullest.peak_reserved_bytes,
             is_exceeded: fullest.peak_bytes > max_peak_bytes,
             ran_out_of_memory: self.devices.iter().any(|device| device.ooms > 0),
         });
-    }
-
-    /// Counts each leak's remaining steps against GPUs of this size.
-    pub(crate) fn set_capacity(&mut self, capacity_bytes: u64) {
-        for device in self.devices.iter_mut().filter(|device| device.device != DeviceId::HOST.0) {
-            device.capacity_bytes = Some(capacity_bytes);
-            for finding in &mut device.findings {
-                finding.hold_against(capacity_bytes, device.peak_bytes);
-            }
-        }
     }
 }
 
 impl DeviceReport {
     pub(crate) fn new(view: DeviceView) -> Self {
+        Self::on(view, None)
+    }
+
+    fn on(view: DeviceView, capacity_bytes: Option<u64>) -> Self {
+        let given = capacity_bytes.map(|bytes| findings::on_device(view, Some(bytes)));
+        let findings = given.as_deref().unwrap_or_else(|| findings::of(view));
         let DeviceView { analysis, timeline, training, .. } = view;
         let peak = timeline.peak();
         let alive = timeline.alive_at(peak.moment);
@@ -126,15 +133,15 @@ impl DeviceReport {
         let uncertain = analysis.labels.iter().filter(|&(id, _)| view.is_uncertain(id));
         Self {
             device: view.device.id.0,
-            headline: headline(view),
+            headline: headline::with(view, findings),
             has_history: timeline.has_history(),
             events: view.device.events.len(),
             allocations: timeline.allocations.len(),
             steps: training.steps().len(),
             ooms: view.ooms.len(),
-            capacity_bytes: view.capacity_bytes(),
+            capacity_bytes: capacity_bytes.or(view.capacity_bytes()),
             gpu: view.device.gpu.clone(),
-            findings: FindingReport::all(view),
+            findings: FindingReport::all(view, findings, capacity_bytes),
             peak_bytes: peak.bytes,
             peak_event: peak.moment.event().map(|event| event.0),
             peak_phase: training.phases().at(peak.moment).map(|span| span.phase.key()),
@@ -191,6 +198,8 @@ pub struct Budget {
     /// The GPU with the highest peak; the host only if it is alone.
     pub device: i32,
     pub peak_bytes: u64,
+    /// The most that this GPU reserved, which the budget does not count.
+    pub peak_reserved_bytes: u64,
     pub is_exceeded: bool,
     /// Whether a request failed on any device, so that the run needs more than its peak.
     pub ran_out_of_memory: bool,
@@ -207,6 +216,9 @@ impl fmt::Display for Budget {
             Bytes(self.peak_bytes.abs_diff(self.max_peak_bytes)),
             Bytes(self.max_peak_bytes)
         )?;
+        if self.peak_reserved_bytes > 0 {
+            write!(f, " It reserves {}.", Bytes(self.peak_reserved_bytes))?;
+        }
         if self.ran_out_of_memory {
             f.write_str(" The run ran out of memory, so it needs more than that peak.")?;
         }

@@ -39,7 +39,7 @@ impl DeviceReport {
 
     /// All that follows the headline.
     pub(crate) fn write_body(&self, document: &mut Document) {
-        self.findings.iter().for_each(|finding| finding.write(document, self.capacity_bytes.is_some()));
+        self.findings.iter().for_each(|finding| finding.write(document));
         document.table(&self.categories());
         document.table(&self.lines());
         document.table(&self.levels());

@@ -309,6 +309,12 @@ pub enum Mark {
     Compiles,
     /// The destructor of what an autograd graph saved.
     FreesGraph,
+    /// The training loop of transformers.
+    Trainer,
+    /// vLLM's weights and cache, which it can unmap if they lie in a private pool.
+    SleepsInPool,
+    /// PyTorch for Ascend devices.
+    Npu,
     CrossEntropy,
     Softmax,
     /// A C++ operator. With C++ names, a workspace would have shown as one.
@@ -333,6 +339,9 @@ pub const MARKS: &[(&str, &str, Mark)] = &[
     ("/lightning/pytorch/", "*", Mark::LateZeroGrad),
     ("/torch/serialization.py", "load", Mark::LoadsFile),
     ("/safetensors/torch.py", "load_file", Mark::LoadsFile),
+    ("/transformers/trainer.py", "*", Mark::Trainer),
+    ("/vllm/", "load_model initialize_from_config initialize_cache", Mark::SleepsInPool),
+    ("/torch_npu/", "*", Mark::Npu),
     ("/torch/_dynamo/convert_frame", "*", Mark::Compiles),
     ("/torch/_inductor/compile_fx", "*", Mark::Compiles),
     ("/torch/_inductor/runtime/benchmarking", "*", Mark::Compiles),

@@ -13,6 +13,11 @@ pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
+/// Such as `1.5` or `278`.
+pub fn multiple(factor: f64) -> String {
+    format!("{factor:.*}", usize::from(factor < 10.0))
+}
+
 pub fn capitalised(text: &str) -> String {
     let mut letters = text.chars();
     letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()

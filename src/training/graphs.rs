@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use foldhash::HashSet;
 
-use super::Training;
+use super::{Pass, Training};
 use crate::model::{AllocationId, Category, Moment, Phase, StackId, reaches};
 use crate::stacks::Mark;
 use crate::timeline::Allocation;
@@ -42,6 +42,16 @@ impl Training<'_> {
         let activations = self.only(Category::Activations, blocks);
         let makers: HashSet<_> = activations.iter().map(|&id| Maker::of(&self.trace.timeline[id])).collect();
         makers.len() >= FEWEST_MAKERS
+    }
+
+    /// Whether as much of a forward is still alive at a moment as a graph would keep.
+    pub fn keeps_much(self, pass: &Pass, moment: Moment) -> bool {
+        let (timeline, start) = (self.trace.timeline, pass.forward.start);
+        let kept = timeline.survivors(start, moment, moment);
+        let born = timeline.born_between(start, moment).count();
+        kept.len() >= FEWEST_KEPT
+            && reaches(kept.len() as u64, KEPT_SHARE, born as u64)
+            && self.is_graph(&kept)
     }
 
     /// For each forward without a backward: the moment of its last allocation, and what a graph holds then.

@@ -5,6 +5,7 @@
 //! found when they are first asked for, so a report pays nothing for what only predictions need.
 
 mod categories;
+mod cut_short;
 mod evidence;
 mod graphs;
 mod labels;
@@ -25,8 +26,8 @@ mod weights;
 use std::ops::Index;
 use std::sync::OnceLock;
 
-use categories::Sizes;
-pub use categories::Verdict;
+pub use categories::{Sizes, Verdict};
+pub use cut_short::Growth;
 use evidence::Evidence;
 pub use evidence::StackCoverage;
 pub use graphs::Maker;

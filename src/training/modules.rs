@@ -5,7 +5,7 @@ use std::ops::Range;
 use foldhash::HashSet;
 
 use super::{Pass, Tensor, Training};
-use crate::model::{Category, Moment, is_most};
+use crate::model::{AllocationId, Category, Moment, is_most};
 use crate::stacks::ModuleFrame;
 
 /// The deepest loop is taken that still holds this share of what the best one does: blocks and not their
@@ -36,6 +36,16 @@ impl Training<'_> {
             .filter(|call| call.is_block)
             .map(|call| call.moments)
             .collect()
+    }
+
+    /// How many equal blocks the sizes of the weights show, and the weights of one.
+    pub fn repeated_weights(self) -> Option<(usize, Vec<AllocationId>)> {
+        let (weights, timeline) = (&self.weights().all, self.trace.timeline);
+        let sizes: Vec<_> = weights.iter().map(|&id| timeline[id].size_bytes).collect();
+        let mut found = PERIODS.filter_map(|period| Some((period, longest_repeat(&sizes, period)?)));
+        let (period, (start, count)) =
+            found.find(|(period, (_, count))| is_most(period * count, sizes.len()))?;
+        Some((count, weights[start..start + period].to_vec()))
     }
 
     /// What `checkpoint_sequential` would be given: the blocks of one loop, else all layers in a row.

@@ -154,9 +154,14 @@ impl<'a> Tensor<'a> {
         })
     }
 
+    /// As the recorder saw it.
+    pub fn stated_as_trained(self) -> Option<bool> {
+        self.note().is_trained
+    }
+
     /// Whether an optimizer updates it. Unknown for a weight where the trace shows no training.
     pub fn is_trained(self) -> Known<bool> {
-        if let Some(is_trained) = self.note().is_trained {
+        if let Some(is_trained) = self.stated_as_trained() {
             return Known::Recorded(is_trained);
         }
         let trained = &self.training.weights().trained;

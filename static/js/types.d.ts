@@ -48,7 +48,7 @@ export type EventRow = { event: EventId, action: string, size_bytes: number, add
 
 export type Facts = { id: string, device: number, events: number, peakEvent: number, defaultCursor: number, hasHistory: boolean, hasTimes: boolean, hasSegments: boolean, hasAddresses: boolean, hasStacks: boolean, labels: Array<Series>, held: Series, streams: Array<string>, optimizers: Array<[Optimizer, string]>, };
 
-export type FitAnswer = { verdict: VerdictWords | null, options: Array<OptionRow>, };
+export type FitAnswer = { verdict: VerdictWords | null, plan: Array<RemedyRow>, options: Array<OptionRow>, };
 
 export type FlameGraph = { nodes: Array<FlameNode>, focus_depth: number, };
 
@@ -90,7 +90,7 @@ export type Order = "ascending" | "descending";
 
 export type Paging = { page: number, pages: number, page_size: number, rows: number, };
 
-export type PeakAnswer = { curves: Curves, words: PeakWords, device: number, peak_bytes: number, low_bytes: number, high_bytes: number, is_lower_bound: boolean, peak_event: number | null, peak_phase: Phase | null, peak_categories: { [key in string]: number }, recorded_peak_bytes: number, recorded_peak_phase: Phase | null, recorded_peak_categories: { [key in string]: number }, changes: Array<ChangeReport>, assumptions: Array<string>, };
+export type PeakAnswer = { curves: Curves, words: PeakWords, device: number, peak_bytes: number, low_bytes: number, high_bytes: number, is_lower_bound: boolean, is_completed: boolean, peak_event: number | null, peak_phase: Phase | null, peak_categories: { [key in string]: number }, recorded_peak_bytes: number, recorded_peak_phase: Phase | null, recorded_peak_categories: { [key in string]: number }, changes: Array<ChangeReport>, assumptions: Array<string>, };
 
 export type PeakWords = { headline: string, difference: Badge | null, remark: string, notes: Array<Note>, };
 
@@ -114,9 +114,11 @@ export type RangeRow = { place: Place, allocated_bytes: number, freed_bytes: num
 
 export type Rejected = { name: string, code: string, message: string, };
 
+export type RemedyRow = { outcome: string, title: string, cost: string, peak_bytes: number, low_bytes: number, high_bytes: number, is_lower_bound: boolean, edits: Array<string>, scenario: Scenario, query: string, };
+
 export type ReplayWords = { quality: Badge, text: string, };
 
-export type Scenario = { batch_scale: number | null, accumulate: number | null, optimizer: Optimizer | null, fused: boolean, amp: boolean, checkpoint: boolean, checkpoint_segments: number | null, ranks: number | null, zero_stage: number | null, inference: boolean, expandable_segments: boolean, max_split_size_mb: number | null, };
+export type Scenario = { batch_scale: number | null, accumulate: number | null, optimizer: Optimizer | null, fused: boolean, amp: boolean, checkpoint: boolean, checkpoint_segments: number | null, ranks: number | null, zero_stage: number | null, inference: boolean, free_waste: boolean, expandable_segments: boolean, max_split_size_mb: number | null, };
 
 export type SegmentHistory = { axis: Axis, edges: Array<number>, events: Array<number>, highest_bytes: number, bands: Array<ArenaBand>, allocated_bytes: Array<number>, cursor: number, };
 

@@ -30,7 +30,7 @@ pub struct Args {
     /// Exit with 3 if a GPU's peak is above this, such as 40GiB
     #[arg(long, value_name = "SIZE")]
     max_peak: Option<ByteSize>,
-    /// The GPU's memory, against which a leak's remaining steps are counted
+    /// The GPU's memory: it tells how long a leak lasts, and what others held at an OOM
     #[arg(long, value_name = "SIZE")]
     capacity: Option<ByteSize>,
     #[command(flatten)]
@@ -44,6 +44,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
         rules: args.analysis.rules()?,
         bar: files::reading_bar(&files),
         memory: args.analysis.memory().clone(),
+        capacity_bytes: args.capacity.map(|capacity| capacity.as_u64()),
         floor: Default::default(),
     };
     let contents = reader.contents(&files);
@@ -111,11 +112,8 @@ impl Args {
         }
     }
 
-    /// Holds a report against `--capacity` and `--max-peak`.
+    /// Holds a report against `--max-peak`.
     fn judged(&self, mut report: Report) -> Report {
-        if let Some(capacity) = self.capacity {
-            report.set_capacity(capacity.as_u64());
-        }
         if let Some(budget) = self.max_peak {
             report.set_budget(budget.as_u64());
         }

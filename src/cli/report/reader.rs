@@ -20,6 +20,7 @@ use crate::training::Rules;
 pub struct Reader {
     pub limits: Limits,
     pub rules: Rules,
+    pub capacity_bytes: Option<u64>,
     pub bar: ProgressBar,
     pub memory: Arc<Memory>,
     /// Shared by the files that are read side by side, and taken by one that needs all the memory.
@@ -105,7 +106,9 @@ impl Reader {
     }
 
     fn report(&self, found: Found<Snapshot>, lease: &Lease) -> Found<Report> {
-        found.and_then(|snapshot| Ok(Report::new(&*lease.analyse(snapshot, &self.rules)?)))
+        found.and_then(|snapshot| {
+            Ok(Report::for_gpus_of(&*lease.analyse(snapshot, &self.rules)?, self.capacity_bytes))
+        })
     }
 }
 

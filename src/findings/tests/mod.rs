@@ -1,6 +1,9 @@
 //! Each kind where it fires and where it must not: on recordings, and on sketches of what none of them shows.
 
-use super::{Finding, Kind};
+mod causes;
+mod waste;
+
+use super::{Finding, Kind, Severity};
 use crate::Analysis;
 use crate::analysis::fixtures::{analyse, open};
 use crate::model::{Action, Block, Details, Device, DeviceId, MIB, PoolId, Segment, StackId};
@@ -97,7 +100,7 @@ fn an_oom_gives_its_figures_and_the_capacity() {
     assert_eq!(names.map(|name| figure(oom, name) / MIB), [5, 800, 80, 90]);
     assert_eq!((view.focus(), view.capacity_bytes()), (oom.moment, Some(805 * MIB)));
     let fix = |analysis: &Analysis| all(analysis, Kind::Oom)[0].words.fix.clone();
-    assert!(fix(&open("oom-fragmented.all-whole")).ends_with("the request fits."));
+    assert!(fix(&open("oom-fragmented.all-whole")).contains("the request fits."));
     assert!(!fix(&analysis).contains("replay"), "no allocator lays blocks out as the sketch does");
 }
 
@@ -118,7 +121,7 @@ fn an_oom_says_where_far_less_was_needed() {
         let mut other = Sketch::default();
         other.alloc(other_mib * MIB, "");
         snapshot.devices.push(Device { id: DeviceId(1), ..other.finish().devices.remove(0) });
-        evidence(&analyse(snapshot)).contains("The load is uneven")
+        evidence(&analyse(snapshot)).contains("No other GPU")
     };
     assert_eq!([100, 700].map(beside), [true, false]);
 }
@@ -247,6 +250,7 @@ fn gradients_are_stale_unless_they_accumulate() {
             ("seq2seq-adam.python-whole", "never_dropped 18 train.py:39"),
             ("seq2seq-adam.python-late", "never_dropped 18 train.py:39"),
             ("vit-zero-grad-middle.python-wrapped", "dropped_late 165 train.py:80"),
+            ("gan.python-whole", "dropped_late 42 habits.py:104"),
             ("qwen-accumulate.python-whole", ""),
             ("qwen-accumulate.python-late", ""),
             ("trainer-llama.all-late", ""),
@@ -320,6 +324,7 @@ fn logits_and_attention_scores_are_large() {
         Kind::LargeTensor,
         &[
             ("seq2seq-adam.python-whole", "logits 131 train.py:189"),
+            ("dpo.python-whole", "logits 62 train.py:74"),
             ("resnet18.python-whole", ""),
             ("vit-inference.python-whole", ""),
         ],
@@ -330,7 +335,7 @@ fn logits_and_attention_scores_are_large() {
         sketch.alloc(20 * MIB, &format!("net.py:7:forward < {FORWARD}"));
         sketch.alloc(20 * MIB, &format!("torch/nn/functional.py:softmax < net.py:8:forward < {FORWARD}"));
     }
-    assert_eq!(told(&analyse(sketch.finish()), Kind::LargeTensor), "attention_scores 480 net.py:7");
+    assert_eq!(told(&analyse(sketch.finish()), Kind::LargeTensor), "attention_scores 240 net.py:8");
 }
 
 #[test]
@@ -342,13 +347,9 @@ fn only_the_workloads_with_a_fault_get_more_than_notes() {
             let Some(name) = file.strip_suffix(".pickle.gz") else { continue };
             let analysis = open(name);
             let findings = super::of(analysis.default_device());
-            let kinds = findings.iter().map(|finding| finding.kind);
+            let faults = findings.iter().filter(|finding| finding.severity != Severity::Note);
             let workload = name.split('.').next().unwrap();
-            alarms.extend(
-                kinds
-                    .filter(|kind| kind.severity() != "note")
-                    .map(|kind| format!("{workload} {}", kind.key())),
-            );
+            alarms.extend(faults.map(|finding| format!("{workload} {}", finding.kind.key())));
         }
     }
     let expected = [

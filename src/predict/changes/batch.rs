@@ -43,7 +43,9 @@ pub fn accumulate(
     schedule: &mut Schedule,
     micro_batches: u32,
 ) -> Effect {
-    let Some(typical) = training.typical_pass().filter(|_| training.trains()) else {
+    let Some(typical) =
+        training.typical_pass().filter(|_| training.trains() || recording.assumed_blocks().is_some())
+    else {
         return Effect::NO_BACKWARD;
     };
     let recorded = training.step_at(typical.end()).map_or(1, |step| training.micro_batches(step)).max(1);

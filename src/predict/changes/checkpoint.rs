@@ -21,15 +21,19 @@ pub fn apply(
     schedule: &mut Schedule,
     segments: Option<u32>,
 ) -> Effect {
-    let Some(typical) = training.typical_pass().filter(|pass| pass.is_whole()) else {
+    let Some(typical) =
+        training.typical_pass().filter(|pass| pass.is_whole() || recording.assumed_blocks().is_some())
+    else {
         return Effect::NO_BACKWARD;
     };
     if training.is_checkpointed(typical) {
         return Effect::already("The run already checkpoints: backward runs parts of forward again.");
     }
-    let units = |pass| match segments {
-        Some(_) => training.layer_sequence(pass),
-        None => training.repeated_blocks(pass),
+    let last = recording.passes.last().map(|pass| pass.id);
+    let units = |pass: &Pass| match (recording.assumed_blocks().filter(|_| Some(pass.id) == last), segments) {
+        (Some(blocks), _) => blocks.to_vec(),
+        (None, Some(_)) => training.layer_sequence(pass),
+        (None, None) => training.repeated_blocks(pass),
     };
     let unit_count = units(typical).len();
     if unit_count == 0 {

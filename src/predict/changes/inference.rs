@@ -17,7 +17,7 @@ pub fn apply(training: Training, recording: &Recording, schedule: &mut Schedule)
     if recording.passes.is_empty() {
         return Effect::unsupported("The trace shows no forward.");
     }
-    let has_backward = training.has_backward();
+    let has_backward = recording.passes.iter().any(|pass| pass.backward.is_some());
     if !has_backward && training.unused_graphs().all(|(_, blocks)| blocks.is_empty()) {
         return Effect::already("The run already has no backward, and saves nothing for one.");
     }

@@ -7,6 +7,7 @@ mod flow;
 pub mod inference;
 pub mod optimizers;
 pub mod sharding;
+pub mod waste;
 
 use serde::Serialize;
 use std::borrow::Cow;

@@ -17,6 +17,12 @@ pub fn replace(
     schedule: &mut Schedule,
     optimizer: Optimizer,
 ) -> Effect {
+    if recording.assumed_blocks().is_some() {
+        return match optimizer {
+            Optimizer::Adamw => Effect::already("AdamW is assumed already."),
+            _ => resize(schedule, optimizer, Optimizer::Adamw.state_count() as usize),
+        };
+    }
     let sets = training.unusual_state_sets();
     if training.trained_weights().next().is_none() && sets.is_none() {
         return Effect::unsupported("The trace does not show which weights are trained.");
@@ -104,8 +110,8 @@ fn needs(optimizer: Optimizer) -> &'static str {
     }
 }
 
-pub fn fuse(training: Training, schedule: &mut Schedule) -> Effect {
-    if !training.trains() {
+pub fn fuse(training: Training, recording: &Recording, schedule: &mut Schedule) -> Effect {
+    if !training.trains() && recording.assumed_blocks().is_none() {
         return Effect::NO_BACKWARD;
     }
     let scratch = Schedule { tensors: schedule.of(Category::OptimizerTemporaries).copied().collect() };

@@ -2,9 +2,12 @@
 
 use askama::Template;
 
+use super::bar::Bar;
 use crate::analysis::DeviceView;
-use crate::findings::FindingReport;
+use crate::findings;
 use crate::model::{Bytes, MIB};
+use crate::report::{FindingReport, OomReport};
+use crate::text::counted;
 
 /// With more, the chart would be pushed off a laptop's screen.
 const ROWS_SHOWN: usize = 3;
@@ -24,7 +27,7 @@ impl Findings {
         Self {
             device: view.device.id.0,
             peak_bytes: view.timeline.peak().bytes,
-            findings: FindingReport::all(view),
+            findings: FindingReport::all(view, findings::of(view), None),
         }
     }
 
@@ -34,13 +37,35 @@ impl Findings {
     }
 
     fn is_fold_before(&self, index: &usize) -> bool {
-        *index == ROWS_SHOWN && self.is_folded()
+        *index == self.shown() && self.is_folded()
     }
 
-    /// One finding more takes no more room than the line that would hide it, and a leak is never hidden.
     fn is_folded(&self) -> bool {
-        let hidden = self.findings.get(ROWS_SHOWN..).unwrap_or_default();
-        hidden.len() > 1 && hidden.iter().all(|finding| finding.severity != "error")
+        self.shown() < self.findings.len()
+    }
+
+    /// Notes fold away behind anything worse, and an error is never hidden. Otherwise, one finding more takes no
+    /// more room than the line that would hide it.
+    fn shown(&self) -> usize {
+        let count = |severity| self.findings.iter().filter(|finding| finding.severity == severity).count();
+        let (errors, faults) = (count("error"), count("error") + count("warning"));
+        let worth = if faults > 0 { faults } else { self.findings.len() };
+        if worth > ROWS_SHOWN + 1 { ROWS_SHOWN.max(errors + 1) } else { worth }
+    }
+
+    fn fold_title(&self) -> String {
+        let hidden = &self.findings[self.shown()..];
+        counted(hidden.len(), if hidden.iter().all(FindingReport::is_note) { "note" } else { "more finding" })
+    }
+
+    fn bar(oom: &OomReport) -> Bar {
+        let live = oom.main_parts().filter(|part| part.is_live).map(|part| (part.key.clone(), part.bytes));
+        let total_bytes = oom.main_parts().fold(0, |sum: u64, part| sum.saturating_add(part.bytes));
+        let mut bar = Bar::new(&live.collect(), total_bytes);
+        for part in oom.main_parts().filter(|part| !part.is_live) {
+            bar.push(format!("account-{}", part.key), &part.title, part.bytes);
+        }
+        bar
     }
 
     /// As links count: -1 is the state before the first event.
@@ -48,7 +73,9 @@ impl Findings {
         finding.event.map_or(-1, i64::from)
     }
 
-    fn gibibytes(bytes: &u64) -> u64 {
-        bytes / (1024 * MIB)
+    /// Empty where the file does not tell.
+    fn gibibytes(finding: &FindingReport) -> String {
+        let tenths = finding.outlook.map(|outlook| outlook.capacity_bytes.saturating_mul(10) / (1024 * MIB));
+        tenths.map(|tenths| (tenths as f64 / 10.0).to_string()).unwrap_or_default()
     }
 }

@@ -2,6 +2,7 @@
 
 import { find, on } from "../lib/dom.js";
 import { KIB, formatCount } from "../lib/format.js";
+import { SCENARIO_KEYS } from "./tabs/whatif/form.js";
 import { SELECTION_KEYS, followInPlace, setView, without } from "./view.js";
 
 const GIB = KIB ** 3;
@@ -12,7 +13,7 @@ function startOutlook(outlook) {
   const capacity = find("input", HTMLInputElement, outlook);
   const countSteps = () => {
     const steps = Math.floor((Number(capacity.value) * GIB - peak) / growth);
-    find("output", HTMLOutputElement, outlook).value = formatCount(Math.max(steps, 0));
+    find("output", HTMLOutputElement, outlook).value = capacity.value ? formatCount(Math.max(steps, 0)) : "…";
   };
   capacity.addEventListener("input", countSteps);
   countSteps();
@@ -22,8 +23,12 @@ export function startFindings() {
   on("click", ".finding:not([open]) > summary", ({ dataset }) => setView({ cursor: dataset.cursor }));
   on("click", ".finding a", (anchor, event) => {
     const keys = Object.fromEntries(new URLSearchParams(anchor.getAttribute("href") ?? ""));
-    followInPlace(event, { ...("line" in keys && without([...SELECTION_KEYS, "depth"])), ...keys });
-    find(".overview-row", HTMLElement).scrollIntoView({ block: "nearest" });
+    const isPlan = keys.tab === "whatif";
+    const replaced = isPlan ? SCENARIO_KEYS : "line" in keys ? [...SELECTION_KEYS, "depth"] : [];
+    followInPlace(event, { ...without(replaced), ...keys });
+    find(isPlan ? '[role="tablist"]' : ".overview-row", HTMLElement).scrollIntoView({
+      block: isPlan ? "start" : "nearest",
+    });
   });
   document.querySelectorAll(".outlook").forEach(startOutlook);
 }

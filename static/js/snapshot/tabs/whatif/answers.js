@@ -49,16 +49,42 @@ export function verdictView({ verdict }) {
   return h("p", { class: `banner ${verdict.fits ? "good" : "error"}` }, h("b", {}, verdict.answer), details);
 }
 
+/** @param {OptionRow["scenario"]} scenario */
+function keysOf(scenario) {
+  return Object.fromEntries(
+    Object.entries(scenario).map(([key, value]) => [key, value ? String(value) : null]),
+  );
+}
+
+/** @param {string} text Code stands in backticks. */
+function withCode(text) {
+  return text.split("`").map((piece, index) => (index % 2 ? h("code", {}, piece) : piece));
+}
+
+/** @param {FitAnswer} answer */
+export function planView({ plan }) {
+  const cards = plan.map(({ title, scenario, outcome, edits }) =>
+    h(
+      "li",
+      {},
+      viewLink(keysOf(scenario), title),
+      h("p", { class: "muted" }, outcome),
+      edits.map((edit) => h("p", {}, withCode(edit))),
+    ),
+  );
+  const label = "Changes that make it fit, the cheapest first";
+  return plan.length > 0 ? [h("ol", { class: "plan", "aria-label": label }, cards)] : [];
+}
+
 /**
  * @param {OptionRow} option
  * @param {boolean} isNeeded Whether the scenario does not fit without a further change.
  */
 function optionRow({ title, scenario, peak_bytes: peak, saved_bytes: saved, fits, outcome }, isNeeded) {
-  const changes = Object.entries(scenario).map(([key, value]) => [key, value ? String(value) : null]);
   const name = h("button", { class: "row-name", title: "Add it to the scenario" }, title);
   return h(
     "tr",
-    { onclick: () => setView(Object.fromEntries(changes)) },
+    { onclick: () => setView(keysOf(scenario)) },
     rowHead(
       h("div", { class: "row wrap option" }, name, isNeeded && fits && outcome && badge(outcome, "good")),
     ),

@@ -20,6 +20,7 @@ export const SCENARIO_KEYS = [
   "ranks",
   "zero_stage",
   "inference",
+  "free_waste",
   "expandable_segments",
   "max_split_size_mb",
 ];
@@ -106,6 +107,7 @@ export function scenarioForm(controls, gpus) {
     controls.check("Mixed precision", "amp"),
     controls.check("Fused optimizer", "fused"),
     controls.check("Inference only", "inference"),
+    controls.check("Waste freed", "free_waste"),
     h("div", { class: "section-head" }, h("h2", {}, "Allocator settings")),
     controls.check("Expandable segments", "expandable_segments"),
     controls.count("Max split, MB", "max_split_size_mb", "as recorded"),

@@ -4,7 +4,15 @@ import { ApiError, getJson } from "../../../lib/api.js";
 import { h, refill } from "../../../lib/dom.js";
 import { query } from "../../facts.js";
 import { needsHistory } from "../tab.js";
-import { allocatorView, assumptions, comparison, headline, optionsView, verdictView } from "./answers.js";
+import {
+  allocatorView,
+  assumptions,
+  comparison,
+  headline,
+  optionsView,
+  planView,
+  verdictView,
+} from "./answers.js";
 import { Controls } from "./controls.js";
 import { CAPACITY_KEYS, SCENARIO_KEYS, scenarioForm } from "./form.js";
 import { Plot } from "./plot.js";
@@ -74,7 +82,8 @@ function showAtField(error, controls) {
 function build(panel, gpus) {
   const [controls, plot] = [new Controls(), new Plot()];
   const title = h("div", { class: "row wrap", role: "status" });
-  const [banner, legend, options, reserved] = [h("div"), h("div"), h("div"), h("div", { class: "stack" })];
+  const [legend, options] = [h("div"), h("div")];
+  const [banner, reserved] = [h("div", { class: "stack" }), h("div", { class: "stack" })];
   const notes = h("ul", { class: "assumptions muted" });
   const chart = h("div", { class: "chart-and-legend" }, plot.canvas, legend);
   const answers = h(
@@ -96,7 +105,7 @@ function build(panel, gpus) {
   /** @param {FitAnswer} answer */
   const showFit = (answer) => {
     plot.showLimit(answer.verdict?.usable_bytes);
-    refill(banner, verdictView(answer));
+    refill(banner, verdictView(answer), ...planView(answer));
     refill(options, optionsView(answer));
   };
   const parts = [
