@@ -13,7 +13,7 @@ pub const POOLS: Case = Case {
     verdict: "private_pools",
     cause: "Each CUDA graph or MemPool keeps the most that it ever needed, and nothing else can use that.",
     fix: "Let them share one pool: pass `pool=torch.cuda.graph_pool_handle()`, the same for each, to \
-          `torch.cuda.graph`, and capture the largest first. Or capture fewer shapes.",
+          `torch.cuda.graph`, and capture the largest first. Or reuse one `MemPool`.",
 };
 pub const STREAM: Case = Case {
     verdict: "stream",

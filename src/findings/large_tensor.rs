@@ -114,8 +114,8 @@ fn transient(scene: &Scene) -> Vec<AllocationId> {
 
 /// A loss that is not fused has the logits and a copy of them. A fused one, or the program's own, shows by its input.
 fn are_logits(scene: &Scene, large: &[AllocationId]) -> bool {
-    let is_of_loss = |&id: &AllocationId| scene.has(id, Mark::CrossEntropy) && is_in_loss(scene, id);
-    (large.len() > 1 && large.iter().any(is_of_loss)) || large.iter().any(|&id| is_output_of_head(scene, id))
+    (large.len() > 1 && large.iter().any(|&id| is_of_cross_entropy(scene, id)))
+        || large.iter().any(|&id| is_output_of_head(scene, id))
 }
 
 /// Whether a linear layer made it, and the next activation is a cross-entropy's. Or that is large and made outside
@@ -133,8 +133,13 @@ fn is_output_of_head(scene: &Scene, id: AllocationId) -> bool {
         && next.is_some_and(|next| {
             let is_by_hand = scene.view.analysis.layer(next.life.stack).is_none()
                 && is_most(next.life.size_bytes, head.life.size_bytes);
-            scene.has(next.id, Mark::CrossEntropy) || (is_by_hand && embeds())
+            is_of_cross_entropy(scene, next.id) || (is_by_hand && embeds())
         })
+}
+
+/// A function of that name may also call the model.
+fn is_of_cross_entropy(scene: &Scene, id: AllocationId) -> bool {
+    scene.has(id, Mark::CrossEntropy) && is_in_loss(scene, id)
 }
 
 fn is_in_loss(scene: &Scene, id: AllocationId) -> bool {

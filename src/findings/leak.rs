@@ -156,6 +156,12 @@ fn case(scene: &Scene, blocks: &[AllocationId], is_graph: bool) -> Case {
             cause: ": evaluation keeps all its predictions",
             fix: advice::KEPT_PREDICTIONS,
         }
+    } else if blocks.len() == 1 {
+        Case {
+            verdict: "tensors",
+            cause: ": one tensor grows",
+            fix: "Move each new part to the host with `.cpu()`, and join the parts once at the end.",
+        }
     } else {
         Case {
             verdict: "tensors",
@@ -254,4 +260,13 @@ fn swells(scene: &Scene, clock: Clock, kept: &[AllocationId], released: &[Alloca
     };
     let first = rise(&chain)?;
     chain.windows(2).all(|pair| rise(pair) == Some(first)).then_some(first)
+}
+
+/// That of all the leaks among the findings, such as `40.0 MiB a step`.
+pub fn pace(findings: &[Finding]) -> Option<String> {
+    match findings.iter().filter(|finding| finding.kind == Kind::Leak).collect::<Vec<_>>()[..] {
+        [] => None,
+        [only] => only.pace.clone(),
+        ref all => Some(format!("{} a step", Bytes(all.iter().map(|leak| leak.bytes).sum()))),
+    }
 }

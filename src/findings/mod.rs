@@ -30,6 +30,7 @@ use std::sync::OnceLock;
 
 pub use finding::{Finding, Kind, Severity};
 pub use idle_cache::MAY_SLEEP;
+pub use leak::pace as leak_pace;
 pub use oom::Cause;
 use scene::Scene;
 

@@ -4,7 +4,7 @@ use strum::IntoStaticStr;
 
 use super::account::Account;
 use super::finding::{Finding, Kind, Severity, Words};
-use super::scene::Scene;
+use super::scene::{Scene, is_called_apart_from_training};
 use super::{fragmentation, garbage, idle_cache, outlier_step, outside_memory, pending_frees};
 use crate::allocator::{Failure, MemoryMap, Usage};
 use crate::analysis::DeviceView;
@@ -17,6 +17,8 @@ const BLAME_SHARE: f64 = 0.1;
 /// An earlier step or another GPU is far lower if it needed no more than this share. Ordinary batches and ranks lie
 /// closer together.
 const MUCH_LESS_SHARE: f64 = 0.6;
+/// State of this share of the capacity leaves no room for any batch to speak of.
+const FILLING_SHARE: f64 = 0.75;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
@@ -72,12 +74,12 @@ pub fn find(scene: &Scene, others: &[Finding]) -> Option<Finding> {
     let Explanation { cause, summary, evidence, fix } =
         case.waste().or_else(|| case.imbalance()).or_else(|| case.outlier()).unwrap_or_else(|| case.work());
     let (failure, is_recovered) = (&case.failure, !scene.ends_in_oom);
-    let failed = if is_recovered { "failed, and the program went on" } else { "failed" };
+    let went_on = if is_recovered { " The program went on." } else { "" };
     let limit = if failure.is_limited { " Or raise `set_per_process_memory_fraction`." } else { "" };
     let words = Words {
-        title: format!("A request for {} {failed}: {summary}.", Bytes(failure.request_bytes)),
+        title: format!("A request for {} failed: {summary}.{went_on}", Bytes(failure.request_bytes)),
         evidence: [vec![evidence], case.circumstances(cause)].concat().join(" "),
-        fix: fix + limit,
+        fix: format!("{}{fix}{limit}", case.if_validation(cause)),
     };
     Some(Finding {
         severity: if is_recovered { Severity::Warning } else { Severity::Error },
@@ -114,7 +116,14 @@ impl Case<'_> {
     fn waste(&self) -> Option<Explanation> {
         let (account, failure) = (&self.account, &self.failure);
         let obtainable = failure.obtainable_bytes(self.scene.view.timeline.reserved.at(failure.moment));
-        let gaps = if is_fragmented(failure, self.map.usage()) { account.gap_bytes } else { 0 };
+        // A step that has never run to its end at this size may well need more than the gaps.
+        let training = self.scene.training;
+        let is_untried = training.failed_in_first_forward()
+            || training
+                .growth_of_failed_pass()
+                .is_some_and(|growth| growth.overall >= outlier_step::LEAST_MULTIPLE);
+        let gaps =
+            if is_fragmented(failure, self.map.usage()) && !is_untried { account.gap_bytes } else { 0 };
         let kinds = [
             (Cause::Leak, account.leaked_bytes),
             (Cause::Garbage, account.garbage_bytes),
@@ -218,11 +227,14 @@ impl Case<'_> {
 
     fn outlier(&self) -> Option<Explanation> {
         let (view, training) = (self.scene.view, self.scene.training);
+        if training.failed_without_graph() && training.has_backward() {
+            return None;
+        }
         let earlier = training.steps().iter().take_while(|step| step.end < self.failure.moment);
         let bytes = earlier.clone().map(|&step| view.timeline.peak_of(step).bytes).max()?;
         let summary = match training.growth_of_failed_pass() {
             Some(growth) => (growth.overall >= outlier_step::LEAST_MULTIPLE).then(|| {
-                format!("this batch needs {} times as much as the one before", multiple(growth.overall))
+                format!("this batch's activations are {} times the last one's", multiple(growth.overall))
             })?,
             // The first step runs without optimizer state, so it is lower anyway.
             None => (earlier.count() > 1 && self.is_much_less(bytes))
@@ -247,8 +259,10 @@ impl Case<'_> {
         let request = self.failure.request_bytes;
         // Before backward, the gradients that the state will need are not there yet.
         let coming = training.trained_bytes().saturating_sub(training.bytes_of(Gradients, &self.live));
-        let is_for_state =
-            matches!(training.phase_at(self.failure.moment), Some(Phase::Setup | Phase::Optimizer));
+        let phase = training.phase_at(self.failure.moment);
+        let is_filled = reaches(state + coming, FILLING_SHARE, self.failure.capacity_bytes);
+        let outweighs =
+            state + coming > batch.saturating_add(if phase == Some(Phase::Optimizer) { 0 } else { request });
         let (cause, summary, fix) = if request > self.failure.capacity_bytes {
             let fix = "Check its shape for an unintended broadcast, or compute it in chunks.";
             (Cause::Activations, "this one tensor is larger than all the memory".to_owned(), fix)
@@ -258,20 +272,51 @@ impl Case<'_> {
         } else if unknown > state + batch {
             let fix = "Look at the lines that hold them, and keep on the GPU only what a step needs.";
             (Cause::State, format!("tensors outside the model's work took {}", Bytes(unknown)), fix)
-        } else if state + coming > batch.saturating_add(if is_for_state { 0 } else { request }) {
-            let fix = "A smaller batch gains little. Use a fused or 8-bit optimizer, shard the model with FSDP, or \
-                       train fewer parameters, as LoRA does.";
-            (Cause::State, format!("the model and its training state need {}", Bytes(state + coming)), fix)
+        } else if phase == Some(Phase::Setup) {
+            let fix = "Load them in 16 bits or quantised, or spread them over several GPUs.";
+            (Cause::State, format!("the weights alone take more than {}", Bytes(state + unknown)), fix)
+        } else if is_filled
+            || (outweighs && !training.failed_in_first_forward() && !training.failed_without_graph())
+        {
+            let fix = "Use a fused or 8-bit optimizer, shard the model with FSDP, or train fewer parameters.";
+            (
+                Cause::State,
+                format!("the model and its training state need at least {}", Bytes(state + coming)),
+                fix,
+            )
         } else {
-            let fix = if training.has_backward() || training.is_graph(&self.live) {
-                "Recompute activations with `torch.utils.checkpoint`, or split the batch and accumulate gradients."
-            } else {
+            let fix = if training.failed_without_graph()
+                || !(training.has_backward() || training.failed_in_first_forward())
+            {
                 "Run fewer or shorter inputs at once."
+            } else if training.failed_under_checkpointing() {
+                "Split the batch and accumulate gradients."
+            } else {
+                "Recompute activations with `torch.utils.checkpoint`, or split the batch and accumulate gradients."
             };
             (Cause::Activations, format!("activations took {}", Bytes(batch)), fix)
         };
         let evidence = format!("PyTorch could use {}.", Bytes(self.failure.capacity_bytes));
         Explanation { cause, summary, evidence, fix: fix.to_owned() }
+    }
+
+    /// The file cannot tell validation from training that calls the model from a second place.
+    fn if_validation(&self, cause: Cause) -> &'static str {
+        let (scene, training) = (self.scene, self.scene.training);
+        let is_elsewhere =
+            || is_called_apart_from_training(scene, &training.only(Category::Activations, &self.live));
+        let keeps_graph = training.failed_pass().is_some_and(|pass| pass.backward.is_none())
+            && !training.failed_without_graph();
+        if matches!(cause, Cause::Activations | Cause::OutlierStep)
+            && training.has_backward()
+            && keeps_graph
+            && is_elsewhere()
+        {
+            "This forward keeps a graph, and is called from another line than training's. If it is validation, run \
+             it under `torch.no_grad()`. Otherwise: "
+        } else {
+            ""
+        }
     }
 
     fn circumstances(&self, cause: Cause) -> Vec<String> {

@@ -153,6 +153,13 @@ pub fn calling_line(scene: &Scene, blocks: &[AllocationId]) -> Option<FrameId> {
     common.min_by_key(rank).or(analysis.code.site(heaviest))
 }
 
+/// Whether the line that called the model for these blocks is one that no backward followed.
+pub fn is_called_apart_from_training(scene: &Scene, blocks: &[AllocationId]) -> bool {
+    let table = &scene.view.analysis.snapshot.stacks;
+    calling_line(scene, blocks)
+        .is_some_and(|line| !is_forward(table.text(line)) && !trained_frames(scene).contains(&line))
+}
+
 /// The frames above the activations that backward frees.
 fn trained_frames(scene: &Scene) -> HashSet<FrameId> {
     let timeline = scene.view.timeline;

@@ -40,6 +40,14 @@ pub struct Fit {
     /// Whether the file lacks what was allocated before it, such as the weights.
     #[serde(skip)]
     pub is_partial: bool,
+    /// Whether the gradients and the optimizer are assumed.
+    #[serde(skip)]
+    pub is_assumed: bool,
+    /// Whether a request failed and the program went on, so that what it tried is in the trace only in part.
+    #[serde(skip)]
+    pub has_recovered: bool,
+    #[serde(skip)]
+    pub leak_pace: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, ToSchema)]
@@ -106,7 +114,16 @@ impl Fit {
         let short =
             verdict.as_ref().filter(|verdict| !verdict.fits).map(|verdict| verdict.capacity.usable_bytes);
         let plan = short.map(|bytes| plan(view, scenario, bytes, recorded_batch)).unwrap_or_default();
-        Self { verdict, plan, options, is_partial, is_cut_short: current.is_lower_bound() }
+        Self {
+            verdict,
+            plan,
+            options,
+            is_partial,
+            leak_pace: findings::leak_pace(findings::of(view)),
+            is_assumed: abridged.assumed_blocks().is_some(),
+            has_recovered: !view.ooms.is_empty() && view.training.fatal_oom().is_none(),
+            is_cut_short: current.is_lower_bound(),
+        }
     }
 }
 

@@ -11,7 +11,7 @@ use super::scenario::Scenario;
 use super::schedule::Life;
 use crate::analysis::DeviceView;
 use crate::findings::{self, Cause, Kind};
-use crate::model::Bytes;
+use crate::model::{Bytes, Category};
 use crate::stacks::{Mark, advice};
 use crate::text::{Document, capitalised, listed};
 use crate::training::Optimizer;
@@ -37,6 +37,8 @@ pub struct Remedy {
     pub high_bytes: u64,
     /// True where the rest of the failed step is unknown, so that it fits only up to the failure.
     pub is_lower_bound: bool,
+    /// What the file of a failed first step leaves open.
+    pub assumes: Option<&'static str>,
     /// What to change, a sentence for each. Code stands in backticks.
     pub edits: Vec<String>,
     pub scenario: Scenario,
@@ -51,13 +53,14 @@ impl Remedy {
         let range =
             if self.low_bytes < self.high_bytes { format!(" ({low} to {high})") } else { String::new() };
         let extent = if self.is_lower_bound { " up to where it failed" } else { "" };
+        let assumes = self.assumes.map(|text| format!(" {text}")).unwrap_or_default();
         let cost = match self.cost {
             "free" => "",
-            "time" => " It costs time.",
+            "time" => " Slower.",
             "result" => " It changes the result.",
             _ => " It takes more GPUs.",
         };
-        format!("Peak {peak}{range}{extent}.{cost}")
+        format!("Peak {peak}{range}{extent}.{cost}{assumes}")
     }
 
     pub(crate) fn write_all(plan: &[Self], document: &mut Document) {
@@ -97,6 +100,8 @@ struct Search<'a> {
     judge: Judge<'a>,
     /// Those of [`PARTS`] that the batch allows.
     parts: Vec<u32>,
+    /// Whether the weights are taken to be frozen, where the file does not say.
+    is_frozen: bool,
 }
 
 /// Each adds to `base`. Empty where nothing fits, or the file cannot settle it.
@@ -111,36 +116,76 @@ pub fn plan(
         return Vec::new();
     }
     // A run that failed for its gaps alone has shown how much it can hold.
-    let proven_bytes =
-        if failed_for_gaps(view) { view.timeline.reserved.peak().bytes.min(usable_bytes) } else { 0 };
+    let proven_bytes = if cause(view) == Some(Cause::Fragmentation) {
+        view.timeline.reserved.peak().bytes.min(usable_bytes)
+    } else {
+        0
+    };
     let judge = Judge::new(view, proven_bytes.max((usable_bytes as f64 * FILLED_SHARE) as u64));
     let parts =
         PARTS.into_iter().filter(|&parts| recorded_batch.is_none_or(|batch| parts <= batch)).collect();
-    let search = Search { view, base, judge, parts };
-    let applicable =
-        |levers: &[Lever]| levers.iter().copied().filter(|&lever| search.applies(lever)).collect();
-    let (free, mut costly): (Vec<_>, Vec<_>) = (applicable(&FREE), applicable(&COSTLY));
-    if costly.contains(&Accumulate) {
-        costly.retain(|&lever| lever != SmallerBatch);
+    let mut search = Search { view, base, judge, parts, is_frozen: false };
+    let mut remedies = search.cheapest();
+    // The assumed gradients and state decide, so the plan for a model that has few is worth knowing too.
+    let recording = Recording::abridged(view);
+    let is_assumed =
+        recording.assumed_blocks().is_some() && recording.schedule.tensors.iter().any(is_assumed_state);
+    if is_assumed && remedies.first().is_none_or(|first| matches!(first.cost, "result" | "hardware")) {
+        search.is_frozen = true;
+        remedies.splice(
+            ..0,
+            search.cheapest().into_iter().take(1).filter(|first| matches!(first.cost, "free" | "time")),
+        );
+        remedies.truncate(MOST_REMEDIES);
     }
-    // A lever is dearer than all cheaper ones together, so counting in binary goes through the sets by their cost.
-    let mut found: Vec<(u32, Remedy)> = Vec::new();
-    for set in 0..1_u32 << costly.len() {
-        if found.len() < MOST_REMEDIES && found.iter().all(|(cheaper, _)| set & cheaper != *cheaper) {
-            let chosen = costly.iter().enumerate().filter(|(bit, _)| set >> bit & 1 == 1);
-            let levers = free.iter().chain(chosen.map(|(_, lever)| lever)).copied().collect();
-            found.extend(search.least(levers).map(|remedy| (set, remedy)));
-        }
-    }
-    found.into_iter().map(|(_, remedy)| remedy).collect()
+    remedies
 }
 
-fn failed_for_gaps(view: DeviceView) -> bool {
-    let diagnosis = findings::of(view).first().and_then(|first| first.diagnosis.as_ref());
-    diagnosis.is_some_and(|oom| oom.cause == Cause::Fragmentation)
+/// Whether it exists only if a weight is trained, which the file does not say.
+fn is_assumed_state(tensor: &Life) -> bool {
+    use Category::*;
+    matches!(tensor.category, Gradients | OptimizerState | OptimizerTemporaries)
+        && tensor.low_bytes() == 0
+        && tensor.bytes > 0
+}
+
+fn cause(view: DeviceView) -> Option<Cause> {
+    Some(findings::of(view).first()?.diagnosis.as_ref()?.cause)
 }
 
 impl Search<'_> {
+    fn cheapest(&self) -> Vec<Remedy> {
+        let applicable =
+            |levers: &[Lever]| levers.iter().copied().filter(|&lever| self.applies(lever)).collect();
+        let (free, mut costly): (Vec<_>, Vec<_>) = (applicable(&FREE), applicable(&COSTLY));
+        if self.is_inference() {
+            costly = applicable(&[SmallerBatch, Amp]);
+        } else if costly.contains(&Accumulate) {
+            costly.retain(|&lever| lever != SmallerBatch);
+        }
+        // A lever is dearer than all cheaper ones together, so counting in binary goes through the sets by their cost.
+        let mut found: Vec<(u32, Remedy)> = Vec::new();
+        for set in 0..1_u32 << costly.len() {
+            if found.len() < MOST_REMEDIES && found.iter().all(|(cheaper, _)| set & cheaper != *cheaper) {
+                let chosen = costly.iter().enumerate().filter(|(bit, _)| set >> bit & 1 == 1);
+                let levers = free.iter().chain(chosen.map(|(_, lever)| lever)).copied().collect();
+                found.extend(self.least(levers).map(|remedy| (set, remedy)));
+            }
+        }
+        found.into_iter().map(|(_, remedy)| remedy).collect()
+    }
+
+    /// Whether what does not fit is a forward without a backward, whose result a smaller batch leaves as it is.
+    fn is_inference(&self) -> bool {
+        let training = self.view.training;
+        training.failed_without_graph() || !(training.has_backward() || training.failed_in_first_forward())
+    }
+
+    /// The size of a tensor by one of its measures.
+    fn size(&self, tensor: &Life, measure: fn(&Life) -> u64) -> u64 {
+        if self.is_frozen && is_assumed_state(tensor) { 1 } else { measure(tensor) }
+    }
+
     /// Whether the run lacks it, and its effect can be predicted.
     fn applies(&self, lever: Lever) -> bool {
         let scenario = self.scenario(&[lever], PARTS[0]);
@@ -159,6 +204,10 @@ impl Search<'_> {
 
     /// With the fewest parts of the batch, and without the free levers that it does not need.
     fn least(&self, mut levers: Vec<Lever>) -> Option<Remedy> {
+        // The 8-bit optimizer has one kernel, and no such argument.
+        if levers.contains(&EightBit) {
+            levers.retain(|&lever| lever != Fused);
+        }
         let splits = levers.iter().any(|lever| matches!(lever, Accumulate | SmallerBatch));
         let tried = if splits { &self.parts[..] } else { &[1] };
         tried.last().filter(|&&most| self.fits(&levers, most))?;
@@ -171,20 +220,30 @@ impl Search<'_> {
                 levers = fewer;
             }
         }
-        let dearest = *levers.last()?;
+        let dearest = *levers.iter().max_by_key(|&&lever| {
+            (!(self.is_inference() && lever == SmallerBatch) && lever > Fused, lever)
+        })?;
         let scenario = self.scenario(&levers, parts);
         let forecast = Forecast::steady(self.view, &scenario);
+        let peak = |measure| forecast.schedule.peak(&forecast.order, |tensor| self.size(tensor, measure)).0;
         let [low_bytes, high_bytes] = forecast.range();
+        let high_bytes = if self.is_frozen { peak(Life::high_bytes) } else { high_bytes };
         let titles: Vec<_> = levers.iter().map(|&lever| title(self.view, lever, &scenario, parts)).collect();
         Some(Remedy {
             title: capitalised(&listed(&titles)),
             cost: match dearest {
                 Expandable | Waste | Fused => "free",
                 Checkpoint | Accumulate => "time",
+                SmallerBatch if self.is_inference() => "time",
                 Amp | EightBit | SmallerBatch => "result",
                 Shard => "hardware",
             },
-            peak_bytes: forecast.peak().0,
+            assumes: match (self.is_frozen, forecast.schedule.tensors.iter().any(is_assumed_state)) {
+                (true, _) => Some("Only if nearly all weights are frozen, as with LoRA."),
+                (false, true) => Some("It assumes that every weight is trained, and has Adam's state."),
+                (false, false) => None,
+            },
+            peak_bytes: peak(|tensor| tensor.bytes),
             low_bytes,
             high_bytes,
             is_lower_bound: forecast.is_lower_bound(),
@@ -194,15 +253,20 @@ impl Search<'_> {
         })
     }
 
-    /// What grows fills any room that other changes make, unless it is only the pins of fragments.
+    /// The cause itself is always removed. And what grows fills any room, unless it is only the pins of fragments.
     fn must_free(&self) -> bool {
-        let grows = [Kind::Leak, Kind::Garbage].into_iter().any(|kind| waste::has(self.view, kind));
-        grows && !failed_for_gaps(self.view)
+        match cause(self.view) {
+            Some(Cause::IdleCache | Cause::PendingFrees) => true,
+            Some(Cause::Fragmentation) => false,
+            _ => [Kind::Leak, Kind::Garbage].into_iter().any(|kind| waste::has(self.view, kind)),
+        }
     }
 
     fn fits(&self, levers: &[Lever], parts: u32) -> bool {
         let scenario = self.scenario(levers, parts);
-        self.judge.fits(&Forecast::steady(self.view, &scenario), &scenario, Life::high_bytes)
+        self.judge.fits(&Forecast::steady(self.view, &scenario), &scenario, |tensor| {
+            self.size(tensor, Life::high_bytes)
+        })
     }
 
     fn scenario(&self, levers: &[Lever], parts: u32) -> Scenario {
@@ -244,6 +308,9 @@ impl Search<'_> {
                 .replace("{count}", &scenario.accumulate.unwrap_or(parts).to_string()),
             Amp => either(advice::AUTOCAST),
             EightBit => either(advice::EIGHT_BIT),
+            SmallerBatch if self.is_inference() => {
+                format!("Divide the batch size of evaluation or inference by {parts}.")
+            }
             SmallerBatch => format!("Divide the batch size by {parts}."),
             Shard => either(advice::SHARD),
         };

@@ -133,22 +133,25 @@ impl VerdictWords {
             cautious_batch_scale,
             is_lost_to_gaps,
             is_rough,
-            leak_bytes,
             steps_of_room,
+            ..
         } = fit.verdict.as_ref()?;
         let (subject, bound) = match (fit.is_cut_short, fit.is_partial) {
             (true, _) => ("Up to the recorded OOM it", "at most "),
             (false, true) => ("Without what was allocated before the profile it", "at most "),
-            (false, false) => ("It", ""),
+            _ if fit.is_assumed => ("If every weight is trained, it", ""),
+            _ if fit.has_recovered => ("Apart from what the caught OOM cut short, it", "at most "),
+            _ => ("It", ""),
         };
         let batch = |scale: Option<f64>, unit: &str| match (scale?, recorded_batch.map(f64::from)) {
+            (1.0, None) => Some(Phrase { text: "the recorded one".to_owned(), batch_scale: Some(1.0) }),
             (scale, None) => Some(Phrase { text: format!("{scale} {unit}"), batch_scale: Some(scale) }),
             (scale, Some(recorded)) => {
                 let size = (scale * recorded + ROUNDING).floor();
                 (size > 0.0).then(|| Phrase { text: size.to_string(), batch_scale: Some(size / recorded) })
             }
         };
-        let gaps = " The peak alone would, but not with the allocator's rounding and gaps.";
+        let gaps = " The peak alone would, but not with what the allocator reserves beside it.";
         let rough = " Our model of the allocator replays this run poorly, so the gaps are taken to be as large a \
                      share as was recorded.";
         let mut details = Vec::from_iter(capacity.allowance().map(Phrase::plain));
@@ -162,7 +165,8 @@ impl VerdictWords {
                 }
                 _ => "so no batch fits for long".to_owned(),
             };
-            let leak = format!("As recorded it leaks {} a step, {outlook}.", Bytes(leak_bytes));
+            let leak =
+                format!("As recorded it leaks {}, {outlook}.", fit.leak_pace.as_deref().unwrap_or_default());
             if steps < STEPS_OF_A_LONG_JOB {
                 let for_now = format!(" For the recorded steps it {}", capacity.verdict(fits));
                 details

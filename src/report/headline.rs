@@ -1,7 +1,7 @@
 //! The answer in a line: how high the peak is, when it comes, and what most of it is.
 
 use crate::analysis::{DeviceView, Stackless, Tally};
-use crate::findings::{self, Finding, Kind, MAY_SLEEP};
+use crate::findings::{self, Finding, MAY_SLEEP};
 use crate::model::{Bytes, Category, Moment, Percent, Phase, PhaseSpan, StackId, is_most, reaches};
 use crate::text::capitalised;
 use crate::training::Label;
@@ -17,18 +17,16 @@ pub fn headline(view: DeviceView) -> String {
 
 /// What ends a run comes first.
 pub fn with(view: DeviceView, findings: &[Finding]) -> String {
-    let leaks: Vec<_> = findings.iter().filter(|finding| finding.kind == Kind::Leak).collect();
-    let leak = match leaks[..] {
-        [] => String::new(),
-        [Finding { pace: Some(pace), .. }] => format!("Leaks {pace}. "),
-        _ => format!("Leaks {} a step. ", Bytes(leaks.iter().map(|leak| leak.bytes).sum())),
-    };
+    let leak = findings::leak_pace(findings).map(|pace| format!("Leaks {pace}. ")).unwrap_or_default();
     let sleeping = findings.iter().find(|finding| finding.verdict == Some(MAY_SLEEP));
     let sleeping = sleeping.map(|note| format!(" {}", note.words.title)).unwrap_or_default();
     match findings.first().and_then(|first| first.diagnosis.as_ref()) {
         Some(oom) if oom.is_recovered => format!("{leak}Recovered from an OOM. {}{sleeping}", peak(view)),
         // The cause says what filled the memory.
-        Some(oom) => format!("Out of memory: {}. {}{sleeping}", oom.summary, level(view)),
+        Some(oom) => {
+            let (place, peak) = (when(view, findings[0].moment), Bytes(view.timeline.peak().bytes));
+            format!("Out of memory{place}: {}. Peak {peak}.", oom.summary)
+        }
         None => format!("{leak}{}{sleeping}", peak(view)),
     }
 }

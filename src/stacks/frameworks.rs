@@ -309,6 +309,8 @@ pub enum Mark {
     Compiles,
     /// The destructor of what an autograd graph saved.
     FreesGraph,
+    /// A forward under activation checkpointing.
+    Checkpoints,
     /// The training loop of transformers.
     Trainer,
     /// vLLM's weights and cache, which it can unmap if they lie in a private pool.
@@ -342,6 +344,7 @@ pub const MARKS: &[(&str, &str, Mark)] = &[
     ("/transformers/trainer.py", "*", Mark::Trainer),
     ("/vllm/", "load_model initialize_from_config initialize_cache", Mark::SleepsInPool),
     ("/torch_npu/", "*", Mark::Npu),
+    ("/torch/utils/checkpoint.py", "*", Mark::Checkpoints),
     ("/torch/_dynamo/convert_frame", "*", Mark::Compiles),
     ("/torch/_inductor/compile_fx", "*", Mark::Compiles),
     ("/torch/_inductor/runtime/benchmarking", "*", Mark::Compiles),

@@ -22,11 +22,11 @@ impl Reading {
 
 /// A set with a bit for each [`Mark`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Marks(u16);
+pub struct Marks(u32);
 
 impl Marks {
     fn of(mark: Mark) -> Self {
-        Self(1 << mark as u16)
+        Self(1 << mark as u32)
     }
 
     pub fn contains(self, mark: Mark) -> bool {

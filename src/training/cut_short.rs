@@ -6,9 +6,12 @@ use foldhash::HashMap;
 
 use super::{Pass, Scaling, Training};
 use crate::model::{AllocationId, Category, FrameId, Id, is_most};
+use crate::stacks::Mark;
 
 /// The two passes are of one kind if the failed one holds between these multiples of what the other would.
 const LIKE_HOLDINGS: std::ops::RangeInclusive<f64> = 0.6..=1.6;
+/// Within its first layers, a forward without a graph holds as much as one with. Only its stack tells them apart.
+const FEWEST_PAIRS: usize = 24;
 
 /// How much larger the failed pass's tensors are than those of the last whole pass.
 pub struct Growth<'a> {
@@ -28,6 +31,26 @@ impl<'a> Training<'a> {
         self.passes().iter().rfind(|pass| pass.forward.start < oom).filter(|pass| oom <= pass.end().next())
     }
 
+    /// Whether the program ended in a forward that builds no graph, as in evaluation or inference.
+    pub fn failed_without_graph(self) -> bool {
+        let failed = self.failed_pass().zip(self.fatal_oom());
+        // A program that has trained has shown what its training looks like.
+        let is_unlike = |(pass, oom): (&Pass, _)| {
+            pass.backward.is_none() && (self.has_backward() || !self.is_for_training(pass, oom))
+        };
+        failed.is_some_and(is_unlike) && self.growth_of_failed_pass().is_none()
+    }
+
+    /// Whether it ended in a forward of training, before any backward had run.
+    pub fn failed_in_first_forward(self) -> bool {
+        self.failed_pass().is_some() && !self.has_backward() && !self.failed_without_graph()
+    }
+
+    pub fn failed_under_checkpointing(self) -> bool {
+        let mut tensors = self.failed_pass().into_iter().flat_map(|pass| self.tensors_born(&pass.forward));
+        tensors.any(|tensor| self.code.has(tensor.life.stack, Mark::Checkpoints))
+    }
+
     /// None unless the failed pass began as an earlier whole one did.
     pub fn growth_of_failed_pass(self) -> Option<Growth<'a>> {
         let (failed, oom, timeline) = (self.failed_pass()?, self.fatal_oom()?, self.trace.timeline);
@@ -45,6 +68,9 @@ impl<'a> Training<'a> {
         let pairs: Vec<_> = activations(failed).filter_map(pair).collect();
         let &(last_before, last) =
             pairs.last().filter(|_| is_most(pairs.len(), activations(failed).count()))?;
+        if pairs.len() < FEWEST_PAIRS && last_before.stack != last.stack {
+            return None;
+        }
 
         let mut ratios: HashMap<u64, Vec<f64>> = HashMap::default();
         for (before, now) in &pairs {

@@ -44,14 +44,20 @@ impl Training<'_> {
         makers.len() >= FEWEST_MAKERS
     }
 
-    /// Whether as much of a forward is still alive at a moment as a graph would keep.
-    pub fn keeps_much(self, pass: &Pass, moment: Moment) -> bool {
+    /// Whether a pass that was cut short at a moment is one of training: it keeps as much as a graph would, or
+    /// runs under checkpointing.
+    pub fn is_for_training(self, pass: &Pass, moment: Moment) -> bool {
         let (timeline, start) = (self.trace.timeline, pass.forward.start);
-        let kept = timeline.survivors(start, moment, moment);
-        let born = timeline.born_between(start, moment).count();
-        kept.len() >= FEWEST_KEPT
-            && reaches(kept.len() as u64, KEPT_SHARE, born as u64)
-            && self.is_graph(&kept)
+        let mut kept = self.only(Category::Activations, &timeline.survivors(start, moment, moment));
+        // Autocast keeps its copies of the weights in any forward.
+        kept.retain(|&id| self.role(id).is_none());
+        let born =
+            self.only(Category::Activations, &timeline.born_between(start, moment).collect::<Vec<_>>());
+        pass.backward.is_some()
+            || kept.iter().any(|&id| self.code.has(timeline[id].stack, Mark::Checkpoints))
+            || (kept.len() >= FEWEST_KEPT
+                && reaches(kept.len() as u64, KEPT_SHARE, born.len() as u64)
+                && reaches(timeline.bytes_of(&kept), KEPT_SHARE, timeline.bytes_of(&born)))
     }
 
     /// For each forward without a backward: the moment of its last allocation, and what a graph holds then.

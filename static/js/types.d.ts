@@ -114,7 +114,7 @@ export type RangeRow = { place: Place, allocated_bytes: number, freed_bytes: num
 
 export type Rejected = { name: string, code: string, message: string, };
 
-export type RemedyRow = { outcome: string, title: string, cost: string, peak_bytes: number, low_bytes: number, high_bytes: number, is_lower_bound: boolean, edits: Array<string>, scenario: Scenario, query: string, };
+export type RemedyRow = { outcome: string, title: string, cost: string, peak_bytes: number, low_bytes: number, high_bytes: number, is_lower_bound: boolean, assumes: string | null, edits: Array<string>, scenario: Scenario, query: string, };
 
 export type ReplayWords = { quality: Badge, text: string, };
 

@@ -6,7 +6,7 @@ test("a run that ran out of memory opens on the verdict", async ({ page }) => {
   const oom = page.locator(".finding").first();
   await expect(oom).toContainText("memory was fragmented");
   await expect(oom.locator(".account")).toContainText("Gaps 1.33 GiB");
-  await expect(oom.getByText("PYTORCH_CUDA_ALLOC_CONF")).toBeVisible();
+  await expect(oom.getByText("PYTORCH_CUDA_ALLOC_CONF").first()).toBeVisible();
   await expect(page).not.toHaveURL(/peak/);
   await expectAccessible(page);
 });

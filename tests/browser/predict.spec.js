@@ -51,7 +51,9 @@ test("the largest batch is on the screen, as a size once the recorded one is giv
   await expect(largest).toBeInViewport();
   const multiple = parseFloat(await largest.textContent());
   await page.getByLabel("Recorded batch").fill("16");
-  await expect(largest).toHaveText(String(Math.floor(multiple * 16)));
+  await expect(largest).toHaveText(/^\d+$/);
+  // The multiple has two digits, and the size is searched whole.
+  expect(Math.floor(Number(await largest.textContent()) / 16)).toBe(multiple);
 });
 
 test("a change that the run has is said to be so, and nonsense is refused at its field", async ({

@@ -15,6 +15,9 @@ fn each_failure_has_its_true_cause() {
         ("first-forward", Activations),
         ("first-loss", Activations),
         ("llama", Activations),
+        ("frozen-base", Activations),
+        ("checkpointed", Activations),
+        ("large-evaluation", Activations),
         ("second-step", State),
         ("first-update", State),
         ("long-batch", OutlierStep),
@@ -62,13 +65,20 @@ fn frees_that_wait_for_a_stream_can_be_the_cause() {
 #[test]
 fn the_headline_states_the_cause_or_that_the_run_went_on() {
     assert!(
-        headline(open("eval-concat").default_device()).starts_with("Out of memory: a leak held 9.50 GiB.")
+        headline(open("eval-concat").default_device())
+            .starts_with("Out of memory in your own code, step 4: a leak held 9.50 GiB.")
     );
     let caught = open("caught-oom");
     assert!(headline(caught.default_device()).starts_with("Recovered from an OOM."));
     let oom = &all(&caught, Kind::Oom)[0];
     assert!(oom.diagnosis.as_ref().unwrap().is_recovered && oom.words.evidence.contains("8 more steps"));
     assert_eq!((oom.severity, told(&caught, Kind::GraphWithoutBackward)), (Severity::Warning, String::new()));
+}
+
+#[test]
+fn a_forward_from_another_line_may_be_validation_without_no_grad() {
+    let fix = |name| all(&open(name), Kind::Oom)[0].words.fix.contains("If it is validation");
+    assert_eq!(["validation", "long-batch", "large-evaluation"].map(fix), [true, false, false]);
 }
 
 #[test]

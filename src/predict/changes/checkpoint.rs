@@ -26,7 +26,7 @@ pub fn apply(
     else {
         return Effect::NO_BACKWARD;
     };
-    if training.is_checkpointed(typical) {
+    if training.is_checkpointed(typical) || training.failed_under_checkpointing() {
         return Effect::already("The run already checkpoints: backward runs parts of forward again.");
     }
     let last = recording.passes.last().map(|pass| pass.id);

@@ -20,7 +20,12 @@ pub fn replace(
     if recording.assumed_blocks().is_some() {
         return match optimizer {
             Optimizer::Adamw => Effect::already("AdamW is assumed already."),
-            _ => resize(schedule, optimizer, Optimizer::Adamw.state_count() as usize),
+            _ => {
+                schedule.tensors.retain(|tensor| {
+                    tensor.category != Category::OptimizerTemporaries || optimizer.needs_scratch()
+                });
+                resize(schedule, optimizer, Optimizer::Adamw.state_count() as usize)
+            }
         };
     }
     let sets = training.unusual_state_sets();

@@ -17,6 +17,8 @@ const COPIES_OF_LOGITS: usize = 3;
 /// A node of backward holds the gradient that it is given and the one that it makes.
 const GRADIENTS_IN_FLIGHT: Time = 2.5;
 const ADAM_STATES: usize = 2;
+/// No model's forward makes more tensors.
+const MOST_COPIES: usize = 1_000_000;
 
 struct Step<'a> {
     training: Training<'a>,
@@ -24,6 +26,8 @@ struct Step<'a> {
     pass: Pass<Time>,
     /// Where what is assumed so far ends.
     now: Time,
+    /// Under checkpointing, what backward computes again for one block at a time.
+    recomputed: Vec<Life>,
     assumptions: Vec<String>,
 }
 
@@ -31,7 +35,7 @@ pub fn complete(view: DeviceView, schedule: &mut Schedule, passes: &mut [Pass<Ti
     let (training, oom) = (view.training, view.training.fatal_oom()?);
     let (last, earlier) = training.passes().split_last()?;
     let is_in_update = training.phase_at(oom) == Some(Phase::Optimizer);
-    let is_training = last.backward.is_some() || training.keeps_much(last, oom);
+    let is_training = training.is_for_training(last, oom);
     let is_first =
         earlier.iter().all(|pass| pass.backward.is_none() || training.update_after(pass).is_none());
     if !is_training
@@ -48,7 +52,14 @@ pub fn complete(view: DeviceView, schedule: &mut Schedule, passes: &mut [Pass<Ti
         .iter_mut()
         .filter(|tensor| tensor.died > now)
         .for_each(|tensor| tensor.died = Time::INFINITY);
-    let mut step = Step { training, schedule, pass: last.map(time), now, assumptions: Vec::new() };
+    let mut step = Step {
+        training,
+        schedule,
+        pass: last.map(time),
+        now,
+        recomputed: Vec::new(),
+        assumptions: Vec::new(),
+    };
     let mut blocks = training.repeated_blocks(last);
     let is_settled = last.backward.is_some() || step.finish_forward(&mut blocks);
     let weights: Vec<_> =
@@ -73,6 +84,9 @@ impl<'a> Step<'a> {
         let model = blocks[blocks.len().saturating_sub(2)].clone();
         let originals = self.schedule.made_in(&(time(model.start)..time(model.end))).to_vec();
         let remaining = count.saturating_sub(blocks.len());
+        if remaining.saturating_mul(originals.len()) > MOST_COPIES {
+            return false;
+        }
         if remaining > 0 {
             self.schedule.tensors.retain(|tensor| tensor.born <= time(last.end));
             let length = model.end.0 - model.start.0;
@@ -90,6 +104,10 @@ impl<'a> Step<'a> {
             }
             self.now = blocks.last().map_or(self.now, |block| time(block.end));
             self.assumptions.push(format!("{remaining} more of the {count} blocks that the weights suggest"));
+        }
+        if self.training.failed_under_checkpointing() {
+            self.recomputed =
+                originals.iter().filter(|tensor| tensor.category == Category::Activations).copied().collect();
         }
         self.add_loss(&originals, &of_block, time(last.end));
         self.now += 1.0;
@@ -166,6 +184,8 @@ impl<'a> Step<'a> {
             let born = start + (self.now - start) * (index + 1) as f64 / missing.len() as f64;
             added.push(beside(weight, Category::Gradients, born..Time::INFINITY, false));
         }
+        let again = |tensor: &Life| Life { born: start + 1.0, died: self.now, ..tensor.within(0.5, 1.0) };
+        added.extend(self.recomputed.iter().map(again));
         self.schedule.add(added);
         self.now += GRADIENTS_IN_FLIGHT.ceil();
         self.pass.backward =

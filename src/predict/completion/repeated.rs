@@ -37,7 +37,15 @@ pub fn complete(
             *tensor = grown(*tensor);
         }
     }
+    // The micro-batches of a first step have not met the optimizer yet.
+    let lacks_state = training.steps().len() == 1 && schedule.of(Category::OptimizerState).next().is_none();
+    for weight in training.trained_weights().filter(|_| lacks_state) {
+        let state =
+            Life::beside(weight.id, Category::OptimizerState, weight.life.size_bytes, start..Time::INFINITY);
+        inherited.extend([state.within(0.0, 1.0); 2]);
+    }
     schedule.add(inherited);
+    let state = if lacks_state { " AdamW's state is assumed." } else { "" };
     let step = training.step_number(growth.whole.end()).unwrap_or(1);
     let sizes = if (growth.overall - 1.0).abs() < SAME_SIZE {
         String::new()
@@ -45,7 +53,9 @@ pub fn complete(
         format!(", with activations {} times as large", multiple(growth.overall))
     };
     Some(Completion {
-        note: format!("The trace ends in an OOM. Step {step} stands in for the step that failed{sizes}."),
+        note: format!(
+            "The trace ends in an OOM. Step {step} stands in for the step that failed{sizes}.{state}"
+        ),
         is_settled: true,
         assumed_blocks: None,
     })

@@ -80,3 +80,14 @@ fn under_trainer_a_plan_names_its_arguments() {
         "{plan:?}"
     );
 }
+
+#[test]
+fn the_first_plan_suits_what_failed() {
+    let first = |name| plan_after_oom(open(name).default_device()).first().cloned();
+    let frozen = first("frozen-base").unwrap();
+    assert!(frozen.title == "Checkpointing" && frozen.assumes.unwrap().contains("frozen"), "{frozen:?}");
+    assert!(first("checkpointed").unwrap().title.contains("micro-batches"));
+    let evaluation = first("large-evaluation").unwrap();
+    assert_eq!((evaluation.cost, evaluation.scenario.accumulate), ("time", None));
+    assert!(first("perceptron").is_none());
+}
