@@ -41,7 +41,9 @@ fn earlier_outputs(scene: &Scene) -> Option<Vec<AllocationId>> {
     let step = scene.training.step_at(scene.moment)?;
     let previous = steps[..steps.partition_point(|other| other.end <= step.start)].last();
     let mut blocks = scene.training.only(Category::Activations, &scene.alive);
-    blocks.retain(|&id| timeline[id].born <= step.start);
+    // Without training, a trace may begin inside a forward, whose blocks look like a last step's outputs.
+    let is_placed = |id: AllocationId| scene.training.has_backward() || !timeline[id].is_older_than_trace();
+    blocks.retain(|&id| timeline[id].born <= step.start && is_placed(id));
     // A maker with blocks from still earlier steps is a cache or a leak.
     let is_older = |id: AllocationId| previous.is_some_and(|previous| timeline[id].born <= previous.start);
     let lasting: HashSet<_> =

@@ -82,7 +82,7 @@ fn the_recorded_batch_turns_the_largest_multiple_into_a_size() {
 fn a_peak_below_the_capacity_that_does_not_fit_is_explained() {
     let file = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/cuda/oom-fragmented.all-whole.pickle.gz");
     let text = String::from_utf8(vramscope().args(["predict", file]).output().unwrap().stdout).unwrap();
-    assert!(text.contains("does not fit") && text.contains("rounding and gaps"), "{text}");
+    assert!(text.contains("does not fit") && text.contains("the allocator reserves beside it"), "{text}");
 }
 
 #[test]

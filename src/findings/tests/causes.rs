@@ -27,6 +27,7 @@ fn each_failure_has_its_true_cause() {
         ("evaluation", Leak),
         ("eval-concat", Leak),
         ("cycles", Garbage),
+        ("uneven", Imbalance),
         ("pinned-segments", Fragmentation),
         ("oom-fragmented.all-whole", Fragmentation),
         ("memory-pools", IdleCache),

@@ -283,6 +283,7 @@ fn outputs_and_checkpoints_are_held_over() {
             ("linear-loop.python-whole", "outputs 9 train.py:78"),
             ("gpt-resumed.python-whole", "checkpoint 172 habits.py:56"),
             ("convnext-ema.python-late", ""),
+            ("embed-corpus.python-late", ""),
             ("gan.python-whole", ""),
             ("qwen-generate.python-whole", ""),
         ],

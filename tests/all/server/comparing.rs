@@ -98,7 +98,7 @@ fn a_run_that_an_oom_cut_short_is_not_passed_off_as_whole() {
     let oom = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/cuda/oom-full.all-whole.pickle.gz");
     let output = vramscope().args(["report", oom, "--max-peak", "1TiB"]).output().unwrap();
     let text = String::from_utf8(output.stdout).unwrap();
-    assert!(text.contains("needs more than that peak") && text.contains(" in forward, step 3."), "{text}");
+    assert!(text.contains("needs more than that peak") && text.contains(" in forward, step 3:"), "{text}");
 }
 
 #[test]
