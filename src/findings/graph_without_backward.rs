@@ -43,6 +43,10 @@ pub fn find(scene: &Scene) -> Option<Finding> {
     if !scene.matters(bytes, WASTE_SHARE) {
         return None;
     }
+    // Optimizer state shows that the program trains, wherever the trace was cut.
+    if is_lone && scene.training.bytes_of(Category::OptimizerState, &scene.alive) > 0 {
+        return None;
+    }
     let outcome = if is_lone { "the trace does not reach" } else { "never comes" };
     let words = Words {
         title: format!("Forward keeps {} for a backward that {outcome}.", Bytes(bytes)),

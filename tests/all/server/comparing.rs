@@ -106,3 +106,23 @@ fn a_missing_no_grad_can_be_predicted_away() {
     let prediction = text("predict", &[SMALL], &["--inference"]);
     assert!(!prediction.contains("not applied"), "{prediction}");
 }
+
+#[test]
+fn a_budget_names_what_is_reserved_too() {
+    let pools = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/cases/graph-pools.pickle.gz");
+    let output = vramscope().args(["report", pools, "--max-peak", "5GiB"]).output().unwrap();
+    assert!(String::from_utf8(output.stdout).unwrap().contains("It reserves 12.2 GiB."));
+}
+
+#[test]
+fn a_cut_before_backward_is_no_unused_graph() {
+    let (folder, whole) = (tempfile::tempdir().unwrap(), "fixtures/cuda/gpt2.python-whole.pickle.gz");
+    let cut = folder.path().join("cut.pickle");
+    let export = ["export", whole, "--format", "pickle", "--from", "1920", "--to", "2231", "-o"];
+    assert!(vramscope().args(export).arg(&cut).status().unwrap().success());
+    let report = String::from_utf8(vramscope().arg("report").arg(&cut).output().unwrap().stdout).unwrap();
+    assert!(
+        report.contains("at the end of forward") && !report.contains("graph_without_backward"),
+        "{report}"
+    );
+}
