@@ -2,7 +2,7 @@
 
 use super::finding::{Finding, Kind, Severity, Words};
 use super::scene::{Scene, WASTE_SHARE, calling_line};
-use crate::model::{Bytes, Category, Moment};
+use crate::model::{AllocationId, Bytes, Category, Moment};
 use crate::text::counted;
 use crate::training::StackCoverage;
 
@@ -18,22 +18,14 @@ pub fn find(scene: &Scene) -> Option<Finding> {
     // A program that trains, or that failed, may have been stopped just short of a backward.
     let may_be_cut_short =
         trains || scene.view.analysis.devices().any(|view| view.training.fatal_oom().is_some());
-    let has_failed = |moment| {
-        let pass = scene.training.passes().iter().find(|pass| moment <= pass.forward.end);
-        scene
-            .view
-            .ooms
-            .iter()
-            .map(|&oom| Moment::after(oom))
-            .any(|oom| moment <= oom && pass.is_some_and(|pass| oom <= pass.forward.end.next()))
-    };
     let graphs: Vec<_> = scene
         .training
         .unused_graphs()
-        .filter(|(moment, blocks)| !blocks.is_empty() && !has_failed(*moment))
+        .filter(|(moment, blocks)| !blocks.is_empty() && !has_failed(scene, *moment))
         .collect();
     // The dump may have come between this forward and its backward.
-    let is_lone = matches!(&graphs[..], [(_, blocks)] if blocks.iter().any(|&id| scene.view.timeline[id].released > scene.horizon));
+    let outlasts = |&id: &AllocationId| scene.view.timeline[id].released > scene.horizon;
+    let is_lone = matches!(&graphs[..], [(_, blocks)] if blocks.iter().any(outlasts));
     let unused = graphs.into_iter().map(|(moment, mut blocks)| {
         blocks.retain(|&id| !may_be_cut_short || scene.view.timeline[id].released <= scene.horizon);
         (moment, blocks)
@@ -63,4 +55,12 @@ pub fn find(scene: &Scene) -> Option<Finding> {
     let line = calling_line(scene, &activations);
     let severity = if is_lone { Severity::Note } else { Severity::Warning };
     Some(Finding { moment, line, severity, ..scene.finding(Kind::GraphWithoutBackward, &blocks, words) })
+}
+
+/// Whether a request failed between a moment and the end of its forward.
+fn has_failed(scene: &Scene, moment: Moment) -> bool {
+    let (passes, ooms) = (scene.training.passes(), scene.view.ooms);
+    let pass = passes.get(passes.partition_point(|pass| pass.forward.end < moment));
+    let next_oom = ooms.get(ooms.partition_point(|&oom| Moment::after(oom) < moment));
+    pass.zip(next_oom).is_some_and(|(pass, &oom)| Moment::after(oom) <= pass.forward.end.next())
 }

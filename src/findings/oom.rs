@@ -61,6 +61,8 @@ struct Case<'a> {
     account: Account,
     /// The tensors that do work.
     live: Vec<AllocationId>,
+    /// The multiple of the last whole pass's activations that the failed one has, if the two are alike.
+    growth: Option<f64>,
 }
 
 /// `others` are all the other findings, some of which may be the cause.
@@ -70,7 +72,8 @@ pub fn find(scene: &Scene, others: &[Finding]) -> Option<Finding> {
     let map = MemoryMap::at(view.timeline, failure.moment);
     let (account, live) = Account::new(scene, &failure, &map, others);
     let (alive, usage) = (view.timeline.alive_at(failure.moment), map.usage());
-    let case = Case { scene, others, failure, map, account, live };
+    let growth = scene.training.growth_of_failed_pass().map(|growth| growth.overall);
+    let case = Case { scene, others, failure, map, account, live, growth };
     let Explanation { cause, summary, evidence, fix } =
         case.waste().or_else(|| case.imbalance()).or_else(|| case.outlier()).unwrap_or_else(|| case.work());
     let (failure, is_recovered) = (&case.failure, !scene.ends_in_oom);
@@ -117,11 +120,8 @@ impl Case<'_> {
         let (account, failure) = (&self.account, &self.failure);
         let obtainable = failure.obtainable_bytes(self.scene.view.timeline.reserved.at(failure.moment));
         // A step that has never run to its end at this size may well need more than the gaps.
-        let training = self.scene.training;
-        let is_untried = training.failed_in_first_forward()
-            || training
-                .growth_of_failed_pass()
-                .is_some_and(|growth| growth.overall >= outlier_step::LEAST_MULTIPLE);
+        let is_untried = self.scene.training.failed_in_first_forward()
+            || self.growth.is_some_and(|growth| growth >= outlier_step::LEAST_MULTIPLE);
         let gaps =
             if is_fragmented(failure, self.map.usage()) && !is_untried { account.gap_bytes } else { 0 };
         let kinds = [
@@ -145,7 +145,7 @@ impl Case<'_> {
     }
 
     fn is_usual_step(&self) -> bool {
-        self.scene.training.growth_of_failed_pass().is_some_and(|growth| growth.overall <= 1.0)
+        self.growth.is_some_and(|growth| growth <= 1.0)
     }
 
     fn explain_waste(&self, cause: Cause, size: Bytes) -> Explanation {
@@ -232,10 +232,9 @@ impl Case<'_> {
         }
         let earlier = training.steps().iter().take_while(|step| step.end < self.failure.moment);
         let bytes = earlier.clone().map(|&step| view.timeline.peak_of(step).bytes).max()?;
-        let summary = match training.growth_of_failed_pass() {
-            Some(growth) => (growth.overall >= outlier_step::LEAST_MULTIPLE).then(|| {
-                format!("this batch's activations are {} times the last one's", multiple(growth.overall))
-            })?,
+        let summary = match self.growth {
+            Some(growth) => (growth >= outlier_step::LEAST_MULTIPLE)
+                .then(|| format!("this batch's activations are {} times the last one's", multiple(growth)))?,
             // The first step runs without optimizer state, so it is lower anyway.
             None => (earlier.count() > 1 && self.is_much_less(bytes))
                 .then(|| "this step needs far more than those before".to_owned())?,
@@ -285,9 +284,7 @@ impl Case<'_> {
                 fix,
             )
         } else {
-            let fix = if training.failed_without_graph()
-                || !(training.has_backward() || training.failed_in_first_forward())
-            {
+            let fix = if training.is_inference() {
                 "Run fewer or shorter inputs at once."
             } else if training.failed_under_checkpointing() {
                 "Split the batch and accumulate gradients."

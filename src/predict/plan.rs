@@ -47,7 +47,7 @@ pub struct Remedy {
 }
 
 impl Remedy {
-    /// Such as `Peak 2.1 GiB (2.0 GiB to 2.3 GiB). It costs time.`
+    /// Such as `Peak 2.1 GiB (2.0 GiB to 2.3 GiB). Slower.`
     pub(crate) fn outcome(&self) -> String {
         let [peak, low, high] = [self.peak_bytes, self.low_bytes, self.high_bytes].map(Bytes);
         let range =
@@ -75,7 +75,7 @@ impl Remedy {
 }
 
 /// From the cheapest to the dearest.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Lever {
     Expandable,
     Waste,
@@ -93,10 +93,15 @@ use Lever::*;
 /// They cost no time and change no result, so a combination starts with all of them.
 const FREE: [Lever; 3] = [Expandable, Waste, Fused];
 const COSTLY: [Lever; 6] = [Checkpoint, Accumulate, Amp, EightBit, SmallerBatch, Shard];
+/// A smaller batch leaves the result of inference as it is, so it comes first.
+const COSTLY_IN_INFERENCE: [Lever; 2] = [SmallerBatch, Amp];
 
 struct Search<'a> {
     view: DeviceView<'a>,
     base: &'a Scenario,
+    /// How many of its changes apply.
+    base_count: usize,
+    is_inference: bool,
     judge: Judge<'a>,
     /// Those of [`PARTS`] that the batch allows.
     parts: Vec<u32>,
@@ -111,7 +116,8 @@ pub fn plan(
     usable_bytes: u64,
     recorded_batch: Option<u32>,
 ) -> Vec<Remedy> {
-    let is_unsettled = Recording::abridged(view).completion.as_ref().is_some_and(|rest| !rest.is_settled);
+    let recording = Recording::abridged(view);
+    let is_unsettled = recording.completion.as_ref().is_some_and(|rest| !rest.is_settled);
     if is_unsettled || !view.timeline.has_history() {
         return Vec::new();
     }
@@ -124,10 +130,10 @@ pub fn plan(
     let judge = Judge::new(view, proven_bytes.max((usable_bytes as f64 * FILLED_SHARE) as u64));
     let parts =
         PARTS.into_iter().filter(|&parts| recorded_batch.is_none_or(|batch| parts <= batch)).collect();
-    let mut search = Search { view, base, judge, parts, is_frozen: false };
+    let (base_count, is_inference) = (applied_count(view, base), view.training.is_inference());
+    let mut search = Search { view, base, base_count, is_inference, judge, parts, is_frozen: false };
     let mut remedies = search.cheapest();
     // The assumed gradients and state decide, so the plan for a model that has few is worth knowing too.
-    let recording = Recording::abridged(view);
     let is_assumed =
         recording.assumed_blocks().is_some() && recording.schedule.tensors.iter().any(is_assumed_state);
     if is_assumed && remedies.first().is_none_or(|first| matches!(first.cost, "result" | "hardware")) {
@@ -149,6 +155,11 @@ fn is_assumed_state(tensor: &Life) -> bool {
         && tensor.bytes > 0
 }
 
+fn applied_count(view: DeviceView, scenario: &Scenario) -> usize {
+    let changes = Forecast::abridged(view, scenario).changes;
+    changes.iter().filter(|change| change.effect.status == Status::Applied).count()
+}
+
 fn cause(view: DeviceView) -> Option<Cause> {
     Some(findings::of(view).first()?.diagnosis.as_ref()?.cause)
 }
@@ -157,10 +168,9 @@ impl Search<'_> {
     fn cheapest(&self) -> Vec<Remedy> {
         let applicable =
             |levers: &[Lever]| levers.iter().copied().filter(|&lever| self.applies(lever)).collect();
-        let (free, mut costly): (Vec<_>, Vec<_>) = (applicable(&FREE), applicable(&COSTLY));
-        if self.is_inference() {
-            costly = applicable(&[SmallerBatch, Amp]);
-        } else if costly.contains(&Accumulate) {
+        let free: Vec<_> = applicable(&FREE);
+        let mut costly: Vec<_> = applicable(if self.is_inference { &COSTLY_IN_INFERENCE } else { &COSTLY });
+        if costly.contains(&Accumulate) {
             costly.retain(|&lever| lever != SmallerBatch);
         }
         // A lever is dearer than all cheaper ones together, so counting in binary goes through the sets by their cost.
@@ -175,12 +185,6 @@ impl Search<'_> {
         found.into_iter().map(|(_, remedy)| remedy).collect()
     }
 
-    /// Whether what does not fit is a forward without a backward, whose result a smaller batch leaves as it is.
-    fn is_inference(&self) -> bool {
-        let training = self.view.training;
-        training.failed_without_graph() || !(training.has_backward() || training.failed_in_first_forward())
-    }
-
     /// The size of a tensor by one of its measures.
     fn size(&self, tensor: &Life, measure: fn(&Life) -> u64) -> u64 {
         if self.is_frozen && is_assumed_state(tensor) { 1 } else { measure(tensor) }
@@ -189,20 +193,17 @@ impl Search<'_> {
     /// Whether the run lacks it, and its effect can be predicted.
     fn applies(&self, lever: Lever) -> bool {
         let scenario = self.scenario(&[lever], PARTS[0]);
-        let applied = |scenario| {
-            let changes = Forecast::abridged(self.view, scenario).changes;
-            changes.iter().filter(|change| change.effect.status == Status::Applied).count()
-        };
         match lever {
             Expandable => self.judge.can_expand(self.base),
             Accumulate | SmallerBatch if self.parts.is_empty() => false,
             Accumulate if self.base.accumulate.is_some() => true,
             SmallerBatch if self.base.batch_scale.is_some() => true,
-            _ => scenario.check().is_ok() && applied(&scenario) > applied(self.base),
+            _ => scenario.check().is_ok() && applied_count(self.view, &scenario) > self.base_count,
         }
     }
 
-    /// With the fewest parts of the batch, and without the free levers that it does not need.
+    /// With the fewest parts of the batch, and without the free levers that it does not need. The dearest
+    /// lever comes last.
     fn least(&self, mut levers: Vec<Lever>) -> Option<Remedy> {
         // The 8-bit optimizer has one kernel, and no such argument.
         if levers.contains(&EightBit) {
@@ -220,9 +221,7 @@ impl Search<'_> {
                 levers = fewer;
             }
         }
-        let dearest = *levers.iter().max_by_key(|&&lever| {
-            (!(self.is_inference() && lever == SmallerBatch) && lever > Fused, lever)
-        })?;
+        let dearest = *levers.last()?;
         let scenario = self.scenario(&levers, parts);
         let forecast = Forecast::steady(self.view, &scenario);
         let peak = |measure| forecast.schedule.peak(&forecast.order, |tensor| self.size(tensor, measure)).0;
@@ -234,7 +233,7 @@ impl Search<'_> {
             cost: match dearest {
                 Expandable | Waste | Fused => "free",
                 Checkpoint | Accumulate => "time",
-                SmallerBatch if self.is_inference() => "time",
+                SmallerBatch if self.is_inference => "time",
                 Amp | EightBit | SmallerBatch => "result",
                 Shard => "hardware",
             },
@@ -308,7 +307,7 @@ impl Search<'_> {
                 .replace("{count}", &scenario.accumulate.unwrap_or(parts).to_string()),
             Amp => either(advice::AUTOCAST),
             EightBit => either(advice::EIGHT_BIT),
-            SmallerBatch if self.is_inference() => {
+            SmallerBatch if self.is_inference => {
                 format!("Divide the batch size of evaluation or inference by {parts}.")
             }
             SmallerBatch => format!("Divide the batch size by {parts}."),

@@ -46,6 +46,11 @@ impl<'a> Training<'a> {
         self.failed_pass().is_some() && !self.has_backward() && !self.failed_without_graph()
     }
 
+    /// Whether what has to fit is a forward without a backward: the one that failed, or all of the run.
+    pub fn is_inference(self) -> bool {
+        self.failed_without_graph() || !(self.has_backward() || self.failed_in_first_forward())
+    }
+
     pub fn failed_under_checkpointing(self) -> bool {
         let mut tensors = self.failed_pass().into_iter().flat_map(|pass| self.tensors_born(&pass.forward));
         tensors.any(|tensor| self.code.has(tensor.life.stack, Mark::Checkpoints))
