@@ -17,6 +17,7 @@ mod phases;
 mod roles;
 mod rules;
 mod steps;
+mod storage;
 mod teardown;
 mod tensors;
 #[cfg(test)]
@@ -37,6 +38,7 @@ pub use optimizer::Optimizer;
 pub use passes::Pass;
 pub use roles::Role;
 pub use rules::{Rulebook, Rules, RulesError};
+pub use storage::{ADAPTER_ELEMENT_BYTES, Matrix, WeightType, ZeroStage};
 pub use tensors::{Scaling, Tensor};
 pub use weights::Precision;
 use weights::Weights;
