@@ -17,7 +17,7 @@ use crate::capacity::{CapacityChoice, Gpu};
 use crate::explore::chart::Chart;
 use crate::explore::panels::*;
 use crate::predict::{
-    AllocatorAnswer, FitAnswer, Forecast, PeakAnswer, Prediction, PredictionReport, Scenario,
+    AllocatorAnswer, FitAnswer, Forecast, PeakAnswer, Prediction, PredictionReport, RecordedAnswer, Scenario,
 };
 use crate::report::Report;
 use crate::server::Created;
@@ -90,7 +90,7 @@ fn the_scripts_have_the_types_that_the_server_sends() {
     let mut types = Declarations::default();
     types.visit::<(Facts, Chart, Breakdown, Detail, Lines, Layers, ForwardOrder, FlameGraph)>();
     types.visit::<(Range, Allocator, SegmentHistory, Allocations, Steps)>();
-    types.visit::<(Gpu, PeakAnswer, FitAnswer, AllocatorAnswer, Pin, Created)>();
+    types.visit::<(Gpu, RecordedAnswer, PeakAnswer, FitAnswer, AllocatorAnswer, Pin, Created)>();
     let head = "// The JSON that the pages read, generated from the Rust types by `src/pinned.rs`. Do not edit it.\n";
     renew_or_fail(stale([(
         "static/js/types.d.ts".into(),

@@ -136,7 +136,7 @@ class Backward:
         ):
             name = self._models.owner_of(weight)[1]
             # It is seen there after backward, unless FSDP or a hook has freed it by then.
-            if name and not weight._post_accumulate_grad_hooks and not _is_distributed():
+            if name and not weight._post_accumulate_grad_hooks and not is_distributed():
                 return []
             name = f"{name}.grad".lstrip(".")
         handles = [node.register_prehook(functools.partial(self._before_node, op, place, name))]
@@ -223,7 +223,7 @@ def _saved_by(node: Node) -> Iterator[tuple[str, object]]:
                 yield name, each.data
 
 
-def _is_distributed() -> bool:
+def is_distributed() -> bool:
     return torch.distributed.is_available() and torch.distributed.is_initialized()
 
 

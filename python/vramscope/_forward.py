@@ -152,6 +152,8 @@ class Forward:
                 self._drop_ended_scopes(beginning=1)
             if not self._thread.scopes and backward_id() < 0:
                 self._begin_model(module, place)
+            if place.branch is None and torch.is_grad_enabled():
+                place.branch = (self._place().branch if _is_given_a_graph() else None) or place
             self._push(_Scope(id(module), place, module.training or not isinstance(module, _FUSED)))
         except Exception as error:
             report("follow a module", error)
@@ -175,10 +177,8 @@ class Forward:
                 self._note_inputs(place)
 
     def _note_inputs(self, place: Place) -> None:
-        """A hook for all modules is not given the keyword arguments, so they are read off the stack."""
-        frame = next(_module_calls(), None)
-        call, clocks = frame.f_locals if frame else {"args": (), "kwargs": {}}, Clocks()
-        for name, value in [("input", call["args"]), *call["kwargs"].items()]:
+        clocks = Clocks()
+        for name, value in _arguments():
             for tensor in map(whole_of, _tensors_in(value)):
                 if tensor is not None and not tensor.requires_grad:
                     note = self._notebook.sight(tensor, clocks, place)
@@ -202,6 +202,17 @@ def _module_calls() -> Iterator[FrameType]:
         if frame.f_code is _MODULE_CALL:
             yield frame
         frame = frame.f_back
+
+
+def _arguments() -> list[tuple[str, object]]:
+    """Those of the module that is being called. A hook for all modules is not given its keywords."""
+    frame = next(_module_calls(), None)
+    return [("input", frame.f_locals["args"]), *frame.f_locals["kwargs"].items()] if frame else []
+
+
+def _is_given_a_graph() -> bool:
+    with torch._C.DisableTorchFunction():
+        return any(tensor.requires_grad for _, value in _arguments() for tensor in _tensors_in(value))
 
 
 def _tensors_in(value: Any, depth: int = 3) -> Iterator[Tensor]:  # noqa: ANN401

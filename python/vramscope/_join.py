@@ -41,6 +41,9 @@ class Block:
         facts: dict[str, Any] = {}
         if self.call:
             facts = {**_place(self.call.place), "op": self.call.op.strip("_"), "phase": self.call.phase}
+            branch = self.call.place.branch if self.call.place and self.call.phase == "forward" else None
+            facts["branch"] = branch.path if branch and not branch.is_root else None
+            facts["upcast"] = self.call.is_upcast or None
         whole = [note for note in self.seen if note.address_offset == 0 and note.size == self.size]
         # What an operator in a module made is no input, also if another model is given it.
         is_computed = self.call is not None and self.call.phase == "forward"

@@ -19,10 +19,12 @@ MOST_OLDER_NOTES = 100_000
 class Place:
     """A module. Its path is filled in once the tree of its model is known."""
 
-    __slots__ = ("is_root", "model", "path")
+    __slots__ = ("branch", "is_root", "model", "path")
 
     def __init__(self, path: str) -> None:
         self.path, self.model, self.is_root = path, "", False
+        # The innermost module around it, or itself, whose inputs need no gradient. Freezing that ends its graph.
+        self.branch: Place | None = None
 
 
 class Call(NamedTuple):
@@ -32,6 +34,8 @@ class Call(NamedTuple):
     op: str
     place: Place | None
     phase: str
+    # Whether the code has asked for float32, which it would then also use beside 16-bit weights.
+    is_upcast: bool = False
 
 
 class Note:

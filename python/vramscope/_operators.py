@@ -9,9 +9,11 @@ Python stack. So each operator is called through a frame of its own, whose name 
 
 from __future__ import annotations
 
+import dis
+import functools
 import sys
 from collections.abc import Callable
-from types import FunctionType
+from types import CodeType, FrameType, FunctionType
 from typing import Any
 
 import torch
@@ -30,6 +32,7 @@ _WITHOUT_RESULT = frozenset(
     is_contiguous is_floating_point view view_as t transpose permute expand expand_as squeeze unsqueeze split
     chunk unbind narrow detach requires_grad_ _set_grad_enabled backward grad""".split()
 )
+_CASTS = frozenset("to float type type_as half bfloat16 softmax log_softmax".split())
 
 # For an operator's first argument, the module and phase that the call belongs to.
 Locator = Callable[[object], "tuple[Place | None, str]"]
@@ -38,6 +41,8 @@ Locator = Callable[[object], "tuple[Place | None, str]"]
 class Operators(TorchFunctionMode):
     def __init__(self, notebook: Notebook, locate: Locator) -> None:
         self._notebook, self._locate = notebook, locate
+        # The module whose code has cast to float32, and not yet back.
+        self._upcast_in: Place | None = None
 
     def enter(self) -> None:
         """It stays out from under the modes of tracers, and of the job itself."""
@@ -59,7 +64,12 @@ class Operators(TorchFunctionMode):
         if name in _WITHOUT_RESULT or not (caller := sys._getframe().f_back):
             return func(*args, **(kwargs or {}))
         first = args[0] if args else None
-        call = Call(next(self._notebook.numbers), name, *self._locate(first))
+        place, phase = self._locate(first)
+        if name in _CASTS:
+            self._follow_cast(name, first, kwargs or {}, place, caller)
+        if place is not self._upcast_in:
+            self._upcast_in = None
+        call = Call(next(self._notebook.numbers), name, place, phase, self._upcast_in is not None)
         self._notebook.calls.append(call)
         # The frame poses as its caller, since Python shows a warning once for each place that it comes from.
         code = _CALL.replace(
@@ -76,6 +86,16 @@ class Operators(TorchFunctionMode):
                 report("name a tensor", error)
         return result
 
+    def _follow_cast(
+        self, name: str, first: object, kwargs: dict[str, Any], place: Place | None, caller: FrameType
+    ) -> None:
+        if name.endswith("softmax"):
+            self._upcast_in = place if kwargs.get("dtype") is torch.float32 else self._upcast_in
+            return
+        with torch._C.DisableTorchFunctionSubclass():
+            if isinstance(first, Tensor) and first.is_floating_point():
+                self._upcast_in = place if _names_float32(caller.f_code, caller.f_lasti) else None
+
     def _note_results(self, call: Call, first: object, result: object) -> None:
         results = result if isinstance(result, (list, tuple)) else (result,)
         if not results or not isinstance(results[0], Tensor):
@@ -87,6 +107,17 @@ class Operators(TorchFunctionMode):
                 note = Note(tensor, self._locate(sources[index])[0] if sources else call.place)
                 note.made_by = call
                 self._notebook.add(note)
+
+
+@functools.lru_cache(maxsize=4096)
+def _names_float32(code: CodeType, call_offset: int) -> bool:
+    """In a float32 model, only the code tells `x.to(torch.float32)` from `x.to(input_dtype)`."""
+    loaded = [
+        step.argval
+        for step in dis.get_instructions(code)
+        if step.offset < call_offset and step.opname.startswith("LOAD_") and step.opname != "LOAD_CONST"
+    ]
+    return loaded[-1:] in (["float"], ["float32"])
 
 
 def modes() -> list[Any]:

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from . import _history
-from ._backward import Backward, NodePlaces, backward_id
+from ._backward import Backward, NodePlaces, backward_id, is_distributed
 from ._forward import Forward
 from ._harmless import harmless
 from ._history import clock
@@ -44,6 +44,8 @@ class Recording:
         self._window_start: dict[int, int] = {}
         self._devices: set[int] = set()
         self._next_discovery = 0.0
+        # The job may have left its process group by the time that the file is written.
+        self._ranks: int | None = None
         # Weights and state stay where they are, so they are noted only when that changes.
         self._lasting: set[tuple[int, int, str]] = set()
 
@@ -93,6 +95,7 @@ class Recording:
 
     def before_update(self, optimizer: torch.optim.Optimizer) -> None:
         self.models.optimizers.add(optimizer)
+        self._ranks = torch.distributed.get_world_size() if is_distributed() else None
         self._pass_boundary("update")
         self.forward.set_updating(True)
 
@@ -177,6 +180,7 @@ class Recording:
             "gpu": torch.cuda.get_device_name(device),
             "total_bytes": total_bytes,
             "outside_bytes": max(0, total_bytes - free_bytes - torch.cuda.memory_reserved(device)),
+            "ranks": self._ranks,
             "allocations": table.numbers(made),
             "older_addresses": list(older),
             "older": table.numbers(older.values()),

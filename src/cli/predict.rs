@@ -25,7 +25,7 @@ pub struct Args {
     scenario: Scenario,
     #[command(flatten)]
     capacity: CapacityChoice,
-    /// The recording's batch size, to print the largest batch as a size and not as a multiple
+    /// The recording's batch size, to print the largest batch as a size [default: as the recorder noted it]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     recorded_batch: Option<u32>,
     #[command(flatten)]
@@ -40,5 +40,5 @@ pub fn run(args: Args) -> Result<(), Failure> {
     analysis.need(Work::Prediction).check().map_err(|error| Failure::about(args.file.display(), error))?;
     let report =
         PredictionReport::new(args.device.pick(&analysis)?, &args.scenario, capacity, args.recorded_batch);
-    Ok(args.format.print(&report, |report, markup| report.summary(markup, args.recorded_batch))?)
+    Ok(args.format.print(&report, PredictionReport::summary)?)
 }

@@ -38,6 +38,10 @@ pub struct TensorNote {
     pub dtype: StringId,
     /// The operator that made it, such as `linear`, `MmBackward0` or `aten::mm`.
     pub op: StringId,
+    /// The innermost module around it whose inputs needed no gradient, unless that is the whole model.
+    pub branch: StringId,
+    /// Whether the code asked for float32, which it would then also use beside 16-bit weights.
+    pub is_upcast: bool,
     /// Known by identity: the tensor was seen as a weight, a gradient, state or an input.
     pub category: Option<Category>,
     pub is_trained: Option<bool>,

@@ -68,6 +68,8 @@ pub struct Device {
     /// When an optimizer finished a step, in order. Only vramscope's recorder notes that, and the GPU.
     pub updates: Vec<Moment>,
     pub gpu: Option<GpuNote>,
+    /// How many ranks the job had, as the recorder saw.
+    pub ranks: Option<u32>,
 }
 
 #[derive(Clone, Debug, Default)]

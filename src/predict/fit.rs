@@ -8,7 +8,8 @@ use utoipa::ToSchema;
 
 use super::changes::{Status, batch};
 use super::forecast::Forecast;
-use super::plan::{NODE_RANKS, Remedy, plan};
+use super::lever::{NODE_RANKS, USUAL_CHUNKS, USUAL_LORA_RANK};
+use super::plan::{Remedy, plan};
 use super::recording::Recording;
 use super::reserved::Judge;
 use super::scenario::{MAX_BATCH_SCALE, Scenario};
@@ -16,7 +17,7 @@ use super::schedule::Life;
 use crate::analysis::DeviceView;
 use crate::capacity::Capacity;
 use crate::findings::{self, Kind};
-use crate::training::{Optimizer, Scaling};
+use crate::training::{Optimizer, Scaling, WeightType};
 
 /// A smaller part of the recorded batch is hardly ever a whole sample.
 const SMALLEST_MULTIPLE: f64 = 0.01;
@@ -46,6 +47,8 @@ pub struct Fit {
     /// Whether a request failed and the program went on, so that what it tried is in the trace only in part.
     #[serde(skip)]
     pub has_recovered: bool,
+    #[serde(skip)]
+    pub recorded_batch: Option<u32>,
     #[serde(skip)]
     pub leak_pace: Option<String>,
 }
@@ -93,6 +96,7 @@ impl Fit {
         capacity: Option<Capacity>,
         recorded_batch: Option<u32>,
     ) -> Self {
+        let recorded_batch = batch_size(view, recorded_batch);
         let capacity = capacity.or_else(|| view.capacity_bytes().map(Capacity::recorded));
         let abridged = Recording::abridged(view);
         let decisive = capacity
@@ -105,7 +109,7 @@ impl Fit {
             .map(|(capacity, judge)| verdict(&current, scenario, capacity, judge, recorded_batch));
         let (current_bytes, _) = current.peak();
         let option = |(key, scenario)| FitOption::new(view, key, scenario, current_bytes, judge.as_ref());
-        let mut options: Vec<_> = candidates(scenario).into_iter().filter_map(option).collect();
+        let mut options: Vec<_> = candidates(view, scenario).into_iter().filter_map(option).collect();
         options.sort_by_key(|option| Reverse(option.saved_bytes));
         if let (Some(judge), Some(FitVerdict { fits: false, .. })) = (&judge, &verdict) {
             options.splice(..0, expandable_option(&current, scenario, judge));
@@ -119,6 +123,7 @@ impl Fit {
             plan,
             options,
             is_partial,
+            recorded_batch,
             leak_pace: findings::leak_pace(findings::of(view)),
             is_assumed: abridged.assumed_blocks().is_some(),
             has_recovered: !view.ooms.is_empty() && view.training.fatal_oom().is_none(),
@@ -127,11 +132,20 @@ impl Fit {
     }
 }
 
+/// The recording's, as the user gave it or else as the recorder noted it.
+pub fn batch_size(view: DeviceView, given: Option<u32>) -> Option<u32> {
+    given
+        .filter(|&size| size > 0)
+        .or_else(|| view.training.batch()?.size.try_into().ok().filter(|&size| size > 0))
+}
+
 /// The plan for the memory that a run had when an OOM ended it.
 pub fn plan_after_oom(view: DeviceView<'_>) -> &[Remedy] {
     view.caches.of::<OnceLock<Vec<Remedy>>>().get_or_init(|| {
         let capacity = view.capacity_bytes().filter(|_| view.training.fatal_oom().is_some());
-        capacity.map(|bytes| plan(view, &Scenario::default(), bytes, None)).unwrap_or_default()
+        capacity
+            .map(|bytes| plan(view, &Scenario::default(), bytes, batch_size(view, None)))
+            .unwrap_or_default()
     })
 }
 
@@ -249,7 +263,9 @@ fn expandable_option(current: &Forecast, scenario: &Scenario, judge: &Judge) -> 
 }
 
 /// Each with the key of the change that it adds.
-fn candidates(scenario: &Scenario) -> Vec<(&'static str, Scenario)> {
+fn candidates(view: DeviceView, scenario: &Scenario) -> Vec<(&'static str, Scenario)> {
+    let recorded_ranks = view.training.sharding().and_then(|found| scenario.recorded_ranks.or(found.ranks));
+    let more_ranks = recorded_ranks.map_or(NODE_RANKS, |ranks| ranks.saturating_mul(2));
     let base = || scenario.clone();
     let with_optimizer = |optimizer| ("optimizer", Scenario { optimizer: Some(optimizer), ..base() });
     let candidates = [
@@ -258,10 +274,20 @@ fn candidates(scenario: &Scenario) -> Vec<(&'static str, Scenario)> {
         ("free_waste", Scenario { free_waste: true, ..base() }),
         ("amp", Scenario { amp: true, ..base() }),
         ("checkpoint", Scenario { checkpoint: true, checkpoint_segments: None, ..base() }),
+        ("flash_attention", Scenario { flash_attention: true, ..base() }),
+        ("loss_chunks", Scenario { loss_chunks: scenario.loss_chunks.or(Some(USUAL_CHUNKS)), ..base() }),
+        (
+            "length_scale",
+            Scenario { length_scale: Some(scenario.length_scale.unwrap_or(1.0) / 2.0), ..base() },
+        ),
+        ("weights", Scenario { weights: scenario.weights.or(Some(WeightType::Bfloat16)), ..base() }),
+        ("weights", Scenario { weights: Some(WeightType::Int4), ..base() }),
+        ("lora_rank", Scenario { lora_rank: scenario.lora_rank.or(Some(USUAL_LORA_RANK)), ..base() }),
+        ("offload_optimizer", Scenario { offload_optimizer: true, ..base() }),
         ("fused", Scenario { fused: true, ..base() }),
         with_optimizer(Optimizer::Adamw8bit),
         with_optimizer(Optimizer::Momentum),
-        ("ranks", Scenario { ranks: scenario.ranks.or(Some(NODE_RANKS)), zero_stage: None, ..base() }),
+        ("ranks", Scenario { ranks: scenario.ranks.or(Some(more_ranks)), zero_stage: None, ..base() }),
     ];
     candidates
         .into_iter()

@@ -1,18 +1,27 @@
 //! Applies a scenario's changes to the recorded schedule, in the order in which they build on each other.
 
 use super::changes::{
-    ChangeReport, Effect, Status, autocast, batch, checkpoint, inference, optimizers, sharding, waste,
+    ChangeReport, Effect, Status, attention, autocast, batch, checkpoint, freeze, half, inference, length,
+    linear, loss, optimizers, sharding, waste,
 };
 use super::recording::Recording;
 use super::scenario::Scenario;
 use super::schedule::{Life, Schedule, Time, Turn};
 use crate::analysis::DeviceView;
-use crate::training::Scaling;
+use crate::training::{Scaling, Sharding, WeightType, ZeroStage};
 
-/// As FSDP shards by default.
-const DEFAULT_ZERO_STAGE: u32 = 3;
 /// The keys of the changes that rewrite forward.
-const FORWARD_CHANGES: [&str; 4] = ["amp", "checkpoint", "checkpoint_segments", "inference"];
+const FORWARD_CHANGES: [&str; 9] = [
+    "amp",
+    "weights",
+    "freeze",
+    "lora_rank",
+    "flash_attention",
+    "loss_chunks",
+    "checkpoint",
+    "checkpoint_segments",
+    "inference",
+];
 /// Any change can bring other kernels and other scratch: the range is this part wider on each side.
 const MARGIN: f64 = 0.02;
 /// The most that a poor replay adds to that.
@@ -105,7 +114,7 @@ impl<'a> Forecast<'a> {
         [low - (low as f64 * margin) as u64, high.saturating_add((high as f64 * margin) as u64)]
     }
 
-    /// Autocast goes first and the batch last, because sizes tell what a tensor is only as they were recorded.
+    /// Types go first and the batch last, because sizes tell what a tensor is only as they were recorded.
     fn apply_all(&mut self, scenario: &Scenario) {
         let view = self.view;
         if scenario.free_waste {
@@ -113,9 +122,62 @@ impl<'a> Forecast<'a> {
                 waste::free(view, recording, schedule)
             });
         }
+        self.change_model(scenario);
+        self.change_forward(scenario);
+        self.change_update(scenario);
+        if let Some(factor) = scenario.length_scale.filter(|&factor| factor != 1.0) {
+            self.apply("length_scale", format!("Length × {}", factor as f32), |_, schedule| {
+                length::apply(view.training, schedule, factor)
+            });
+        }
+        if let Some(factor) = scenario.batch_scale.filter(|&factor| factor != 1.0) {
+            self.apply("batch_scale", format!("Batch × {}", factor as f32), |_, schedule| {
+                batch::resize(schedule, factor)
+            });
+        }
+    }
+
+    fn change_model(&mut self, scenario: &Scenario) {
+        let view = self.view;
+        let title = |weights: WeightType| format!("Weights in {}", weights.title());
+        if let Some(weights @ WeightType::Bfloat16) = scenario.weights {
+            self.apply("weights", title(weights), |recording, schedule| {
+                half::apply(view.training, recording, schedule)
+            });
+        }
         if scenario.amp {
             self.apply("amp", "Mixed precision".into(), |recording, schedule| {
                 autocast::apply(view.training, recording, schedule)
+            });
+        }
+        let keeps_inputs = scenario.weights == Some(WeightType::Int8);
+        if let Some(names) = &scenario.freeze {
+            self.train(scenario, "freeze", format!("Freezing {names}"), |recording, schedule| {
+                freeze::modules(view, recording, schedule, names, keeps_inputs)
+            });
+        }
+        if let Some(rank) = scenario.lora_rank {
+            self.train(scenario, "lora_rank", format!("LoRA of rank {rank}"), |recording, schedule| {
+                freeze::lora(view, recording, schedule, rank, keeps_inputs)
+            });
+        }
+        if let Some(weights @ (WeightType::Int8 | WeightType::Int4)) = scenario.weights {
+            self.apply("weights", title(weights), |recording, schedule| {
+                linear::quantise(view, recording, schedule, weights, scenario.inference)
+            });
+        }
+    }
+
+    fn change_forward(&mut self, scenario: &Scenario) {
+        let view = self.view;
+        if scenario.flash_attention {
+            self.apply("flash_attention", "Fused attention".into(), |_, schedule| {
+                attention::fuse(view.training, schedule)
+            });
+        }
+        if let Some(chunks) = scenario.loss_chunks {
+            self.apply("loss_chunks", format!("The loss in {chunks} chunks"), |recording, schedule| {
+                loss::chunk(view.training, recording, schedule, chunks)
             });
         }
         if scenario.inference {
@@ -133,6 +195,10 @@ impl<'a> Forecast<'a> {
                 checkpoint::apply(view.training, recording, schedule, segments)
             });
         }
+    }
+
+    fn change_update(&mut self, scenario: &Scenario) {
+        let view = self.view;
         if let Some(optimizer) = scenario.optimizer {
             self.train(scenario, "optimizer", optimizer.title().into(), |recording, schedule| {
                 optimizers::replace(view.training, recording, schedule, optimizer)
@@ -143,6 +209,11 @@ impl<'a> Forecast<'a> {
                 optimizers::fuse(view.training, recording, schedule)
             });
         }
+        if scenario.offload_optimizer {
+            self.train(scenario, "offload_optimizer", "Optimizer on the host".into(), |_, schedule| {
+                optimizers::offload(schedule)
+            });
+        }
         if let Some(count) = scenario.accumulate {
             let title =
                 format!("Accumulation over {count} micro-batch{}", if count == 1 { "" } else { "es" });
@@ -151,16 +222,27 @@ impl<'a> Forecast<'a> {
             });
         }
         if let Some(ranks) = scenario.ranks {
-            let stage = scenario.zero_stage.unwrap_or(DEFAULT_ZERO_STAGE);
-            let title = format!("ZeRO stage {stage} over {ranks} ranks");
-            self.apply("ranks", title, |recording, schedule| {
-                sharding::apply(view, recording, schedule, ranks, stage)
-            });
-        }
-        if let Some(factor) = scenario.batch_scale.filter(|&factor| factor != 1.0) {
-            self.apply("batch_scale", format!("Batch × {}", factor as f32), |_, schedule| {
-                batch::resize(schedule, factor)
-            });
+            let stage = scenario.zero_stage.map_or(ZeroStage::DEFAULT, ZeroStage);
+            match view.training.sharding() {
+                Some(found) => {
+                    self.apply("ranks", format!("Sharding over {ranks} ranks"), |recording, schedule| {
+                        let recorded = Sharding { ranks: scenario.recorded_ranks.or(found.ranks), ..found };
+                        sharding::reshard(
+                            view.training,
+                            recording,
+                            schedule,
+                            recorded,
+                            ranks,
+                            scenario.zero_stage,
+                        )
+                    })
+                }
+                None => self.apply(
+                    "ranks",
+                    format!("ZeRO stage {} over {ranks} ranks", stage.0),
+                    |recording, schedule| sharding::apply(view.training, recording, schedule, ranks, stage),
+                ),
+            }
         }
     }
 

@@ -9,6 +9,8 @@ mod completion;
 mod curves;
 mod fit;
 mod forecast;
+mod lever;
+mod model;
 mod plan;
 mod prediction;
 mod recording;
@@ -22,7 +24,7 @@ mod words;
 
 pub use fit::plan_after_oom;
 pub use plan::Remedy;
-pub use report::{AllocatorAnswer, FitAnswer, PeakAnswer, PredictionReport};
+pub use report::{AllocatorAnswer, FitAnswer, PeakAnswer, PredictionReport, RecordedAnswer};
 pub use scenario::Scenario;
 #[cfg(test)]
 pub use {forecast::Forecast, prediction::Prediction};

@@ -1,10 +1,16 @@
 //! For a run that does not fit: the cheapest combinations of changes with which it does.
 
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+
+use foldhash::HashMap;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::changes::{Status, waste};
+use super::changes::{Status, freeze, waste};
 use super::forecast::Forecast;
+use super::lever::Lever::{self, *};
+use super::lever::{Amounts, NODE_RANKS};
 use super::recording::Recording;
 use super::reserved::Judge;
 use super::scenario::Scenario;
@@ -12,17 +18,16 @@ use super::schedule::Life;
 use crate::analysis::DeviceView;
 use crate::findings::{self, Cause, Kind};
 use crate::model::{Bytes, Category};
-use crate::stacks::{Mark, advice};
 use crate::text::{Document, capitalised, listed};
-use crate::training::Optimizer;
+use crate::training::Part;
 
 const MOST_REMEDIES: usize = 3;
 /// A plan must fit this share of the memory, with every doubtful tensor at its largest.
 const FILLED_SHARE: f64 = 0.97;
 /// Into how many parts a batch is tried. Few batches have more samples to split.
 const PARTS: [u32; 5] = [2, 4, 8, 16, 32];
-/// One usual node.
-pub const NODE_RANKS: u32 = 8;
+/// The multiples of a node that are tried or, for a sharded run, of twice its ranks.
+const RANK_MULTIPLES: [u32; 4] = [1, 2, 4, 8];
 
 /// One combination of changes that makes a run fit.
 #[derive(Clone, Debug, Serialize, ToSchema)]
@@ -74,39 +79,40 @@ impl Remedy {
     }
 }
 
-/// From the cheapest to the dearest.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Lever {
-    Expandable,
-    Waste,
-    Fused,
+/// They cost no time and change no result, so a combination starts with all of them.
+const FREE: [Lever; 4] = [Expandable, Waste, Fused, FusedAttention];
+/// Each is dearer than all before it together.
+const COSTLY: [Lever; 12] = [
     Checkpoint,
     Accumulate,
+    ChunkedLoss,
+    Offload,
     Amp,
     EightBit,
+    HalfWeights,
     SmallerBatch,
+    Lora,
+    FourBits,
+    HalfLength,
     Shard,
-}
+];
+const COSTLY_IN_INFERENCE: [Lever; 4] = [SmallerBatch, Amp, HalfWeights, FourBits];
 
-use Lever::*;
-
-/// They cost no time and change no result, so a combination starts with all of them.
-const FREE: [Lever; 3] = [Expandable, Waste, Fused];
-const COSTLY: [Lever; 6] = [Checkpoint, Accumulate, Amp, EightBit, SmallerBatch, Shard];
-/// A smaller batch leaves the result of inference as it is, so it comes first.
-const COSTLY_IN_INFERENCE: [Lever; 2] = [SmallerBatch, Amp];
+/// Costly levers, as bits in the order of their cost. So the cheaper of two sets is the smaller number.
+type Set = u32;
 
 struct Search<'a> {
     view: DeviceView<'a>,
-    base: &'a Scenario,
-    /// How many of its changes apply.
-    base_count: usize,
-    is_inference: bool,
-    judge: Judge<'a>,
+    base: Scenario,
+    judge: &'a Judge<'a>,
     /// Those of [`PARTS`] that the batch allows.
     parts: Vec<u32>,
-    /// Whether the weights are taken to be frozen, where the file does not say.
-    is_frozen: bool,
+    ranks: Vec<u32>,
+    /// The levers that the run lacks.
+    free: Vec<Lever>,
+    costly: Vec<Lever>,
+    /// For each set that was tried with the largest amounts, its highest peak and whether that fits.
+    tried: RefCell<HashMap<Set, (u64, bool)>>,
 }
 
 /// Each adds to `base`. Empty where nothing fits, or the file cannot settle it.
@@ -128,21 +134,25 @@ pub fn plan(
         0
     };
     let judge = Judge::new(view, proven_bytes.max((usable_bytes as f64 * FILLED_SHARE) as u64));
-    let parts =
-        PARTS.into_iter().filter(|&parts| recorded_batch.is_none_or(|batch| parts <= batch)).collect();
-    let (base_count, is_inference) = (applied_count(view, base), view.training.is_inference());
-    let mut search = Search { view, base, base_count, is_inference, judge, parts, is_frozen: false };
-    let mut remedies = search.cheapest();
+    let mut remedies = Search::new(view, base.clone(), &judge, recorded_batch).remedies();
     // The assumed gradients and state decide, so the plan for a model that has few is worth knowing too.
     let is_assumed =
         recording.assumed_blocks().is_some() && recording.schedule.tensors.iter().any(is_assumed_state);
-    if is_assumed && remedies.first().is_none_or(|first| matches!(first.cost, "result" | "hardware")) {
-        search.is_frozen = true;
-        remedies.splice(
-            ..0,
-            search.cheapest().into_iter().take(1).filter(|first| matches!(first.cost, "free" | "time")),
-        );
-        remedies.truncate(MOST_REMEDIES);
+    let is_cheap =
+        |remedy: &Remedy| matches!(remedy.cost, "free" | "time") && !remedy.scenario.offload_optimizer;
+    if is_assumed
+        && base.freeze.is_none()
+        && base.lora_rank.is_none()
+        && !remedies.first().is_some_and(is_cheap)
+    {
+        let frozen = Scenario { freeze: Some(freeze::EVERYTHING.to_owned()), ..base.clone() };
+        let search = Search::new(view, frozen, &judge, recorded_batch);
+        let assumes = Some("Only if nearly all weights are frozen, as with LoRA.");
+        let first = search.cheapest(0).and_then(|set| search.remedy(set)).filter(is_cheap);
+        remedies.splice(..0, first.map(|remedy| Remedy { assumes, ..remedy }));
+        if remedies.len() > MOST_REMEDIES {
+            remedies.remove(MOST_REMEDIES - 1);
+        }
     }
     remedies
 }
@@ -155,98 +165,187 @@ fn is_assumed_state(tensor: &Life) -> bool {
         && tensor.bytes > 0
 }
 
-fn applied_count(view: DeviceView, scenario: &Scenario) -> usize {
-    let changes = Forecast::abridged(view, scenario).changes;
-    changes.iter().filter(|change| change.effect.status == Status::Applied).count()
-}
-
 fn cause(view: DeviceView) -> Option<Cause> {
     Some(findings::of(view).first()?.diagnosis.as_ref()?.cause)
 }
 
-impl Search<'_> {
-    fn cheapest(&self) -> Vec<Remedy> {
-        let applicable =
-            |levers: &[Lever]| levers.iter().copied().filter(|&lever| self.applies(lever)).collect();
-        let free: Vec<_> = applicable(&FREE);
-        let mut costly: Vec<_> = applicable(if self.is_inference { &COSTLY_IN_INFERENCE } else { &COSTLY });
-        if costly.contains(&Accumulate) {
-            costly.retain(|&lever| lever != SmallerBatch);
-        }
-        // A lever is dearer than all cheaper ones together, so counting in binary goes through the sets by their cost.
-        let mut found: Vec<(u32, Remedy)> = Vec::new();
-        for set in 0..1_u32 << costly.len() {
-            if found.len() < MOST_REMEDIES && found.iter().all(|(cheaper, _)| set & cheaper != *cheaper) {
-                let chosen = costly.iter().enumerate().filter(|(bit, _)| set >> bit & 1 == 1);
-                let levers = free.iter().chain(chosen.map(|(_, lever)| lever)).copied().collect();
-                found.extend(self.least(levers).map(|remedy| (set, remedy)));
+impl<'a> Search<'a> {
+    fn new(view: DeviceView<'a>, base: Scenario, judge: &'a Judge<'a>, recorded_batch: Option<u32>) -> Self {
+        let parts =
+            PARTS.into_iter().filter(|&parts| recorded_batch.is_none_or(|batch| parts <= batch)).collect();
+        let sharded =
+            base.ranks.or(view.training.sharding().and_then(|found| base.recorded_ranks.or(found.ranks)));
+        let fewest_ranks = sharded.map_or(NODE_RANKS, |ranks| ranks.saturating_mul(2));
+        let ranks = RANK_MULTIPLES.map(|multiple| fewest_ranks.saturating_mul(multiple)).to_vec();
+        let mut search = Self {
+            view,
+            base,
+            judge,
+            parts,
+            ranks,
+            free: Vec::new(),
+            costly: Vec::new(),
+            tried: RefCell::default(),
+        };
+        let applicable = |levers: &[Lever]| {
+            levers.iter().copied().filter(|&lever| search.applies(lever)).collect::<Vec<_>>()
+        };
+        let costly = applicable(if view.training.is_inference() { &COSTLY_IN_INFERENCE } else { &COSTLY });
+        search.free = applicable(&FREE);
+        search.costly = costly
+            .iter()
+            .copied()
+            .filter(|&lever| lever != SmallerBatch || !costly.contains(&Accumulate))
+            .collect();
+        search
+    }
+
+    /// The cheapest, and then the cheapest that each lack a lever of those before. Where that takes more than some
+    /// time, the last is the one that takes more GPUs instead.
+    fn remedies(&self) -> Vec<Remedy> {
+        let mut found = Vec::new();
+        let mut candidates: BTreeSet<_> = self.cheapest(0).map(|set| (set, 0)).into_iter().collect();
+        while let Some((set, banned)) = candidates.pop_first() {
+            if found.iter().all(|cheaper| set & cheaper != *cheaper) {
+                found.push(set);
+                if found.len() == MOST_REMEDIES {
+                    break;
+                }
+                let bans = (0..self.costly.len())
+                    .map(|bit| 1 << bit)
+                    .filter(|lever| set & lever != 0)
+                    .map(|lever| banned | lever);
+                candidates.extend(bans.filter_map(|banned| Some((self.cheapest(banned)?, banned))));
             }
         }
-        found.into_iter().map(|(_, remedy)| remedy).collect()
-    }
-
-    /// The size of a tensor by one of its measures.
-    fn size(&self, tensor: &Life, measure: fn(&Life) -> u64) -> u64 {
-        if self.is_frozen && is_assumed_state(tensor) { 1 } else { measure(tensor) }
-    }
-
-    /// Whether the run lacks it, and its effect can be predicted.
-    fn applies(&self, lever: Lever) -> bool {
-        let scenario = self.scenario(&[lever], PARTS[0]);
-        match lever {
-            Expandable => self.judge.can_expand(self.base),
-            Accumulate | SmallerBatch if self.parts.is_empty() => false,
-            Accumulate if self.base.accumulate.is_some() => true,
-            SmallerBatch if self.base.batch_scale.is_some() => true,
-            _ => scenario.check().is_ok() && applied_count(self.view, &scenario) > self.base_count,
+        let drastic = self.set_of(|lever| (Offload..Shard).contains(&lever));
+        if found.first().is_some_and(|first| first & drastic != 0)
+            && let Some(sharded) = self.cheapest(drastic).filter(|set| !found.contains(set))
+        {
+            found.truncate(MOST_REMEDIES - 1);
+            found.push(sharded);
         }
+        found.sort_unstable();
+        found.into_iter().filter_map(|set| self.remedy(set)).collect()
     }
 
-    /// With the fewest parts of the batch, and without the free levers that it does not need. The dearest
-    /// lever comes last.
-    fn least(&self, mut levers: Vec<Lever>) -> Option<Remedy> {
+    /// Adds levers, the cheapest first, until the run fits, and then takes away those that it can do without.
+    fn cheapest(&self, banned: Set) -> Option<Set> {
+        let levers = (0..self.costly.len()).map(|bit| 1 << bit).filter(|lever| banned & lever == 0);
+        let mut set = 0;
+        for lever in levers.clone() {
+            let (bytes, fits) = self.attempt(set);
+            if !fits && self.attempt(set | lever).0 <= bytes {
+                set |= lever;
+            }
+        }
+        let without_needless =
+            |set: Set, lever: Set| if self.attempt(set & !lever).1 { set & !lever } else { set };
+        self.attempt(set).1.then(|| levers.rev().fold(set, without_needless))
+    }
+
+    fn attempt(&self, set: Set) -> (u64, bool) {
+        let most = Amounts {
+            parts: self.parts.last().copied().unwrap_or(1),
+            ranks: self.ranks[self.ranks.len() - 1],
+        };
+        *self.tried.borrow_mut().entry(set).or_insert_with(|| self.outcome(&self.levers(set), most))
+    }
+
+    fn outcome(&self, levers: &[Lever], amounts: Amounts) -> (u64, bool) {
+        let scenario = self.scenario(levers, amounts);
+        let forecast = Forecast::steady(self.view, &scenario);
+        let (bytes, _) = forecast.schedule.peak(&forecast.order, Life::high_bytes);
+        (bytes, scenario.check().is_ok() && self.judge.fits(&forecast, &scenario, Life::high_bytes))
+    }
+
+    fn set_of(&self, is_member: impl Fn(Lever) -> bool) -> Set {
+        self.costly.iter().enumerate().filter(|&(_, &lever)| is_member(lever)).map(|(bit, _)| 1 << bit).sum()
+    }
+
+    /// With the free ones. The dearest comes last.
+    fn levers(&self, set: Set) -> Vec<Lever> {
+        let chosen =
+            self.costly.iter().enumerate().filter(|(bit, _)| set >> bit & 1 == 1).map(|(_, lever)| lever);
+        let mut levers: Vec<_> = self.free.iter().chain(chosen).copied().collect();
         // The 8-bit optimizer has one kernel, and no such argument.
         if levers.contains(&EightBit) {
             levers.retain(|&lever| lever != Fused);
         }
+        levers
+    }
+
+    /// Whether the run lacks it, and its effect can be predicted.
+    fn applies(&self, lever: Lever) -> bool {
+        let amounts = Amounts { parts: PARTS[0], ranks: self.ranks[0] };
+        // Weights are quantised once they are frozen.
+        let before: &[Lever] = if lever == FourBits { &[Lora] } else { &[] };
+        let (without, with) =
+            (self.scenario(before, amounts), self.scenario(&[before, &[lever]].concat(), amounts));
+        let changes = |scenario| {
+            let changes = Forecast::abridged(self.view, scenario).changes.into_iter();
+            changes
+                .filter(|change| change.effect.status == Status::Applied)
+                .map(|change| change.title)
+                .collect::<Vec<_>>()
+        };
+        let stores_scores = || {
+            Recording::abridged(self.view)
+                .schedule
+                .tensors
+                .iter()
+                .any(|tensor| tensor.part == Some(Part::Scores))
+        };
+        match lever {
+            Expandable => self.judge.can_expand(&self.base),
+            Accumulate | SmallerBatch if self.parts.is_empty() => false,
+            FusedAttention if !stores_scores() => false,
+            _ if with == without || with.check().is_err() => false,
+            _ => {
+                let had = changes(&without);
+                changes(&with).iter().any(|change| !had.contains(change))
+            }
+        }
+    }
+
+    /// With the fewest ranks and parts of the batch, and without the free levers that it does not need.
+    fn remedy(&self, set: Set) -> Option<Remedy> {
+        let mut levers = self.levers(set);
         let splits = levers.iter().any(|lever| matches!(lever, Accumulate | SmallerBatch));
-        let tried = if splits { &self.parts[..] } else { &[1] };
-        tried.last().filter(|&&most| self.fits(&levers, most))?;
-        let parts = tried.iter().copied().find(|&parts| self.fits(&levers, parts))?;
-        for lever in
-            [Waste, Expandable, Fused].into_iter().filter(|&lever| lever != Waste || !self.must_free())
+        let (parts, ranks) = (
+            if splits { &self.parts[..] } else { &[1] },
+            &self.ranks[..if levers.contains(&Shard) { self.ranks.len() } else { 1 }],
+        );
+        let fits = |levers: &[Lever], amounts| self.outcome(levers, amounts).1;
+        let most_parts = *parts.last()?;
+        let ranks =
+            ranks.iter().copied().find(|&ranks| fits(&levers, Amounts { parts: most_parts, ranks }))?;
+        let amounts =
+            parts.iter().map(|&parts| Amounts { parts, ranks }).find(|&amounts| fits(&levers, amounts))?;
+        for lever in [Waste, FusedAttention, Expandable, Fused]
+            .into_iter()
+            .filter(|&lever| lever != Waste || !self.must_free())
         {
             let fewer: Vec<_> = levers.iter().copied().filter(|&other| other != lever).collect();
-            if !fewer.is_empty() && fewer != levers && self.fits(&fewer, parts) {
+            if !fewer.is_empty() && fewer != levers && fits(&fewer, amounts) {
                 levers = fewer;
             }
         }
-        let dearest = *levers.last()?;
-        let scenario = self.scenario(&levers, parts);
+        let scenario = self.scenario(&levers, amounts);
         let forecast = Forecast::steady(self.view, &scenario);
-        let peak = |measure| forecast.schedule.peak(&forecast.order, |tensor| self.size(tensor, measure)).0;
         let [low_bytes, high_bytes] = forecast.range();
-        let high_bytes = if self.is_frozen { peak(Life::high_bytes) } else { high_bytes };
-        let titles: Vec<_> = levers.iter().map(|&lever| title(self.view, lever, &scenario, parts)).collect();
+        let titles: Vec<_> = levers.iter().map(|lever| lever.title(self.view, &scenario, amounts)).collect();
+        let is_assumed =
+            scenario.lora_rank.is_none() && forecast.schedule.tensors.iter().any(is_assumed_state);
         Some(Remedy {
             title: capitalised(&listed(&titles)),
-            cost: match dearest {
-                Expandable | Waste | Fused => "free",
-                Checkpoint | Accumulate => "time",
-                SmallerBatch if self.is_inference => "time",
-                Amp | EightBit | SmallerBatch => "result",
-                Shard => "hardware",
-            },
-            assumes: match (self.is_frozen, forecast.schedule.tensors.iter().any(is_assumed_state)) {
-                (true, _) => Some("Only if nearly all weights are frozen, as with LoRA."),
-                (false, true) => Some("It assumes that every weight is trained, and has Adam's state."),
-                (false, false) => None,
-            },
-            peak_bytes: peak(|tensor| tensor.bytes),
+            cost: levers.last()?.cost(self.view.training.is_inference()),
+            assumes: is_assumed.then_some("It assumes that every weight is trained, and has Adam's state."),
+            peak_bytes: forecast.peak().0,
             low_bytes,
             high_bytes,
             is_lower_bound: forecast.is_lower_bound(),
-            edits: levers.iter().flat_map(|&lever| self.edits(lever, &scenario, parts)).collect(),
+            edits: levers.iter().flat_map(|lever| lever.edits(self.view, &scenario, amounts)).collect(),
             query: scenario.query(),
             scenario,
         })
@@ -261,72 +360,9 @@ impl Search<'_> {
         }
     }
 
-    fn fits(&self, levers: &[Lever], parts: u32) -> bool {
-        let scenario = self.scenario(levers, parts);
-        self.judge.fits(&Forecast::steady(self.view, &scenario), &scenario, |tensor| {
-            self.size(tensor, Life::high_bytes)
-        })
-    }
-
-    fn scenario(&self, levers: &[Lever], parts: u32) -> Scenario {
-        let (mut scenario, training) = (self.base.clone(), self.view.training);
-        for lever in levers {
-            match lever {
-                Expandable => scenario.expandable_segments = true,
-                Waste => scenario.free_waste = true,
-                Fused => scenario.fused = true,
-                Checkpoint => scenario.checkpoint = true,
-                Accumulate => {
-                    let recorded =
-                        training.typical_step().map_or(1, |step| training.micro_batches(step).max(1));
-                    scenario.accumulate =
-                        Some(scenario.accumulate.unwrap_or(recorded as u32).saturating_mul(parts));
-                }
-                Amp => scenario.amp = true,
-                EightBit => scenario.optimizer = scenario.optimizer.or(Some(Optimizer::Adamw8bit)),
-                SmallerBatch => {
-                    scenario.batch_scale = Some(scenario.batch_scale.unwrap_or(1.0) / f64::from(parts))
-                }
-                Shard => scenario.ranks = scenario.ranks.or(Some(NODE_RANKS)),
-            }
-        }
+    fn scenario(&self, levers: &[Lever], amounts: Amounts) -> Scenario {
+        let mut scenario = self.base.clone();
+        levers.iter().for_each(|lever| lever.pull(self.view, &mut scenario, amounts));
         scenario
-    }
-
-    fn edits(&self, lever: Lever, scenario: &Scenario, parts: u32) -> Vec<String> {
-        let has_trainer = self.view.analysis.code.uses(Mark::Trainer);
-        let either =
-            |(plain, in_trainer): (&str, &str)| (if has_trainer { in_trainer } else { plain }).to_owned();
-        let edit = match lever {
-            Expandable => advice::expandable_segments(&self.view.analysis.snapshot, &self.view.analysis.code),
-            Waste => return waste::findings(self.view).map(|finding| finding.words.fix.clone()).collect(),
-            Fused => either(advice::FUSE),
-            Checkpoint => either(advice::CHECKPOINT),
-            Accumulate => either(advice::ACCUMULATE)
-                .replace("{parts}", &parts.to_string())
-                .replace("{count}", &scenario.accumulate.unwrap_or(parts).to_string()),
-            Amp => either(advice::AUTOCAST),
-            EightBit => either(advice::EIGHT_BIT),
-            SmallerBatch if self.is_inference => {
-                format!("Divide the batch size of evaluation or inference by {parts}.")
-            }
-            SmallerBatch => format!("Divide the batch size by {parts}."),
-            Shard => either(advice::SHARD),
-        };
-        vec![edit]
-    }
-}
-
-fn title(view: DeviceView, lever: Lever, scenario: &Scenario, parts: u32) -> String {
-    match lever {
-        Expandable => "expandable segments".into(),
-        Waste => waste::summary(view),
-        Fused => "a fused optimizer".into(),
-        Checkpoint => "checkpointing".into(),
-        Accumulate => format!("{} micro-batches", scenario.accumulate.unwrap_or(parts)),
-        Amp => "mixed precision".into(),
-        EightBit => "8-bit AdamW".into(),
-        SmallerBatch => format!("1/{parts} of the batch"),
-        Shard => format!("sharding over {NODE_RANKS} GPUs"),
     }
 }

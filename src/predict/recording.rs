@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::OnceLock;
 
 use super::completion::{self, Completion};
+use super::model::Model;
 use super::schedule::{INSTANT, Life, Schedule, Time, time};
 use crate::analysis::DeviceView;
 use crate::model::{AllocationId, Category, Id, Moment, Phase};
@@ -64,12 +65,15 @@ impl Recording {
             |start, end| !skipped.iter().any(|stretch| stretch.start <= start && end <= stretch.end);
         let tensors = view.timeline.ids().map(|id| view.training.tensor(id));
         let kept = tensors.filter(|tensor| is_kept(tensor.life.born, tensor.life.died));
-        let mut schedule = Schedule { tensors: kept.map(|tensor| recorded(view.training, tensor)).collect() };
-        schedule.add(failed_request(view));
+        let tensors = kept.map(|tensor| recorded(view.training, tensor)).collect();
+        let mut schedule = Schedule { tensors, model: Model::default() };
+        schedule.add(failed_request(view, &schedule));
         schedule.tensors.shrink_to_fit();
         let passes = view.training.passes().iter().filter(|pass| is_kept(pass.forward.start, pass.end()));
         let mut passes = passes.map(|pass| pass.map(time)).collect();
         let completion = completion::complete(view, &mut schedule, &mut passes);
+        let is_assumed = completion.as_ref().is_some_and(|rest| rest.assumed_blocks.is_some());
+        schedule.model = Model::new(view.training, is_assumed);
         Self { schedule, passes, is_abridged: !skipped.is_empty(), completion }
     }
 
@@ -103,6 +107,7 @@ pub fn recorded(training: Training, tensor: Tensor) -> Life {
         mistaken_share,
         scaling: scaling.unwrap_or(Scaling::Fixed),
         is_weight_copy: tensor.role().value() == Some(Role::AutocastCopy),
+        part: tensor.part(),
         category: tensor.category().value().unwrap_or(Category::Other),
         label: training[tensor.id].label,
         origin: tensor.id,
@@ -110,14 +115,15 @@ pub fn recorded(training: Training, tensor: Tensor) -> Life {
 }
 
 /// The request of the OOM that ended the program's work counts as granted.
-fn failed_request(view: DeviceView) -> Option<Life> {
+fn failed_request(view: DeviceView, schedule: &Schedule) -> Option<Life> {
     let moment = view.training.fatal_oom()?;
     let category = view.training.phase_at(moment).and_then(Phase::makes).unwrap_or(Category::Other);
     // The replay lists the failed requests after the allocations.
     let origin = AllocationId::new(view.timeline.allocations.len() + view.ooms.len() - 1);
     let bytes = view.device.events.get(moment.event()?).size_bytes;
     let request = Life::beside(origin, category, bytes, time(moment)..time(moment) + INSTANT);
-    Some(Life { scaling: Scaling::usual(category).unwrap_or(Scaling::Fixed), ..request })
+    let part = schedule.tensors.iter().rfind(|tensor| tensor.bytes == bytes).and_then(|alike| alike.part);
+    Some(Life { scaling: Scaling::usual(category).unwrap_or(Scaling::Fixed), part, ..request })
 }
 
 /// The stretches between the first steps, those of the peak and of the moments, and the last steps. None in a

@@ -3,6 +3,7 @@
 use serde::Serialize;
 use utoipa::ToSchema;
 
+use super::changes::freeze;
 use super::curves::Curves;
 use super::fit::{Fit, FitOption};
 use super::forecast::Forecast;
@@ -22,9 +23,49 @@ use crate::text::{Document, Markup, Table};
 pub struct PredictionReport {
     #[serde(flatten)]
     pub prediction: Prediction,
+    pub recorded: Recorded,
     /// None for a file without segments or without history.
     pub allocator: Option<Reserved>,
     pub fit: Fit,
+}
+
+/// What the file itself says of the run, each where it does.
+#[derive(Clone, Copy, Debug, Serialize, ToSchema)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct Recorded {
+    /// The samples in one forward, and the tokens in each.
+    pub batch: Option<u64>,
+    pub length: Option<u64>,
+    pub is_sharded: bool,
+    pub ranks: Option<u32>,
+}
+
+impl Recorded {
+    fn new(view: DeviceView) -> Self {
+        let (batch, sharding) = (view.training.batch(), view.training.sharding());
+        Self {
+            batch: batch.map(|batch| batch.size),
+            length: batch.and_then(|batch| batch.length),
+            is_sharded: sharding.is_some(),
+            ranks: sharding.and_then(|sharding| sharding.ranks),
+        }
+    }
+}
+
+/// What the tab's controls are filled in with.
+#[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct RecordedAnswer {
+    #[serde(flatten)]
+    recorded: Recorded,
+    /// Names to offer for freezing.
+    modules: Vec<String>,
+}
+
+impl RecordedAnswer {
+    pub fn new(view: DeviceView) -> Self {
+        Self { recorded: Recorded::new(view), modules: freeze::suggestions(view.training) }
+    }
 }
 
 impl PredictionReport {
@@ -36,13 +77,18 @@ impl PredictionReport {
     ) -> Self {
         let prediction = Prediction::new(&Forecast::new(view, scenario));
         let allocator = Reserved::new(view, scenario);
-        Self { prediction, allocator, fit: Fit::new(view, scenario, capacity, recorded_batch) }
+        Self {
+            prediction,
+            recorded: Recorded::new(view),
+            allocator,
+            fit: Fit::new(view, scenario, capacity, recorded_batch),
+        }
     }
 
-    pub fn summary(&self, markup: Markup, recorded_batch: Option<u32>) -> String {
+    pub fn summary(&self, markup: Markup) -> String {
         let mut document = Document::new(markup);
         write_peak(&mut document, &self.prediction);
-        write_fit(&mut document, &self.fit, recorded_batch);
+        write_fit(&mut document, &self.fit);
         if let Some(reserved) = &self.allocator {
             write_allocator(&mut document, reserved);
         }
@@ -75,8 +121,8 @@ fn bracketed(text: Option<&str>) -> String {
     text.map(|text| format!(" ({text})")).unwrap_or_default()
 }
 
-fn write_fit(document: &mut Document, fit: &Fit, recorded_batch: Option<u32>) {
-    if let Some(VerdictWords { answer, details, .. }) = VerdictWords::new(fit, recorded_batch) {
+fn write_fit(document: &mut Document, fit: &Fit) {
+    if let Some(VerdictWords { answer, details, .. }) = VerdictWords::new(fit) {
         document.heading("Fit");
         document.paragraph(&details.iter().fold(answer, |text, phrase| text + &phrase.text));
         Remedy::write_all(&fit.plan, document);
@@ -161,7 +207,7 @@ impl FitAnswer {
         let row =
             |option: &FitOption| OptionRow { option: option.clone(), outcome: words::outcome(&fit, option) };
         Self {
-            verdict: VerdictWords::new(&fit, recorded_batch),
+            verdict: VerdictWords::new(&fit),
             plan: fit
                 .plan
                 .iter()

@@ -4,12 +4,14 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use crate::text::FieldError;
-use crate::training::Optimizer;
+use crate::training::{Optimizer, WeightType};
 
 /// Beyond any real change, and small enough to keep sizes in range.
 pub const MAX_BATCH_SCALE: f64 = 100_000.0;
 /// The same for micro-batches, segments and ranks.
 const MAX_COUNT: u32 = 100_000;
+/// Each name is looked for in the path of each weight.
+const MAX_NAMES_BYTES: usize = 500;
 /// PyTorch refuses a smaller `max_split_size_mb`.
 const MIN_SPLIT_MB: u32 = 20;
 
@@ -22,6 +24,9 @@ pub struct Scenario {
     /// Multiply the batch size by K, such as 4, 0.5 or 1/8
     #[arg(long, value_name = "K", value_parser = ratio, allow_negative_numbers = true)]
     pub batch_scale: Option<f64>,
+    /// Multiply the sequence length by K
+    #[arg(long, value_name = "K", value_parser = ratio, allow_negative_numbers = true)]
+    pub length_scale: Option<f64>,
     /// Split the batch of each optimizer step into N micro-batches
     #[arg(long, value_name = "N")]
     pub accumulate: Option<u32>,
@@ -32,6 +37,25 @@ pub struct Scenario {
     /// Use the optimizer's fused kernel
     #[arg(long)]
     pub fused: bool,
+    /// Keep the optimizer's state on the host, and step there
+    #[arg(long)]
+    pub offload_optimizer: bool,
+    /// Store the weights in another type
+    #[arg(long, value_name = "DTYPE", ignore_case = true)]
+    #[param(inline)]
+    pub weights: Option<WeightType>,
+    /// Freeze the model, and train LoRA adapters of rank R on its linear layers
+    #[arg(long, value_name = "R")]
+    pub lora_rank: Option<u32>,
+    /// Freeze modules, such as vision_tower or embed_tokens,layers.0-15, or all
+    #[arg(long, value_name = "MODULES")]
+    pub freeze: Option<String>,
+    /// Use fused attention, which stores no scores
+    #[arg(long)]
+    pub flash_attention: bool,
+    /// Compute the output layer and the loss in N chunks of tokens
+    #[arg(long, value_name = "N")]
+    pub loss_chunks: Option<u32>,
     /// Run forward under autocast to a 16-bit type
     #[arg(long)]
     pub amp: bool,
@@ -41,12 +65,15 @@ pub struct Scenario {
     /// Checkpoint in N segments, as checkpoint_sequential does
     #[arg(long, value_name = "N")]
     pub checkpoint_segments: Option<u32>,
-    /// Shard over N ranks
+    /// Shard over N ranks, also if the run is sharded already
     #[arg(long, value_name = "N")]
     pub ranks: Option<u32>,
     /// What the ranks shard: 1 optimizer state, 2 also gradients, 3 also parameters [default: 3]
     #[arg(long, value_name = "STAGE")]
     pub zero_stage: Option<u32>,
+    /// The ranks of a sharded run, where its file does not tell
+    #[arg(long, value_name = "N")]
+    pub recorded_ranks: Option<u32>,
     /// Only run forward, under no_grad
     #[arg(long)]
     pub inference: bool,
@@ -67,22 +94,34 @@ impl Scenario {
         let keys = serde_json::to_value(self).unwrap_or_default();
         let set =
             keys.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null() && **value != false);
-        let pairs: Vec<_> =
-            set.map(|(key, value)| format!("{key}={}", value.to_string().trim_matches('"'))).collect();
-        pairs.join("&")
+        serde_urlencoded::to_string(set.collect::<Vec<_>>()).unwrap_or_default()
     }
 
     pub fn check(&self) -> Result<(), FieldError> {
         let scales = 1.0 / MAX_BATCH_SCALE..=MAX_BATCH_SCALE;
-        if self.batch_scale.is_some_and(|scale| !scales.contains(&scale)) {
-            let message =
-                format!("Give a multiple from {} to {MAX_BATCH_SCALE}, such as 4 or 0.5.", scales.start());
-            return Err(FieldError::new("batch_scale", message));
+        for (field, scale) in [("batch_scale", self.batch_scale), ("length_scale", self.length_scale)] {
+            if scale.is_some_and(|scale| !scales.contains(&scale)) {
+                let message = format!(
+                    "Give a multiple from {} to {MAX_BATCH_SCALE}, such as 4 or 0.5.",
+                    scales.start()
+                );
+                return Err(FieldError::new(field, message));
+            }
+        }
+        if self.freeze.as_ref().is_some_and(|names| names.trim().is_empty() || names.len() > MAX_NAMES_BYTES)
+        {
+            let message = format!(
+                "Give the names of modules, such as embed_tokens,layers.0-15, in up to {MAX_NAMES_BYTES} bytes."
+            );
+            return Err(FieldError::new("freeze", message));
         }
         for (field, count, allowed) in [
             ("accumulate", self.accumulate, 1..=MAX_COUNT),
             ("checkpoint_segments", self.checkpoint_segments, 2..=MAX_COUNT),
             ("ranks", self.ranks, 2..=MAX_COUNT),
+            ("recorded_ranks", self.recorded_ranks, 1..=MAX_COUNT),
+            ("lora_rank", self.lora_rank, 1..=MAX_COUNT),
+            ("loss_chunks", self.loss_chunks, 2..=MAX_COUNT),
             ("zero_stage", self.zero_stage, 1..=3),
             ("max_split_size_mb", self.max_split_size_mb, MIN_SPLIT_MB..=MAX_COUNT),
         ] {

@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
+use super::model::Model;
 use crate::model::{AllocationId, Category, LabelId, Moment};
-use crate::training::{Pass, Scaling};
+use crate::training::{Part, Pass, Scaling, Tensor, Training};
 
 /// A moment of the recording, with fractions for what a change puts between two events.
 pub type Time = f64;
@@ -29,6 +30,7 @@ pub struct Life {
     pub mistaken_share: f32,
     /// Autocast's cache holds its copy of a weight until forward ends.
     pub is_weight_copy: bool,
+    pub part: Option<Part>,
     pub category: Category,
     pub label: LabelId,
     /// The recorded allocation that gives it a stack, a stream and a pool.
@@ -51,6 +53,7 @@ impl Life {
             mistaken_share: 0.0,
             scaling,
             is_weight_copy: false,
+            part: None,
             category,
             label,
             origin,
@@ -69,6 +72,26 @@ impl Life {
     /// Its size may be any multiple between these two, which lie around 1.
     pub fn within(self, lowest: f32, highest: f32) -> Self {
         Self { doubt: [self.doubt[0].hypot(1.0 - lowest), self.doubt[1].hypot(highest - 1.0)], ..self }
+    }
+
+    /// It may as well be this multiple of its size.
+    pub fn or_times(self, factor: f64) -> Self {
+        self.within(factor.min(1.0) as f32, factor.max(1.0) as f32)
+    }
+
+    /// It is as likely to exist as not.
+    pub fn perhaps(self) -> Self {
+        self.scaled(0.5).doubted(1.0)
+    }
+
+    /// The row of its origin. A request that failed has none.
+    pub fn recorded<'a>(&self, training: Training<'a>) -> Option<Tensor<'a>> {
+        training.find_tensor(self.origin)
+    }
+
+    /// A moment near its origin, on its own axis. That differs for a copy in the assumed rest of a step.
+    pub fn time_of(&self, origin: Tensor, moment: Moment) -> Time {
+        time(moment) + (self.born - time(origin.life.born)).floor()
     }
 
     pub fn scaled(self, factor: f64) -> Self {
@@ -96,6 +119,7 @@ pub struct Turn {
 pub struct Schedule {
     /// In order of birth, once it is tidied.
     pub tensors: Vec<Life>,
+    pub model: Model,
 }
 
 impl Schedule {

@@ -124,8 +124,8 @@ impl Phrase {
 }
 
 impl VerdictWords {
-    /// With the recording's batch size, which no snapshot holds, the largest batch is a size and not a multiple.
-    pub fn new(fit: &Fit, recorded_batch: Option<u32>) -> Option<Self> {
+    /// With the recording's batch size, the largest batch is a size and not a multiple.
+    pub fn new(fit: &Fit) -> Option<Self> {
         let &FitVerdict {
             capacity,
             fits,
@@ -143,7 +143,7 @@ impl VerdictWords {
             _ if fit.has_recovered => ("Apart from what the caught OOM cut short, it", "at most "),
             _ => ("It", ""),
         };
-        let batch = |scale: Option<f64>, unit: &str| match (scale?, recorded_batch.map(f64::from)) {
+        let batch = |scale: Option<f64>, unit: &str| match (scale?, fit.recorded_batch.map(f64::from)) {
             (1.0, None) => Some(Phrase { text: "the recorded one".to_owned(), batch_scale: Some(1.0) }),
             (scale, None) => Some(Phrase { text: format!("{scale} {unit}"), batch_scale: Some(scale) }),
             (scale, Some(recorded)) => {

@@ -31,6 +31,26 @@ pub const AUTOCAST: (&str, &str) =
     ("Run forward and the loss under `torch.autocast(\"cuda\", torch.bfloat16)`.", "Set `bf16=True`.");
 pub const EIGHT_BIT: (&str, &str) =
     ("Use `bitsandbytes.optim.AdamW8bit`.", "Set `optim=\"adamw_bnb_8bit\"`.");
+pub const FUSE_ATTENTION: (&str, &str) = (
+    "Compute attention with `F.scaled_dot_product_attention`, or in transformers pass `attn_implementation=\"sdpa\"`.",
+    "Load the model with `attn_implementation=\"sdpa\"`.",
+);
+pub const CHUNK_LOSS: (&str, &str) = (
+    "Split the last hidden states in {chunks}, and run the output layer and the loss on each part under `checkpoint`.",
+    "Set `use_liger_kernel=True`, whose loss works in chunks.",
+);
+pub const OFFLOAD: (&str, &str) = (
+    "Wrap the optimizer in torchao's `CPUOffloadOptimizer`, or use DeepSpeed's `offload_optimizer`.",
+    "Give `deepspeed` a config with `\"offload_optimizer\": {\"device\": \"cpu\"}`.",
+);
+pub const HALF_WEIGHTS: (&str, &str) = (
+    "Call `model.to(torch.bfloat16)` before you make the optimizer.",
+    "Load the model with `dtype=torch.bfloat16`.",
+);
+pub const LORA: &str =
+    "Wrap the model in `peft.get_peft_model(model, LoraConfig(r={rank}, target_modules=\"all-linear\"))`.";
+pub const FOUR_BITS: &str =
+    "Load the model with `quantization_config=BitsAndBytesConfig(load_in_4bit=True)`.";
 pub const SHARD: (&str, &str) = (
     "Call `fully_shard` on each block and on the model, and start it with `torchrun`.",
     "Set `fsdp=\"full_shard auto_wrap\"`, and start it with `torchrun`.",

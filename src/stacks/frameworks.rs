@@ -319,6 +319,12 @@ pub enum Mark {
     Npu,
     CrossEntropy,
     Softmax,
+    /// A call of a kernel that stores no attention scores, unless it falls back on plain products.
+    FusedAttention,
+    /// A loss that casts its logits to float32 first.
+    UpcastingLoss,
+    /// A layer with weights in 8 or 4 bits.
+    Quantised,
     /// A C++ operator. With C++ names, a workspace would have shown as one.
     Operator,
     /// Any Python at all.
@@ -353,6 +359,13 @@ pub const MARKS: &[(&str, &str, Mark)] = &[
     ("", "*cross_entropy* *log_softmax* *LogSoftmax* *nll_loss* *NllLoss*", Mark::CrossEntropy),
     ("", "*softmax*", Mark::Softmax),
     ("/softmax.py", "*", Mark::Softmax),
+    (
+        "",
+        "*scaled_dot_product* *flash_attn* *flash_attention* *efficient_attention* sdpa_*",
+        Mark::FusedAttention,
+    ),
+    ("/transformers/loss/loss_utils.py", "*", Mark::UpcastingLoss),
+    ("/bitsandbytes/nn/modules.py", "*", Mark::Quantised),
 ];
 
 pub const FORWARD_FUNCTION: &str = "forward";

@@ -7,6 +7,7 @@ pub mod advice;
 mod frameworks;
 mod layers;
 mod modules;
+pub mod operators;
 mod origin;
 mod reading;
 

@@ -9,13 +9,17 @@ mod cut_short;
 mod evidence;
 mod graphs;
 mod labels;
+mod linear;
 mod modules;
 mod operations;
 mod optimizer;
+mod parts;
 mod passes;
 mod phases;
 mod roles;
 mod rules;
+mod shapes;
+mod sharding;
 mod steps;
 mod storage;
 mod teardown;
@@ -33,11 +37,15 @@ use evidence::Evidence;
 pub use evidence::StackCoverage;
 pub use graphs::Maker;
 pub use labels::{Label, Labels};
+pub use linear::{LinearCall, ModuleKey};
 pub use operations::Operation;
-pub use optimizer::Optimizer;
+pub use optimizer::{NO_SCRATCH_SHARE, Optimizer};
+pub use parts::Part;
 pub use passes::Pass;
 pub use roles::Role;
 pub use rules::{Rulebook, Rules, RulesError};
+pub use shapes::Batch;
+pub use sharding::Sharding;
 pub use storage::{ADAPTER_ELEMENT_BYTES, Matrix, WeightType, ZeroStage};
 pub use tensors::{Scaling, Tensor};
 pub use weights::Precision;
@@ -68,6 +76,7 @@ pub struct Description {
     optimizer: OnceLock<Option<Optimizer>>,
     /// For each allocation.
     roles: OnceLock<Vec<Option<Role>>>,
+    parts: OnceLock<Vec<Option<Part>>>,
 }
 
 impl Description {
@@ -98,6 +107,7 @@ impl Description {
             precision: OnceLock::new(),
             optimizer: OnceLock::new(),
             roles: OnceLock::new(),
+            parts: OnceLock::new(),
         }
     }
 }

@@ -47,7 +47,11 @@ impl<'a> Operation<'a> {
         let largest_bytes = outliving().map(|id| timeline[id].size_bytes).max().unwrap_or(0);
         let output = outliving().rfind(|&id| timeline[id].size_bytes > largest_bytes / STATISTIC_RATIO);
         let output = output.unwrap_or(tensors[tensors.len() - 1]);
-        let (kind, moments) = (training.tensor(output).position().operation, timeline[tensors[0]].born..end);
+        let kind = match training.tensor(output).position().operation {
+            OperationKind::Unknown => training.tensor(output).operation(),
+            named => named,
+        };
+        let moments = timeline[tensors[0]].born..end;
         Self { timeline, tensors: tensors.to_vec(), output, kind, moments }
     }
 

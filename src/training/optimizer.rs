@@ -13,7 +13,7 @@ const SMALLEST_QUANTISED_ELEMENTS: u64 = 4096;
 const QUANTISED_BLOCK_ELEMENTS: u64 = 256;
 const FLOAT_BYTES: u64 = 4;
 /// Scratch below this share of the trained weights is that of clipping, or of counters.
-const NO_SCRATCH_SHARE: f64 = 0.01;
+pub const NO_SCRATCH_SHARE: f64 = 0.01;
 /// Two moments and the master weights.
 const SETS_WITH_MASTER: usize = 3;
 /// How far the recorded state may be from an optimizer's, as a share of the trained weights.
@@ -61,9 +61,9 @@ impl Optimizer {
     }
 
     /// The size of each of those tensors.
-    pub fn state_bytes(self, weight: Tensor) -> u64 {
-        match weight.life.size_bytes / weight.element_bytes().value().unwrap_or(FLOAT_BYTES) {
-            _ if self != Self::Adamw8bit => weight.life.size_bytes,
+    pub fn state_bytes(self, weight_bytes: u64, element_bytes: u64) -> u64 {
+        match weight_bytes / element_bytes {
+            _ if self != Self::Adamw8bit => weight_bytes,
             elements @ ..SMALLEST_QUANTISED_ELEMENTS => elements * FLOAT_BYTES,
             elements => elements + elements.div_ceil(QUANTISED_BLOCK_ELEMENTS) * FLOAT_BYTES,
         }
@@ -95,7 +95,13 @@ impl Training<'_> {
                 return Some(Optimizer::Adamw);
             }
             let fits = |optimizer: &Optimizer| {
-                let each: u64 = self.trained_weights().map(|weight| optimizer.state_bytes(weight)).sum();
+                let state = |weight: Tensor| {
+                    optimizer.state_bytes(
+                        weight.life.size_bytes,
+                        weight.element_bytes().value().unwrap_or(FLOAT_BYTES),
+                    )
+                };
+                let each: u64 = self.trained_weights().map(state).sum();
                 let error_bytes = (each * optimizer.state_count()).abs_diff(state_bytes);
                 error_bytes as f64 <= STATE_TOLERANCE * self.trained_bytes() as f64
             };

@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 use super::categories::Sizes;
 use super::{Pass, Precision, Training};
 use crate::model::{AllocationId, Category, Id, Moment};
-use crate::stacks::OperationKind;
+use crate::stacks::{Mark, OperationKind};
 
 /// What a tensor is for, beyond what its category says.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,10 +28,12 @@ fn find(training: Training) -> Vec<Option<Role>> {
     let weights = &training.weights().sizes;
     let is_autocast = training.precision() == Precision::Autocast;
     let copies = if is_autocast { weights.map(|size, count| (size / 2, count)) } else { Sizes::default() };
+    let shapes = training.weights().all.iter().filter_map(|&id| training.tensor(id).shape());
     let mut search = RoleFinder {
         training,
         weights,
         copies,
+        shapes: shapes.filter(|_| !training.code.uses(Mark::Sharding)).map(sorted).collect(),
         roles: vec![None; training.trace.timeline.allocations.len()],
     };
     for pass in training.passes() {
@@ -44,11 +46,19 @@ fn find(training: Training) -> Vec<Option<Role>> {
     search.roles
 }
 
+/// A copy may be transposed.
+fn sorted(mut shape: Vec<u64>) -> Vec<u64> {
+    shape.sort_unstable();
+    shape
+}
+
 struct RoleFinder<'a> {
     training: Training<'a>,
     weights: &'a Sizes,
     /// The sizes that autocast's copies have.
     copies: Sizes,
+    /// Those of the whole weights that the recorder noted.
+    shapes: HashSet<Vec<u64>>,
     roles: Vec<Option<Role>>,
 }
 
@@ -105,6 +115,11 @@ impl RoleFinder<'_> {
     /// Where a weight and an activation have one size, only their numbers are known. So the role goes to
     /// evenly spaced ones: for 2 of 6, the first and the fourth.
     fn deal(&mut self, role: Role, count: usize, ids: &[AllocationId]) {
+        let is_shaped_so = |&id: &AllocationId| {
+            self.training.tensor(id).shape().is_none_or(|shape| self.shapes.contains(&sorted(shape)))
+        };
+        let ids: Vec<_> =
+            ids.iter().copied().filter(|id| self.shapes.is_empty() || is_shaped_so(id)).collect();
         let count = count.min(ids.len());
         (0..count).for_each(|pick| self.roles[ids[pick * ids.len() / count].index()] = Some(role));
     }

@@ -8,10 +8,13 @@ use indexmap::IndexSet;
 
 use super::categories::{CUBLAS_WORKSPACE_BYTES, CUBLASLT_WORKSPACE_BYTES, Reason};
 use super::evidence::LARGEST_SCALAR_BYTES;
-use super::{Precision, Role, Training};
-use crate::model::{AllocationId, Category, Moment, Phase, StringId, TensorNote};
+use super::{Part, Precision, Role, Training, parts};
+use crate::model::{AllocationId, Category, Id, Moment, Phase, StringId, TensorNote};
 use crate::stacks::{Layer, Mark, ModuleFrame, Position};
 use crate::timeline::Allocation;
+
+/// A sum and the counters of its kernel are at least this much smaller than its buffer.
+const STAGING_PER_SUM: u64 = 64;
 
 /// A value of the table, with how it is known.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,7 +62,7 @@ impl Scaling {
 
 #[derive(Clone, Copy)]
 pub struct Tensor<'a> {
-    training: Training<'a>,
+    pub(super) training: Training<'a>,
     pub id: AllocationId,
     pub life: &'a Allocation,
 }
@@ -69,8 +72,15 @@ impl<'a> Training<'a> {
         Tensor { training: self, id, life: &self.trace.timeline[id] }
     }
 
+    pub fn find_tensor(self, id: AllocationId) -> Option<Tensor<'a>> {
+        (id.index() < self.trace.timeline.allocations.len()).then(|| self.tensor(id))
+    }
+
     /// Those that the events between two moments allocate.
-    pub fn tensors_born(self, moments: &Range<Moment>) -> impl Iterator<Item = Tensor<'a>> + use<'a> {
+    pub fn tensors_born(
+        self,
+        moments: &Range<Moment>,
+    ) -> impl DoubleEndedIterator<Item = Tensor<'a>> + use<'a> {
         self.trace.timeline.born_between(moments.start, moments.end).map(move |id| self.tensor(id))
     }
 }
@@ -119,12 +129,26 @@ impl<'a> Tensor<'a> {
         Known::inferred(self.training.role(self.id))
     }
 
+    pub fn part(self) -> Option<Part> {
+        self.training.description.parts.get_or_init(|| parts::find(self.training))[self.id.index()]
+    }
+
+    /// Whether the code asked for float32, where the recorder saw the call that made it.
+    pub fn is_upcast(self) -> Option<bool> {
+        self.note().phase.map(|_| self.note().is_upcast)
+    }
+
+    pub fn has(self, mark: Mark) -> bool {
+        self.training.code.has(self.life.stack, mark)
+    }
+
     pub fn scaling(self) -> Known<Scaling> {
         Known::inferred(match self.training.category(self.id) {
             _ if self.role() != Known::Unknown => Some(Scaling::Fixed),
             // cuBLAS's workspace has one size, while cuDNN takes one to suit each convolution.
             Category::Workspace if self.life.survives() || self.is_cublas_sized() => Some(Scaling::Fixed),
             Category::Workspace => Some(Scaling::WithBatch),
+            Category::BackwardTemporaries if self.is_staging_of_sum() => None,
             // Tensor and pipeline parallelism send activations, and the others weights and their gradients.
             Category::Communication
                 if !self.training.code.uses(Mark::Sharding) && !self.training.code.uses(Mark::Ddp) =>
@@ -194,12 +218,26 @@ impl<'a> Tensor<'a> {
             if self.life.born <= first.forward.start && self.life.died > last.forward.end)
     }
 
+    /// CUDA sums a bias's gradient through a buffer, which grows with the batch only until the GPU is full. It comes
+    /// right after the small result and before a few counters, and is freed with those.
+    fn is_staging_of_sum(self) -> bool {
+        let neighbour = |index| self.training.find_tensor(AllocationId::new(index)).map(|tensor| tensor.life);
+        let is_small = |other: &&Allocation| STAGING_PER_SUM * other.size_bytes < self.life.size_bytes;
+        let sum = self.id.index().checked_sub(1).and_then(neighbour).filter(is_small);
+        let counters = neighbour(self.id.index() + 1).filter(is_small);
+        sum.zip(counters).is_some_and(|(sum, counters)| {
+            counters.died < self.life.died
+                && self.life.died < sum.died
+                && neighbour(self.id.index() + 2).is_none_or(|next| self.life.died < next.born)
+        })
+    }
+
     fn is_cublas_sized(self) -> bool {
         self.life.size_bytes == CUBLASLT_WORKSPACE_BYTES
             || CUBLAS_WORKSPACE_BYTES.contains(&self.life.size_bytes)
     }
 
-    fn note(self) -> &'a TensorNote {
+    pub(super) fn note(self) -> &'a TensorNote {
         self.training.trace.snapshot.note(self.life.details)
     }
 

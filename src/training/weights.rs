@@ -4,7 +4,7 @@
 
 use super::categories::Sizes;
 use super::{Operation, Pass, Tensor, Training};
-use crate::model::{AllocationId, Category, reaches};
+use crate::model::{AllocationId, Category, is_most, reaches};
 use crate::stacks::OperationKind;
 
 /// Autocast is on if a forward copies this share of the weights. Embeddings and an EMA model are never copied.
@@ -12,8 +12,9 @@ const COPIED_SHARE: f64 = 0.25;
 /// A model is trained as a whole if this share of it is. The rest is buffers.
 const WHOLE_MODEL_SHARE: f64 = 0.99;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Precision {
+    #[default]
     Float32,
     /// Weights in float32, which forward copies to 16 bits.
     Autocast,
@@ -97,7 +98,14 @@ impl<'a> Training<'a> {
         *self.description.precision.get_or_init(|| {
             // An autocast around the whole loop copies the weights only in the first forward.
             let passes = [self.passes().first(), self.typical_pass()];
-            if passes.into_iter().flatten().any(|pass| self.copies_weights(pass)) {
+            let is_half = |id: &&AllocationId| {
+                self.tensor(**id).noted(|note| note.dtype).is_some_and(|dtype| dtype.ends_with("float16"))
+            };
+            let half_bytes: u64 =
+                self.weights().all.iter().filter(is_half).map(|&id| self.tensor(id).life.size_bytes).sum();
+            if half_bytes > 0 && is_most(half_bytes, self.weights().sizes.bytes()) {
+                Precision::Half
+            } else if passes.into_iter().flatten().any(|pass| self.copies_weights(pass)) {
                 Precision::Autocast
             } else if self.typical_pass().is_some_and(|pass| self.computes_in_half(pass)) {
                 Precision::Half

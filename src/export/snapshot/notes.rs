@@ -52,6 +52,7 @@ impl<'a> Cut<'a> {
             pickler.key("total_bytes")?.int(gpu.total_bytes)?;
             pickler.key("outside_bytes")?.int(gpu.outside_bytes)?;
         }
+        device.ranks.map_or(Ok(()), |ranks| pickler.key("ranks")?.int(ranks))?;
         let updates = device.updates.iter().filter(|&&moment| start < moment && moment <= self.last);
         pickler.key("boundaries")?.list(updates, |pickler, moment| {
             pickler.list(0..2, |pickler, column| match column {
@@ -63,10 +64,27 @@ impl<'a> Cut<'a> {
 
     fn tensor(self, pickler: &mut Pickler<'a, impl Write>, note: &TensorNote) -> io::Result<()> {
         let strings = &self.device.analysis.snapshot.stacks.strings;
-        let &TensorNote { module, model, name, shape, dtype, op, category, is_trained, phase } = note;
-        for (key, text) in
-            [("module", module), ("model", model), ("name", name), ("dtype", dtype), ("op", op)]
-        {
+        let &TensorNote {
+            module,
+            model,
+            name,
+            shape,
+            dtype,
+            op,
+            branch,
+            is_upcast,
+            category,
+            is_trained,
+            phase,
+        } = note;
+        for (key, text) in [
+            ("module", module),
+            ("model", model),
+            ("name", name),
+            ("dtype", dtype),
+            ("op", op),
+            ("branch", branch),
+        ] {
             if text != StringId::default() {
                 pickler.key(key)?.word(&strings[text])?;
             }
@@ -74,6 +92,9 @@ impl<'a> Cut<'a> {
         if shape != StringId::default() {
             let sizes = strings[shape].split('x').filter_map(|size| size.parse::<u64>().ok());
             pickler.key("shape")?.list(sizes, |pickler, size| pickler.int(size))?;
+        }
+        if is_upcast {
+            pickler.key("upcast")?.flag(true)?;
         }
         category.map_or(Ok(()), |category| pickler.key("category")?.word(category.key()))?;
         phase.map_or(Ok(()), |phase| pickler.key("phase")?.word(phase.key()))?;

@@ -83,7 +83,8 @@ impl Copier<'_> {
     fn note(&mut self, id: NoteId) -> NoteId {
         let old = self.old_notes[id];
         let [module, model, name, shape, dtype, op] = old.texts().map(|id| self.string(id));
-        self.new_notes.intern(TensorNote { module, model, name, shape, dtype, op, ..old })
+        let branch = self.string(old.branch);
+        self.new_notes.intern(TensorNote { module, model, name, shape, dtype, op, branch, ..old })
     }
 
     #[cold]

@@ -37,6 +37,7 @@ pub fn read(
         let id = field(tree, &row, "index").signed().and_then(|index| index.try_into().ok()).map(DeviceId);
         let Some((id, device)) = id.and_then(|id| unnoted.remove_entry(&id)) else { continue };
         device.gpu = gpu(tree, &row);
+        device.ranks = field(tree, &row, "ranks").unsigned().and_then(|ranks| ranks.try_into().ok());
         if attach(tree, &row, &notes, device)? {
             device.updates = updates(tree, &row, device.events.end())?;
         } else {
@@ -77,10 +78,11 @@ fn tensor(tree: &mut Tree, row: &Dict) -> Result<TensorNote, ImportError> {
         Some("optimizer") => Some(Phase::Optimizer),
         _ => None,
     };
+    let is_upcast = matches!(field(tree, row, "upcast"), Value::Node(Node::True));
     let mut text = |key| charged(tree, field(tree, row, key));
-    let [module, model, name, dtype, op] =
-        [text("module")?, text("model")?, text("name")?, text("dtype")?, text("op")?];
-    Ok(TensorNote { module, model, name, shape, dtype, op, category, is_trained, phase })
+    let [module, model, name, dtype, op, branch] =
+        [text("module")?, text("model")?, text("name")?, text("dtype")?, text("op")?, text("branch")?];
+    Ok(TensorNote { module, model, name, shape, dtype, op, branch, is_upcast, category, is_trained, phase })
 }
 
 fn gpu(tree: &Tree, row: &Dict) -> Option<GpuNote> {

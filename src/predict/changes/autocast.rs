@@ -14,8 +14,23 @@ const CONVOLUTION_SCRATCH_DOUBT: f32 = 1.0;
 /// The gradients stand for the weights, whose order of use they tell, if they are this part of them.
 const TRAINED_SHARE: f64 = 0.25;
 
+pub const UNNAMED_LAYERS: Effect = Effect::impossible(
+    "No stack names the model's layers, so their types are unknown. Record a forward with stacks and without \
+     torch.compile.",
+);
+
+pub fn names_layers(training: Training) -> bool {
+    let mut forward =
+        training.typical_pass().into_iter().flat_map(|pass| training.tensors_born(&pass.forward));
+    forward.any(|tensor| {
+        tensor.is(Category::Activations)
+            && tensor.operation() != OperationKind::Compiled
+            && tensor.modules().value().is_some()
+    })
+}
+
 pub fn apply(training: Training, recording: &Recording, schedule: &mut Schedule) -> Effect {
-    match training.precision() {
+    match schedule.model.precision {
         Precision::Autocast => {
             return Effect::already(
                 "The run already uses autocast: its forward makes 16-bit copies of the weights.",
@@ -26,16 +41,10 @@ pub fn apply(training: Training, recording: &Recording, schedule: &mut Schedule)
     }
     let operations =
         training.typical_pass().map(|pass| training.operations(&pass.forward)).unwrap_or_default();
-    let is_named = |operation: &Operation| {
-        operation.kind != OperationKind::Compiled
-            && training.tensor(operation.output).modules().value().is_some()
-    };
-    if !operations.iter().any(is_named) {
-        return Effect::unsupported(
-            "No stack names the model's layers, so their types are unknown. Record a forward with stacks and \
-             without torch.compile.",
-        );
+    if !names_layers(training) {
+        return UNNAMED_LAYERS;
     }
+    schedule.model.precision = Precision::Autocast;
     let weights = cast_weight_sizes(training, &operations);
     let mut added = Vec::new();
     for pass in &recording.passes {

@@ -15,6 +15,14 @@ pub fn scaled(tensor: &Life, factor: f64) -> Life {
         Scaling::WithBatch if tensor.category == Category::Workspace => {
             return tensor.scaled(factor).doubted(WORKSPACE_DOUBT);
         }
+        // The buffer of a sum grows until the GPU is full, and the trace does not show how near that is.
+        Scaling::Fixed
+            if tensor.category == Category::BackwardTemporaries && tensor.mistaken_share == 1.0 =>
+        {
+            return tensor
+                .scaled(factor.sqrt())
+                .within(factor.min(1.0 / factor).sqrt() as f32, factor.max(1.0 / factor).sqrt() as f32);
+        }
         Scaling::WithBatch => (tensor.scaled(factor), 1.0 / factor),
         Scaling::Fixed => (*tensor, factor),
     };

@@ -204,11 +204,11 @@ impl<'a> Flow<'a> {
     }
 }
 
-fn is_written_out_gelu(operation: &Operation) -> bool {
+pub fn is_written_out_gelu(operation: &Operation) -> bool {
     operation.sizes().filter(|&bytes| bytes == operation.output_bytes()).count() >= WRITTEN_OUT_GELU_TENSORS
 }
 
-fn is_integer(operation: &Operation, bytes: u64) -> bool {
+pub fn is_integer(operation: &Operation, bytes: u64) -> bool {
     let mut others = operation.sizes().take(REACH);
     match operation.kind {
         Dropout => others.any(|value_bytes| value_bytes == VALUE_PER_MASK * bytes),

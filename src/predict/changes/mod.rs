@@ -1,10 +1,17 @@
 //! A file for each change. It rewrites the schedule, and returns what it assumed or why it could not.
 
+pub mod attention;
 pub mod autocast;
 pub mod batch;
 pub mod checkpoint;
 mod flow;
+pub mod freeze;
+mod graph;
+pub mod half;
 pub mod inference;
+pub mod length;
+pub mod linear;
+pub mod loss;
 pub mod optimizers;
 pub mod sharding;
 pub mod waste;
@@ -34,10 +41,12 @@ pub struct Effect {
 }
 
 impl Effect {
-    pub const NO_BACKWARD: Self = Self {
-        status: Status::Unsupported,
-        note: Cow::Borrowed("The trace shows no backward that leaves gradients."),
-    };
+    pub const NO_BACKWARD: Self = Self::impossible("The trace shows no backward that leaves gradients.");
+
+    /// As [`Self::unsupported`], for a constant.
+    const fn impossible(note: &'static str) -> Self {
+        Self { status: Status::Unsupported, note: Cow::Borrowed(note) }
+    }
 
     pub fn applied(note: impl Into<Cow<'static, str>>) -> Self {
         Self { status: Status::Applied, note: note.into() }

@@ -2,10 +2,11 @@
 
 use super::Effect;
 use crate::model::Category;
+use crate::predict::model::Weight;
 use crate::predict::recording::Recording;
 use crate::predict::schedule::{INSTANT, Life, Schedule, Time};
 use crate::stacks::advice;
-use crate::training::{Optimizer, Tensor, Training};
+use crate::training::{NO_SCRATCH_SHARE, Optimizer, Training};
 
 /// A byte and a little for its scale, against a float32.
 const EIGHT_BIT_WIDTH: f64 = 0.254;
@@ -57,20 +58,20 @@ pub fn replace(
     });
 
     let mut added = Vec::new();
-    let trained: Vec<_> = training.trained_weights().collect();
-    for &weight in &trained {
+    let trained = &schedule.model.trained;
+    for weight in trained {
         let state = Life::beside(
             weight.id,
             Category::OptimizerState,
-            optimizer.state_bytes(weight),
+            optimizer.state_bytes(weight.bytes, weight.element_bytes),
             created..Time::INFINITY,
         );
         added.extend(std::iter::repeat_n(state, optimizer.state_count() as usize));
     }
     for pass in updates.iter().filter(|pass| optimizer.needs_scratch() && !pass.steps_in_backward) {
         let times = pass.end() + 2.0 * INSTANT..pass.end() + 3.0 * INSTANT;
-        let scratch = |weight: &Tensor| {
-            Life::beside(weight.id, Category::OptimizerTemporaries, weight.life.size_bytes, times.clone())
+        let scratch = |weight: &Weight| {
+            Life::beside(weight.id, Category::OptimizerTemporaries, weight.bytes, times.clone())
         };
         added.extend(trained.iter().map(scratch));
     }
@@ -119,13 +120,28 @@ pub fn fuse(training: Training, recording: &Recording, schedule: &mut Schedule) 
     if !training.trains() && recording.assumed_blocks().is_none() {
         return Effect::NO_BACKWARD;
     }
-    let scratch = Schedule { tensors: schedule.of(Category::OptimizerTemporaries).copied().collect() };
+    let scratch = Schedule {
+        tensors: schedule.of(Category::OptimizerTemporaries).copied().collect(),
+        ..Schedule::default()
+    };
     let (scratch_bytes, _) = scratch.peak(&scratch.order(), |tensor| tensor.bytes);
-    if !training.is_optimizer_scratch(scratch_bytes) {
+    if scratch_bytes as f64 <= NO_SCRATCH_SHARE * schedule.model.trained_bytes() as f64 {
         return Effect::already("The optimizer's step already needs no scratch.");
     }
     schedule.tensors.retain(|tensor| tensor.category != Category::OptimizerTemporaries);
     Effect::applied("One kernel updates the weights and the state in place, with no scratch.")
+}
+
+pub fn offload(schedule: &mut Schedule) -> Effect {
+    if schedule.of(Category::OptimizerState).next().is_none() {
+        return Effect::already("The trace shows no optimizer state on the GPU.");
+    }
+    schedule.tensors.retain(|tensor| {
+        !matches!(tensor.category, Category::OptimizerState | Category::OptimizerTemporaries)
+    });
+    Effect::applied(
+        "The state lives in the host's memory, and the CPU computes the step. Weights and gradients stay.",
+    )
 }
 
 /// A trace of the first step alone runs forward before there is any state, which no later step does.

@@ -2,21 +2,17 @@
 
 use std::ops::Range;
 
+use foldhash::HashSet;
+
 use super::Effect;
-use crate::analysis::DeviceView;
 use crate::model::{Category, Moment};
-use crate::predict::recording::{Recording, recorded};
+use crate::predict::model::Model;
+use crate::predict::recording::Recording;
 use crate::predict::schedule::{Life, Schedule, Time, time};
-use crate::stacks::Mark;
-use crate::training::{Pass, Tensor, Training};
+use crate::training::{Pass, Sharding, Tensor, Training, ZeroStage};
 
 /// How much is gathered at once depends on the wrapping, the prefetching and the library.
 const BUFFER_DOUBT: f32 = 0.5;
-/// The unit at work, and the one that is being fetched or reduced.
-const UNITS_IN_FLIGHT: usize = 2;
-/// The first of ZeRO's stages that shards each. Every stage shards the optimizer's state.
-const SHARDS_GRADIENTS: u32 = 2;
-const SHARDS_PARAMETERS: u32 = 3;
 /// For each stage.
 const NOTES: [&str; 3] = [
     "Each rank keeps its batch and an equal part of the optimizer state. No buckets are added to those \
@@ -27,71 +23,107 @@ const NOTES: [&str; 3] = [
      blocks, and all weights outside the blocks, are gathered at a time.",
 ];
 
-/// `stage` is 1, 2 or 3.
 pub fn apply(
-    view: DeviceView,
+    training: Training,
     recording: &Recording,
     schedule: &mut Schedule,
     ranks: u32,
-    stage: u32,
+    stage: ZeroStage,
 ) -> Effect {
-    let training = view.training;
-    if view.analysis.code.uses(Mark::Sharding) {
-        return Effect::already("The run is already sharded, and a trace does not say over how many ranks.");
-    }
     let trains = schedule.of(Category::Gradients).next().is_some();
     let (Some(&weight), Some(typical)) = (training.weights().all.first(), training.typical_pass()) else {
         return Effect::unsupported("The trace shows no model at work.");
     };
-    if !trains && stage < SHARDS_PARAMETERS {
+    if !trains && !stage.shards(Category::Parameters) {
         return Effect::unsupported("Without backward there are no gradients or optimizer state to shard.");
     }
-    let units = Units::new(training, typical);
-    let shard_bytes = training.weights().sizes.bytes() / u64::from(ranks);
+    let (shards_gradients, shards_parameters) =
+        (stage.shards(Category::Gradients), stage.shards(Category::Parameters));
+    let units = Units::new(training, typical).resized(&recording.schedule.model, &schedule.model);
+    let shard_bytes = schedule.model.bytes() / u64::from(ranks);
     let mut buffers = Vec::new();
     for pass in &recording.passes {
         let mut buffer = |category, bytes, life: &Range<Time>| {
             buffers.push(Life::beside(weight, category, bytes, life.clone()))
         };
-        if stage == SHARDS_PARAMETERS {
+        if shards_parameters {
             let life = if trains { pass.extent() } else { pass.forward.clone() };
             buffer(Category::Communication, units.root_bytes, &life);
-            (0..UNITS_IN_FLIGHT).for_each(|_| buffer(Category::Communication, units.weight_bytes, &life));
+            (0..ZeroStage::UNITS_IN_FLIGHT)
+                .for_each(|_| buffer(Category::Communication, units.weight_bytes, &life));
         }
-        if stage == SHARDS_GRADIENTS {
+        if shards_gradients && !shards_parameters {
             // FSDP holds a rank's shard of the weights beside the whole ones.
             buffer(Category::Communication, shard_bytes, &pass.extent());
         }
-        if stage >= SHARDS_GRADIENTS && trains && pass.backward.is_some() {
+        if shards_gradients && trains && pass.backward.is_some() {
             let (in_blocks, unreduced) = backward_of_blocks(training, training.pass(pass.id));
             let in_blocks = time(in_blocks.start)..time(in_blocks.end);
             buffer(Category::Gradients, units.gradient_bytes, &in_blocks);
             buffer(Category::Communication, units.gradient_bytes, &in_blocks);
+            let unreduced: HashSet<_> = unreduced.iter().map(|gradient| gradient.id).collect();
+            let gradients = schedule
+                .made_in(&pass.extent())
+                .iter()
+                .filter(|tensor| tensor.category == Category::Gradients);
             buffers.extend(
-                unreduced
-                    .into_iter()
-                    .map(|gradient| Life { died: pass.end(), ..recorded(training, gradient) }),
+                gradients
+                    .filter(|gradient| unreduced.contains(&gradient.origin))
+                    .map(|gradient| Life { died: pass.end(), ..*gradient }),
             );
         }
     }
-    schedule.tensors.retain(|tensor| stage < SHARDS_GRADIENTS || tensor.category != Category::Communication);
+    schedule.tensors.retain(|tensor| !shards_gradients || tensor.category != Category::Communication);
     for tensor in &mut schedule.tensors {
-        if sharded_from(tensor.category).is_some_and(|first| first <= stage) {
+        if stage.shards(tensor.category) {
             *tensor = tensor.scaled(1.0 / f64::from(ranks));
         }
     }
     schedule.add(buffers.into_iter().map(|buffer| buffer.doubted(BUFFER_DOUBT)));
-    Effect::applied(NOTES[stage as usize - 1])
+    Effect::applied(NOTES[stage.0 as usize - 1])
 }
 
-/// The first stage that shards a category.
-fn sharded_from(category: Category) -> Option<u32> {
-    match category {
-        Category::OptimizerState | Category::OptimizerTemporaries => Some(1),
-        Category::Gradients => Some(SHARDS_GRADIENTS),
-        Category::Parameters => Some(SHARDS_PARAMETERS),
-        _ => None,
+/// A run that is sharded already keeps its buffers, which have the size of whole units.
+pub fn reshard(
+    training: Training,
+    recording: &Recording,
+    schedule: &mut Schedule,
+    sharding: Sharding,
+    ranks: u32,
+    stage: Option<u32>,
+) -> Effect {
+    let recorded_stage = 1 + u32::from(sharding.shards_gradients) + u32::from(sharding.shards_parameters);
+    let Some(recorded) = sharding.ranks else {
+        return Effect::unsupported(
+            "The run is sharded, and the trace does not say over how many ranks. Give the recorded ranks.",
+        );
+    };
+    if stage.is_some_and(|stage| stage != recorded_stage) {
+        return Effect::unsupported(format!(
+            "The run keeps its shards as in stage {recorded_stage}. Only the number of ranks can change."
+        ));
     }
+    if recorded == ranks {
+        return Effect::already(format!("The run is already sharded over {ranks} ranks."));
+    }
+    let backwards: Vec<_> = recording.passes.iter().filter_map(|pass| pass.backward.clone()).collect();
+    let weights: HashSet<_> = training.weights().all.iter().collect();
+    for tensor in &mut schedule.tensors {
+        let is_whole = match tensor.category {
+            // The model may have been built whole, and a gradient is whole until it is reduced.
+            Category::Parameters => !weights.contains(&tensor.origin),
+            Category::Gradients => backwards
+                .get(backwards.partition_point(|backward| backward.end < tensor.born))
+                .is_some_and(|backward| backward.start < tensor.born && tensor.died <= backward.end),
+            _ => false,
+        };
+        if ZeroStage(recorded_stage).shards(tensor.category) && !is_whole {
+            *tensor = tensor.scaled(f64::from(recorded) / f64::from(ranks));
+        }
+    }
+    Effect::applied(format!(
+        "The run had {recorded} ranks. Each keeps its batch, and the buffers that it gathers into."
+    ))
 }
 
 struct Units {
@@ -118,6 +150,18 @@ impl Units {
             root_bytes,
             weight_bytes: per_block(weights.collect()),
             gradient_bytes: per_block(trained.collect()),
+        }
+    }
+
+    /// As other changes have resized the model.
+    fn resized(self, recorded: &Model, changed: &Model) -> Self {
+        let resize = |bytes: u64, measure: fn(&Model) -> u64| {
+            (bytes as f64 * measure(changed) as f64 / measure(recorded).max(1) as f64) as u64
+        };
+        Self {
+            root_bytes: resize(self.root_bytes, Model::bytes),
+            weight_bytes: resize(self.weight_bytes, Model::bytes),
+            gradient_bytes: resize(self.gradient_bytes, Model::trained_bytes),
         }
     }
 }

@@ -8,7 +8,7 @@ use crate::analysis::DeviceView;
 use crate::model::{AllocationId, Category, Moment, Phase};
 use crate::predict::schedule::{INSTANT, Life, Schedule, Time, time};
 use crate::text::listed;
-use crate::training::{Pass, Precision, Scaling, Sizes, Tensor, Training};
+use crate::training::{Part, Pass, Precision, Scaling, Sizes, Tensor, Training};
 
 /// Of what backward and the blocks that never ran are taken to need.
 const DOUBT: f32 = 0.1;
@@ -141,8 +141,13 @@ impl<'a> Step<'a> {
             tensor.born > blocks_end && tensor.bytes == logits.bytes && tensor.died.is_infinite()
         };
         let present = self.schedule.tensors.iter().filter(is_copy).count();
-        let copy =
-            Life { born: self.now + INSTANT, died: self.now + 1.0 + INSTANT, doubt: [0.0; 2], ..logits };
+        let copy = Life {
+            born: self.now + INSTANT,
+            died: self.now + 1.0 + INSTANT,
+            doubt: [0.0; 2],
+            part: Some(Part::Logits),
+            ..logits
+        };
         let copies = std::iter::repeat_n(
             copy.within(if present > 0 { 1.0 } else { 0.0 }, 1.35),
             COPIES_OF_LOGITS.saturating_sub(present),
@@ -167,7 +172,7 @@ impl<'a> Step<'a> {
                 let times = self.now..self.now + GRADIENTS_IN_FLIGHT;
                 let gradient =
                     Life::beside(tensor.origin, Category::BackwardTemporaries, tensor.bytes, times);
-                added.push(Life { scaling: tensor.scaling, ..gradient.doubted(DOUBT) });
+                added.push(Life { scaling: tensor.scaling, part: tensor.part, ..gradient.doubted(DOUBT) });
             }
         }
         let weights = training.weights().all.iter().map(|&id| training.tensor(id));

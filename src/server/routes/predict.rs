@@ -12,7 +12,7 @@ use crate::analysis::DeviceView;
 use crate::capacity::{Capacity, CapacityChoice, GPUS, Gpu};
 use crate::explore::view::View;
 use crate::memory::Work;
-use crate::predict::{AllocatorAnswer, FitAnswer, PeakAnswer, PredictionReport, Scenario};
+use crate::predict::{AllocatorAnswer, FitAnswer, PeakAnswer, PredictionReport, RecordedAnswer, Scenario};
 use crate::server::opened::device_of;
 use crate::server::{Opened, Result, Routes, compute};
 
@@ -20,6 +20,7 @@ pub fn routes() -> Routes {
     Routes::new()
         .routes(routes!(predict))
         .routes(routes!(gpus))
+        .merge(part("recorded", |asked| RecordedAnswer::new(asked.device)))
         .merge(part("peak", |asked| PeakAnswer::new(asked.device, asked.scenario, asked.width)))
         .merge(part("fit", |asked| {
             FitAnswer::new(asked.device, asked.scenario, asked.capacity, asked.recorded_batch)
@@ -84,7 +85,6 @@ fn part<Answer: Serialize + Send + 'static>(name: &str, answer: fn(Question) -> 
         compute(opened.analysis.need(Work::Prediction), move || {
             scenario.check()?;
             let (device, capacity) = (device_of(&opened.analysis, &view)?, capacity.resolve()?);
-            let recorded_batch = recorded_batch.filter(|&size| size > 0);
             Ok(Json(answer(Question { device, scenario: &scenario, capacity, width, recorded_batch })))
         })
     };

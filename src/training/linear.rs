@@ -1,0 +1,116 @@
+//! The calls of linear layers, each with the tensor that it reads. A trace has no such links, so they are inferred.
+
+use foldhash::HashMap;
+
+use super::{Operation, Part, Pass, Scaling, Tensor, Training};
+use crate::model::{AllocationId, Category, Id, Moment, StringId};
+use crate::stacks::{Layer, Mark, OperationKind, operators};
+
+/// How many allocations back an input is looked for. Keys and values of cross-attention may lie further.
+const REACH: usize = 64;
+/// A norm's statistics and attention's are at least this much smaller than a layer's output.
+const STATISTIC_RATIO: u64 = 32;
+
+/// A module of one model, as the recorder names it.
+pub type ModuleKey = (StringId, StringId);
+
+#[derive(Clone, Copy)]
+pub struct LinearCall<'a> {
+    pub output: Tensor<'a>,
+    /// Under autocast, this is the call's own 16-bit copy.
+    pub input: Option<Tensor<'a>>,
+    pub end: Moment,
+}
+
+impl LinearCall<'_> {
+    pub fn is_head(&self) -> bool {
+        self.output.part() == Some(Part::Logits)
+    }
+}
+
+impl<'a> Training<'a> {
+    /// Those of forward, and those that checkpointing runs again.
+    pub fn linear_calls(self, pass: &Pass) -> Vec<LinearCall<'a>> {
+        let weights = self.weights().all.iter().map(|&id| self.tensor(id));
+        let matrices = weights.filter(|weight| weight.shape().is_some_and(|shape| shape.len() == 2));
+        let elements: HashMap<_, _> =
+            matrices.filter_map(|weight| Some((weight.module_key()?, weight.elements()?))).collect();
+        let mut calls: Vec<LinearCall> = Vec::new();
+        for operation in self.operations(&pass.extent()) {
+            let output = self.tensor(operation.output);
+            let is_other = |layer: Layer| layer.is_convolution() || layer == Layer::Recurrent;
+            if output.operation() == OperationKind::Projection
+                && !output.layer().value().is_some_and(is_other)
+            {
+                let weight_elements = output.module_key().and_then(|module| elements.get(&module));
+                let input = self.input_of(&operation, weight_elements.copied(), calls.last());
+                calls.push(LinearCall { output, input, end: operation.moments.end });
+            }
+        }
+        calls
+    }
+
+    fn input_of(
+        self,
+        operation: &Operation,
+        weight_elements: Option<u64>,
+        previous: Option<&LinearCall<'a>>,
+    ) -> Option<Tensor<'a>> {
+        let output = self.tensor(operation.output);
+        let is_readable = |tensor: &Tensor| {
+            let is_own_copy = operation.tensors.contains(&tensor.id);
+            (tensor.is(Category::Activations) || tensor.is(Category::Inputs))
+                && tensor.scaling().value() == Some(Scaling::WithBatch)
+                && (is_own_copy || tensor.operation() != OperationKind::Projection)
+                && tensor.life.died > output.life.born
+        };
+        let earlier =
+            (0..output.id.index()).rev().take(REACH).map(|index| self.tensor(AllocationId::new(index)));
+        let mut candidates = earlier.filter(is_readable);
+        let wanted = weight_elements.and_then(|weight| {
+            let width = u128::from(*output.shape()?.last().filter(|&&width| width > 0)?);
+            u64::try_from(u128::from(output.elements()?) * u128::from(weight) / width / width).ok()
+        });
+        let is_wanted = |tensor: &Tensor| {
+            wanted.is_some() && tensor.elements() == wanted && tensor.element_bytes().value() != Some(1)
+        };
+        let output_bytes = output.life.size_bytes;
+        candidates.clone().find(is_wanted).or_else(|| {
+            let latest = candidates.find(|tensor| {
+                output.part().is_some() || STATISTIC_RATIO * tensor.life.size_bytes > output_bytes
+            })?;
+            // In a gated MLP, `up` reads what `gate` did, and not the activation between them.
+            let gate = previous.filter(|gate| {
+                gate.output.life.size_bytes == output_bytes && latest.life.size_bytes == output_bytes
+            });
+            gate.and_then(|gate| gate.input)
+                .filter(|input| input.life.size_bytes < output_bytes)
+                .or(Some(latest))
+        })
+    }
+}
+
+impl Tensor<'_> {
+    pub fn module_key(self) -> Option<ModuleKey> {
+        self.noted(|note| note.module).map(|_| (self.note().model, self.note().module))
+    }
+
+    /// For a linear layer's input: whether the operator that made it has not saved it too, as ReLU and attention do.
+    /// Backward's last node to hold a tensor frees it, right after that node's own allocations.
+    pub fn is_saved_only_by_readers(self) -> bool {
+        let training = self.training;
+        let last = training.trace.timeline.born_between(self.life.born, self.life.released).next_back();
+        match last.and_then(|id| training.tensor(id).noted(|note| note.op)) {
+            Some(node) => operators::is_backward_of_linear(node),
+            // An activation function saves its output if it has not saved its input.
+            None if self.operation() == OperationKind::Pointwise => {
+                let mut earlier =
+                    training.tensors_born(&(Moment::START..self.life.born.previous())).rev().take(REACH);
+                earlier
+                    .find(|input| input.life.size_bytes == self.life.size_bytes)
+                    .is_none_or(Tensor::is_saved_for_backward)
+            }
+            None => !self.has(Mark::FusedAttention),
+        }
+    }
+}
