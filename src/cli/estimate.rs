@@ -7,7 +7,7 @@ use super::failure::Failure;
 use super::files::is_standard_stream;
 use super::output::Format;
 use crate::capacity::CapacityChoice;
-use crate::estimate::{Estimate, EstimateForm, EstimateReport};
+use crate::estimate::{EstimateForm, EstimateReport};
 use crate::text::FieldError;
 
 /// Estimate a model's memory from a formula, without a snapshot
@@ -33,7 +33,7 @@ pub fn run(mut args: Args) -> Result<(), Failure> {
     }
     let plan = args.form.plan().map_err(|errors| refusal(&errors))?;
     let capacity = args.capacity.resolve().map_err(|error| refusal(&[error]))?;
-    let report = EstimateReport::new(Estimate::new(&plan), capacity);
+    let report = EstimateReport::new(&plan, capacity);
     Ok(args.format.print(&report, EstimateReport::summary)?)
 }
 

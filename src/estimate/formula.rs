@@ -1,41 +1,20 @@
 //! The formula, term by term.
+//!
+//! During backward the activations fall and the gradients rise about evenly, so memory is highest at one of its
+//! ends, or else in the optimizer step.
 
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::shape::ModelShape;
+use super::plan::Plan;
 use crate::model::Category;
-use crate::text::short_count;
-use crate::training::Optimizer;
+use crate::training::{Optimizer, ZeroStage};
 
 /// A line through the activations of several language models, against their parameters.
 const ROUGH_SLOPE: f64 = 4.6894e-4;
 const ROUGH_INTERCEPT: f64 = 1.8494e6;
-/// The loss is computed in float32 whatever the model's type.
-const LOSS_VALUE_BYTES: f64 = 4.0;
-/// The gradients of the log-probabilities and of the logits.
-const LOGIT_GRADIENTS: f64 = 2.0;
-
-const TRAINING_FORMULA: &str = "weights + state + buckets + \
-    max(gradients + scratch, activations + backward temporaries + kept gradients)";
-const INFERENCE_FORMULA: &str = "weights + KV cache";
-
-/// The numbers that go into the formula. Counts are floats, so that no product of them overflows.
-#[derive(Clone, Copy, Debug)]
-pub struct Plan {
-    pub parameters: f64,
-    pub value_bytes: f64,
-    pub batch: f64,
-    pub length: f64,
-    pub optimizer: Optimizer,
-    pub is_fused: bool,
-    pub accumulates: bool,
-    pub uses_ddp: bool,
-    pub is_inference: bool,
-    /// Without it, A comes from the shape or else from the rough fit.
-    pub typed_activations: Option<f64>,
-    pub shape: Option<ModelShape>,
-}
+/// The formula of a term that needs the model's shape.
+pub const UNKNOWN: &str = "unknown";
 
 /// When a term is alive.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
@@ -44,14 +23,18 @@ pub struct Plan {
 pub enum During {
     Always,
     Backward,
+    BackwardEnd,
     Optimizer,
 }
 
 impl During {
+    pub const PHASES: [Self; 3] = [Self::Backward, Self::BackwardEnd, Self::Optimizer];
+
     pub fn title(self) -> &'static str {
         match self {
             Self::Always => "Always",
             Self::Backward => "Start of backward",
+            Self::BackwardEnd => "End of backward",
             Self::Optimizer => "Optimizer step",
         }
     }
@@ -64,185 +47,187 @@ pub struct Term {
     /// The category whose colour it has.
     pub category: &'static str,
     pub during: During,
+    /// `unknown` for a term that is left out.
     pub formula: String,
     pub bytes: u64,
 }
 
-#[derive(Clone, Debug, Serialize, ToSchema)]
-pub struct Estimate {
-    pub peak_bytes: u64,
-    /// `backward` or `optimizer`, or `always` in inference.
-    pub peak_phase: During,
-    pub formula: &'static str,
-    pub terms: Vec<Term>,
-    /// N
-    pub parameters: u64,
-    /// P
-    pub value_bytes: f64,
-    pub batch: u64,
-    pub length: u64,
-    /// A
-    pub activations_per_token: u64,
-    /// `typed`, `shape` or `rough`.
-    pub activations_source: &'static str,
-    pub assumptions: Vec<String>,
-}
-
-impl Estimate {
-    pub fn new(plan: &Plan) -> Self {
-        let terms = if plan.is_inference { plan.inference_terms() } else { plan.training_terms() };
-        let (peak_bytes, peak_phase) = peak(&terms);
-        let (activations, activations_source) = plan.activations_per_token();
-        Self {
-            peak_bytes,
-            peak_phase,
-            formula: if plan.is_inference { INFERENCE_FORMULA } else { TRAINING_FORMULA },
-            terms,
-            parameters: plan.parameters as u64,
-            value_bytes: plan.value_bytes,
-            batch: plan.batch as u64,
-            length: plan.length as u64,
-            activations_per_token: activations as u64,
-            activations_source,
-            assumptions: plan.assumptions(),
-        }
-    }
-
-    /// What the symbols of the formulas stand for.
-    pub fn symbols(&self) -> String {
-        let Self { value_bytes, batch, length, .. } = self;
-        let (parameters, activations) =
-            (short_count(self.parameters as f64), short_count(self.activations_per_token as f64));
-        let activations = match (self.peak_phase, self.activations_source) {
-            (During::Always, _) => String::new(),
-            (_, "rough") => format!(", A = {activations} (rough)"),
-            (_, "shape") => format!(", A = {activations} (from the shape)"),
-            _ => format!(", A = {activations}"),
-        };
-        format!("N = {parameters}, P = {value_bytes}, batch = {batch}, length = {length}{activations}")
+impl Term {
+    /// Whether it is worth a row: it has a size, or one that is not known.
+    pub fn is_present(&self) -> bool {
+        self.bytes > 0 || self.formula == UNKNOWN
     }
 }
 
-/// The terms that are always alive, with those of the phase that needs more.
-fn peak(terms: &[Term]) -> (u64, During) {
+/// The terms that are always alive, with those of the phase that needs most.
+pub fn peak(terms: &[Term]) -> (u64, During) {
     let sum = |during| {
         let alive = terms.iter().filter(|term| term.during == during);
         alive.map(|term| term.bytes).fold(0, u64::saturating_add)
     };
-    let (bytes, phase) = match (sum(During::Backward), sum(During::Optimizer)) {
-        (0, 0) => (0, During::Always),
-        (backward, optimizer) if backward >= optimizer => (backward, During::Backward),
-        (_, optimizer) => (optimizer, During::Optimizer),
-    };
+    let phases = During::PHASES.into_iter().map(|phase| (sum(phase), phase));
+    let highest = phases.filter(|&(bytes, _)| bytes > 0).max_by_key(|&(bytes, _)| bytes);
+    let (bytes, phase) = highest.unwrap_or((0, During::Always));
     (sum(During::Always).saturating_add(bytes), phase)
 }
 
-fn term(
-    key: &'static str,
-    title: &'static str,
-    category: Category,
-    during: During,
-    (formula, bytes): (String, f64),
-) -> Term {
-    Term { key, title, category: category.key(), during, formula, bytes: bytes.round() as u64 }
+/// A formula, and the bytes that it comes to.
+type Size = (String, f64);
+
+fn term(key: &'static str, title: &'static str, category: Category, during: During, size: Size) -> Term {
+    Term { key, title, category: category.key(), during, formula: size.0, bytes: size.1.round() as u64 }
+}
+
+fn only_if(is_needed: bool, size: Size) -> Size {
+    if is_needed && size.1 > 0.0 { size } else { ("0".to_owned(), 0.0) }
 }
 
 impl Plan {
-    fn activations_per_token(&self) -> (f64, &'static str) {
-        match (self.typed_activations, self.shape) {
-            (Some(values), _) => (values, "typed"),
-            (_, Some(shape)) => {
-                (shape.saved_values() + shape.vocabulary * self.loss_bytes() / self.value_bytes, "shape")
-            }
-            (_, None) => (ROUGH_SLOPE * self.parameters + ROUGH_INTERCEPT, "rough"),
-        }
-    }
-
-    fn loss_bytes(&self) -> f64 {
-        self.value_bytes.max(LOSS_VALUE_BYTES)
-    }
-
-    fn weights(&self) -> Term {
-        let size = ("N·P".to_owned(), self.parameters * self.value_bytes);
-        term("weights", "Weights", Category::Parameters, During::Always, size)
-    }
-
-    /// The formula and the bytes of some copies of the weights.
-    fn copies(&self, count: u64) -> (String, f64) {
-        let formula = match count {
-            0 => "0".to_owned(),
-            1 => "N·P".to_owned(),
-            _ => format!("{count}·N·P"),
-        };
-        (formula, count as f64 * self.parameters * self.value_bytes)
-    }
-
-    fn training_terms(&self) -> Vec<Term> {
+    pub fn terms(&self) -> Vec<Term> {
         use Category::*;
-        use During::{Always, Backward};
-        let tokens = self.batch * self.length;
-        let state = match self.optimizer {
-            Optimizer::Adamw8bit => ("2·N".to_owned(), 2.0 * self.parameters),
-            optimizer => self.copies(optimizer.state_count()),
-        };
-        let scratch = self.copies((self.optimizer.needs_scratch() && !self.is_fused).into());
-        let activations =
-            ("A·batch·length·P".to_owned(), self.activations_per_token().0 * tokens * self.value_bytes);
-        let temporaries = self.shape.map_or(("unknown".to_owned(), 0.0), |shape| {
-            let formula = format!("{LOGIT_GRADIENTS}·vocabulary·batch·length·{}", self.loss_bytes());
-            (formula, LOGIT_GRADIENTS * shape.vocabulary * tokens * self.loss_bytes())
-        });
-        let (buckets, kept) = (self.copies(self.uses_ddp.into()), self.copies(self.accumulates.into()));
+        use During::{Always, Backward, BackwardEnd};
+        let weights = term("weights", "Weights", Parameters, Always, self.weights());
+        let gathered = term("gathered", "Gathered weights", Communication, Always, self.gathered());
+        if self.is_inference {
+            return vec![weights, gathered, term("kv_cache", "KV cache", KvCache, Always, self.kv_cache())];
+        }
+        let adapters = only_if(self.lora_rank.is_some(), self.trained(Parameters, self.trained_bytes()));
+        let gradients = self.trained(Gradients, self.trained_bytes());
+        let buckets = self.trained(Communication, self.trained_bytes());
+        let buckets = only_if(self.uses_ddp && !self.shards(Gradients), buckets);
+        let kept = only_if(self.accumulates, gradients.clone());
+        let copies = only_if(true, ("of the linear layers".to_owned(), self.weight_copy_bytes()));
+        let [first, last] = self.backward_temporaries();
         vec![
-            self.weights(),
-            term("state", "Optimizer state", OptimizerState, Always, state),
+            weights,
+            term("adapters", "LoRA adapters", Parameters, Always, adapters),
+            term("state", "Optimizer state", OptimizerState, Always, self.state()),
             term("buckets", "DDP buckets", Communication, Always, buckets),
+            gathered,
             term("kept_gradients", "Kept gradients", Gradients, Backward, kept),
-            term("activations", "Activations", Activations, Backward, activations),
-            term("backward_temporaries", "Backward temporaries", BackwardTemporaries, Backward, temporaries),
-            term("gradients", "Gradients", Gradients, During::Optimizer, self.copies(1)),
-            term("scratch", "Optimizer scratch", OptimizerTemporaries, During::Optimizer, scratch),
+            term("weight_copies", "Copies of weights", Activations, Backward, copies),
+            term("activations", "Activations", Activations, Backward, self.activations()),
+            term("backward_temporaries", "Backward temporaries", BackwardTemporaries, Backward, first),
+            term("last_gradients", "Gradients", Gradients, BackwardEnd, gradients.clone()),
+            term("last_temporaries", "Backward temporaries", BackwardTemporaries, BackwardEnd, last),
+            term("gradients", "Gradients", Gradients, During::Optimizer, gradients),
+            term("scratch", "Optimizer scratch", OptimizerTemporaries, During::Optimizer, self.scratch()),
         ]
     }
 
-    fn inference_terms(&self) -> Vec<Term> {
-        let cache = self.shape.map_or(("unknown".to_owned(), 0.0), |shape| {
-            let bytes = shape.cached_values() * self.batch * self.length * self.value_bytes;
-            ("2·layers·KV heads·head size·batch·length·P".to_owned(), bytes)
-        });
-        vec![self.weights(), term("kv_cache", "KV cache", Category::KvCache, During::Always, cache)]
+    /// A, and where it comes from.
+    pub fn activations_per_token(&self) -> (f64, &'static str) {
+        // A number that is not from the shape is for plain training, and changes as the shape's would.
+        let change = || {
+            let plain = Self { checkpoints: false, lora_rank: None, loss_chunks: 1.0, ..self.clone() };
+            self.saved_bytes() / plain.saved_bytes()
+        };
+        match (self.typed_activations, &self.shape) {
+            (Some(values), _) => (values * change(), "typed"),
+            (_, Some(_)) => (self.saved_bytes() / self.recipe.compute_bytes(), "shape"),
+            (_, None) => ((ROUGH_SLOPE * self.parameters + ROUGH_INTERCEPT) * change(), "rough"),
+        }
     }
 
-    fn assumptions(&self) -> Vec<String> {
-        let mut sentences = Vec::new();
-        let rough = format!(
-            "A is rough: it comes from the fit A = {ROUGH_SLOPE:e}·N + {ROUGH_INTERCEPT:e}, which can be wrong \
-             by a factor of two or more. Give the model's shape or its config.json for a better one."
-        );
-        if self.is_inference {
-            if self.shape.is_none() {
-                sentences.push("The KV cache is left out: its size needs the model's shape.");
-            }
-            sentences.push("The prompt's activations are left out. They live for one layer at a time.");
+    fn activations(&self) -> Size {
+        let bytes = self.recipe.compute_bytes();
+        (format!("A·batch·length·{bytes}"), self.activations_per_token().0 * self.tokens() * bytes)
+    }
+
+    fn shard(&self, category: Category, (formula, bytes): Size) -> Size {
+        if self.shards(category) {
+            (format!("{formula} / {}", self.ranks()), bytes / self.ranks())
         } else {
-            match (self.typed_activations, self.shape) {
-                (Some(_), _) => {}
-                (None, None) => sentences.push(&rough),
-                (None, Some(_)) => sentences.push(
-                    "A counts what an eager model with fused attention keeps for backward, without \
-                     checkpointing, autocast or dropout.",
-                ),
-            }
-            if self.shape.is_none() {
-                sentences.push(
-                    "Backward temporaries are left out: they are mostly the gradients of the logits, whose \
-                     size needs the model's shape.",
-                );
-            }
+            (formula, bytes)
         }
-        sentences.push(
-            "The CUDA context, library workspaces and the allocator's rounding and fragmentation come on top.",
-        );
-        sentences.into_iter().map(str::to_owned).collect()
+    }
+
+    /// A rank's part of so many bytes for each trained value.
+    fn trained(&self, category: Category, bytes: f64) -> Size {
+        let symbol = if self.lora_rank.is_some() { "L" } else { "N" };
+        self.shard(category, (format!("{symbol}·{bytes}"), self.trained_parameters() * bytes))
+    }
+
+    /// Once the gradients are sharded, a rank's own weights are a shard too, and the whole ones are gathered.
+    fn weights(&self) -> Size {
+        let bytes = self.weight_bytes();
+        let formula = match self.quantised() {
+            Some(weights) => format!("linear layers in {}", weights.title()),
+            None => format!("N·{bytes}"),
+        };
+        self.shard(Category::Gradients, (formula, self.model_bytes(bytes)))
+    }
+
+    fn gathered(&self) -> Size {
+        let whole = self.model_bytes(self.working_bytes());
+        if !self.shards(Category::Parameters) {
+            return only_if(self.shards(Category::Gradients), ("the whole model".to_owned(), whole));
+        }
+        let bytes = |layer| self.layer_bytes(layer, self.working_bytes()) * self.scale();
+        let in_flight = ZeroStage::UNITS_IN_FLIGHT as f64;
+        let blocks = in_flight * self.model.largest_block(bytes);
+        (format!("{in_flight} blocks + the embeddings"), whole - self.model.sum_in_blocks(bytes) + blocks)
+    }
+
+    fn state(&self) -> Size {
+        let value_bytes = if self.optimizer == Optimizer::Adamw8bit { 1.0 } else { self.trained_bytes() };
+        let bytes = self.optimizer.state_count() as f64 * value_bytes;
+        only_if(!self.offloads_optimizer, self.trained(Category::OptimizerState, bytes))
+    }
+
+    fn scratch(&self) -> Size {
+        let is_needed = self.optimizer.needs_scratch() && !self.is_fused && !self.offloads_optimizer;
+        only_if(is_needed, self.trained(Category::OptimizerTemporaries, self.trained_bytes()))
+    }
+
+    /// At the start of backward and at its end.
+    fn backward_temporaries(&self) -> [Size; 2] {
+        if self.shape.is_none() {
+            return [(UNKNOWN.to_owned(), 0.0), (UNKNOWN.to_owned(), 0.0)];
+        }
+        let larger = |a: Size, b: Size| if a.1 >= b.1 { a } else { b };
+        let block = |values: f64| values * self.tokens() + self.unreduced_block_bytes();
+        let recomputed = if self.checkpoints { self.saved_by_one_block() } else { 0.0 };
+        // By the last block's turn, the loss has freed what it saved.
+        let last_block = block(recomputed + self.block_temporaries() - self.saved_by_loss());
+        let first_block = block(self.saved_by_one_block() + self.block_temporaries());
+        let logits = self.loss_temporaries() * self.tokens();
+        [
+            larger(
+                ("gradients of the logits".to_owned(), logits),
+                ("of the last block".to_owned(), last_block),
+            ),
+            larger(
+                ("of the first block".to_owned(), first_block),
+                ("of the embeddings".to_owned(), self.embedding_temporaries()),
+            ),
+        ]
+    }
+
+    /// FSDP has a block's whole gradients, and a copy that is being reduced.
+    fn unreduced_block_bytes(&self) -> f64 {
+        let elements = self.model.largest_block(|layer| self.trained_in(layer));
+        let copies = if self.shards(Category::Gradients) { ZeroStage::UNITS_IN_FLIGHT as f64 } else { 0.0 };
+        copies * elements * self.working_bytes()
+    }
+
+    /// Whole gradients of the embedding and the head that wait to be added to others, or to be reduced.
+    fn embedding_temporaries(&self) -> f64 {
+        let head = self.model.head;
+        let tables = match (self.shards(Category::Gradients), head.is_tied) {
+            _ if self.lora_rank.is_some() => 0.0,
+            (true, true) => 3.0,
+            (true, false) => 4.0,
+            (false, is_tied) => f64::from(u8::from(is_tied) + u8::from(self.accumulates)),
+        };
+        tables * head.elements() * self.working_bytes()
+    }
+
+    fn kv_cache(&self) -> Size {
+        let bytes = self.recipe.compute_bytes();
+        match self.shape {
+            Some(_) => (format!("cached values·batch·{bytes}"), self.cached_values() * self.batch * bytes),
+            None => (UNKNOWN.to_owned(), 0.0),
+        }
     }
 }

@@ -1,20 +1,24 @@
-//! A transformer's shape, and the parameters and activations that follow from it.
+//! Everything about a transformer that decides its memory. Most fields have the names of a `config.json`.
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use utoipa::ToSchema;
 
+use super::layer::{Kernel, Norm};
 use crate::text::FieldError;
 
-/// Model types whose MLP has two matrices and whose norms are single kernels, whatever their activation.
-const PLAIN_FAMILIES: [&str; 10] =
-    ["gpt2", "gpt_neo", "gpt_neox", "gptj", "gpt_bigcode", "opt", "bloom", "bert", "phi", "starcoder2"];
+/// Far above any width, length or batch, so that only a slip of the finger is refused.
+pub const MAX_SIZE: f64 = 1e8;
+const MAX_LAYERS: u64 = 10_000;
 /// The usual width of a plain MLP, in hidden sizes.
-const PLAIN_WIDTH: f64 = 4.0;
+const PLAIN_WIDTH: u64 = 4;
+/// Language models are about this many times as wide as they are deep.
+const USUAL_ASPECT: f64 = 128.0;
+/// A usual block has this many times the square of the hidden size in weights.
+const USUAL_BLOCK_SQUARES: f64 = 12.0;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum, ToSchema)]
 #[serde(rename_all = "lowercase")]
-pub enum Block {
+pub enum BlockKind {
     /// A gated MLP and RMSNorm, as in Llama, Qwen, Mistral and Gemma
     #[default]
     Llama,
@@ -22,173 +26,220 @@ pub enum Block {
     Gpt,
 }
 
-/// What a form or a `config.json` says of a shape. Any part may be missing.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Outline {
-    pub layers: Option<u64>,
-    pub hidden: Option<u64>,
-    pub intermediate: Option<u64>,
-    pub heads: Option<u64>,
-    pub kv_heads: Option<u64>,
-    pub head_size: Option<u64>,
-    pub vocabulary: Option<u64>,
-    pub experts: Option<u64>,
-    pub active_experts: Option<u64>,
-    pub block: Option<Block>,
-    pub is_tied: bool,
-    /// Whether the GELU is eight operations, as `gelu_new` is, and not one.
-    pub has_written_out_gelu: bool,
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Layout {
+    #[default]
+    Decoder,
+    Encoder,
+    EncoderDecoder,
+    Vision,
 }
 
-impl Outline {
-    pub fn from_config(text: &str) -> Result<Self, FieldError> {
-        let error = |message: String| FieldError::new("config", message);
-        let whole: Value = serde_json::from_str(text.trim_start_matches('\u{feff}'))
-            .map_err(|cause| error(format!("This is not JSON: {cause}. Give the whole config.json.")))?;
-        // A multimodal model keeps its language model's keys one level down.
-        let get =
-            |key: &&str| whole["text_config"].get(key).or(whole.get(key)).filter(|value| !value.is_null());
-        let number =
-            |keys: &[&str]| keys.iter().filter_map(get).filter_map(Value::as_u64).find(|&number| number > 0);
-        let word = |keys: &[&str]| keys.iter().find_map(get).and_then(Value::as_str).unwrap_or_default();
-        let (family, activation) =
-            (word(&["model_type"]), word(&["hidden_act", "hidden_activation", "activation_function"]));
-        let is_gated = family.starts_with("gemma") || ["silu", "swiglu", "swish"].contains(&activation);
-        let is_plain = PLAIN_FAMILIES.contains(&family) || (!activation.is_empty() && !is_gated);
-        let outline = Self {
-            layers: number(&["num_hidden_layers", "n_layer", "num_layers", "n_layers"]),
-            hidden: number(&["hidden_size", "n_embd", "d_model", "n_embed", "dim"]),
-            intermediate: number(&[
-                "moe_intermediate_size",
-                "intermediate_size",
-                "n_inner",
-                "ffn_dim",
-                "d_ff",
-            ]),
-            heads: number(&["num_attention_heads", "n_head", "num_heads", "n_heads"]),
-            kv_heads: number(&["num_key_value_heads", "num_kv_heads", "n_kv_heads"]),
-            head_size: number(&["head_dim"]),
-            vocabulary: number(&["vocab_size"]),
-            experts: number(&["num_local_experts", "num_experts", "n_routed_experts"]),
-            active_experts: number(&["num_experts_per_tok"]),
-            block: Some(if is_plain { Block::Gpt } else { Block::Llama }),
-            // transformers leaves the key out where it has the family's default.
-            is_tied: get(&"tie_word_embeddings")
-                .and_then(Value::as_bool)
-                .unwrap_or(is_plain || family.starts_with("gemma")),
-            has_written_out_gelu: activation == "gelu_new",
+/// A size of 0 means that there is no such part, or that [`Shape::completed`] works it out.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Shape {
+    pub layout: Layout,
+    pub num_hidden_layers: u64,
+    pub num_decoder_layers: u64,
+    pub hidden_size: u64,
+    pub dropout: f64,
+
+    // The embeddings and the output head.
+    pub vocab_size: u64,
+    pub tie_word_embeddings: bool,
+    /// Only where positions have a learned table.
+    pub max_position_embeddings: u64,
+    pub extra_positions: u64,
+    pub type_vocab_size: u64,
+    /// The embedding's width, which is projected if it is not the hidden size.
+    pub word_embed_proj_dim: u64,
+    pub final_logit_softcapping: f64,
+
+    // Norms.
+    pub norm: Norm,
+    pub block_norms: u64,
+    pub has_embedding_norm: bool,
+    pub has_final_norm: Option<bool>,
+    pub use_qk_norm: bool,
+    pub parallel_attn: bool,
+    pub num_ln_in_parallel_attn: u64,
+
+    // Biases: on all linear layers of a block, or on some.
+    pub bias: bool,
+    pub attention_bias: bool,
+    pub qkv_bias: bool,
+    pub output_bias: bool,
+    pub mlp_bias: bool,
+    pub lm_head_bias: bool,
+
+    // Attention.
+    pub attention: Kernel,
+    pub num_attention_heads: u64,
+    pub num_key_value_heads: u64,
+    pub head_dim: u64,
+    pub multi_query: bool,
+    /// Falcon's, under which `num_kv_heads` counts in spite of `multi_query`.
+    pub new_decoder_architecture: bool,
+    pub num_kv_heads: u64,
+    pub has_fused_qkv: bool,
+    /// How many more tensors as wide as the queries its code keeps, by changing their layout.
+    pub attention_copies: u64,
+    pub attention_dropout: f64,
+    pub attn_logit_softcapping: f64,
+    pub add_cross_attention: bool,
+    pub relative_attention_num_buckets: u64,
+    pub has_buckets_in_each_layer: bool,
+
+    // Latent attention.
+    pub q_lora_rank: u64,
+    pub kv_lora_rank: u64,
+    pub qk_nope_head_dim: u64,
+    pub qk_rope_head_dim: u64,
+    pub v_head_dim: u64,
+
+    // Which layers see only a window.
+    pub sliding_window: u64,
+    pub use_sliding_window: Option<bool>,
+    pub layer_types: Vec<String>,
+    /// Every so many layers, one sees everything.
+    pub sliding_window_pattern: u64,
+    pub first_window_layer: u64,
+    pub max_window_layers: Option<u64>,
+
+    // The MLP.
+    pub intermediate_size: u64,
+    pub hidden_act: String,
+    pub is_gated: bool,
+    pub has_fused_gate: bool,
+
+    // Experts.
+    pub num_experts: u64,
+    pub num_experts_per_tok: u64,
+    pub moe_intermediate_size: u64,
+    pub n_shared_experts: u64,
+    /// Qwen's shared expert, which has a gate of its own.
+    pub shared_expert_intermediate_size: u64,
+    /// gpt-oss's, which have biases and a written-out activation.
+    pub has_clamped_experts: bool,
+    pub first_k_dense_replace: u64,
+    pub decoder_sparse_step: u64,
+    pub mlp_only_layers: Vec<u64>,
+    pub moe_layers: Vec<u64>,
+
+    // A vision tower.
+    pub image_size: u64,
+    pub patch_size: u64,
+    pub num_channels: u64,
+    pub vision_use_head: bool,
+    pub projector_input_dim: u64,
+    pub projector_output_dim: u64,
+    pub vision_output_dim: u64,
+}
+
+impl Shape {
+    /// Stands in for a model of which only the size is known. It has no vocabulary.
+    pub fn usual(parameters: f64) -> Self {
+        let hidden = (parameters * USUAL_ASPECT / USUAL_BLOCK_SQUARES).cbrt();
+        let sizes = Self {
+            num_hidden_layers: (hidden / USUAL_ASPECT).ceil() as u64,
+            hidden_size: hidden.ceil() as u64,
+            num_attention_heads: 1,
+            ..Self::default()
         };
-        if outline.layers.is_none() || outline.hidden.is_none() {
-            return Err(error(
-                "It has no hidden_size and num_hidden_layers. Give a transformer's config.json.".to_owned(),
+        sizes.with_block(BlockKind::Llama).with_implied_sizes()
+    }
+
+    pub fn with_block(self, kind: BlockKind) -> Self {
+        let is_gated = kind == BlockKind::Llama;
+        Self { is_gated, norm: if is_gated { Norm::Rms } else { Norm::Layer }, ..self }
+    }
+
+    /// With the sizes that the others imply. An error names the form's field that would mend it.
+    pub fn completed(self) -> Result<Self, FieldError> {
+        let Self { hidden_size: hidden, num_attention_heads: heads, .. } = self;
+        for (field, is_missing, what) in [
+            ("layers", self.num_hidden_layers == 0, "the number of layers"),
+            ("hidden", hidden == 0, "the hidden size"),
+            ("heads", heads == 0, "the number of heads beside that of KV heads"),
+            (
+                "vocabulary",
+                self.vocab_size == 0 && self.layout != Layout::Vision,
+                "the size of the vocabulary",
+            ),
+        ] {
+            if is_missing {
+                return Err(FieldError::new(field, format!("A shape needs {what}.")));
+            }
+        }
+        if self.num_hidden_layers.max(self.num_decoder_layers) > MAX_LAYERS {
+            return Err(FieldError::outside("layers", &(1..=MAX_LAYERS)));
+        }
+        if self.head_dim == 0 && self.kv_lora_rank == 0 && !hidden.is_multiple_of(heads) {
+            return Err(FieldError::new(
+                "heads",
+                format!("Give a number that divides the hidden size, {hidden}."),
             ));
         }
-        Ok(outline)
+        let shape = self.with_implied_sizes();
+        if !heads.is_multiple_of(shape.num_key_value_heads) {
+            return Err(FieldError::new(
+                "kv_heads",
+                format!("Give a number that divides the {heads} heads."),
+            ));
+        }
+        Ok(shape)
     }
 
-    /// Without a number of heads, one head has the whole width, which gives the same sizes.
-    fn checked_heads(&self, hidden: u64) -> Result<u64, FieldError> {
-        let heads = match self.kv_heads {
-            Some(_) => needed("heads", self.heads, "the number of heads beside that of KV heads")?,
-            None => self.heads.unwrap_or(1),
-        };
-        if self.head_size.is_none() && !hidden.is_multiple_of(heads) {
-            Err(FieldError::new("heads", format!("Give a number that divides the hidden size, {hidden}.")))
-        } else if self.kv_heads.is_some_and(|kv_heads| !heads.is_multiple_of(kv_heads)) {
-            Err(FieldError::new("kv_heads", format!("Give a number that divides the {heads} heads.")))
-        } else {
-            Ok(heads)
+    fn with_implied_sizes(mut self) -> Self {
+        let imply = |size: &mut u64, implied: u64| *size = if *size == 0 { implied } else { *size };
+        // T5 names its gate and its activation in one word, where `gelu` is the written-out one.
+        if let Some(name) = self.hidden_act.strip_prefix("gated-") {
+            self.is_gated = true;
+            self.hidden_act = if name == "gelu" { "gelu_new" } else { name }.to_owned();
         }
-    }
-}
-
-fn needed(field: &'static str, value: Option<u64>, what: &str) -> Result<u64, FieldError> {
-    value.ok_or_else(|| FieldError::new(field, format!("A shape needs {what}.")))
-}
-
-/// Counts are floats, so that no product of them overflows.
-#[derive(Clone, Copy, Debug)]
-pub struct ModelShape {
-    layers: f64,
-    hidden: f64,
-    intermediate: f64,
-    /// The widths of all query heads together, and of all key heads.
-    queries: f64,
-    keys: f64,
-    pub vocabulary: f64,
-    experts: f64,
-    active_experts: f64,
-    block: Block,
-    is_tied: bool,
-    has_written_out_gelu: bool,
-}
-
-impl ModelShape {
-    /// None where the outline gives no size at all.
-    pub fn new(outline: Outline) -> Result<Option<Self>, FieldError> {
-        let Outline { layers, hidden, intermediate, heads, kv_heads, vocabulary, .. } = outline;
-        if [layers, hidden, intermediate, heads, kv_heads, vocabulary].iter().all(Option::is_none) {
-            return Ok(None);
-        }
-        let layers = needed("layers", layers, "the number of layers")?;
-        let hidden = needed("hidden", hidden, "the hidden size")?;
-        let heads = outline.checked_heads(hidden)?;
-        let block = outline.block.unwrap_or_default();
-        let head_size = outline.head_size.unwrap_or(hidden / heads) as f64;
         // A gated MLP is usually as much narrower as keeps its three matrices the size of two.
-        let usual_width = PLAIN_WIDTH * hidden as f64 * 2.0 / block.mlp_matrices();
-        Ok(Some(Self {
-            layers: layers as f64,
-            hidden: hidden as f64,
-            intermediate: intermediate.map_or(usual_width.round(), |width| width as f64),
-            queries: heads as f64 * head_size,
-            keys: kv_heads.unwrap_or(heads) as f64 * head_size,
-            vocabulary: needed("vocabulary", vocabulary, "the size of the vocabulary")? as f64,
-            experts: outline.experts.unwrap_or(1) as f64,
-            active_experts: outline.active_experts.unwrap_or(1) as f64,
-            block,
-            is_tied: outline.is_tied,
-            has_written_out_gelu: outline.has_written_out_gelu,
-        }))
+        let plain_width = PLAIN_WIDTH * self.hidden_size;
+        let usual_width =
+            if self.is_gated { (plain_width as f64 * 2.0 / 3.0).round() as u64 } else { plain_width };
+        imply(&mut self.intermediate_size, usual_width);
+        imply(&mut self.moe_intermediate_size, self.intermediate_size);
+        imply(&mut self.word_embed_proj_dim, self.hidden_size);
+        imply(&mut self.num_decoder_layers, self.num_hidden_layers);
+        imply(&mut self.head_dim, self.hidden_size / self.num_attention_heads);
+        imply(
+            &mut self.num_key_value_heads,
+            if self.new_decoder_architecture { self.num_kv_heads } else { self.multi_query.into() },
+        );
+        imply(&mut self.num_key_value_heads, self.num_attention_heads);
+        imply(&mut self.num_ln_in_parallel_attn, if self.new_decoder_architecture { 2 } else { 1 });
+        imply(
+            &mut self.block_norms,
+            if self.parallel_attn && self.num_ln_in_parallel_attn != 2 { 1 } else { 2 },
+        );
+        imply(&mut self.decoder_sparse_step, 1);
+        self
     }
 
-    /// Without biases and position tables, which are small.
-    pub fn parameters(&self) -> f64 {
-        let attention = 2.0 * self.hidden * (self.queries + self.keys);
-        let mlp = self.experts * self.block.mlp_matrices() * self.hidden * self.intermediate;
-        let tables = if self.is_tied { 1.0 } else { 2.0 };
-        self.layers * (attention + mlp + 2.0 * self.hidden)
-            + self.hidden
-            + tables * self.vocabulary * self.hidden
-    }
-
-    /// The values that autograd keeps for a token in an eager model with fused attention, before the loss.
-    pub fn saved_values(&self) -> f64 {
-        // RMSNorm is written out, and keeps its input, the normalised value and its output; LayerNorm keeps
-        // two.
-        // A gated MLP keeps gate, its activation, up and their product; a plain one the activation's input
-        // and output.
-        let (norm, mlp) = match self.block {
-            Block::Llama => (3.0, 4.0),
-            Block::Gpt if self.has_written_out_gelu => (2.0, 5.0),
-            Block::Gpt => (2.0, 2.0),
+    /// The most tokens that a layer attends to, if that is limited.
+    pub fn window(&self, layer: u64) -> Option<u64> {
+        let is_windowed = match self.layer_types.get(layer as usize) {
+            Some(kind) => kind != "full_attention",
+            None => {
+                (self.first_window_layer..self.max_window_layers.unwrap_or(u64::MAX)).contains(&layer)
+                    && !(layer + 1).is_multiple_of(self.sliding_window_pattern)
+            }
         };
-        let attention = 2.0 * (self.queries + self.keys);
-        let layer = 2.0 * norm * self.hidden + attention + self.active_experts * mlp * self.intermediate;
-        self.layers * layer + norm * self.hidden
+        let has_window = self.sliding_window > 0 && self.use_sliding_window != Some(false);
+        (has_window && is_windowed).then_some(self.sliding_window)
     }
 
-    /// A token's keys and values in all layers.
-    pub fn cached_values(&self) -> f64 {
-        2.0 * self.layers * self.keys
-    }
-}
-
-impl Block {
-    fn mlp_matrices(self) -> f64 {
-        match self {
-            Self::Llama => 3.0,
-            Self::Gpt => 2.0,
-        }
+    pub fn has_experts(&self, layer: u64) -> bool {
+        let is_listed = match self.moe_layers.as_slice() {
+            [] => layer >= self.first_k_dense_replace && (layer + 1).is_multiple_of(self.decoder_sparse_step),
+            listed => listed.contains(&layer),
+        };
+        self.num_experts > 0 && is_listed && !self.mlp_only_layers.contains(&layer)
     }
 }

@@ -6,7 +6,12 @@ import { find, on } from "./lib/dom.js";
 import { errorBanner, fieldsOf, onTyping, replayEarlyTyping, showFieldError } from "./lib/forms.js";
 import { path } from "./lib/site.js";
 
+/** The longest list that the server reads, a kind for each layer, is shorter than this. */
+const MAX_LIST_CHARACTERS = 4000;
+const LABEL_KEYS = ["id2label", "label2id"];
+
 const form = find("#estimate-form", HTMLFormElement);
+const model = find("#model", HTMLFieldSetElement);
 const config = find("[name=config]", HTMLTextAreaElement);
 const parameters = find("[name=parameters]", HTMLInputElement);
 const result = find("#estimate", HTMLElement);
@@ -14,13 +19,15 @@ const nextSignal = latestOnly();
 let isExample = location.search === "";
 
 /**
- * A config without its lists and maps, such as thousands of labels, which no link has room for.
+ * A config without its labels and its longest lists, which no link has room for.
  * @param {string} text
  */
 function shortened(text) {
   /** @type {(key: string, value: unknown) => unknown} */
-  const keep = (key, value) =>
-    typeof value !== "object" || ["", "text_config"].includes(key) ? value : undefined;
+  const keep = (key, value) => {
+    const isLongList = Array.isArray(value) && JSON.stringify(value).length > MAX_LIST_CHARACTERS;
+    return isLongList || LABEL_KEYS.includes(key) ? undefined : value;
+  };
   try {
     return JSON.stringify(JSON.parse(text), keep);
   } catch {
@@ -41,6 +48,24 @@ function show(answer) {
   for (const message of form.querySelectorAll(".field-error")) {
     showFieldError(message, answer.getElementById(message.id)?.textContent ?? "");
   }
+  showImplied(answer);
+}
+
+/**
+ * Empty fields show what they stand for, such as the sizes that were read from the config.
+ * @param {Document} answer
+ */
+function showImplied(answer) {
+  find("#reading", HTMLElement).textContent = find("#reading", HTMLElement, answer).textContent;
+  for (const input of form.querySelectorAll("input")) {
+    const rendered = find(`input[name=${input.name}]`, HTMLInputElement, answer);
+    input.placeholder = rendered.placeholder;
+    input.toggleAttribute("data-implied", rendered.hasAttribute("data-implied"));
+  }
+  for (const select of form.querySelectorAll("select")) {
+    const first = `[name=${select.name}] option`;
+    find(first, HTMLOptionElement).text = find(first, HTMLOptionElement, answer).text;
+  }
 }
 
 async function update() {
@@ -53,18 +78,30 @@ async function update() {
   }
 }
 
+function forgetLastModel() {
+  for (const field of model.elements) {
+    if (field instanceof HTMLInputElement || field instanceof HTMLSelectElement) field.value = "";
+  }
+}
+
 onTyping(form, update);
 form.addEventListener("submit", (event) => {
   event.preventDefault();
   update();
 });
 
-// A typed N overrides the shape's, but neither the example's nor that of the model before a pasted config should.
-find("#shape", HTMLElement).addEventListener("input", ({ target }) => {
-  if (target === config || isExample) parameters.value = "";
+// A typed size overrides the config's, but neither the example's N nor what was typed for the last model should.
+model.addEventListener("input", ({ target }) => {
+  if (target === config) forgetLastModel();
+  else if (
+    isExample &&
+    target instanceof HTMLInputElement &&
+    !["parameters", "activations"].includes(target.name)
+  )
+    parameters.value = "";
+  else if (target !== parameters) return;
   isExample = false;
 });
-parameters.addEventListener("input", () => (isExample = false));
 
 on("click", "#copy-estimate", () => copyLink(link()));
 replayEarlyTyping(form);

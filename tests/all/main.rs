@@ -4,6 +4,7 @@
 
 mod accuracy;
 mod architecture;
+mod estimate;
 mod exports;
 mod formats;
 mod harness;

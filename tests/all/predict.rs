@@ -1,4 +1,4 @@
-//! `vramscope predict` and `vramscope estimate`, and the routes that give the same answers.
+//! `vramscope predict`, and the routes that give the same answers.
 
 use reqwest::Method;
 use serde_json::Value;
@@ -53,19 +53,6 @@ async fn the_tab_gets_the_sentences_that_the_command_prints() {
     }
 }
 
-#[tokio::test]
-async fn the_command_the_route_and_the_page_estimate_the_same() {
-    let printed = json("estimate", "--parameters 7B --bytes 2 --ddp --gpu h100");
-    assert_eq!(
-        (printed["peak_bytes"].as_u64(), &printed["fits"]),
-        (Some(84_000_000_000), &Value::Bool(true))
-    );
-
-    let (server, query) = (Server::start(), "parameters=7B&bytes=2&ddp=true&gpu=h100");
-    assert_eq!(server.json(&format!("/api/v1/estimate?{query}")).await, printed);
-    assert!(server.text(&format!("/estimate?{query}&optimizer=&block=")).await.contains("Roughly 78.2 GiB"));
-}
-
 #[test]
 fn the_recorded_batch_turns_the_largest_multiple_into_a_size() {
     let multiple = json("predict", "--gpu t4")["fit"]["largest_batch_scale"].as_f64().unwrap();
@@ -106,8 +93,6 @@ fn a_nonsense_value_is_wrong_usage_and_names_its_flag() {
         ("predict", "--batch-scale -2", "--batch-scale: "),
         ("predict", "--gpu voodoo", "--gpu: "),
         ("predict", "--capacity 24", "--capacity: "),
-        ("estimate", "--parameters lots", "--parameters: "),
-        ("estimate", "--parameters 1B --kv-heads -1", "--kv-heads: "),
     ] {
         let output = run(subcommand, flags);
         assert_eq!(output.status.code(), Some(2), "{flags}");

@@ -1,4 +1,4 @@
-import { clickThrough, expect, expectAccessible, fixture, test } from "./helpers.js";
+import { expect, expectAccessible, fixture, test } from "./helpers.js";
 import { open } from "./snapshot.js";
 
 async function openWhatIf(page, server, name, query = "") {
@@ -68,23 +68,4 @@ test("a change that the run has is said to be so, and nonsense is refused at its
   await batch.fill("1/2");
   await expect(batch).toHaveAccessibleDescription("");
   await expect(tab).toContainText("Batch × 0.5.");
-});
-
-test("the estimator follows its form, and its address is the estimate", async ({ page }) => {
-  await page.goto("/");
-  await clickThrough(page.getByRole("link", { name: /Estimate/ }));
-  await expect(page.getByRole("heading", { level: 1 })).toContainText("Roughly");
-  const shape = { num_hidden_layers: 6, hidden_size: 384, intermediate_size: 1536, vocab_size: 8000 };
-  const config = { ...shape, num_attention_heads: 6, num_key_value_heads: 2, id2label: { 0: "unused" } };
-  await page.getByLabel("config.json").fill(JSON.stringify(config, null, 2));
-  await page.getByLabel("Sequence length").fill("128");
-  await page.getByLabel("Batch").fill("sixteen");
-  await expect(page.getByLabel("Batch")).toHaveAccessibleDescription(/whole number/);
-  await page.getByLabel("Batch").fill("16");
-  await expect(page.getByRole("heading", { level: 1 })).toHaveText("About 859 MiB at the start of backward.");
-
-  expect(page.url()).not.toContain("unused");
-  await page.reload();
-  await expect(page.getByRole("heading", { level: 1 })).toContainText("859 MiB");
-  await expectAccessible(page);
 });

@@ -12,12 +12,12 @@ use serde::de::DeserializeOwned;
 use utoipa_axum::routes;
 
 use crate::capacity::{CapacityChoice, GPUS};
-use crate::estimate::{During, Estimate, EstimateForm, EstimateReport};
+use crate::estimate::{BlockKind, During, EstimateForm, EstimateReport, Recipe, Verdict};
 use crate::model::Bytes;
 use crate::server::widgets::bar::Bar;
 use crate::server::{AppError, Result, Routes, Site, html};
-use crate::text::FieldError;
-use crate::training::Optimizer;
+use crate::text::{FieldError, capitalised, short_count};
+use crate::training::{Optimizer, WeightType};
 
 /// What the page shows before anything is typed.
 const EXAMPLE: [(&str, &str); 1] = [("parameters", "1.5B")];
@@ -42,7 +42,7 @@ fn report(
     capacity: &CapacityChoice,
 ) -> std::result::Result<EstimateReport, Vec<FieldError>> {
     match (form.plan(), capacity.resolve()) {
-        (Ok(plan), Ok(capacity)) => Ok(EstimateReport::new(Estimate::new(&plan), capacity)),
+        (Ok(plan), Ok(capacity)) => Ok(EstimateReport::new(&plan, capacity)),
         (plan, capacity) => Err(plan.err().into_iter().flatten().chain(capacity.err()).collect()),
     }
 }
@@ -66,12 +66,34 @@ async fn page(site: Site, Query(mut values): Query<HashMap<String, String>>) -> 
         Ok(report) => (Some(report), Vec::new()),
         Err(errors) => (None, errors),
     };
+    // The form has no field for `bytes`, so it shows the recipe that those stand for.
+    if let Some(report) = &report
+        && values.remove("bytes").is_some()
+    {
+        values.insert("precision".to_owned(), flag_value(&report.precision));
+        values.extend(report.weights.map(|weights| ("weights".to_owned(), flag_value(&weights))));
+    }
     html(&EstimatePage { site, values, errors, report })
 }
 
 fn parse<T: DeserializeOwned>(values: &HashMap<String, String>) -> Result<T> {
     let query = serde_urlencoded::to_string(values).map_err(AppError::internal)?;
     serde_urlencoded::from_str(&query).map_err(AppError::bad_request)
+}
+
+fn flag_value(choice: &impl ValueEnum) -> String {
+    choice.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
+}
+
+fn choices<T: ValueEnum + Copy>(title: fn(T) -> &'static str) -> Vec<(String, String)> {
+    T::value_variants().iter().map(|&choice| (flag_value(&choice), title(choice).to_owned())).collect()
+}
+
+fn block_title(kind: BlockKind) -> &'static str {
+    match kind {
+        BlockKind::Llama => "Gated",
+        BlockKind::Gpt => "Plain",
+    }
 }
 
 /// All that is alive in one phase.
@@ -87,31 +109,71 @@ impl EstimatePage {
     }
 
     fn error(&self, key: &str) -> &str {
-        self.errors.iter().find(|error| error.field == key).map_or("", |error| &error.message)
+        let is_shown_here = |field| field == key || (field, key) == ("bytes", "precision");
+        self.errors.iter().find(|error| is_shown_here(error.field)).map_or("", |error| &error.message)
+    }
+
+    /// What an empty field stands for, where the config or the other fields decide that.
+    fn implied(&self, key: &str) -> Option<String> {
+        let report = self.report.as_ref().filter(|_| self.value(key).is_empty())?;
+        let shape = report.shape.as_ref();
+        Some(match key {
+            "precision" => report.precision.title().to_owned(),
+            "weights" => report.weights?.title().to_owned(),
+            "parameters" => short_count(report.parameters as f64),
+            "layers" => match shape?.decoder_layers {
+                Some(decoder_layers) => format!("{} + {decoder_layers}", shape?.layers),
+                None => shape?.layers.to_string(),
+            },
+            "hidden" => shape?.hidden.to_string(),
+            "intermediate" => shape?.intermediate.to_string(),
+            "heads" => shape?.heads.to_string(),
+            "kv_heads" => shape?.kv_heads.to_string(),
+            "vocabulary" => shape?.vocabulary.to_string(),
+            "block" => block_title(shape?.block).to_owned(),
+            "tied" => if shape?.tied { "Tied" } else { "Separate" }.to_owned(),
+            _ => return None,
+        })
+    }
+
+    /// What was read from the config, beside the sizes that have fields.
+    fn reading(&self) -> Option<String> {
+        let report = self.report.as_ref()?;
+        let experts = report.shape.as_ref()?.experts.map(|count| format!(" with {count} experts"));
+        Some(format!("Read as {}{}", report.architecture.as_ref()?, experts.unwrap_or_default()))
     }
 
     /// The values and names of a select's options. The first is the default.
-    fn options(&self, key: &str) -> Vec<(String, &'static str)> {
-        let optimizer = |optimizer: &Optimizer| {
-            Some((optimizer.to_possible_value()?.get_name().to_owned(), optimizer.title()))
-        };
-        let (default, others): (_, Vec<_>) = match key {
+    fn options(&self, key: &str) -> Vec<(String, String)> {
+        let pair = |value: &str, name: &str| (value.to_owned(), name.to_owned());
+        let (default, others) = match key {
             "optimizer" => {
-                let others =
-                    Optimizer::value_variants().iter().filter(|&&other| other != Optimizer::default());
-                (Optimizer::default().title(), others.rev().filter_map(optimizer).collect())
+                let others = choices(Optimizer::title).into_iter().rev();
+                let default = Optimizer::default().title();
+                (default, others.filter(|(_, name)| name != default).collect())
             }
-            "block" => (
-                "Default",
-                vec![("llama".into(), "Gated, as in Llama"), ("gpt".into(), "Plain, as in GPT-2")],
-            ),
-            _ => ("None", GPUS.iter().map(|gpu| (gpu.key.to_owned(), gpu.name)).collect()),
+            "precision" => ("Auto", choices(Recipe::title)),
+            "weights" => ("Auto", choices(WeightType::title)),
+            "block" => ("Auto", choices(block_title)),
+            "tied" => ("Auto", vec![pair("true", "Tied")]),
+            "zero_stage" => ("3 (auto)", ["1", "2", "3"].map(|stage| pair(stage, stage)).to_vec()),
+            _ => ("None", GPUS.iter().map(|gpu| pair(gpu.key, gpu.name)).collect()),
         };
+        let default =
+            self.implied(key).map_or(default.to_owned(), |name| format!("{} (auto)", capitalised(&name)));
         std::iter::once((String::new(), default)).chain(others).collect()
     }
 
+    fn tone(report: &EstimateReport) -> &'static str {
+        match report.verdict {
+            Some(Verdict::Fits) => "good",
+            Some(Verdict::DoesNotFit) => "error",
+            Some(Verdict::Tight | Verdict::Unknown) | None => "warning",
+        }
+    }
+
     fn phases(report: &EstimateReport) -> Vec<PhaseBar> {
-        let Estimate { terms, peak_phase, peak_bytes, .. } = &report.estimate;
+        let EstimateReport { terms, peak_phase, peak_bytes, .. } = report;
         let usable_bytes = report.capacity.map(|capacity| capacity.usable_bytes);
         let limit_bytes =
             usable_bytes.filter(|&bytes| *peak_bytes as f64 >= bytes as f64 * SHORTEST_BAR_SHARE);
@@ -124,7 +186,7 @@ impl EstimatePage {
         };
         let phases = match peak_phase {
             During::Always => vec![(During::Always, "Inference")],
-            _ => [During::Backward, During::Optimizer].map(|phase| (phase, phase.title())).to_vec(),
+            _ => During::PHASES.map(|phase| (phase, phase.title())).to_vec(),
         };
         phases.iter().map(phase_bar).collect()
     }
