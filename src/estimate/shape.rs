@@ -195,9 +195,9 @@ impl Shape {
     fn with_implied_sizes(mut self) -> Self {
         let imply = |size: &mut u64, implied: u64| *size = if *size == 0 { implied } else { *size };
         // T5 names its gate and its activation in one word, where `gelu` is the written-out one.
-        if let Some(name) = self.hidden_act.strip_prefix("gated-") {
+        if let Some(activation) = self.hidden_act.strip_prefix("gated-") {
             self.is_gated = true;
-            self.hidden_act = if name == "gelu" { "gelu_new" } else { name }.to_owned();
+            self.hidden_act = if activation == "gelu" { "gelu_new" } else { activation }.to_owned();
         }
         // A gated MLP is usually as much narrower as keeps its three matrices the size of two.
         let plain_width = PLAIN_WIDTH * self.hidden_size;
