@@ -38,7 +38,7 @@ const PREDICTED: [&str; 10] = [
     "resnet18.python-wrapped",
     "vit-no-backward.python-whole",
 ];
-const SCENARIOS: [&str; 7] = [
+const SCENARIOS: [&str; 10] = [
     "batch_scale=3&accumulate=4",
     "optimizer=momentum",
     "optimizer=adamw-8bit",
@@ -46,6 +46,9 @@ const SCENARIOS: [&str; 7] = [
     "checkpoint=true",
     "ranks=4&zero_stage=2",
     "inference=true",
+    "length_scale=2&flash_attention=true",
+    "weights=bfloat16&loss_chunks=4&offload_optimizer=true",
+    "lora_rank=16&weights=int4",
 ];
 
 #[test]
@@ -75,7 +78,7 @@ fn predictions_are_as_pinned() {
         let analysis = open(name);
         let view = analysis.default_device();
         let report = PredictionReport::new(view, &Scenario::default(), capacity.resolve().unwrap(), None);
-        let mut text = format!("{}\n{}", report.summary(Markup::Text, None), as_lines(&report));
+        let mut text = format!("{}\n{}", report.summary(Markup::Text), as_lines(&report));
         for query in SCENARIOS {
             let scenario: Scenario = serde_urlencoded::from_str(query).unwrap();
             text += &format!("\n{query}\n{}", as_lines(Prediction::new(&Forecast::new(view, &scenario))));

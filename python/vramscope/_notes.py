@@ -23,7 +23,7 @@ class Place:
 
     def __init__(self, path: str) -> None:
         self.path, self.model, self.is_root = path, "", False
-        # The innermost module around it, or itself, whose inputs need no gradient. Freezing that ends its graph.
+        # The innermost module around it, or itself, whose inputs need no gradient.
         self.branch: Place | None = None
 
 

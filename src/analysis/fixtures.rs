@@ -10,7 +10,8 @@ pub fn open(name: &str) -> Analysis {
     let form = if name.contains('.') { "" } else { ".python-whole" };
     let labelled = ["labelled", "cuda", "programs/read", "programs/unread"]
         .map(|folder| format!("{folder}/{name}{form}"));
-    let mut paths = labelled.into_iter().chain(["cases", "failing"].map(|folder| format!("{folder}/{name}")));
+    let mut paths =
+        labelled.into_iter().chain(["cases", "changes", "failing"].map(|folder| format!("{folder}/{name}")));
     let file = paths.find_map(|path| File::open(format!("fixtures/{path}.pickle.gz")).ok()).expect(name);
     Analysis::read(file, &Limits::default(), &Rules::default()).unwrap()
 }

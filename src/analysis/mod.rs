@@ -24,7 +24,7 @@ pub use caches::Recent;
 pub use tally::{Stackless, Tally, bytes_by_key};
 
 /// Raised whenever the same file may get another report, so that stored summaries are made again.
-pub(crate) const ANALYSIS_VERSION: u32 = 5;
+pub(crate) const ANALYSIS_VERSION: u32 = 6;
 
 /// A band counts as uncertain from a quarter of its area on.
 const FIRM_PER_UNCERTAIN: u128 = 3;

@@ -79,8 +79,8 @@ impl Plan {
                 ),
             ),
             (
-                self.has_experts() && self.quantised().is_some(),
-                "The experts are counted as quantised, but some loaders leave them in 16 bits.",
+                self.has_experts() && self.quantised().is_some() && self.is_stored_quantised(),
+                "The experts are counted as quantised, but some loaders unpack them to 16 bits.",
             ),
         ]));
         sentences
@@ -105,6 +105,10 @@ impl Plan {
             (
                 stored.is_some() && stored == self.weights,
                 "The weights are quantised as the config's quantization_config says.",
+            ),
+            (
+                self.has_experts() && self.quantised().is_some() && !self.is_stored_quantised(),
+                "The experts are not quantised: a loader does that only to plain linear layers.",
             ),
             (
                 stored.is_some() && self.weights.is_none(),

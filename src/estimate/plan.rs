@@ -113,6 +113,13 @@ impl Plan {
         let saved_bytes = |weights| {
             layer.over_matrices(|matrix| matrix.elements() * value_bytes - matrix.bytes_as(weights))
         };
-        layer.parameters() * value_bytes - self.quantised().map_or(0.0, saved_bytes)
+        let quantised =
+            self.quantised().filter(|_| !matches!(layer, Layer::Experts(_)) || self.is_stored_quantised());
+        layer.parameters() * value_bytes - quantised.map_or(0.0, saved_bytes)
+    }
+
+    /// Whether the checkpoint comes quantised. Quantising on loading leaves experts out: they are no linear layers.
+    pub fn is_stored_quantised(&self) -> bool {
+        self.config.as_ref().and_then(|config| config.quantisation.as_ref()?.weights) == self.weights
     }
 }

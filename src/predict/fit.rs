@@ -8,13 +8,13 @@ use utoipa::ToSchema;
 
 use super::changes::{Status, batch};
 use super::forecast::Forecast;
-use super::lever::{NODE_RANKS, USUAL_CHUNKS, USUAL_LORA_RANK};
+use super::lever::{NODE_RANKS, USUAL_LORA_RANK};
 use super::plan::{Remedy, plan};
 use super::recording::Recording;
 use super::reserved::Judge;
-use super::scenario::{MAX_BATCH_SCALE, Scenario};
+use super::scenario::{MAX_BATCH_SCALE, Scenario, USUAL_CHUNKS};
 use super::schedule::Life;
-use crate::analysis::DeviceView;
+use crate::analysis::{DeviceView, Recent};
 use crate::capacity::Capacity;
 use crate::findings::{self, Kind};
 use crate::training::{Optimizer, Scaling, WeightType};
@@ -137,6 +137,25 @@ pub fn batch_size(view: DeviceView, given: Option<u32>) -> Option<u32> {
     given
         .filter(|&size| size > 0)
         .or_else(|| view.training.batch()?.size.try_into().ok().filter(|&size| size > 0))
+}
+
+/// The plan for the run as it was recorded, if the scenario is one of its remedies. Each is then a click from the others.
+pub fn plan_that_has(view: DeviceView, scenario: &Scenario, fit: &Fit) -> Vec<Remedy> {
+    let recorded = Scenario::default();
+    let Some(verdict) = fit.verdict.as_ref().filter(|verdict| verdict.fits && *scenario != recorded) else {
+        return Vec::new();
+    };
+    let usable_bytes = verdict.capacity.usable_bytes;
+    let remedies =
+        view.caches.of::<Recent<_, Vec<Remedy>, 1>>().get((usable_bytes, fit.recorded_batch), || {
+            let fits = Judge::new(view, usable_bytes).fits(
+                &Forecast::steady(view, &recorded),
+                &recorded,
+                |tensor| tensor.bytes,
+            );
+            if fits { Vec::new() } else { plan(view, &recorded, usable_bytes, fit.recorded_batch) }
+        });
+    if remedies.iter().any(|remedy| remedy.scenario == *scenario) { remedies.to_vec() } else { Vec::new() }
 }
 
 /// The plan for the memory that a run had when an OOM ended it.

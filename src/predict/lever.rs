@@ -1,14 +1,13 @@
 //! The changes that a plan is made of: what each costs, sets in a scenario, is called and takes to make.
 
 use super::changes::waste;
-use super::scenario::Scenario;
+use super::scenario::{Scenario, USUAL_CHUNKS};
 use crate::analysis::DeviceView;
 use crate::stacks::{Mark, advice};
 use crate::training::{Optimizer, WeightType};
 
 /// One usual node.
 pub const NODE_RANKS: u32 = 8;
-pub const USUAL_CHUNKS: u32 = 8;
 pub const USUAL_LORA_RANK: u32 = 16;
 
 /// From the cheapest to the dearest.

@@ -340,7 +340,7 @@ impl<'a> Search<'a> {
         Some(Remedy {
             title: capitalised(&listed(&titles)),
             cost: levers.last()?.cost(self.view.training.is_inference()),
-            assumes: is_assumed.then_some("It assumes that every weight is trained, and has Adam's state."),
+            assumes: is_assumed.then_some("If all weights are trained with Adam."),
             peak_bytes: forecast.peak().0,
             low_bytes,
             high_bytes,

@@ -5,7 +5,7 @@ use utoipa::ToSchema;
 
 use super::changes::freeze;
 use super::curves::Curves;
-use super::fit::{Fit, FitOption};
+use super::fit::{Fit, FitOption, plan_that_has};
 use super::forecast::Forecast;
 use super::plan::Remedy;
 use super::prediction::Prediction;
@@ -185,6 +185,7 @@ pub struct FitAnswer {
 struct RemedyRow {
     #[serde(flatten)]
     remedy: Remedy,
+    is_chosen: bool,
     outcome: String,
 }
 
@@ -204,14 +205,18 @@ impl FitAnswer {
         recorded_batch: Option<u32>,
     ) -> Self {
         let fit = Fit::new(view, scenario, capacity, recorded_batch);
+        let plan = if fit.plan.is_empty() { plan_that_has(view, scenario, &fit) } else { fit.plan.clone() };
         let row =
             |option: &FitOption| OptionRow { option: option.clone(), outcome: words::outcome(&fit, option) };
         Self {
             verdict: VerdictWords::new(&fit),
-            plan: fit
-                .plan
-                .iter()
-                .map(|remedy| RemedyRow { outcome: remedy.outcome(), remedy: remedy.clone() })
+            plan: plan
+                .into_iter()
+                .map(|remedy| RemedyRow {
+                    outcome: remedy.outcome(),
+                    is_chosen: remedy.scenario == *scenario,
+                    remedy,
+                })
                 .collect(),
             options: fit.options.iter().map(row).collect(),
         }

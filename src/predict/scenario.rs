@@ -6,6 +6,7 @@ use utoipa::{IntoParams, ToSchema};
 use crate::text::FieldError;
 use crate::training::{Optimizer, WeightType};
 
+pub const USUAL_CHUNKS: u32 = 8;
 /// Beyond any real change, and small enough to keep sizes in range.
 pub const MAX_BATCH_SCALE: f64 = 100_000.0;
 /// The same for micro-batches, segments and ranks.
@@ -89,6 +90,15 @@ pub struct Scenario {
 }
 
 impl Scenario {
+    /// The change that removes the large tensors of a finding's `verdict`.
+    pub fn without(verdict: &str) -> Option<Self> {
+        match verdict {
+            "logits" => Some(Self { loss_chunks: Some(USUAL_CHUNKS), ..Self::default() }),
+            "attention_scores" => Some(Self { flash_attention: true, ..Self::default() }),
+            _ => None,
+        }
+    }
+
     /// The keys that it sets, as a link has them.
     pub fn query(&self) -> String {
         let keys = serde_json::to_value(self).unwrap_or_default();

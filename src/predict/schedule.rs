@@ -74,6 +74,11 @@ impl Life {
         Self { doubt: [self.doubt[0].hypot(1.0 - lowest), self.doubt[1].hypot(highest - 1.0)], ..self }
     }
 
+    /// Whether it is the buffer of a sum in backward: the one temporary whose scaling the tensor table leaves open.
+    pub fn is_staging(&self) -> bool {
+        self.category == Category::BackwardTemporaries && self.mistaken_share == 1.0
+    }
+
     /// It may as well be this multiple of its size.
     pub fn or_times(self, factor: f64) -> Self {
         self.within(factor.min(1.0) as f32, factor.max(1.0) as f32)

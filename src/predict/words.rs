@@ -103,6 +103,8 @@ fn difference(bytes: u64, recorded_bytes: u64) -> Badge {
 pub struct VerdictWords {
     pub fits: bool,
     pub usable_bytes: u64,
+    /// The answer in a word or three.
+    pub brief: &'static str,
     /// Such as `It fits in the usable 13.8 GiB of the T4 16 GB.`
     pub answer: String,
     /// The pieces of the sentences that follow, each with its spaces.
@@ -173,6 +175,7 @@ impl VerdictWords {
                     .insert(0, Phrase::plain(if fit.is_cut_short { format!(" {answer}") } else { for_now }));
                 return Some(Self {
                     fits: false,
+                    brief: "leaks",
                     usable_bytes: capacity.usable_bytes,
                     answer: leak,
                     details,
@@ -193,7 +196,12 @@ impl VerdictWords {
         } else if !fits {
             details.push(Phrase::plain(" No batch size is found that fits."));
         }
-        Some(Self { fits, usable_bytes: capacity.usable_bytes, answer, details })
+        let brief = match (fits, subject) {
+            (false, _) => "does not fit",
+            (true, "It") => "fits",
+            (true, _) => "may fit",
+        };
+        Some(Self { fits, brief, usable_bytes: capacity.usable_bytes, answer, details })
     }
 }
 

@@ -8,7 +8,7 @@ use std::cmp::Reverse;
 use foldhash::HashSet;
 
 use super::{Pass, Precision, Scaling, Sizes, Tensor, Training};
-use crate::model::{Category, Id};
+use crate::model::{Category, Id, is_most};
 use crate::stacks::OperationKind::{self, *};
 use crate::stacks::{Layer, Mark};
 
@@ -125,7 +125,10 @@ impl<'a> Search<'a, '_> {
             }
         }
         let is_named = !rows.lengths.is_empty();
-        let may_hide = !is_named && sizes.is_empty();
+        let linear =
+            self.made_by(Projection).filter(|tensor| tensor.layer().value() == Some(Layer::Linear)).count();
+        let may_hide =
+            !is_named && sizes.is_empty() && linear > 0 && is_most(linear, self.made_by(Projection).count());
         let is_fused = may_hide && self.shows_fused_attention(&rows);
         for tensor in all().filter(|tensor| tensor.shape().is_none()) {
             let (size, is_unnamed) =

@@ -112,13 +112,15 @@ export type Range = { start: number, end: number, total: Turnover, rows: Array<R
 
 export type RangeRow = { place: Place, allocated_bytes: number, freed_bytes: number, left_bytes: number, left_count: number, };
 
+export type RecordedAnswer = { modules: Array<string>, batch: number | null, length: number | null, is_sharded: boolean, ranks: number | null, };
+
 export type Rejected = { name: string, code: string, message: string, };
 
-export type RemedyRow = { outcome: string, title: string, cost: string, peak_bytes: number, low_bytes: number, high_bytes: number, is_lower_bound: boolean, assumes: string | null, edits: Array<string>, scenario: Scenario, query: string, };
+export type RemedyRow = { is_chosen: boolean, outcome: string, title: string, cost: string, peak_bytes: number, low_bytes: number, high_bytes: number, is_lower_bound: boolean, assumes: string | null, edits: Array<string>, scenario: Scenario, query: string, };
 
 export type ReplayWords = { quality: Badge, text: string, };
 
-export type Scenario = { batch_scale: number | null, accumulate: number | null, optimizer: Optimizer | null, fused: boolean, amp: boolean, checkpoint: boolean, checkpoint_segments: number | null, ranks: number | null, zero_stage: number | null, inference: boolean, free_waste: boolean, expandable_segments: boolean, max_split_size_mb: number | null, };
+export type Scenario = { batch_scale: number | null, length_scale: number | null, accumulate: number | null, optimizer: Optimizer | null, fused: boolean, offload_optimizer: boolean, weights: WeightType | null, lora_rank: number | null, freeze: string | null, flash_attention: boolean, loss_chunks: number | null, amp: boolean, checkpoint: boolean, checkpoint_segments: number | null, ranks: number | null, zero_stage: number | null, recorded_ranks: number | null, inference: boolean, free_waste: boolean, expandable_segments: boolean, max_split_size_mb: number | null, };
 
 export type SegmentHistory = { axis: Axis, edges: Array<number>, events: Array<number>, highest_bytes: number, bands: Array<ArenaBand>, allocated_bytes: Array<number>, cursor: number, };
 
@@ -148,4 +150,6 @@ export type UnderSettings = { name: string, reserved_bytes: number, smallest_cap
 
 export type Usage = { in_use_bytes: number, pending_bytes: number, rounding_bytes: number, free_bytes: number, held_bytes: number, reserved_bytes: number, empty_segment_bytes: number, largest_free_bytes: number, };
 
-export type VerdictWords = { fits: boolean, usable_bytes: number, answer: string, details: Array<Phrase>, };
+export type VerdictWords = { fits: boolean, usable_bytes: number, brief: string, answer: string, details: Array<Phrase>, };
+
+export type WeightType = "bfloat16" | "int8" | "int4";

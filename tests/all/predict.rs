@@ -7,18 +7,17 @@ use crate::harness::{Server, fixture_path, refusal, vramscope};
 
 const QWEN: &str = "qwen-adamw-b2.python-whole";
 
-fn run(subcommand: &str, flags: &str) -> std::process::Output {
-    let file = (subcommand == "predict").then(|| fixture_path(QWEN));
-    vramscope().arg(subcommand).args(file).args(flags.split(' ')).output().unwrap()
+fn run(flags: &str) -> std::process::Output {
+    vramscope().arg("predict").arg(fixture_path(QWEN)).args(flags.split(' ')).output().unwrap()
 }
 
-fn json(subcommand: &str, flags: &str) -> Value {
-    serde_json::from_slice(&run(subcommand, &format!("{flags} --format json")).stdout).unwrap()
+fn json(flags: &str) -> Value {
+    serde_json::from_slice(&run(&format!("{flags} --format json")).stdout).unwrap()
 }
 
 #[tokio::test]
 async fn the_command_and_the_route_predict_the_same() {
-    let printed = json("predict", "--batch-scale 8 --amp --optimizer adamw-8bit --gpu t4");
+    let printed = json("--batch-scale 8 --amp --optimizer adamw-8bit --gpu t4");
     let [low, peak, high] =
         ["low_bytes", "peak_bytes", "high_bytes"].map(|key| printed[key].as_u64().unwrap());
     assert!(low < peak && peak < high);
@@ -38,7 +37,7 @@ async fn the_command_and_the_route_predict_the_same() {
 
 #[tokio::test]
 async fn the_tab_gets_the_sentences_that_the_command_prints() {
-    let printed = String::from_utf8(run("predict", "--amp --gpu t4 --recorded-batch 2").stdout).unwrap();
+    let printed = String::from_utf8(run("--amp --gpu t4 --recorded-batch 2").stdout).unwrap();
     let server = Server::start();
     let route = format!("/api/v1/snapshots/{}/predict", server.upload(QWEN).await);
     for (part, sentence) in [
@@ -55,12 +54,11 @@ async fn the_tab_gets_the_sentences_that_the_command_prints() {
 
 #[test]
 fn the_recorded_batch_turns_the_largest_multiple_into_a_size() {
-    let multiple = json("predict", "--gpu t4")["fit"]["largest_batch_scale"].as_f64().unwrap();
-    let text = |flags| String::from_utf8(run("predict", flags).stdout).unwrap();
+    let multiple = json("--gpu t4")["fit"]["largest_batch_scale"].as_f64().unwrap();
+    let text = |flags| String::from_utf8(run(flags).stdout).unwrap();
     assert!(text("--gpu t4").contains(&format!("fits is {multiple} times the recorded one")));
     let sized = text("--gpu t4 --recorded-batch 2");
-    let size =
-        2.0 * json("predict", "--gpu t4 --recorded-batch 2")["fit"]["largest_batch_scale"].as_f64().unwrap();
+    let size = 2.0 * json("--gpu t4 --recorded-batch 2")["fit"]["largest_batch_scale"].as_f64().unwrap();
     assert!((2.0 * multiple..2.2 * multiple).contains(&size), "a multiple has two digits, and a size all");
     assert!(sized.contains(&format!("fits is {size}")) && !sized.contains(" times"), "{sized}");
 }
@@ -74,7 +72,7 @@ fn a_peak_below_the_capacity_that_does_not_fit_is_explained() {
 
 #[test]
 fn people_read_the_range_the_assumptions_and_the_replay() {
-    let text = String::from_utf8(run("predict", "--optimizer sgd --fused --capacity 1GiB").stdout).unwrap();
+    let text = String::from_utf8(run("--optimizer sgd --fused --capacity 1GiB").stdout).unwrap();
     for part in [
         "Predicted peak: 153 MiB in backward (58% less)",
         "against 365 MiB recorded",
@@ -89,12 +87,12 @@ fn people_read_the_range_the_assumptions_and_the_replay() {
 
 #[test]
 fn a_nonsense_value_is_wrong_usage_and_names_its_flag() {
-    for (subcommand, flags, flag) in [
-        ("predict", "--batch-scale -2", "--batch-scale: "),
-        ("predict", "--gpu voodoo", "--gpu: "),
-        ("predict", "--capacity 24", "--capacity: "),
+    for (flags, flag) in [
+        ("--batch-scale -2", "--batch-scale: "),
+        ("--gpu voodoo", "--gpu: "),
+        ("--capacity 24", "--capacity: "),
     ] {
-        let output = run(subcommand, flags);
+        let output = run(flags);
         assert_eq!(output.status.code(), Some(2), "{flags}");
         assert!(String::from_utf8_lossy(&output.stderr).contains(flag), "{flags}");
     }

@@ -12,6 +12,7 @@ test("a scenario is a link, and Back undoes a change", async ({ page, server }) 
   await expect(tab.getByRole("status")).toContainText("As recorded: 365 MiB in the optimizer step");
   await tab.getByLabel("Batch multiplier").fill("8");
   await expect(tab.getByRole("status")).toContainText("Predicted peak: 860 MiB in backward");
+  await tab.getByText("Activations", { exact: true }).first().click();
   await tab.getByLabel("Checkpointing").selectOption("Each block");
   await expect(tab).toContainText("Each of the 6 repeated blocks");
 
@@ -68,4 +69,58 @@ test("a change that the run has is said to be so, and nonsense is refused at its
   await batch.fill("1/2");
   await expect(batch).toHaveAccessibleDescription("");
   await expect(tab).toContainText("Batch × 0.5.");
+});
+
+const changed = (name) => `fixtures/changes/${name}.pickle.gz`;
+
+test("a recording's batch and length are filled in, and its modules can be frozen", async ({
+  page,
+  server,
+}) => {
+  await open(page, server, changed("llama-float32"), "?tab=whatif&gpu=t4");
+  const tab = page.locator(".what-if");
+  await expect(tab.getByLabel("Batch size")).toHaveAttribute("placeholder", "8, as recorded");
+  await expect(tab.locator(".banner a").first()).toHaveText(/^\d+$/);
+  await tab.getByLabel("Length").fill("768");
+  await expect(page).toHaveURL(/length_scale=2(&|$)/);
+  await expect(tab.getByRole("status")).toContainText("5.54 GiB");
+  await tab.getByText("Weights", { exact: true }).click();
+  await tab.getByLabel("Freeze").fill("<b>");
+  await expect(tab).toContainText("No module with weights is named “<b>”.");
+  await tab.getByLabel("Freeze").fill("layers.0-1");
+  await expect(tab).toContainText("parameters lose their gradients and state");
+
+  await page.reload();
+  await expect(tab.getByLabel("Length")).toHaveValue("768");
+  await expect(tab.getByLabel("Freeze")).toBeVisible();
+  await expectAccessible(page);
+});
+
+test("a plan that is followed stays beside the others", async ({ page, server }) => {
+  await open(page, server, changed("gpt2-float32"), "?tab=whatif&capacity=2300MiB&context=0B");
+  const plans = page.locator(".what-if .plan > li");
+  await expect(plans).toHaveCount(3);
+  await plans.getByRole("link", { name: /chunked loss/ }).click();
+  await expect(page.locator(".what-if .plan > [aria-current]")).toContainText("chunked loss");
+  await expect(plans).toHaveCount(3);
+  await expect(page.getByLabel("Loss chunks")).toBeVisible();
+});
+
+test("a finding on logits leads to its prediction", async ({ page, server }) => {
+  await open(page, server, changed("gpt2-float32"));
+  const finding = page.locator(".finding", { hasText: "The logits" });
+  if ((await finding.getAttribute("open")) === null) await finding.locator("summary").click();
+  await finding.getByRole("link", { name: "See what it saves" }).click();
+  await expect(page.locator(".what-if")).toContainText("The loss in 8 chunks.");
+});
+
+test("on a phone the answer is in sight of the last control", async ({ page, server }) => {
+  await page.setViewportSize({ width: 390, height: 700 });
+  await open(page, server, changed("llama-float32"), "?tab=whatif&gpu=t4");
+  await page.getByText("Optimizer and sharding").click();
+  await page.getByLabel("State on the host").check();
+  const answer = page.locator(".what-if").getByRole("status");
+  await expect(answer).toContainText("2.55 GiB");
+  await expect(answer).toBeInViewport({ ratio: 1 });
+  await expect(page.getByLabel("State on the host")).toBeInViewport();
 });

@@ -1,13 +1,16 @@
 //! Another batch size, and gradient accumulation.
 
 use super::Effect;
-use crate::model::Category;
+use crate::model::{Category, MIB, is_most};
 use crate::predict::recording::Recording;
 use crate::predict::schedule::{INSTANT, Life, Schedule};
 use crate::training::{Scaling, Training};
 
 /// cuDNN may pick another algorithm for another shape, with any workspace.
 const WORKSPACE_DOUBT: f32 = 1.0;
+/// A sum's buffer has up to 1 MiB for each multiprocessor. An H100 has 132, and other GPUs fewer or a few more.
+const FULL_STAGING_BYTES: u64 = 132 * MIB;
+const STAGING_DOUBT: f32 = 0.5;
 
 /// The tensor under a multiple of the batch. What is not known to stay may grow too.
 pub fn scaled(tensor: &Life, factor: f64) -> Life {
@@ -15,19 +18,24 @@ pub fn scaled(tensor: &Life, factor: f64) -> Life {
         Scaling::WithBatch if tensor.category == Category::Workspace => {
             return tensor.scaled(factor).doubted(WORKSPACE_DOUBT);
         }
-        // The buffer of a sum grows until the GPU is full, and the trace does not show how near that is.
-        Scaling::Fixed
-            if tensor.category == Category::BackwardTemporaries && tensor.mistaken_share == 1.0 =>
-        {
-            return tensor
-                .scaled(factor.sqrt())
-                .within(factor.min(1.0 / factor).sqrt() as f32, factor.max(1.0 / factor).sqrt() as f32);
-        }
+        Scaling::Fixed if tensor.is_staging() => return staging(tensor, factor),
         Scaling::WithBatch => (tensor.scaled(factor), 1.0 / factor),
         Scaling::Fixed => (*tensor, factor),
     };
     let other = 1.0 + (other_way as f32 - 1.0) * tensor.mistaken_share;
     sized.within(other.min(1.0), other.max(1.0))
+}
+
+/// The buffer of a sum grows until its kernel fills the GPU. One that does may shrink in proportion, or stay.
+fn staging(buffer: &Life, factor: f64) -> Life {
+    let most = FULL_STAGING_BYTES.max(buffer.bytes) as f64 / buffer.bytes as f64;
+    match buffer.scaled(factor.min(most)) {
+        smaller if factor < 1.0 && is_most(buffer.bytes, FULL_STAGING_BYTES) => {
+            smaller.or_times(1.0 / factor)
+        }
+        capped if factor > most => capped.doubted(STAGING_DOUBT),
+        sized => sized,
+    }
 }
 
 fn scale(schedule: &mut Schedule, factor: f64) {

@@ -121,19 +121,21 @@ impl Casts {
         let mut inputs = earlier.filter(|tensor| {
             tensor.life.size_bytes == last.life.size_bytes && tensor.life.died > first.life.born
         });
-        match inputs.next().filter(|input| !self.kept.contains_key(&input.id)) {
-            // The norm now saves the copy in its place.
-            Some(input) if input.is_saved_for_backward() => drop(self.kept.insert(input.id, chance)),
-            Some(input) => drop(self.widened.insert(input.id, (last.life.born, chance))),
-            None => {}
+        if let Some(input) = inputs.next().filter(|input| !self.kept.contains_key(&input.id)) {
+            if input.is_saved_for_backward() {
+                // The norm now saves the copy in its place.
+                self.kept.insert(input.id, chance);
+            } else {
+                self.widened.insert(input.id, (last.life.born, chance));
+            }
         }
         match last.operation() {
             Loss => {}
             Softmax if next.is_some_and(|next| next.kind == Dropout) => {}
-            Softmax => drop(self.narrowed.insert(last.id)),
+            Softmax => self.narrowed.extend([last.id]),
             // The code casts it back, and the next operator saves that.
             _ if last.is_saved_for_backward() && last.is_upcast() != Some(false) => {
-                drop(self.kept.remove(&last.id))
+                self.kept.remove(&last.id);
             }
             _ => {}
         }

@@ -30,7 +30,7 @@ pub fn chunk(training: Training, recording: &Recording, schedule: &mut Schedule,
         // Each chunk's gradient for the output layer is added to those of the chunks before it, in a new tensor.
         let of_head = schedule.made_in(&(pass.forward.end..end)).iter().filter(|tensor| {
             tensor.scaling == Scaling::Fixed
-                && tensor.mistaken_share < 1.0
+                && !tensor.is_staging()
                 && matches!(tensor.category, Category::Gradients | Category::BackwardTemporaries)
         });
         if let Some(gradient) = of_head.max_by_key(|gradient| gradient.bytes) {

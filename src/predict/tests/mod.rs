@@ -1,4 +1,5 @@
 mod failed;
+mod levers;
 mod ranges;
 mod unusual;
 
@@ -42,49 +43,6 @@ fn fit(analysis: &Analysis, flags: &str, usable_bytes: u64) -> Fit {
     let choice =
         CapacityChoice { capacity: Some(usable_bytes.to_string()), context: Some("0".into()), gpu: None };
     Fit::new(analysis.default_device(), &scenario(flags), choice.resolve().unwrap(), None)
-}
-
-/// Most changes only resize, add or drop known tensors. The others rest on a model of what PyTorch does, and
-/// the errors of two such models add as squares.
-fn allowed_error(flags: &str) -> f64 {
-    const EXACT: f64 = 0.02;
-    const MODELLED: [(&str, f64); 4] =
-        [("--amp", 0.1), ("--checkpoint", 0.1), ("--ranks", 0.1), ("--inference", 0.15)];
-    let errors = MODELLED.into_iter().filter(|(flag, _)| flags.contains(flag)).map(|(_, error)| error);
-    errors.reduce(f64::hypot).unwrap_or(EXACT)
-}
-
-#[test]
-fn the_table_in_the_manual_holds() {
-    let manual = std::fs::read_to_string("docs/predictions.md").unwrap();
-    let rows = manual
-        .lines()
-        .map(|line| line.split('|').map(|cell| cell.trim_matches([' ', '`'])).collect::<Vec<_>>());
-    let rows: Vec<_> =
-        rows.filter(|cells| cells.len() == 9 && cells[2].starts_with("--") && cells[1] != "---").collect();
-    assert!(rows.len() > 30);
-    let mut opened = HashMap::new();
-    for cells in rows.iter().filter(|cells| !cells[1].starts_with("tiny-lm")) {
-        let [_, from, flags, to, stated_prediction, stated_measurement, ..] = cells[..] else {
-            unreachable!()
-        };
-        let measured = peak(opened.entry(to).or_insert_with(|| open(to)));
-        let Prediction { peak_bytes, low_bytes, high_bytes, .. } =
-            predict(opened.entry(from).or_insert_with(|| open(from)), flags);
-        let row = format!("{from} {flags}: {peak_bytes} in {low_bytes}..{high_bytes}, measured {measured}");
-        assert!(error(peak_bytes, measured) <= allowed_error(flags), "{row}");
-        assert!((low_bytes..=high_bytes).contains(&measured), "{row}");
-        assert!(
-            flags == "--inference" || error(low_bytes, peak_bytes).max(error(high_bytes, peak_bytes)) <= 0.2,
-            "{row}"
-        );
-        for (stated, bytes) in [(stated_prediction, peak_bytes), (stated_measurement, measured)] {
-            assert!(
-                error(stated.parse::<u64>().unwrap() * MIB, bytes) < 0.01,
-                "the manual says {stated} MiB for {row}"
-            );
-        }
-    }
 }
 
 #[test]
@@ -143,7 +101,7 @@ fn a_change_that_cannot_apply_says_why_and_changes_nothing() {
         ("gpt2-fsdp2.all-whole", "--optimizer adamw", Already),
         ("vit-fused", "--fused", Already),
         ("vit-accumulate", "--accumulate 2", Already),
-        ("gpt2-fsdp2.python-late", "--ranks 8", Already),
+        ("gpt2-fsdp2.python-late", "--ranks 4", Already),
         ("vit-inference", "--inference", Already),
         ("qwen-generate", "--optimizer sgd", Unsupported),
         ("linear-loop", "--checkpoint", Unsupported),

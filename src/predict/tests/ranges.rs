@@ -55,7 +55,20 @@ static RUNS: LazyLock<[Analysis; 6]> = LazyLock::new(|| {
 });
 
 fn other_changes() -> impl Strategy<Value = String> {
-    let flags = vec!["--amp", "--checkpoint", "--fused", "--optimizer sgd", "--accumulate 2", "--ranks 4"];
+    let flags = vec![
+        "--amp",
+        "--checkpoint",
+        "--fused",
+        "--optimizer sgd",
+        "--accumulate 2",
+        "--ranks 4",
+        "--length-scale 3",
+        "--lora-rank 8",
+        "--weights bfloat16",
+        "--loss-chunks 4",
+        "--flash-attention",
+        "--offload-optimizer",
+    ];
     prop::sample::subsequence(flags, 0..3).prop_map(|flags| flags.join(" "))
 }
 

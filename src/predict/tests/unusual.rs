@@ -3,8 +3,8 @@
 use super::*;
 use crate::predict::words::VerdictWords;
 
-fn sentences(fit: &Fit, recorded_batch: Option<u32>) -> (bool, String) {
-    let VerdictWords { fits, answer, details, .. } = VerdictWords::new(fit, recorded_batch).unwrap();
+fn sentences(fit: &Fit) -> (bool, String) {
+    let VerdictWords { fits, answer, details, .. } = VerdictWords::new(fit).unwrap();
     (fits, details.iter().fold(answer, |text, phrase| text + &phrase.text))
 }
 
@@ -84,7 +84,7 @@ fn with_the_recorded_batch_whole_sizes_are_searched() {
         choice.resolve().unwrap(),
         Some(8),
     );
-    let (fits, text) = sentences(&fit, Some(8));
+    let (fits, text) = sentences(&Fit { recorded_batch: Some(8), ..fit.clone() });
     assert!(fits && text.contains("The largest batch that fits is 9"), "{text}");
 }
 
@@ -94,7 +94,7 @@ fn the_largest_batch_is_never_rounded_up_to_one_that_does_not_fit() {
     let mut fit = fit(&analysis, "", 80_000 * MIB);
     let verdict = fit.verdict.as_mut().unwrap();
     (verdict.largest_batch_scale, verdict.cautious_batch_scale) = (Some(1.19), None);
-    assert!(sentences(&fit, Some(8)).1.ends_with("that fits is 9."));
+    assert!(sentences(&Fit { recorded_batch: Some(8), ..fit.clone() }).1.ends_with("that fits is 9."));
 }
 
 #[test]
@@ -105,7 +105,7 @@ fn a_servers_pool_need_not_grow_with_the_batch() {
 
 #[test]
 fn a_leak_that_leaves_room_for_a_long_job_keeps_the_largest_batch() {
-    let (fits, text) = sentences(&fit(&open("gpt-leak-graph"), "", 20_000_000 * MIB), None);
+    let (fits, text) = sentences(&fit(&open("gpt-leak-graph"), "", 20_000_000 * MIB));
     assert!(
         fits && text.contains("a step, which fills the GPU within 1") && text.contains("largest"),
         "{text}"
@@ -114,7 +114,7 @@ fn a_leak_that_leaves_room_for_a_long_job_keeps_the_largest_batch() {
 
 #[test]
 fn a_leak_is_named_in_place_of_a_largest_batch() {
-    let (fits, text) = sentences(&fit(&open("gpt-leak-graph"), "", 80_000 * MIB), None);
+    let (fits, text) = sentences(&fit(&open("gpt-leak-graph"), "", 80_000 * MIB));
     assert!(
         !fits && text.starts_with("As recorded it leaks 134 MiB a step") && !text.contains("largest"),
         "{text}"
@@ -148,7 +148,7 @@ fn no_verdict_rests_on_a_poor_replay() {
         let reserved_bytes = analysis.default_device().timeline.reserved.peak().bytes;
         let [enough, less] =
             [reserved_bytes, reserved_bytes / 20 * 19].map(|bytes| fit(&analysis, "", bytes));
-        let (fits, text) = sentences(&enough, None);
+        let (fits, text) = sentences(&enough);
         assert!(
             fits && text.contains("replays this run poorly") && !less.verdict.unwrap().fits,
             "{name}: {text}"

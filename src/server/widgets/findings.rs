@@ -6,6 +6,7 @@ use super::bar::Bar;
 use crate::analysis::DeviceView;
 use crate::findings;
 use crate::model::{Bytes, MIB};
+use crate::predict::Scenario;
 use crate::report::{FindingReport, OomReport};
 use crate::text::counted;
 
@@ -69,6 +70,11 @@ impl Findings {
     }
 
     /// As links count: -1 is the state before the first event.
+    /// The What if that predicts its fix.
+    fn scenario_of_fix(finding: &FindingReport) -> Option<String> {
+        Scenario::without(finding.verdict?).map(|scenario| scenario.query())
+    }
+
     fn cursor(finding: &FindingReport) -> i64 {
         finding.event.map_or(-1, i64::from)
     }

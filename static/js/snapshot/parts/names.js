@@ -22,7 +22,7 @@ export function seriesName({ colour, name }) {
 
 /**
  * @param {string} text
- * @param {"good" | "warning" | false} [tone]
+ * @param {"good" | "warning" | "error" | false} [tone]
  */
 export function badge(text, tone) {
   return h("span", { class: tone ? `badge ${tone}` : "badge" }, text);

@@ -41,6 +41,12 @@ export function assumptions({ words, assumptions }) {
 }
 
 /** @param {FitAnswer} answer */
+export function verdictBadge({ verdict }) {
+  const tone = verdict?.brief === "fits" ? "good" : "warning";
+  return verdict ? [badge(verdict.brief, verdict.fits ? tone : "error")] : [];
+}
+
+/** @param {FitAnswer} answer */
 export function verdictView({ verdict }) {
   if (!verdict) return h("p", { class: "banner" }, "Choose a GPU to see the largest batch that fits.");
   const details = verdict.details.map(({ text, batch_scale }) =>
@@ -63,10 +69,10 @@ function withCode(text) {
 
 /** @param {FitAnswer} answer */
 export function planView({ plan }) {
-  const cards = plan.map(({ title, scenario, outcome, edits }) =>
+  const cards = plan.map(({ title, scenario, outcome, edits, is_chosen: isChosen }) =>
     h(
       "li",
-      {},
+      { "aria-current": isChosen && "true" },
       viewLink(keysOf(scenario), title),
       h("p", { class: "muted" }, outcome),
       edits.map((edit) => h("p", {}, withCode(edit))),

@@ -35,8 +35,9 @@ export class Controls {
    * @param {string} key
    * @param {string} placeholder
    * @param {(text: string) => Changes | string} [read] The keys that a text sets, or what is wrong with it.
+   * @param {(value: string) => string} [format] The text for a value of the key.
    */
-  text(label, key, placeholder, read = (text) => ({ [key]: text })) {
+  text(label, key, placeholder, read = (text) => ({ [key]: text }), format = String) {
     const input = h("input", { class: "input", placeholder, autocomplete: "off" });
     const readOrComplain = () => {
       const changes = read(input.value.trim());
@@ -44,8 +45,22 @@ export class Controls {
       this.complain(key, isWrong ? changes : "");
       return isWrong ? undefined : changes;
     };
-    this.#syncs.push(bindField(input, key, readOrComplain));
+    this.#syncs.push(bindField(input, key, readOrComplain, format));
     return this.#field(label, key, input);
+  }
+
+  /**
+   * @param {string} label
+   * @param {string} key
+   * @param {string} placeholder
+   * @param {string[]} values Are offered while typing.
+   */
+  suggest(label, key, placeholder, values) {
+    const field = this.text(label, key, placeholder);
+    const options = values.map((value) => h("option", { value }));
+    field.querySelector("input")?.setAttribute("list", `${key}-values`);
+    field.append(h("datalist", { id: `${key}-values` }, options));
+    return field;
   }
 
   /**
@@ -86,6 +101,31 @@ export class Controls {
     box.addEventListener("change", () => setView({ [key]: box.checked ? "true" : null }));
     this.#syncs.push(() => (box.checked = view()[key] === "true"));
     return h("label", { class: "check" }, box, label);
+  }
+
+  /**
+   * Controls that fold away. They unfold when a link or a plan sets one of their keys.
+   * @param {string} title
+   * @param {string[]} keys
+   * @param {(HTMLElement | HTMLElement[])[]} fields
+   */
+  group(title, keys, fields) {
+    const mark = h("span", { class: "badge" }, "changed");
+    const group = h(
+      "details",
+      {},
+      h("summary", {}, title, mark),
+      h("div", { class: "fields" }, fields.flat()),
+    );
+    /** @type {string[]} */
+    let wereSet = [];
+    this.#syncs.push(() => {
+      const set = keys.filter((key) => key in view());
+      if (set.some((key) => !wereSet.includes(key))) group.open = true;
+      mark.hidden = set.length === 0;
+      wereSet = set;
+    });
+    return group;
   }
 
   /**

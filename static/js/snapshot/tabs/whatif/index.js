@@ -11,6 +11,7 @@ import {
   headline,
   optionsView,
   planView,
+  verdictBadge,
   verdictView,
 } from "./answers.js";
 import { Controls } from "./controls.js";
@@ -18,7 +19,7 @@ import { CAPACITY_KEYS, SCENARIO_KEYS, scenarioForm } from "./form.js";
 import { Plot } from "./plot.js";
 
 /** @import {View} from "../../view.js" */
-/** @import {FitAnswer, Gpu, PeakAnswer} from "../../../types.js" */
+/** @import {FitAnswer, Gpu, PeakAnswer, RecordedAnswer} from "../../../types.js" */
 
 /** A part of the answer, with a request of its own that is made only when its question changes. */
 class Part {
@@ -78,10 +79,12 @@ function showAtField(error, controls) {
 /**
  * @param {HTMLElement} panel
  * @param {Gpu[]} gpus
+ * @param {RecordedAnswer} recorded
  */
-function build(panel, gpus) {
+function build(panel, gpus, recorded) {
   const [controls, plot] = [new Controls(), new Plot()];
   const title = h("div", { class: "row wrap", role: "status" });
+  const fits = h("div", { class: "row" });
   const [legend, options] = [h("div"), h("div")];
   const [banner, reserved] = [h("div", { class: "stack" }), h("div", { class: "stack" })];
   const notes = h("ul", { class: "assumptions muted" });
@@ -89,11 +92,15 @@ function build(panel, gpus) {
   const answers = h(
     "div",
     { class: "answers" },
-    h("section", { class: "stack predicted" }, title, banner, chart, notes),
+    h("section", { class: "verdict" }, banner),
+    h("section", { class: "stack predicted" }, chart, notes),
     section("Ways to lower the peak", options),
     section("Reserved memory", reserved),
   );
-  panel.replaceChildren(h("div", { class: "what-if" }, scenarioForm(controls, gpus), answers));
+  const summary = h("div", { class: "summary" }, title, fits);
+  panel.replaceChildren(
+    h("div", { class: "what-if" }, summary, scenarioForm(controls, gpus, recorded), answers),
+  );
 
   /** @param {PeakAnswer} answer */
   const showPeak = (answer) => {
@@ -106,11 +113,12 @@ function build(panel, gpus) {
   const showFit = (answer) => {
     plot.showLimit(answer.verdict?.usable_bytes);
     refill(banner, verdictView(answer), ...planView(answer));
+    refill(fits, ...verdictBadge(answer));
     refill(options, optionsView(answer));
   };
   const parts = [
     new Part("peak", SCENARIO_KEYS, [title, chart, notes], showPeak),
-    new Part("fit", [...SCENARIO_KEYS, ...CAPACITY_KEYS], [banner, options], showFit),
+    new Part("fit", [...SCENARIO_KEYS, ...CAPACITY_KEYS], [fits, banner, options], showFit),
     new Part("allocator", SCENARIO_KEYS, [reserved], (answer) => refill(reserved, ...allocatorView(answer))),
   ];
   return { controls, plot, parts };
@@ -128,7 +136,10 @@ export const tab = {
     /** @type {ReturnType<typeof build> | undefined} */
     let built;
     return async (view, signal) => {
-      built ??= build(panel, await getJson("/api/v1/gpus", {}, signal));
+      built ??= build(
+        panel,
+        ...(await Promise.all([getJson("/api/v1/gpus", {}, signal), query("predict/recorded", {}, signal)])),
+      );
       const { controls, plot, parts } = built;
       controls.sync();
       const updates = parts.map((part) => part.update(view, plot.canvas.clientWidth, signal));

@@ -74,7 +74,7 @@ export class Plot {
  * @param {Scales} scales
  * @param {PeakAnswer} prediction
  * @param {Theme} theme
- * @returns Its upper end.
+ * @returns The peak on it.
  */
 function drawRange(context, { plot, x, y }, prediction, theme) {
   const middle = x((prediction.peak_event ?? -1) + 0.5);
@@ -83,5 +83,5 @@ function drawRange(context, { plot, x, y }, prediction, theme) {
   context.fillStyle = theme.text;
   context.fillRect(across, top, 1, bottom - top);
   for (const end of [top, bottom]) context.fillRect(across - WHISKER, end, 2 * WHISKER + 1, 1);
-  return { x: across, y: top };
+  return { x: across, y: y(prediction.peak_bytes) };
 }
