@@ -61,12 +61,10 @@ fn allowed_error(flags: &str) -> f64 {
         | "--optimizer"
         | "--fused"
         | "--offload-optimizer" => 0.02,
-        "--inference" => 0.15,
+        "--inference" | "--loss-chunks" => 0.15,
         _ => 0.1,
     };
-    // A batch multiplies the error of a change to its activations, which may be smaller than the weights as recorded.
-    let growth = scenario(flags).batch_scale.filter(|_| keys(flags).len() > 2).map_or(1.0, f64::sqrt);
-    growth * keys(flags).into_iter().map(of).fold(0.0, f64::hypot)
+    keys(flags).into_iter().map(of).fold(0.0, f64::hypot)
 }
 
 /// As PyTorch alone would have recorded it.

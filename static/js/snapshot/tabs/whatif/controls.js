@@ -114,7 +114,7 @@ export class Controls {
     const group = h(
       "details",
       {},
-      h("summary", {}, title, mark),
+      h("summary", {}, h("span", {}, title), mark),
       h("div", { class: "fields" }, fields.flat()),
     );
     /** @type {string[]} */
