@@ -77,8 +77,12 @@ impl Capacity {
     /// The rest of a sentence that begins with "It".
     pub fn verdict(self, fits: bool) -> String {
         let [total, usable] = [self.capacity_bytes, self.usable_bytes].map(Bytes);
-        let whole = self.gpu.map_or(total.to_string(), |name| format!("the {name}"));
-        format!("{} in the usable {usable} of {whole}.", if fits { "fits" } else { "does not fit" })
+        let room = match self.gpu {
+            Some(name) => format!("the usable {usable} of the {name}"),
+            None if self.context_bytes == 0 => usable.to_string(),
+            None => format!("the usable {usable} of {total}"),
+        };
+        format!("{} in {room}.", if fits { "fits" } else { "does not fit" })
     }
 
     /// Why less is usable than there is, with a leading space.

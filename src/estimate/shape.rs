@@ -1,5 +1,7 @@
 //! Everything about a transformer that decides its memory. Most fields have the names of a `config.json`.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -125,8 +127,8 @@ pub struct Shape {
     pub has_clamped_experts: bool,
     pub first_k_dense_replace: u64,
     pub decoder_sparse_step: u64,
-    pub mlp_only_layers: Vec<u64>,
-    pub moe_layers: Vec<u64>,
+    pub mlp_only_layers: BTreeSet<u64>,
+    pub moe_layers: BTreeSet<u64>,
 
     // A vision tower.
     pub image_size: u64,
@@ -180,6 +182,12 @@ impl Shape {
             return Err(FieldError::new(
                 "heads",
                 format!("Give a number that divides the hidden size, {hidden}."),
+            ));
+        }
+        if self.num_experts > 0 && self.num_experts_per_tok > self.num_experts {
+            return Err(FieldError::new(
+                "config",
+                "It routes each token to more experts than it has. Correct num_experts_per_tok.",
             ));
         }
         let shape = self.with_implied_sizes();
@@ -236,9 +244,10 @@ impl Shape {
     }
 
     pub fn has_experts(&self, layer: u64) -> bool {
-        let is_listed = match self.moe_layers.as_slice() {
-            [] => layer >= self.first_k_dense_replace && (layer + 1).is_multiple_of(self.decoder_sparse_step),
-            listed => listed.contains(&layer),
+        let is_listed = if self.moe_layers.is_empty() {
+            layer >= self.first_k_dense_replace && (layer + 1).is_multiple_of(self.decoder_sparse_step)
+        } else {
+            self.moe_layers.contains(&layer)
         };
         self.num_experts > 0 && is_listed && !self.mlp_only_layers.contains(&layer)
     }

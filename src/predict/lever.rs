@@ -10,8 +10,8 @@ use crate::training::{Optimizer, WeightType};
 pub const NODE_RANKS: u32 = 8;
 pub const USUAL_LORA_RANK: u32 = 16;
 
-/// From the cheapest to the dearest.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+/// From the cheapest to the dearest. Each that costs something is dearer than all before it together.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::VariantArray)]
 pub enum Lever {
     Expandable,
     Waste,

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 
 use foldhash::HashMap;
 use serde::Serialize;
+use strum::VariantArray;
 use utoipa::ToSchema;
 
 use super::changes::{Status, freeze, waste};
@@ -79,23 +80,7 @@ impl Remedy {
     }
 }
 
-/// They cost no time and change no result, so a combination starts with all of them.
-const FREE: [Lever; 4] = [Expandable, Waste, Fused, FusedAttention];
-/// Each is dearer than all before it together.
-const COSTLY: [Lever; 12] = [
-    Checkpoint,
-    Accumulate,
-    ChunkedLoss,
-    Offload,
-    Amp,
-    EightBit,
-    HalfWeights,
-    SmallerBatch,
-    Lora,
-    FourBits,
-    HalfLength,
-    Shard,
-];
+/// A smaller batch leaves the result of inference as it is, so it comes first.
 const COSTLY_IN_INFERENCE: [Lever; 4] = [SmallerBatch, Amp, HalfWeights, FourBits];
 
 /// Costly levers, as bits in the order of their cost. So the cheaper of two sets is the smaller number.
@@ -108,7 +93,7 @@ struct Search<'a> {
     /// Those of [`PARTS`] that the batch allows.
     parts: Vec<u32>,
     ranks: Vec<u32>,
-    /// The levers that the run lacks.
+    /// The levers that the run lacks. Every combination starts with all that are free.
     free: Vec<Lever>,
     costly: Vec<Lever>,
     /// For each set that was tried with the largest amounts, its highest peak and whether that fits.
@@ -187,11 +172,13 @@ impl<'a> Search<'a> {
             costly: Vec::new(),
             tried: RefCell::default(),
         };
+        let (free, costly) =
+            Lever::VARIANTS.split_at(Lever::VARIANTS.partition_point(|lever| lever.cost(false) == "free"));
         let applicable = |levers: &[Lever]| {
             levers.iter().copied().filter(|&lever| search.applies(lever)).collect::<Vec<_>>()
         };
-        let costly = applicable(if view.training.is_inference() { &COSTLY_IN_INFERENCE } else { &COSTLY });
-        search.free = applicable(&FREE);
+        let costly = applicable(if view.training.is_inference() { &COSTLY_IN_INFERENCE } else { costly });
+        search.free = applicable(free);
         search.costly = costly
             .iter()
             .copied()
@@ -218,7 +205,8 @@ impl<'a> Search<'a> {
                 candidates.extend(bans.filter_map(|banned| Some((self.cheapest(banned)?, banned))));
             }
         }
-        let drastic = self.set_of(|lever| (Offload..Shard).contains(&lever));
+        let drastic = self
+            .set_of(|lever| lever == Offload || lever.cost(self.view.training.is_inference()) == "result");
         if found.first().is_some_and(|first| first & drastic != 0)
             && let Some(sharded) = self.cheapest(drastic).filter(|set| !found.contains(set))
         {

@@ -107,6 +107,7 @@ pub fn recorded(training: Training, tensor: Tensor) -> Life {
         mistaken_share,
         scaling: scaling.unwrap_or(Scaling::Fixed),
         is_weight_copy: tensor.role().value() == Some(Role::AutocastCopy),
+        is_staging: tensor.role().value() == Some(Role::Staging),
         part: tensor.part(),
         category: tensor.category().value().unwrap_or(Category::Other),
         label: training[tensor.id].label,

@@ -9,6 +9,8 @@ use crate::training::{Optimizer, WeightType};
 pub const USUAL_CHUNKS: u32 = 8;
 /// Beyond any real change, and small enough to keep sizes in range.
 pub const MAX_BATCH_SCALE: f64 = 100_000.0;
+/// The same for attention scores, which grow with the batch and with the square of the length.
+const MAX_SCORES_SCALE: f64 = 1e6;
 /// The same for micro-batches, segments and ranks.
 const MAX_COUNT: u32 = 100_000;
 /// Each name is looked for in the path of each weight.
@@ -118,7 +120,17 @@ impl Scenario {
                 return Err(FieldError::new(field, message));
             }
         }
-        if self.freeze.as_ref().is_some_and(|names| names.trim().is_empty() || names.len() > MAX_NAMES_BYTES)
+        let [batch, length] = [self.batch_scale, self.length_scale].map(|scale| scale.unwrap_or(1.0));
+        if batch * length * length.max(1.0) > MAX_SCORES_SCALE {
+            return Err(FieldError::new(
+                "length_scale",
+                "With this batch, that is beyond any GPU. Give a smaller multiple.",
+            ));
+        }
+        if self
+            .freeze
+            .as_ref()
+            .is_some_and(|names| names.trim_matches([' ', ',']).is_empty() || names.len() > MAX_NAMES_BYTES)
         {
             let message = format!(
                 "Give the names of modules, such as embed_tokens,layers.0-15, in up to {MAX_NAMES_BYTES} bytes."

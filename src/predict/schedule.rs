@@ -30,6 +30,8 @@ pub struct Life {
     pub mistaken_share: f32,
     /// Autocast's cache holds its copy of a weight until forward ends.
     pub is_weight_copy: bool,
+    /// Whether it is the buffer of a sum.
+    pub is_staging: bool,
     pub part: Option<Part>,
     pub category: Category,
     pub label: LabelId,
@@ -53,6 +55,7 @@ impl Life {
             mistaken_share: 0.0,
             scaling,
             is_weight_copy: false,
+            is_staging: false,
             part: None,
             category,
             label,
@@ -74,9 +77,9 @@ impl Life {
         Self { doubt: [self.doubt[0].hypot(1.0 - lowest), self.doubt[1].hypot(highest - 1.0)], ..self }
     }
 
-    /// Whether it is the buffer of a sum in backward: the one temporary whose scaling the tensor table leaves open.
-    pub fn is_staging(&self) -> bool {
-        self.category == Category::BackwardTemporaries && self.mistaken_share == 1.0
+    /// What a change adds is born between two events, though it may share its origin with a recorded tensor.
+    pub fn is_born_at_event(&self) -> bool {
+        self.born.fract() == 0.0
     }
 
     /// It may as well be this multiple of its size.

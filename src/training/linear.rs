@@ -1,15 +1,15 @@
 //! The calls of linear layers, each with the tensor that it reads. A trace has no such links, so they are inferred.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
-use super::{Operation, Part, Pass, Scaling, Tensor, Training};
-use crate::model::{AllocationId, Category, Id, Moment, StringId};
+use super::{Matrix, Operation, Part, Pass, STATISTIC_RATIO, Scaling, Tensor, Training};
+use crate::model::{AllocationId, Category, Moment, StringId, is_most};
 use crate::stacks::{Layer, Mark, OperationKind, operators};
 
-/// How many allocations back an input is looked for. Keys and values of cross-attention may lie further.
-const REACH: usize = 64;
-/// A norm's statistics and attention's are at least this much smaller than a layer's output.
-const STATISTIC_RATIO: u64 = 32;
+/// Without shapes, a weight this much smaller than the typical one is a bias or a norm's.
+const MATRIX_PER_VECTOR: u64 = 64;
+/// The embedding's and the output layer's.
+const MOST_TABLES: usize = 2;
 
 /// A module of one model, as the recorder names it.
 pub type ModuleKey = (StringId, StringId);
@@ -50,6 +50,50 @@ impl<'a> Training<'a> {
         calls
     }
 
+    /// The weights of linear layers, but for the output layer's.
+    pub fn linear_weights(self) -> HashMap<AllocationId, Matrix> {
+        let Some(pass) = self.typical_pass() else { return HashMap::default() };
+        let mut calls = self.linear_calls(pass);
+        calls.retain(|call| !call.is_head());
+        let weights = || self.weights().all.iter().map(|&id| self.tensor(id));
+        let shaped = |weight: Tensor| match weight.shape()?[..] {
+            [outputs, inputs] => Some((weight.id, Matrix { outputs: outputs as f64, inputs: inputs as f64 })),
+            _ => None,
+        };
+        // A failed first forward has not called every layer.
+        let is_whole = self.fatal_oom().is_none_or(|oom| pass.forward.end < oom.previous());
+        if is_whole && weights().any(|weight| shaped(weight).is_some()) {
+            let modules: HashSet<_> = calls.iter().map(|call| call.output.module_key()).collect();
+            return weights()
+                .filter(|weight| modules.contains(&weight.module_key()))
+                .filter_map(shaped)
+                .collect();
+        }
+        let operations = self.operations(&pass.forward);
+        let count = |kind| operations.iter().filter(|operation| operation.kind == kind).count();
+        if calls.is_empty() || !is_most(calls.len(), count(OperationKind::Projection)) {
+            return HashMap::default();
+        }
+        // By size alone: vectors are far smaller than the blocks' typical weight, and tables are the largest.
+        let sizes = &self.weights().sizes;
+        let typical = sizes
+            .iter()
+            .max_by_key(|&(size, count)| (count > MOST_TABLES, size * count as u64))
+            .map_or(0, |(size, _)| size);
+        let table = sizes
+            .iter()
+            .map(|(size, _)| size)
+            .max()
+            .filter(|&size| count(OperationKind::Embedding) > 0 && size > typical);
+        let square = |weight: Tensor| {
+            let bytes = weight.life.size_bytes;
+            let side = ((bytes / weight.element_bytes().value()?) as f64).sqrt();
+            (MATRIX_PER_VECTOR * bytes > typical && Some(bytes) != table)
+                .then_some((weight.id, Matrix { outputs: side, inputs: side }))
+        };
+        weights().filter_map(square).collect()
+    }
+
     fn input_of(
         self,
         operation: &Operation,
@@ -64,9 +108,7 @@ impl<'a> Training<'a> {
                 && (is_own_copy || tensor.operation() != OperationKind::Projection)
                 && tensor.life.died > output.life.born
         };
-        let earlier =
-            (0..output.id.index()).rev().take(REACH).map(|index| self.tensor(AllocationId::new(index)));
-        let mut candidates = earlier.filter(is_readable);
+        let mut candidates = output.earlier().filter(is_readable);
         let wanted = weight_elements.and_then(|weight| {
             let width = u128::from(*output.shape()?.last().filter(|&&width| width > 0)?);
             u64::try_from(u128::from(output.elements()?) * u128::from(weight) / width / width).ok()
@@ -103,13 +145,10 @@ impl Tensor<'_> {
         match last.and_then(|id| training.tensor(id).noted(|note| note.op)) {
             Some(node) => operators::is_backward_of_linear(node),
             // An activation function saves its output if it has not saved its input.
-            None if self.operation() == OperationKind::Pointwise => {
-                let mut earlier =
-                    training.tensors_born(&(Moment::START..self.life.born.previous())).rev().take(REACH);
-                earlier
-                    .find(|input| input.life.size_bytes == self.life.size_bytes)
-                    .is_none_or(Tensor::is_saved_for_backward)
-            }
+            None if self.operation() == OperationKind::Pointwise => self
+                .earlier()
+                .find(|input| input.life.size_bytes == self.life.size_bytes)
+                .is_none_or(Tensor::is_saved_for_backward),
             None => !self.has(Mark::FusedAttention),
         }
     }

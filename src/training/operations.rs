@@ -8,7 +8,7 @@ use crate::stacks::OperationKind;
 use crate::timeline::Timeline;
 
 /// A norm's or an attention's statistics, one for each row, are at least this much smaller than its output.
-const STATISTIC_RATIO: u64 = 32;
+pub const STATISTIC_RATIO: u64 = 32;
 /// A norm computes a mean or a variance, and then the reciprocal of its root.
 const FEWEST_NORM_STATISTICS: usize = 2;
 

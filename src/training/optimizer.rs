@@ -11,7 +11,7 @@ use crate::stacks::{Mark, OptimizerFamily};
 /// An 8-bit optimizer keeps 32-bit state for smaller tensors, and a 32-bit scale for each block of the others.
 const SMALLEST_QUANTISED_ELEMENTS: u64 = 4096;
 const QUANTISED_BLOCK_ELEMENTS: u64 = 256;
-const FLOAT_BYTES: u64 = 4;
+pub const FLOAT_BYTES: u64 = 4;
 /// Scratch below this share of the trained weights is that of clipping, or of counters.
 pub const NO_SCRATCH_SHARE: f64 = 0.01;
 /// Two moments and the master weights.

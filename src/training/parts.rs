@@ -23,7 +23,7 @@ const STEPS_BEFORE_SOFTMAX: usize = 3;
 /// A fused kernel pads the rows of a mask to a multiple of this.
 const MASK_ALIGNMENT: u64 = 16;
 /// Fused attention saves one number for each row, which is at least this much smaller than its output.
-const STATISTIC_RATIO: u64 = 8;
+const OUTPUT_PER_STATISTIC: u64 = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Part {
@@ -65,6 +65,10 @@ struct Search<'a, 'b> {
 
 fn bytes(tensor: &Tensor) -> u64 {
     tensor.life.size_bytes
+}
+
+fn is_unnamed(tensor: &Tensor) -> bool {
+    matches!(tensor.operation(), Unknown | Compiled | Product | Dropout)
 }
 
 fn is_product(tensor: &Tensor) -> bool {
@@ -124,29 +128,41 @@ impl<'a> Search<'a, '_> {
                 sizes.extend((part == Part::Scores).then(|| bytes(tensor)));
             }
         }
-        let is_named = !rows.lengths.is_empty();
+        for tensor in all().filter(|tensor| tensor.shape().is_none() && sizes.contains(&bytes(tensor))) {
+            // A size that a linear layer makes too is left open, unless it is saved: then a product's operand.
+            let is_shared = rows.sizes.contains(&bytes(tensor));
+            if !is_shared || (is_unnamed(tensor) && !tensor.is_saved_for_backward()) {
+                self.parts[tensor.id.index()].get_or_insert(if is_shared {
+                    Part::PerhapsScores
+                } else {
+                    Part::Scores
+                });
+            }
+        }
+        if rows.lengths.is_empty() && sizes.is_empty() {
+            self.unnamed_scores(&rows);
+        }
+    }
+
+    /// `(q @ k.mT).softmax(-1)` leaves no frame in a Python stack. If the layers make 12 and 48 MiB, an unnamed
+    /// tensor of 96 MiB is likely scores, and one of 48 perhaps. Beside fused attention, the first is only perhaps.
+    fn unnamed_scores(&mut self, rows: &Rows) {
         let linear =
             self.made_by(Projection).filter(|tensor| tensor.layer().value() == Some(Layer::Linear)).count();
-        let may_hide =
-            !is_named && sizes.is_empty() && linear > 0 && is_most(linear, self.made_by(Projection).count());
-        let is_fused = may_hide && self.shows_fused_attention(&rows);
-        for tensor in all().filter(|tensor| tensor.shape().is_none()) {
-            let (size, is_unnamed) =
-                (bytes(tensor), matches!(tensor.operation(), Unknown | Compiled | Product | Dropout));
+        if linear == 0 || !is_most(linear, self.made_by(Projection).count()) {
+            return;
+        }
+        let is_fused = self.shows_fused_attention(rows);
+        for tensor in self.activations.iter().chain(&self.temporaries).filter(|tensor| is_unnamed(tensor)) {
             // Fused attention may save a mask, or fall back on plain products.
             let is_in_kernel = tensor.has(Mark::FusedAttention) && tensor.is_saved_for_backward();
-            let least_bytes =
-                if is_in_kernel { rows.hidden_bytes / STATISTIC_RATIO } else { rows.hidden_bytes };
-            let is_odd = !rows.is_made_by_layers(size) && size > least_bytes;
-            let part = match (sizes.contains(&size), rows.sizes.contains(&size)) {
-                (true, false) => Part::Scores,
-                (true, true) if is_unnamed && !tensor.is_saved_for_backward() => Part::PerhapsScores,
-                (false, _) if !may_hide || !is_unnamed => continue,
-                (false, _) if is_odd && (!is_fused || is_in_kernel) => Part::LikelyScores,
-                (false, _) if is_odd || !is_fused => Part::PerhapsScores,
-                _ => continue,
+            let least_bytes = rows.hidden_bytes / if is_in_kernel { OUTPUT_PER_STATISTIC } else { 1 };
+            let is_odd = !rows.is_made_by_layers(bytes(tensor)) && bytes(tensor) > least_bytes;
+            self.parts[tensor.id.index()] = match (is_odd, is_fused && !(is_odd && is_in_kernel)) {
+                (true, false) => Some(Part::LikelyScores),
+                (true, true) | (false, false) => Some(Part::PerhapsScores),
+                (false, true) => None,
             };
-            self.parts[tensor.id.index()].get_or_insert(part);
         }
     }
 
@@ -162,11 +178,16 @@ impl<'a> Search<'a, '_> {
             tensor.operation() == Dropout
                 || (tensor.position().statement == softmax.position().statement && !is_product(tensor))
         });
+        // Under autocast, the next product begins with a 16-bit copy of them.
+        let cast = self
+            .activations
+            .get(position + after.clone().count())
+            .filter(|_| self.training.precision() == Precision::Autocast);
         before
             .take_while(move |tensor| {
                 tensor.life.died <= self.pass.forward.end || tensor.life.born > self.pass.forward.end
             })
-            .chain(after.filter(is_alike))
+            .chain(after.chain(cast).filter(is_alike))
     }
 
     /// By a name, or by the small statistic that one statement saves after its output.
@@ -176,7 +197,7 @@ impl<'a> Search<'a, '_> {
                 && rows.sizes.contains(&bytes(output))
                 && output.position().statement == next.position().statement
                 && (output.is_saved_for_backward() && next.is_saved_for_backward())
-                && STATISTIC_RATIO * bytes(next) <= bytes(output)
+                && OUTPUT_PER_STATISTIC * bytes(next) <= bytes(output)
         };
         self.training.code.uses(Mark::FusedAttention)
             || self.activations.array_windows().any(leaves_statistic)
@@ -188,6 +209,8 @@ struct Rows {
     /// Of the outputs of linear layers, norms and attention.
     sizes: HashSet<u64>,
     elements: HashSet<u64>,
+    /// Their first sizes.
+    batches: HashSet<u64>,
     /// The commonest size of a linear layer's.
     hidden_bytes: u64,
     is_mixed: bool,
@@ -212,6 +235,7 @@ impl Rows {
                 .iter()
                 .max_by_key(|&(size, count)| (count, Reverse(size)))
                 .map_or(0, |(size, _)| size),
+            batches: outputs.iter().filter_map(|tensor| tensor.shape()?.first().copied()).collect(),
             is_mixed: search.training.precision() != Precision::Float32,
             lengths,
         }
@@ -244,11 +268,16 @@ impl Rows {
     fn part_by_shape(&self, tensor: &Tensor) -> Option<Part> {
         let (shape, elements) = (tensor.shape()?, tensor.elements()?);
         // Rotary embeddings work on half of each head.
-        let is_ambiguous =
+        let has_size =
             self.elements.contains(&elements) || self.elements.contains(&elements.saturating_mul(2));
+        let is_ambiguous = has_size && (shape.len() != 4 || self.batches.contains(&shape[0]));
         match shape[..] {
             // A bias for relative positions is looked up for each pair.
-            [rows, columns, _] if rows == columns && self.lengths.contains(&rows) && !is_ambiguous => {
+            [rows, columns, _]
+                if rows == columns
+                    && self.lengths.contains(&rows)
+                    && (!is_ambiguous || !self.batches.contains(&rows)) =>
+            {
                 Some(Part::Mask)
             }
             _ if !self.is_square(&shape) => None,

@@ -1,13 +1,20 @@
-//! Finds the activations and backward temporaries that take their size from a weight, and not from the batch.
+//! Finds the activations and backward temporaries whose size does not simply follow the batch.
 
 use std::ops::Range;
 
 use foldhash::{HashMap, HashSet};
 
 use super::categories::Sizes;
-use super::{Pass, Precision, Training};
+use super::{Pass, Precision, Tensor, Training};
 use crate::model::{AllocationId, Category, Id, Moment};
 use crate::stacks::{Mark, OperationKind};
+use crate::timeline::Allocation;
+
+/// A sum and the counters of its kernel are at least this much smaller than its buffer.
+const STAGING_PER_SUM: u64 = 64;
+
+/// The logits, and their copies in a loss.
+const MOST_LOGITS: usize = 4;
 
 /// What a tensor is for, beyond what its category says.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,6 +23,8 @@ pub enum Role {
     AutocastCopy,
     /// A weight that a kernel has rearranged, or a gradient that is about to be cast or added to another.
     WeightScratch,
+    /// The buffer through which a kernel sums over the batch.
+    Staging,
 }
 
 impl Training<'_> {
@@ -93,8 +102,21 @@ impl RoleFinder<'_> {
         let new_gradients: Sizes =
             born(Category::Gradients).map(|gradient| gradient.life.size_bytes).collect();
         let mut by_size = HashMap::<u64, Vec<AllocationId>>::default();
+        // With as many tokens as the model is wide, the logits have the size of the embedding's table. But their
+        // gradients are gone early in backward, while a tied table's are added up at its end.
+        let table_bytes = self.weights.iter().map(|(size, _)| size).max();
+        let alike =
+            born(Category::Activations).filter(|tensor| Some(tensor.life.size_bytes) == table_bytes).count();
+        let like_logits = table_bytes.filter(|_| (1..=MOST_LOGITS).contains(&alike));
+        let middle = pass.forward.end.0.midpoint(pass.end().0);
         for temporary in born(Category::BackwardTemporaries) {
-            by_size.entry(temporary.life.size_bytes).or_default().push(temporary.id);
+            if temporary.is_staging_of_sum() {
+                self.roles[temporary.id.index()] = Some(Role::Staging);
+            } else if Some(temporary.life.size_bytes) == like_logits && temporary.life.died.0 > middle {
+                self.roles[temporary.id.index()] = Some(Role::WeightScratch);
+            } else {
+                by_size.entry(temporary.life.size_bytes).or_default().push(temporary.id);
+            }
         }
         for (bytes, ids) in by_size {
             let count = match self.weight_count(bytes) {
@@ -122,5 +144,21 @@ impl RoleFinder<'_> {
             ids.iter().copied().filter(|id| self.shapes.is_empty() || is_shaped_so(id)).collect();
         let count = count.min(ids.len());
         (0..count).for_each(|pick| self.roles[ids[pick * ids.len() / count].index()] = Some(role));
+    }
+}
+
+impl Tensor<'_> {
+    /// CUDA sums a bias's gradient through a buffer, which grows with the batch only until the GPU is full. It comes
+    /// right after the small result and before a few counters, and is freed with those.
+    fn is_staging_of_sum(self) -> bool {
+        let neighbour = |index| self.training.find_tensor(AllocationId::new(index)).map(|tensor| tensor.life);
+        let is_small = |other: &&Allocation| STAGING_PER_SUM * other.size_bytes < self.life.size_bytes;
+        let sum = self.id.index().checked_sub(1).and_then(neighbour).filter(is_small);
+        let counters = neighbour(self.id.index() + 1).filter(is_small);
+        sum.zip(counters).is_some_and(|(sum, counters)| {
+            counters.died < self.life.died
+                && self.life.died < sum.died
+                && neighbour(self.id.index() + 2).is_none_or(|next| self.life.died < next.born)
+        })
     }
 }

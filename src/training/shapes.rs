@@ -1,13 +1,17 @@
 //! What the recorder's shapes say: a tensor's sizes, and the batch and length of the run.
 
-use serde::Serialize;
+use foldhash::HashSet;
+use indexmap::IndexSet;
 
-use super::{Tensor, Training};
+use super::{Scaling, Tensor, Training};
 use crate::model::Category;
-use crate::stacks::{OperationKind, operators};
+use crate::stacks::{Layer, OperationKind, operators};
+
+/// Token ids and their masks are smaller than their embeddings by more than this.
+const EMBEDDED_PER_IMAGE: u64 = 8;
 
 /// What one pass takes in.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Batch {
     pub size: u64,
     /// None unless its samples are sequences of tokens.
@@ -48,35 +52,69 @@ impl Tensor<'_> {
     }
 }
 
-impl Training<'_> {
+impl<'a> Training<'a> {
+    /// Those that the typical pass begins with or makes.
+    fn inputs(self) -> impl Iterator<Item = Tensor<'a>> {
+        let ids = self.typical_pass().into_iter().flat_map(move |pass| {
+            let timeline = self.trace.timeline;
+            timeline
+                .alive_at(pass.forward.start)
+                .into_iter()
+                .chain(timeline.born_between(pass.forward.start, pass.forward.end))
+        });
+        ids.map(move |id| self.tensor(id)).filter(|tensor| tensor.is(Category::Inputs))
+    }
+
+    /// What operators of one kind return in the typical forward.
+    fn outputs(self, kind: OperationKind) -> impl Iterator<Item = Tensor<'a>> {
+        let born = self.typical_pass().into_iter().flat_map(move |pass| self.tensors_born(&pass.forward));
+        born.filter(move |tensor| tensor.operation() == kind && tensor.noted(|note| note.name).is_none())
+    }
+
+    /// The shapes of the inputs that an embedding looks up.
+    pub fn token_batches(self) -> Vec<[u64; 2]> {
+        let inputs: HashSet<_> = self.inputs().filter_map(Tensor::shape).collect();
+        // An input may have one token more than the model reads, for the labels.
+        let looked_up = |tensor: Tensor| match tensor.shape()?[..] {
+            [rows, columns, _] => [columns, columns.saturating_add(1)]
+                .iter()
+                .any(|&given| inputs.contains(&[rows, given][..]))
+                .then_some([rows, columns]),
+            _ => None,
+        };
+        self.outputs(OperationKind::Embedding)
+            .filter_map(looked_up)
+            .collect::<IndexSet<_>>()
+            .into_iter()
+            .collect()
+    }
+
+    /// Whether a model with an embedding also takes images or audio: it convolves, or has an input far larger than tokens.
+    pub fn reads_images(self) -> bool {
+        let embedded_bytes =
+            self.outputs(OperationKind::Embedding).map(|tensor| tensor.life.size_bytes).max().unwrap_or(0);
+        let is_image = |input: Tensor| {
+            input.scaling().value() == Some(Scaling::WithBatch)
+                && EMBEDDED_PER_IMAGE * input.life.size_bytes > embedded_bytes
+                && input.noted(|note| note.dtype).is_none_or(|dtype| dtype.contains("float"))
+        };
+        self.inputs().any(is_image)
+            || self
+                .outputs(OperationKind::Projection)
+                .any(|tensor| tensor.layer().value().is_some_and(Layer::is_convolution))
+    }
+
     /// That of the typical pass, where an input and the first layers agree on it.
     pub fn batch(self) -> Option<Batch> {
-        let forward = &self.typical_pass()?.forward;
-        let born = || self.tensors_born(forward);
-        let alive = self.trace.timeline.alive_at(forward.start).into_iter().map(|id| self.tensor(id));
-        let inputs: Vec<_> = alive
-            .chain(born())
-            .filter(|tensor| tensor.is(Category::Inputs))
-            .filter_map(Tensor::shape)
-            .collect();
-        let outputs = |kind| {
-            born()
-                .filter(move |tensor| tensor.operation() == kind && tensor.noted(|note| note.name).is_none())
-        };
-        // An input may have one token more than the model reads, for the labels.
-        let tokens = outputs(OperationKind::Embedding).find_map(|tensor| match tensor.shape()?[..] {
-            [rows, columns, _] => inputs
-                .iter()
-                .any(|input| *input == [rows, columns] || *input == [rows, columns + 1])
-                .then_some((rows, columns)),
-            _ => None,
-        });
-        let Some((rows, columns)) = tokens else {
-            let size = *outputs(OperationKind::Projection).next()?.shape()?.first()?;
-            let is_given = inputs.iter().any(|input| input.len() > 1 && input[0] == size);
+        let Some(&[rows, columns]) = self.token_batches().first() else {
+            let size = *self.outputs(OperationKind::Projection).next()?.shape()?.first()?;
+            let is_given =
+                self.inputs().filter_map(Tensor::shape).any(|input| input.len() > 1 && input[0] == size);
             return is_given.then_some(Batch { size, length: None });
         };
-        let attended = born().filter(|tensor| tensor.operation() != OperationKind::Embedding);
+        let attended = self
+            .tensors_born(&self.typical_pass()?.forward)
+            .filter(|tensor| tensor.operation() != OperationKind::Embedding);
         let is_length_first = attended.filter_map(Tensor::sequence_length).next() == Some(rows);
         let (size, length) = if is_length_first { (columns, rows) } else { (rows, columns) };
         Some(Batch { size, length: Some(length) })

@@ -13,8 +13,8 @@ use crate::model::{AllocationId, Category, Id, Moment, Phase, StringId, TensorNo
 use crate::stacks::{Layer, Mark, ModuleFrame, Position};
 use crate::timeline::Allocation;
 
-/// A sum and the counters of its kernel are at least this much smaller than its buffer.
-const STAGING_PER_SUM: u64 = 64;
+/// More than one layer allocates.
+const EARLIER_TENSORS: usize = 64;
 
 /// A value of the table, with how it is known.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -138,17 +138,25 @@ impl<'a> Tensor<'a> {
         self.note().phase.map(|_| self.note().is_upcast)
     }
 
+    /// The tensors that were allocated shortly before it, the latest first. An operator's inputs are mostly among them.
+    pub fn earlier(self) -> impl Iterator<Item = Self> + Clone {
+        (0..self.id.index())
+            .rev()
+            .take(EARLIER_TENSORS)
+            .map(move |index| self.training.tensor(AllocationId::new(index)))
+    }
+
     pub fn has(self, mark: Mark) -> bool {
         self.training.code.has(self.life.stack, mark)
     }
 
     pub fn scaling(self) -> Known<Scaling> {
         Known::inferred(match self.training.category(self.id) {
+            _ if self.role() == Known::Inferred(Role::Staging) => None,
             _ if self.role() != Known::Unknown => Some(Scaling::Fixed),
             // cuBLAS's workspace has one size, while cuDNN takes one to suit each convolution.
             Category::Workspace if self.life.survives() || self.is_cublas_sized() => Some(Scaling::Fixed),
             Category::Workspace => Some(Scaling::WithBatch),
-            Category::BackwardTemporaries if self.is_staging_of_sum() => None,
             // Tensor and pipeline parallelism send activations, and the others weights and their gradients.
             Category::Communication
                 if !self.training.code.uses(Mark::Sharding) && !self.training.code.uses(Mark::Ddp) =>
@@ -216,20 +224,6 @@ impl<'a> Tensor<'a> {
     fn is_resident(self) -> bool {
         matches!(self.training.passes(), [first, .., last]
             if self.life.born <= first.forward.start && self.life.died > last.forward.end)
-    }
-
-    /// CUDA sums a bias's gradient through a buffer, which grows with the batch only until the GPU is full. It comes
-    /// right after the small result and before a few counters, and is freed with those.
-    fn is_staging_of_sum(self) -> bool {
-        let neighbour = |index| self.training.find_tensor(AllocationId::new(index)).map(|tensor| tensor.life);
-        let is_small = |other: &&Allocation| STAGING_PER_SUM * other.size_bytes < self.life.size_bytes;
-        let sum = self.id.index().checked_sub(1).and_then(neighbour).filter(is_small);
-        let counters = neighbour(self.id.index() + 1).filter(is_small);
-        sum.zip(counters).is_some_and(|(sum, counters)| {
-            counters.died < self.life.died
-                && self.life.died < sum.died
-                && neighbour(self.id.index() + 2).is_none_or(|next| self.life.died < next.born)
-        })
     }
 
     fn is_cublas_sized(self) -> bool {

@@ -52,7 +52,8 @@ impl Weights {
             all.iter().copied().filter(|&id| unmatched.take(timeline[id].size_bytes)).collect();
         let (trained_bytes, gradients) = (timeline.bytes_of(&trained), training.typical_gradients());
         let is_whole_model = trained_bytes > 0 && reaches(trained_bytes, WHOLE_MODEL_SHARE, sizes.bytes());
-        if is_whole_model || trained_bytes >= timeline.bytes_of(&gradients) {
+        let is_stated = all.iter().any(|&id| training.tensor(id).stated_as_trained() == Some(true));
+        if is_whole_model || is_stated || trained_bytes >= timeline.bytes_of(&gradients) {
             Self { all, sizes, trained, stand_ins: Vec::new() }
         } else {
             Self { all, sizes, trained: Vec::new(), stand_ins: gradients }

@@ -18,7 +18,7 @@ pub fn scaled(tensor: &Life, factor: f64) -> Life {
         Scaling::WithBatch if tensor.category == Category::Workspace => {
             return tensor.scaled(factor).doubted(WORKSPACE_DOUBT);
         }
-        Scaling::Fixed if tensor.is_staging() => return staging(tensor, factor),
+        Scaling::Fixed if tensor.is_staging => return staging(tensor, factor),
         Scaling::WithBatch => (tensor.scaled(factor), 1.0 / factor),
         Scaling::Fixed => (*tensor, factor),
     };

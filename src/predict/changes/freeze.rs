@@ -11,7 +11,7 @@ use crate::predict::recording::Recording;
 use crate::predict::schedule::{Life, Schedule};
 use crate::stacks::Mark;
 use crate::text::short_count;
-use crate::training::{ADAPTER_ELEMENT_BYTES, ModuleKey, Precision, Scaling, Tensor, Training};
+use crate::training::{ADAPTER_ELEMENT_BYTES, Matrix, ModuleKey, Precision, Scaling, Tensor, Training};
 
 /// In place of a module's name: every weight, while backward still runs, as it does for adapters or a prompt.
 pub const EVERYTHING: &str = "all";
@@ -19,6 +19,8 @@ pub const EVERYTHING: &str = "all";
 const ADAPTED_SHARE: f64 = 0.1;
 /// Without a shape, a matrix is taken to be square. One that is four times as wide has adapters a quarter larger.
 const UNSHAPED_ADAPTER: [f32; 2] = [1.0, 1.4];
+/// Which layers get adapters, and so what is saved, differs a little between libraries.
+const TARGET_DOUBT: f32 = 0.03;
 const MOST_SUGGESTIONS: usize = 50;
 
 const OPAQUE: Effect = Effect::impossible("The trace does not show which weights are trained.");
@@ -35,6 +37,8 @@ pub fn modules(
     if let Some(refusal) = refusal(recording, schedule, training) {
         return refusal;
     }
+    let names =
+        &names.split(',').map(str::trim).filter(|name| !name.is_empty()).collect::<Vec<_>>().join(",");
     let is_everything = names == EVERYTHING;
     if !is_everything && schedule.model.all().all(|weight| training.tensor(weight.id).module_key().is_none())
     {
@@ -48,7 +52,7 @@ pub fn modules(
         tied_table(training, schedule, name).is_none()
             && !schedule.model.all().any(|weight| is_named(training.tensor(weight.id), name))
     }) {
-        return Effect::unsupported(format!("No module with weights is named “{}”.", name.trim()));
+        return Effect::unsupported(format!("No module with weights is named “{name}”."));
     }
     let (chosen, others): (Vec<_>, Vec<_>) =
         schedule.model.trained.iter().partition(|weight| is_chosen(weight));
@@ -56,7 +60,7 @@ pub fn modules(
         return Effect::already("Those weights are frozen already.");
     }
     let elements = |weights: &[Weight]| {
-        short_count(weights.iter().map(|weight| (weight.bytes / weight.element_bytes) as f64).sum())
+        short_count(weights.iter().map(|weight| weight.bytes / weight.element_bytes).sum::<u64>() as f64)
     };
     let note = format!(
         "{} parameters lose their gradients and state, and {} are still trained. {}",
@@ -92,12 +96,21 @@ pub fn lora(
     }
     let matrices = linear::matrices(training, &schedule.model.trained);
     if matrices.is_empty() {
-        return linear::NO_LAYERS;
+        let are_frozen = !linear::matrices(training, &schedule.model.frozen).is_empty();
+        return if are_frozen {
+            Effect::unsupported("Only layers that are trained get adapters, and all are frozen.")
+        } else {
+            linear::NO_LAYERS
+        };
     }
-    // A shard of a matrix has a shard of its adapter, but the whole width.
+    // A rank has some rows of each matrix, and as large a part of its adapter.
+    let sharding = training.sharding().filter(|sharding| sharding.shards_parameters);
+    let ranks = f64::from(sharding.and_then(|sharding| sharding.ranks).unwrap_or(1).max(1));
+    let elements =
+        |rows: Matrix| Matrix { outputs: rows.outputs * ranks, ..rows }.adapter_elements(rank) / ranks;
     let adapter = |layer: &linear::Layer| Weight {
         id: layer.weight.id,
-        bytes: layer.matrix.adapter_elements(rank) as u64 * ADAPTER_ELEMENT_BYTES,
+        bytes: elements(layer.matrix) as u64 * ADAPTER_ELEMENT_BYTES,
         element_bytes: ADAPTER_ELEMENT_BYTES,
     };
     let adapters: Vec<_> = matrices.iter().map(adapter).collect();
@@ -108,8 +121,9 @@ pub fn lora(
         Some(if is_shaped { adapter } else { adapter.within(UNSHAPED_ADAPTER[0], UNSHAPED_ADAPTER[1]) })
     };
     let added: Vec<_> = schedule.of(Category::Parameters).filter_map(beside).collect();
-    let count =
-        short_count(adapters.iter().map(|adapter| (adapter.bytes / adapter.element_bytes) as f64).sum());
+    let count = short_count(
+        adapters.iter().map(|adapter| ranks * (adapter.bytes / adapter.element_bytes) as f64).sum(),
+    );
     let adapted = std::mem::take(&mut schedule.model.frozen);
     schedule.model.frozen = [
         adapted,
@@ -118,6 +132,9 @@ pub fn lora(
     .concat();
     retrain(view, schedule, adapters);
     schedule.add(added);
+    for tensor in schedule.tensors.iter_mut().filter(|tensor| tensor.category == Category::Activations) {
+        *tensor = tensor.doubted(TARGET_DOUBT);
+    }
     linear::adapt(training, recording, schedule, rank);
     graph::release(training, recording, schedule, keeps_inputs);
     let copies = if schedule.model.precision == Precision::Half {
@@ -162,7 +179,7 @@ fn matches(path: &str, names: &str) -> bool {
         Some((first.parse::<u32>().ok()?..=last.parse().ok()?).contains(&part.parse().ok()?))
     };
     names.split(',').any(|name| {
-        let name: Vec<_> = name.trim().split('.').collect();
+        let name: Vec<_> = name.split('.').collect();
         path.windows(name.len()).any(|run| {
             name.iter().zip(run).all(|(&wanted, &part)| {
                 wanted == part || wanted == "*" || is_within(wanted, part) == Some(true)
@@ -244,7 +261,7 @@ mod tests {
     #[test]
     fn a_name_is_a_run_of_whole_parts() {
         let path = "model.layers.12.mlp.up_proj.weight";
-        for names in ["mlp", "layers.12", "layers.0-15", "layers.*.mlp", "norm, up_proj", "model"] {
+        for names in ["mlp", "layers.12", "layers.0-15", "layers.*.mlp", "norm,up_proj", "model"] {
             assert!(matches(path, names), "{names}");
         }
         for names in ["layers.1", "layers.0-11", "proj", "layers.mlp", ""] {

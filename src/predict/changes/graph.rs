@@ -8,12 +8,10 @@ use crate::predict::model::Weight;
 use crate::predict::recording::Recording;
 use crate::predict::schedule::{INSTANT, Life, Schedule, Time};
 use crate::stacks::OperationKind;
-use crate::training::{LinearCall, ModuleKey, Part, Pass, Precision, Tensor, Training};
+use crate::training::{LinearCall, ModuleKey, Part, Pass, Precision, STATISTIC_RATIO, Tensor, Training};
 
 /// The trace shows when autograd let go of a tensor, and hides when the model's own code did.
 const DOUBT: f32 = 0.5;
-/// A norm's statistics are at least this much smaller than its output.
-const STATISTIC_RATIO: u64 = 32;
 
 /// The modules that own the weights.
 pub fn owners<'a>(training: Training, weights: impl IntoIterator<Item = &'a Weight>) -> HashSet<ModuleKey> {
@@ -50,7 +48,10 @@ pub fn release(training: Training, recording: &Recording, schedule: &mut Schedul
         );
         if recording.assumed_blocks().is_none() {
             let mut detached = trained.detached(training, recorded);
-            detached.retain(|id| !saved.contains(id));
+            for input in calls.iter().filter(|call| trained.makes(call.output)).filter_map(|call| call.input)
+            {
+                detached.remove(&input.id);
+            }
             detach(schedule, pass, &detached);
         }
     }

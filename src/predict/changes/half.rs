@@ -11,10 +11,11 @@ use crate::predict::recording::Recording;
 use crate::predict::schedule::{INSTANT, Life, Schedule};
 use crate::stacks::OperationKind::*;
 use crate::stacks::{Mark, operators};
-use crate::training::{ModuleKey, Operation, Optimizer, Part, Pass, Precision, Scaling, Tensor, Training};
+use crate::training::{
+    FLOAT_BYTES, ModuleKey, Operation, Optimizer, Part, Pass, Precision, Scaling, Tensor, Training,
+};
 
 const HALF: f64 = 0.5;
-const FLOAT_BYTES: u64 = 4;
 /// Kernels for 16 bits keep other scratch, and some of their statistics stay in float32.
 const DOUBT: f32 = 0.05;
 /// Without types, an index or a mask may pass for a float.
@@ -22,9 +23,7 @@ const UNTYPED_DOUBT: f32 = 0.15;
 /// Under autocast and without types: most activations are in 16 bits already, and the others may follow.
 const UNTYPED_UNDER_AUTOCAST: f64 = 0.7;
 /// Autocast then casts at other places.
-const AUTOCAST_DOUBT: f32 = 0.1;
-/// How many allocations before a cast its input is looked for.
-const REACH: usize = 32;
+const AUTOCAST_DOUBT: f32 = 0.15;
 
 /// That the code casts to float32 at some place.
 type Chance = f64;
@@ -57,7 +56,7 @@ pub fn apply(training: Training, recording: &Recording, schedule: &mut Schedule)
     }
     schedule.add(added);
     let autocast = if training.precision() == Precision::Autocast {
-        " Autocast stays on, and copies no weights."
+        " Autocast stays on, so norms, softmax and the loss do too. Without it they would be halved."
     } else {
         ""
     };
@@ -95,18 +94,18 @@ impl Casts {
                 }
                 match is_float32(training, tensor, &operations, position) {
                     Some(chance) => wide.push((tensor, chance)),
-                    None => self.add_stretch(training, &std::mem::take(&mut wide), Some(operation)),
+                    None => self.add_stretch(&std::mem::take(&mut wide), Some(operation)),
                 }
             }
         }
-        self.add_stretch(training, &wide, None);
+        self.add_stretch(&wide, None);
         if training.precision() == Precision::Autocast {
             self.find_needless_copies(training, pass);
         }
     }
 
     /// Tensors in a row that are computed in float32.
-    fn add_stretch(&mut self, training: Training, stretch: &[(Tensor, Chance)], next: Option<&Operation>) {
+    fn add_stretch(&mut self, stretch: &[(Tensor, Chance)], next: Option<&Operation>) {
         let Some(&(last, _)) = stretch.iter().max_by_key(|(tensor, _)| tensor.life.size_bytes) else {
             return;
         };
@@ -117,8 +116,7 @@ impl Casts {
                 self.kept_sizes.insert((tensor.module_key(), tensor.life.size_bytes), chance);
             }
         }
-        let earlier = training.tensors_born(&(Moment::START..first.life.born.previous())).rev().take(REACH);
-        let mut inputs = earlier.filter(|tensor| {
+        let mut inputs = first.earlier().filter(|tensor| {
             tensor.life.size_bytes == last.life.size_bytes && tensor.life.died > first.life.born
         });
         if let Some(input) = inputs.next().filter(|input| !self.kept.contains_key(&input.id)) {
@@ -145,9 +143,7 @@ impl Casts {
     fn find_needless_copies(&mut self, training: Training, pass: &Pass) {
         let calls = training.linear_calls(pass);
         let original = |copy: Tensor| {
-            let earlier =
-                training.tensors_born(&(Moment::START..copy.life.born.previous())).rev().take(REACH);
-            earlier
+            copy.earlier()
                 .filter(|tensor| tensor.operation() != Projection && tensor.life.died > copy.life.born)
                 .find(|tensor| tensor.life.size_bytes == 2 * copy.life.size_bytes)
                 .map(|tensor| tensor.id)
@@ -239,7 +235,8 @@ fn is_float32(
         let by_autocast = is_autocast
             && tensor.noted(|note| note.dtype) == Some("float32")
             && (is_kernel || flow::is_written_out_gelu(operation));
-        return (is_upcast || by_autocast).then_some(SURE);
+        // Some drop autocast along with the float32 weights.
+        return if is_upcast { Some(SURE) } else { by_autocast.then_some(LIKELY) };
     }
     match operation.kind {
         _ if is_autocast => None,

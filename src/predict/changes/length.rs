@@ -3,7 +3,7 @@
 use super::{Effect, batch};
 use crate::predict::schedule::{Life, Schedule};
 use crate::stacks::{Layer, OperationKind};
-use crate::training::{Batch, Part, Scaling, Training};
+use crate::training::{Part, Scaling, Training};
 
 pub fn apply(training: Training, schedule: &mut Schedule, factor: f64) -> Effect {
     let forward =
@@ -21,11 +21,11 @@ pub fn apply(training: Training, schedule: &mut Schedule, factor: f64) -> Effect
             "No stack shows an embedding, attention or an RNN, so nothing is known to have a sequence length.",
         );
     }
-    let has_images = has_tokens && layers.iter().any(|layer| layer.is_convolution());
-    let batch = training.batch();
+    let has_images = has_tokens && training.reads_images();
+    let tokens = training.token_batches();
     for tensor in &mut schedule.tensors {
         let grown = grown(tensor, factor);
-        *tensor = match is_of_text(training, tensor, batch) {
+        *tensor = match is_of_text(training, tensor, &tokens) {
             _ if !has_images || tensor.scaling == Scaling::Fixed => grown,
             Some(true) => grown,
             Some(false) => *tensor,
@@ -56,12 +56,13 @@ fn grown(tensor: &Life, factor: f64) -> Life {
 }
 
 /// Beside an encoder of images or audio, only a shape tells whether a tensor has a row for each token.
-fn is_of_text(training: Training, tensor: &Life, batch: Option<Batch>) -> Option<bool> {
-    let (Batch { size, length }, shape) = (batch?, tensor.recorded(training)?.shape()?);
-    let lengths = [length?, length?.saturating_sub(1)];
-    Some(
-        shape.iter().any(|&rows| {
-            lengths.iter().any(|&length| rows == length || Some(rows) == size.checked_mul(length))
-        }),
-    )
+fn is_of_text(training: Training, tensor: &Life, tokens: &[[u64; 2]]) -> Option<bool> {
+    let shape = tensor.recorded(training)?.shape().filter(|_| !tokens.is_empty())?;
+    let is_rows = |size: &u64| {
+        let lengths =
+            tokens.iter().flat_map(|&[batch, length]| [(batch, length), (batch, length.saturating_sub(1))]);
+        lengths.into_iter().any(|(batch, length)| *size == length || *size == batch.saturating_mul(length))
+    };
+    // The last size is a width, which may equal the length by chance.
+    Some(shape.iter().rev().skip(1).any(is_rows) || tokens.iter().any(|batch| shape == batch))
 }

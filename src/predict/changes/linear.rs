@@ -4,19 +4,17 @@ use foldhash::{HashMap, HashSet};
 
 use super::{Effect, graph};
 use crate::analysis::DeviceView;
-use crate::model::{AllocationId, Category, is_most};
+use crate::model::{AllocationId, Category};
 use crate::predict::model::Weight;
 use crate::predict::recording::Recording;
 use crate::predict::schedule::{INSTANT, Life, Schedule};
-use crate::stacks::{Mark, OperationKind};
+use crate::stacks::Mark;
 use crate::training::{ADAPTER_ELEMENT_BYTES, LinearCall, Matrix, Precision, Scaling, Training, WeightType};
 
-/// Without shapes, a weight this much smaller than the typical one is a bias or a norm's.
-const MATRIX_PER_VECTOR: u64 = 64;
-/// The embedding's and the output layer's.
-const MOST_TABLES: usize = 2;
 /// An adapter's output, its scaled copy and their sum with the layer's own. Backward makes as many.
 const OUTPUTS_IN_FLIGHT: f64 = 2.0;
+/// A 16-bit input or its gradient, and a float32 copy of that.
+const AUTOCAST_INPUTS_IN_FLIGHT: u64 = 3;
 const SCRATCH_DOUBT: f32 = 0.5;
 /// Adapters in 16 bits share one input among queries, keys and values, in half the bytes.
 const SHARED_INPUT_SHARE: f32 = 0.3;
@@ -24,7 +22,7 @@ const SHARED_INPUT_SHARE: f32 = 0.3;
 const UNSHAPED_INPUT: f32 = 1.25;
 /// Quantising the scales too saves this much, and a matrix without a shape may be a table of positions.
 const QUANTISED_RANGE: [f32; 2] = [0.9, 1.05];
-/// Those inputs seldom count, as backward's peak comes after they are freed.
+/// An 8-bit layer may hold its last input through the next forward. That seldom counts, as the peak is mostly later.
 const HELD_SHARE: f64 = 0.125;
 
 pub const NO_LAYERS: Effect = Effect::impossible(
@@ -39,58 +37,8 @@ pub struct Layer {
 
 /// Those of the weights that belong to linear layers, but for the output layer.
 pub fn matrices(training: Training, weights: &[Weight]) -> Vec<Layer> {
-    let Some(pass) = training.typical_pass() else { return Vec::new() };
-    let mut calls = training.linear_calls(pass);
-    calls.retain(|call| !call.is_head());
-    let modules: HashSet<_> = calls.iter().filter_map(|call| call.output.module_key()).collect();
-    let shaped = |weight: &Weight| {
-        let tensor = training.tensor(weight.id);
-        match tensor
-            .shape()
-            .filter(|_| tensor.module_key().is_some_and(|module| modules.contains(&module)))?[..]
-        {
-            [outputs, inputs] => Some(Layer {
-                weight: *weight,
-                matrix: Matrix { outputs: outputs as f64, inputs: inputs as f64 },
-            }),
-            _ => None,
-        }
-    };
-    // A failed first forward has not called every layer.
-    let is_named = training
-        .weights()
-        .all
-        .iter()
-        .any(|&id| training.tensor(id).shape().is_some_and(|shape| shape.len() == 2));
-    if is_named
-        && pass.backward.is_some() == training.has_backward()
-        && training.fatal_oom().is_none_or(|oom| pass.forward.end < oom.previous())
-    {
-        return weights.iter().filter_map(shaped).collect();
-    }
-    let operations = training.operations(&pass.forward);
-    let projections =
-        operations.iter().filter(|operation| operation.kind == OperationKind::Projection).count();
-    if calls.is_empty() || !is_most(calls.len(), projections) {
-        return Vec::new();
-    }
-    let sizes = &training.weights().sizes;
-    let typical_bytes = sizes
-        .iter()
-        .max_by_key(|&(size, count)| (count > MOST_TABLES, size * count as u64))
-        .map_or(0, |(size, _)| size);
-    let has_tables = operations.iter().any(|operation| operation.kind == OperationKind::Embedding);
-    let table_bytes =
-        sizes.iter().max().filter(|&(size, _)| has_tables && size > typical_bytes).map(|(size, _)| size);
-    let square = |weight: &Weight| {
-        let (recorded_bytes, side) = (
-            training.tensor(weight.id).life.size_bytes,
-            ((weight.bytes / weight.element_bytes) as f64).sqrt(),
-        );
-        (MATRIX_PER_VECTOR * recorded_bytes > typical_bytes && Some(recorded_bytes) != table_bytes)
-            .then_some(Layer { weight: *weight, matrix: Matrix { outputs: side, inputs: side } })
-    };
-    weights.iter().filter_map(square).collect()
+    let matrices = training.linear_weights();
+    weights.iter().filter_map(|&weight| Some(Layer { weight, matrix: *matrices.get(&weight.id)? })).collect()
 }
 
 /// Adds what `more` gives for each call, from the tensor of its output and that of its input.
@@ -103,13 +51,12 @@ fn add_for_calls(
     let calls = recording.passes.iter().flat_map(|pass| training.linear_calls(training.pass(pass.id)));
     let calls: HashMap<_, _> =
         calls.filter(|call| !call.is_head()).map(|call| (call.output.id, call)).collect();
-    // What a change has added has the origin of a recorded tensor, and is born between two events.
     let mut latest = HashMap::<AllocationId, Life>::default();
     let mut added = Vec::new();
     for tensor in schedule.tensors.iter().filter(|tensor| tensor.scaling == Scaling::WithBatch) {
         if let Some(call) = calls
             .get(&tensor.origin)
-            .filter(|_| tensor.category == Category::Activations && tensor.born.fract() == 0.0)
+            .filter(|_| tensor.category == Category::Activations && tensor.is_born_at_event())
         {
             added.extend(more(call, tensor, call.input.and_then(|input| latest.get(&input.id)).copied()));
         }
@@ -147,7 +94,10 @@ pub fn adapt(training: Training, recording: &Recording, schedule: &mut Schedule,
         {
             return Vec::new();
         }
-        let mut added = in_both_directions(output.scaled(widening * OUTPUTS_IN_FLIGHT), output, call, input);
+        let input_copies = if is_autocast { AUTOCAST_INPUTS_IN_FLIGHT } else { 1 };
+        let scratch_bytes = output.scaled(widening * OUTPUTS_IN_FLIGHT).bytes
+            + input_copies * input.map_or(0, |input| input.bytes);
+        let mut added = in_both_directions(Life { bytes: scratch_bytes, ..*output }, output, call, input);
         let Some(input) = input else { return added };
         // They have the output's origin, so that they stay when the input is released.
         let saved = Life { born: output.born + INSTANT, died: input.died, part: None, ..*output };
@@ -216,7 +166,9 @@ pub fn quantise(
             _ => {}
         }
     }
-    for weight in &mut schedule.model.frozen {
+    for weight in
+        schedule.model.frozen.iter_mut().chain(schedule.model.trained.iter_mut().filter(|_| is_all_frozen))
+    {
         weight.bytes = sizes.get(&weight.id).map_or(weight.bytes, |&(_, bytes)| bytes);
     }
     let by_module: HashMap<_, _> = layers

@@ -14,7 +14,11 @@ const FROM_HALF: f64 = 1.6;
 pub fn chunk(training: Training, recording: &Recording, schedule: &mut Schedule, chunks: u32) -> Effect {
     let is_logits = |tensor: &Life| tensor.part == Some(Part::Logits);
     if !schedule.tensors.iter().any(is_logits) {
-        return Effect::unsupported("The trace shows no logits over a vocabulary. They need stacks to show.");
+        return Effect::unsupported(if training.has_stacks() {
+            "The trace shows no logits over a vocabulary."
+        } else {
+            "Without stacks, the trace does not show which tensors are logits."
+        });
     }
     let is_chunked = training.typical_pass().is_some_and(|pass| {
         let calls = training.linear_calls(pass);
@@ -30,7 +34,7 @@ pub fn chunk(training: Training, recording: &Recording, schedule: &mut Schedule,
         // Each chunk's gradient for the output layer is added to those of the chunks before it, in a new tensor.
         let of_head = schedule.made_in(&(pass.forward.end..end)).iter().filter(|tensor| {
             tensor.scaling == Scaling::Fixed
-                && !tensor.is_staging()
+                && !tensor.is_staging
                 && matches!(tensor.category, Category::Gradients | Category::BackwardTemporaries)
         });
         if let Some(gradient) = of_head.max_by_key(|gradient| gradient.bytes) {
@@ -67,7 +71,6 @@ pub fn chunk(training: Training, recording: &Recording, schedule: &mut Schedule,
     });
     schedule.add(sums);
     Effect::applied(format!(
-        "The output layer and the loss take 1/{chunks} of the tokens at a time, and again in backward, so the \
-         whole logits never exist."
+        "The output layer and the loss take 1/{chunks} of the tokens at a time, so the whole logits never exist."
     ))
 }

@@ -6,10 +6,10 @@ use foldhash::HashSet;
 
 use super::Effect;
 use crate::model::{Category, Moment};
-use crate::predict::model::Model;
+use crate::predict::model::{Model, Weight};
 use crate::predict::recording::Recording;
 use crate::predict::schedule::{Life, Schedule, Time, time};
-use crate::training::{Pass, Sharding, Tensor, Training, ZeroStage};
+use crate::training::{Pass, Sharding, Sizes, Tensor, Training, ZeroStage};
 
 /// How much is gathered at once depends on the wrapping, the prefetching and the library.
 const BUFFER_DOUBT: f32 = 0.5;
@@ -39,7 +39,7 @@ pub fn apply(
     }
     let (shards_gradients, shards_parameters) =
         (stage.shards(Category::Gradients), stage.shards(Category::Parameters));
-    let units = Units::new(training, typical).resized(&recording.schedule.model, &schedule.model);
+    let units = Units::new(training, typical, &schedule.model);
     let shard_bytes = schedule.model.bytes() / u64::from(ranks);
     let mut buffers = Vec::new();
     for pass in &recording.passes {
@@ -135,34 +135,27 @@ struct Units {
 }
 
 impl Units {
-    fn new(training: Training, pass: &Pass) -> Self {
+    fn new(training: Training, pass: &Pass, model: &Model) -> Self {
         let block_count = training.repeated_blocks(pass).len() as u64;
         let (_, root_gradients) = backward_of_blocks(training, pass);
-        let root_bytes = root_gradients.iter().map(|gradient| gradient.life.size_bytes).sum();
-        // Without blocks, each weight is a unit.
-        let per_block = |sizes: Vec<u64>| {
-            let in_blocks = sizes.iter().sum::<u64>().saturating_sub(root_bytes);
-            in_blocks.checked_div(block_count).or(sizes.into_iter().max()).unwrap_or(0)
+        let root_sizes: Sizes = root_gradients.iter().map(|gradient| gradient.life.size_bytes).collect();
+        // The bytes of the root and of a block. Without blocks, each weight is a unit.
+        let divide = |weights: Vec<&Weight>| {
+            let mut unmatched = root_sizes.clone();
+            let (root, blocks): (Vec<&Weight>, Vec<_>) = weights
+                .into_iter()
+                .partition(|weight| unmatched.take(training.tensor(weight.id).life.size_bytes));
+            let sizes = || blocks.iter().map(|weight| weight.bytes);
+            (
+                root.iter().map(|weight| weight.bytes).sum(),
+                sizes().sum::<u64>().checked_div(block_count).or(sizes().max()).unwrap_or(0),
+            )
         };
-        let weights = training.weights().all.iter().map(|&id| training.tensor(id).life.size_bytes);
-        let trained = training.trained_weights().map(|weight| weight.life.size_bytes);
-        Self {
-            root_bytes,
-            weight_bytes: per_block(weights.collect()),
-            gradient_bytes: per_block(trained.collect()),
-        }
-    }
-
-    /// As other changes have resized the model.
-    fn resized(self, recorded: &Model, changed: &Model) -> Self {
-        let resize = |bytes: u64, measure: fn(&Model) -> u64| {
-            (bytes as f64 * measure(changed) as f64 / measure(recorded).max(1) as f64) as u64
-        };
-        Self {
-            root_bytes: resize(self.root_bytes, Model::bytes),
-            weight_bytes: resize(self.weight_bytes, Model::bytes),
-            gradient_bytes: resize(self.gradient_bytes, Model::trained_bytes),
-        }
+        // An adapter has the id of its layer, so the frozen weights come first.
+        let (root_bytes, weight_bytes) =
+            divide(model.frozen.iter().filter(|_| !model.is_opaque).chain(&model.trained).collect());
+        let (_, gradient_bytes) = divide(model.trained.iter().collect());
+        Self { root_bytes, weight_bytes, gradient_bytes }
     }
 }
 

@@ -2,7 +2,6 @@
 
 use super::*;
 use crate::model::{Details, Id, TensorNote};
-use crate::training::Batch;
 
 const FAMILIES: [&str; 8] = ["llama", "gpt2", "bert", "qwen3", "gemma", "neox", "t5", "handwritten"];
 
@@ -156,9 +155,9 @@ fn a_plain_snapshot_predicts_twice_its_length() {
 
 #[test]
 fn the_batch_and_the_ranks_are_read_where_the_file_shows_them() {
-    let batch = |name| open(name).default_device().training.batch();
-    assert_eq!(batch("llama-float32"), Some(Batch { size: 8, length: Some(384) }));
-    assert_eq!(batch("handwritten-eager"), Some(Batch { size: 12, length: Some(512) }));
+    let batch = |name| open(name).default_device().training.batch().map(|batch| (batch.size, batch.length));
+    assert_eq!(batch("llama-float32"), Some((8, Some(384))));
+    assert_eq!(batch("handwritten-eager"), Some((12, Some(512))));
     assert_eq!(batch("gpt2"), None);
     let ranks = |name| open(name).default_device().training.sharding().map(|sharding| sharding.ranks);
     for name in
@@ -212,5 +211,23 @@ fn each_new_lever_enters_the_plan_where_it_decides() {
         let queries: Vec<_> = plan.iter().map(|remedy| &remedy.query).collect();
         assert!(queries.iter().any(|query| query.contains(wanted)), "{name}: {queries:?}");
         assert!(plan.iter().all(|remedy| remedy.high_bytes <= usable_mib * MIB), "{name}: {queries:?}");
+    }
+}
+
+#[test]
+fn a_sharded_recording_counts_each_trained_weight_once() {
+    let analysis = open("llama-sharded");
+    let state = |flags| predict(&analysis, flags).peak_categories["optimizer_state"];
+    assert!(error(2 * state("--optimizer momentum"), state("")) < 0.01);
+    assert_eq!(status(&analysis, "--lora-rank 8"), Status::Applied);
+}
+
+#[test]
+fn tables_are_gathered_whole_and_quantised_layers_in_their_own_size() {
+    let (analysis, tables) = (open("llama-float32"), 2 * 32_000 * 1024 * 4);
+    for flags in ["--lora-rank 8", "--inference"] {
+        let gathered =
+            predict(&analysis, &format!("{flags} --weights int4 --ranks 8")).peak_categories["communication"];
+        assert!((tables..tables + tables / 10).contains(&gathered), "{flags}: {gathered}");
     }
 }
