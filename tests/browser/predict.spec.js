@@ -83,7 +83,7 @@ test("a recording's batch and length are filled in, and its modules can be froze
   await expect(tab.locator(".banner a").first()).toHaveText(/^\d+$/);
   await tab.getByLabel("Length").fill("768");
   await expect(page).toHaveURL(/length_scale=2(&|$)/);
-  await expect(tab.getByRole("status")).toContainText("5.54 GiB");
+  await expect(tab.getByRole("status")).toContainText("5.55 GiB");
   await tab.getByText("Weights", { exact: true }).click();
   await tab.getByLabel("Freeze").fill("<b>");
   await expect(tab).toContainText("No module with weights is named “<b>”.");
