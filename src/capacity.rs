@@ -4,7 +4,7 @@ use bytesize::ByteSize;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use crate::model::{Bytes, MIB};
+use crate::model::{Bytes, KIB, MIB};
 use crate::text::FieldError;
 
 /// The context, the libraries' kernels and NCCL's buffers lie outside PyTorch's allocator.
@@ -17,30 +17,56 @@ pub struct Gpu {
     pub name: &'static str,
     /// About what CUDA reports as the total, which is less than the name says.
     pub capacity_bytes: u64,
+    #[serde(skip)]
+    chip: Option<Chip>,
 }
 
-const fn gpu(key: &'static str, name: &'static str, gibibytes: f64) -> Gpu {
-    Gpu { key, name, capacity_bytes: (gibibytes * 1024.0) as u64 * MIB }
+/// What PyTorch picks its kernels by on an NVIDIA GPU.
+#[derive(Clone, Copy, Debug)]
+#[cfg_attr(not(has_dry_run), expect(dead_code))]
+pub struct Chip {
+    /// The compute capability.
+    pub major: u64,
+    pub minor: u64,
+    pub multiprocessors: u64,
+    /// The most threads on a multiprocessor, and the most shared memory for a block.
+    pub threads: u64,
+    pub shared_bytes: u64,
+}
+
+const fn gpu(key: &'static str, name: &'static str, gibibytes: f64, chip: Option<Chip>) -> Gpu {
+    Gpu { key, name, capacity_bytes: (gibibytes * 1024.0) as u64 * MIB, chip }
+}
+
+const fn chip(major: u64, minor: u64, multiprocessors: u64) -> Option<Chip> {
+    let (threads, shared_kibibytes) = match (major, minor) {
+        (7, 0) => (2048, 96),
+        (7, _) => (1024, 64),
+        (8, 0) => (2048, 163),
+        (9 | 10, _) => (2048, 227),
+        _ => (1536, 99),
+    };
+    Some(Chip { major, minor, multiprocessors, threads, shared_bytes: shared_kibibytes * KIB })
 }
 
 pub const GPUS: &[Gpu] = &[
-    gpu("rtx-3060", "RTX 3060 12 GB", 11.6),
-    gpu("t4", "T4 16 GB", 14.5),
-    gpu("v100-16gb", "V100 16 GB", 15.7),
-    gpu("l4", "L4 24 GB", 22.0),
-    gpu("a10g", "A10G 24 GB", 22.0),
-    gpu("rtx-3090", "RTX 3090 24 GB", 23.5),
-    gpu("rtx-4090", "RTX 4090 24 GB", 23.5),
-    gpu("rtx-5090", "RTX 5090 32 GB", 31.3),
-    gpu("v100-32gb", "V100 32 GB", 31.7),
-    gpu("a100-40gb", "A100 40 GB", 39.3),
-    gpu("l40s", "L40S 48 GB", 44.3),
-    gpu("rtx-a6000", "RTX A6000 48 GB", 47.4),
-    gpu("a100-80gb", "A100 80 GB", 79.1),
-    gpu("h100", "H100 80 GB", 79.1),
-    gpu("h200", "H200 141 GB", 139.7),
-    gpu("b200", "B200 180 GB", 178.3),
-    gpu("mi300x", "MI300X 192 GB", 191.9),
+    gpu("rtx-3060", "RTX 3060 12 GB", 11.6, chip(8, 6, 28)),
+    gpu("t4", "T4 16 GB", 14.5, chip(7, 5, 40)),
+    gpu("v100-16gb", "V100 16 GB", 15.7, chip(7, 0, 80)),
+    gpu("l4", "L4 24 GB", 22.0, chip(8, 9, 58)),
+    gpu("a10g", "A10G 24 GB", 22.0, chip(8, 6, 80)),
+    gpu("rtx-3090", "RTX 3090 24 GB", 23.5, chip(8, 6, 82)),
+    gpu("rtx-4090", "RTX 4090 24 GB", 23.5, chip(8, 9, 128)),
+    gpu("rtx-5090", "RTX 5090 32 GB", 31.3, chip(12, 0, 170)),
+    gpu("v100-32gb", "V100 32 GB", 31.7, chip(7, 0, 80)),
+    gpu("a100-40gb", "A100 40 GB", 39.3, chip(8, 0, 108)),
+    gpu("l40s", "L40S 48 GB", 44.3, chip(8, 9, 142)),
+    gpu("rtx-a6000", "RTX A6000 48 GB", 47.4, chip(8, 6, 84)),
+    gpu("a100-80gb", "A100 80 GB", 79.1, chip(8, 0, 108)),
+    gpu("h100", "H100 80 GB", 79.1, chip(9, 0, 132)),
+    gpu("h200", "H200 141 GB", 139.7, chip(9, 0, 132)),
+    gpu("b200", "B200 180 GB", 178.3, chip(10, 0, 148)),
+    gpu("mi300x", "MI300X 192 GB", 191.9, None),
 ];
 
 #[derive(Clone, Debug, Default, Deserialize, clap::Args, IntoParams)]
@@ -93,6 +119,12 @@ impl Capacity {
 }
 
 impl CapacityChoice {
+    /// That of the named GPU.
+    #[cfg(has_dry_run)]
+    pub fn chip(&self) -> Result<Option<Chip>, FieldError> {
+        Ok(self.gpu.as_deref().map(find).transpose()?.and_then(|gpu| gpu.chip))
+    }
+
     /// None where neither a GPU nor a size is given.
     pub fn resolve(&self) -> Result<Option<Capacity>, FieldError> {
         let context_bytes = size("context", self.context.as_deref())?.unwrap_or(DEFAULT_CONTEXT_BYTES);

@@ -15,6 +15,8 @@ mod analysis;
 mod capacity;
 mod cli;
 mod compare;
+#[cfg(has_dry_run)]
+mod dry;
 mod estimate;
 mod explore;
 mod export;
@@ -42,6 +44,7 @@ pub use analysis::Analysis;
 #[doc(hidden)]
 pub use cli::main;
 pub use import::{ImportError, Limits};
+pub use model::{DryRun, ReadBack};
 pub use predict::{Remedy, Scenario};
 pub use report::{AccountPart, Budget, DeviceReport, FindingReport, LineReport, OomReport, Outlook, Report};
 pub use training::{Rules, RulesError};

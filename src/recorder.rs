@@ -24,21 +24,24 @@ fn files() -> impl Iterator<Item = (Cow<'static, str>, EmbeddedFile)> {
     sources.filter_map(|name| Package::get(&name).map(|file| (name, file)))
 }
 
-/// Writes the package into a folder of the cache that is named for its content, and gives that folder.
-/// The ranks of a job may all do so at once.
-pub fn unpack(cache: &Path) -> io::Result<PathBuf> {
+/// Writes the package and the other files into a folder of the cache that is named for their content, and gives
+/// that folder. The ranks of a job may all do so at once.
+pub fn unpack(cache: &Path, others: &[(&'static str, &'static [u8])]) -> io::Result<PathBuf> {
+    let others = others.iter().map(|&(name, data)| (name.into(), data.into()));
+    let files: Vec<(Cow<str>, Cow<[u8]>)> =
+        files().map(|(name, file)| (name, file.data)).chain(others).collect();
     let mut hasher = blake3::Hasher::new();
-    for (name, file) in files() {
-        hasher.update(name.as_bytes()).update(&file.metadata.sha256_hash());
+    for (name, data) in &files {
+        hasher.update(name.as_bytes()).update(data);
     }
     let folder = cache.join(format!("recorder-{:.16}", hasher.finalize().to_hex()));
     if !folder.is_dir() {
         fs::create_dir_all(cache)?;
         let draft = tempfile::tempdir_in(cache)?;
-        for (name, file) in files() {
+        for (name, data) in files {
             let path = draft.path().join(&*name);
             path.parent().map_or(Ok(()), fs::create_dir_all)?;
-            fs::write(path, file.data)?;
+            fs::write(path, data)?;
         }
         fs::rename(draft.path(), &folder)
             .or_else(|error| if folder.is_dir() { Ok(()) } else { Err(error) })?;

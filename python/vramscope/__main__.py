@@ -3,14 +3,30 @@
 from __future__ import annotations
 
 import argparse
+import itertools
 import os
 import secrets
+import shutil
 import sys
+import sysconfig
 
 from ._options import MAX_ENTRIES, VARIABLE, Options
 
 
+def dry_run() -> None:
+    """Only the program itself has the stand-in driver."""
+    if not (
+        binary := shutil.which("vramscope", path=sysconfig.get_path("scripts")) or shutil.which("vramscope")
+    ):
+        sys.exit(
+            "vramscope: a dry run needs the vramscope program, and this package lacks it. Install the full wheel."
+        )
+    os.execv(binary, [binary, *sys.argv[1:]])
+
+
 def main() -> None:
+    if "--dry" in itertools.takewhile(lambda word: word != "--", sys.argv):
+        dry_run()
     parser = argparse.ArgumentParser("python -m vramscope")
     run = parser.add_subparsers(required=True, dest="run").add_parser("run", help="record an unedited script")
     run.add_argument("-o", "--output", default="profile.pkl", metavar="FILE", type=os.path.abspath)

@@ -16,7 +16,7 @@ from ._backward import NodePlaces, backward_id
 from ._harmless import report
 from ._models import Models
 from ._notes import Clocks, Notebook, Place, whole_of
-from ._operators import Operators, modes
+from ._operators import Operators, SwitchedMode, modes
 
 OUTSIDE_MODULES = Place("(outside modules)")
 COMPILED = Place("(compiled code)")
@@ -49,8 +49,13 @@ class Forward:
         models: Models,
         nodes: NodePlaces,
         on_model: Callable[[nn.Module, bool], None],
+        companion: SwitchedMode | None = None,
     ) -> None:
-        """`on_model` gets each outermost module, and whether that is the first since a backward."""
+        """`on_model` gets each outermost module, and whether that is the first since a backward.
+
+        A `companion` is another mode, which makes way wherever the operators are not to be watched.
+        """
+        self._companion = companion
         self._notebook, self._models, self._nodes, self._on_model = notebook, models, nodes, on_model
         self.operators = Operators(notebook, self._locate)
         self._thread = _Thread()
@@ -106,6 +111,12 @@ class Forward:
         is_watched = (
             thread.scopes[-1].is_watched if thread.scopes else thread.is_training or thread.is_updating
         )
+        if self._companion:
+            is_wanted = not self._compiled_calls and (is_watched or not thread.scopes)
+            if is_wanted != (self._companion in modes()):
+                # The operators' mode must be on top, to see its caller.
+                self.operators.leave()
+                (self._companion.enter if is_wanted else self._companion.leave)()
         if is_watched and self._handles:
             self.operators.enter()
         else:
@@ -168,7 +179,7 @@ class Forward:
     def _begin_model(self, model: nn.Module, place: Place) -> None:
         thread = self._thread
         # It must not outstay a mode below it, whose end would pop this one in its place.
-        is_alone = all(mode is self.operators for mode in modes())
+        is_alone = all(isinstance(mode, SwitchedMode) for mode in modes())
         thread.is_training = is_alone and torch.is_grad_enabled()
         is_first, thread.has_begun_forward = not thread.has_begun_forward, True
         with torch._C.DisableTorchFunction():

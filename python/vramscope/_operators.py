@@ -27,7 +27,7 @@ from ._notes import Call, Note, Notebook, Place, local_part
 CALL_NAME = "<vramscope> "
 _CALL = (lambda operator, args, kwargs: operator(*args, **kwargs)).__code__
 # The commonest of those that allocate nothing are passed on at once. Backward is followed by its nodes.
-_WITHOUT_RESULT = frozenset(
+WITHOUT_RESULT = frozenset(
     """__get__ __set__ __len__ __hash__ __bool__ size dim numel stride item data_ptr element_size is_complex
     is_contiguous is_floating_point view view_as t transpose permute expand expand_as squeeze unsqueeze split
     chunk unbind narrow detach requires_grad_ _set_grad_enabled backward grad""".split()
@@ -38,15 +38,12 @@ _CASTS = frozenset("to float type type_as half bfloat16 softmax log_softmax".spl
 Locator = Callable[[object], "tuple[Place | None, str]"]
 
 
-class Operators(TorchFunctionMode):
-    def __init__(self, notebook: Notebook, locate: Locator) -> None:
-        self._notebook, self._locate = notebook, locate
-        # The module whose code has cast to float32, and not yet back.
-        self._upcast_in: Place | None = None
+class SwitchedMode(TorchFunctionMode):
+    """A mode that comes and goes at any place in the stack of modes."""
 
     def enter(self) -> None:
         """It stays out from under the modes of tracers, and of the job itself."""
-        if all(type(mode) is DeviceContext for mode in modes()):
+        if all(isinstance(mode, (DeviceContext, SwitchedMode)) and mode is not self for mode in modes()):
             torch._C._push_on_torch_function_stack(self)
 
     def leave(self) -> None:
@@ -58,10 +55,17 @@ class Operators(TorchFunctionMode):
                 if mode is not self:
                     torch._C._push_on_torch_function_stack(mode)
 
+
+class Operators(SwitchedMode):
+    def __init__(self, notebook: Notebook, locate: Locator) -> None:
+        self._notebook, self._locate = notebook, locate
+        # The module whose code has cast to float32, and not yet back.
+        self._upcast_in: Place | None = None
+
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:  # noqa: ANN401
         name = getattr(func, "__name__", "")
         # A builtin that backward calls as a hook has no caller in Python.
-        if name in _WITHOUT_RESULT or not (caller := sys._getframe().f_back):
+        if name in WITHOUT_RESULT or not (caller := sys._getframe().f_back):
             return func(*args, **(kwargs or {}))
         first = args[0] if args else None
         place, phase = self._locate(first)

@@ -23,6 +23,8 @@ class Options:
     run_key: str | None = None
     # The vramscope that prints the headline.
     binary: str | None = None
+    # In a dry run, how many ranks it stands for, or 0 for as many as the job starts.
+    dry_ranks: int | None = None
 
     def __post_init__(self) -> None:
         if self.skip < 0 or self.max_entries < 1 or (self.steps is not None and self.steps < 1):

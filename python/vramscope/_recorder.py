@@ -13,6 +13,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterable
+from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -53,7 +54,7 @@ class Recorder:
         with harmless("start recording"):
             if self.is_finished or torch.utils.data.get_worker_info():
                 return
-            self._pid, self._recording = os.getpid(), Recording(self._options)
+            self._pid, self._recording = os.getpid(), self._new_recording()
             _hooks.install()
             _hooks.listener = self
             atexit.register(self._at_exit)
@@ -66,6 +67,15 @@ class Recorder:
                     Watch(signal.SIGUSR2, self.write_on_request, is_fatal=False),
                 ]
             self._advance(self._recording)
+
+    def _new_recording(self) -> Recording:
+        return Recording(self._options)
+
+    def _snapshot(self, recording: Recording) -> dict[str, Any]:
+        return recording.snapshot()
+
+    def _announce(self, path: str) -> None:
+        say(f"wrote {path}")
 
     def _at_exit(self) -> None:
         self.finish()
@@ -168,7 +178,7 @@ class Recorder:
         with self._writing, harmless("write the snapshot"):
             if self.is_finished or not self._recording:
                 return None
-            snapshot = self._recording.snapshot()
+            snapshot = self._snapshot(self._recording)
             if not snapshot["vramscope"]["devices"]:
                 return None
             self._learn_rank(may_ask=False)
@@ -182,7 +192,7 @@ class Recorder:
                 pickle.dump(snapshot, file, protocol=4)
             os.replace(partial, path)
             self._file_with_oom = path if has_oom else None
-            say(f"wrote {path}")
+            self._announce(path)
             if self._steps < self._options.skip:
                 say(f"the job has taken only {self._steps} of the {self._options.skip} steps to skip.")
             return path

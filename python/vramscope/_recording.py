@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 import sys
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
@@ -18,6 +18,7 @@ from ._history import clock
 from ._join import Join, Table
 from ._models import Models, Owned, attention_caches, instances_of
 from ._notes import Clocks, Notebook, Place, local_part, whole_of
+from ._operators import SwitchedMode
 from ._options import Options
 from ._stacks import Stacks
 
@@ -29,13 +30,18 @@ BOUNDARIES_KEPT = 100_000
 
 
 class Recording:
-    def __init__(self, options: Options) -> None:
-        self._options = options
+    def __init__(
+        self,
+        options: Options,
+        companion: SwitchedMode | None = None,
+        on_forward: Callable[[], None] = lambda: None,
+    ) -> None:
+        self._options, self._on_forward = options, on_forward
         self.models = Models()
         # A block takes three entries of the allocator's ring, so this reaches further back than that.
         self._notebook = Notebook(options.max_entries)
         nodes = NodePlaces()
-        self.forward = Forward(self._notebook, self.models, nodes, self._before_model)
+        self.forward = Forward(self._notebook, self.models, nodes, self._before_model, companion)
         self._backward = Backward(self._notebook, self.models, nodes)
         # Each with the clock of every device in use.
         self._boundaries: collections.deque[tuple[str, dict[int, int]]] = collections.deque(
@@ -64,6 +70,7 @@ class Recording:
 
     def _before_model(self, model: torch.nn.Module, is_first: bool) -> None:
         """A model is named while it runs, since it may be gone by the time that the file is written."""
+        self._on_forward()
         if is_first:
             self._pass_boundary("forward")
         if self.models.place_of(model).model or next(model.parameters(), None) is None:

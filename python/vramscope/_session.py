@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from typing import TYPE_CHECKING
 
+from . import _dry
 from ._harmless import harmless, say
 from ._imports import after_import
 from ._options import Options
@@ -27,11 +28,19 @@ def begin(options: Options) -> Recorder | None:
         import torch
 
         if torch.__version__ < OLDEST_PYTORCH:
-            say(f"recording needs PyTorch 2.4 or later, and this is {torch.__version__}.")
+            reason = f"recording needs PyTorch 2.4 or later, and this is {torch.__version__}."
+            if options.dry_ranks is not None:
+                _dry.refuse(options, reason)
+            say(reason)
             return None
-        from ._recorder import Recorder
+        if options.dry_ranks is None:
+            from ._recorder import Recorder
 
-        current = Recorder(options)
+            current = Recorder(options)
+        else:
+            from ._dry import recorder
+
+            current = recorder.begin(options)
         return current
     return None
 
@@ -39,8 +48,12 @@ def begin(options: Options) -> Recorder | None:
 def begin_with_pytorch() -> None:
     """For each Python of a launched job. Those that never import PyTorch are left alone."""
 
+    options = Options.of_launcher()
+    if options.dry_ranks is not None:
+        _dry.prepare(options)
+
     def start() -> None:
-        begin(Options.of_launcher())
+        begin(options)
 
     if "torch" not in sys.modules:
         after_import("torch", start)

@@ -3,6 +3,8 @@
 mod client;
 mod delete;
 mod diff;
+#[cfg(has_dry_run)]
+mod dry;
 mod estimate;
 mod export;
 mod failure;
@@ -40,7 +42,10 @@ struct Cli {
 enum Command {
     Serve(Box<serve::Args>),
     Open(Box<open::Args>),
-    Run(run::Args),
+    Run(Box<run::Args>),
+    #[cfg(has_dry_run)]
+    #[command(hide = true)]
+    Confined(dry::Confined),
     Upload(upload::Args),
     Delete(delete::Args),
     Report(report::Args),
@@ -58,7 +63,9 @@ pub fn main() -> ExitCode {
     let outcome = match command {
         Command::Serve(args) => serve::run(*args),
         Command::Open(args) => open::run(*args),
-        Command::Run(args) => run::run(args),
+        Command::Run(args) => run::run(*args),
+        #[cfg(has_dry_run)]
+        Command::Confined(args) => dry::confined(args),
         Command::Upload(args) => upload::run(args),
         Command::Delete(args) => delete::run(args),
         Command::Report(args) => report::run(args),

@@ -51,6 +51,9 @@ impl Comparison {
         let runs: Vec<_> = ('A'..).zip(named).map(run).collect();
         let categories = rows::by_category(&sides);
         let (headline, remarks) = words::describe(&runs, &categories, at);
+        let dry = ('A'..).zip(named).filter(|(_, (_, view))| view.analysis.snapshot.dry_run.is_some());
+        let headline =
+            dry.fold(headline, |headline, (letter, _)| format!("{headline} {letter} is a dry run."));
         let (lines, layers) = (lines::by_line(&sides), rows::by_layer(&sides));
         Self { headline, remarks, at, runs, categories, lines, layers }
     }

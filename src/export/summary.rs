@@ -44,6 +44,7 @@ pub fn html(device: DeviceView, view: &View, title: &str, link: Option<&Url>) ->
     let report = report(device);
     let mut body = Document::new(Markup::Html);
     report.devices[0].write_body(&mut body);
+    body.list(report.dry_run.iter().flat_map(|dry_run| dry_run.remarks()));
     body.list(report.warnings.iter().cloned());
     let page = Standalone {
         title,

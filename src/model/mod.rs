@@ -1,6 +1,7 @@
 //! Plain data that every other folder speaks. It knows no file format.
 
 mod category;
+mod dry_run;
 mod events;
 mod ids;
 mod interner;
@@ -14,6 +15,7 @@ mod stacks;
 mod units;
 
 pub use category::Category;
+pub use dry_run::{DryRun, ReadBack};
 pub use events::{Action, Details, Event, Events};
 pub use ids::{
     AllocationId, DetailsId, DeviceId, EventId, FrameId, Id, LabelId, NoteId, PassId, StackId, StringId,

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::{
-    Details, DetailsId, DeviceId, Events, GpuNote, Interner, Moment, NoteId, Segment, StackTable, StringId,
-    TensorNote,
+    Details, DetailsId, DeviceId, DryRun, Events, GpuNote, Interner, Moment, NoteId, Segment, StackTable,
+    StringId, TensorNote,
 };
 
 /// Which of PyTorch's tools wrote the file, and so what it can hold.
@@ -83,6 +83,7 @@ pub struct Snapshot {
     /// The text of the user's own lines, by file and line.
     pub sources: BTreeMap<String, BTreeMap<u32, String>>,
     pub settings: Settings,
+    pub dry_run: Option<DryRun>,
     /// Whole sentences on what is odd about the file.
     pub warnings: Vec<String>,
 }

@@ -15,7 +15,7 @@ use super::reserved::Judge;
 use super::scenario::{MAX_BATCH_SCALE, Scenario, USUAL_CHUNKS};
 use super::schedule::Life;
 use crate::analysis::{DeviceView, Recent};
-use crate::capacity::Capacity;
+use crate::capacity::{Capacity, GPUS};
 use crate::findings::{self, Kind};
 use crate::training::{Optimizer, Scaling, WeightType};
 
@@ -97,7 +97,8 @@ impl Fit {
         recorded_batch: Option<u32>,
     ) -> Self {
         let recorded_batch = batch_size(view, recorded_batch);
-        let capacity = capacity.or_else(|| view.capacity_bytes().map(Capacity::recorded));
+        let capacity =
+            capacity.or_else(|| view.capacity_bytes().map(Capacity::recorded)).or_else(|| of_dry_run(view));
         let abridged = Recording::abridged(view);
         let decisive = capacity
             .filter(|_| abridged.is_abridged)
@@ -130,6 +131,19 @@ impl Fit {
             is_cut_short: current.is_lower_bound(),
         }
     }
+}
+
+/// A dry run is held against the GPU that it stood in for.
+fn of_dry_run(view: DeviceView) -> Option<Capacity> {
+    let gpu = view.device.gpu.as_ref().filter(|_| view.analysis.snapshot.dry_run.is_some())?;
+    let name = GPUS.iter().find(|known| known.name == gpu.name).map(|known| known.name);
+    let usable_bytes = gpu.total_bytes.saturating_sub(gpu.outside_bytes);
+    Some(Capacity {
+        gpu: name,
+        capacity_bytes: gpu.total_bytes,
+        context_bytes: gpu.outside_bytes,
+        usable_bytes,
+    })
 }
 
 /// The recording's, as the user gave it or else as the recorder noted it.

@@ -7,7 +7,7 @@ use utoipa::ToSchema;
 use super::changes::ChangeReport;
 use super::forecast::Forecast;
 use crate::analysis::bytes_by_key;
-use crate::model::{Category, Id, LabelId, Moment, Phase};
+use crate::model::{Category, DryRun, Id, LabelId, Moment, Phase};
 
 /// The peak of requested bytes under a scenario.
 #[derive(Clone, Debug, Serialize, ToSchema)]
@@ -80,6 +80,7 @@ impl Prediction {
 fn assumptions(forecast: &Forecast) -> Vec<String> {
     let completion = forecast.recording.completion.as_ref();
     let sentences = [
+        forecast.view.analysis.snapshot.dry_run.as_ref().map(|_| DryRun::NOTICE),
         forecast.is_changed().then_some(
             "The program otherwise runs as recorded, and its memory is taken to be classified correctly.",
         ),

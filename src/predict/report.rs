@@ -96,6 +96,38 @@ impl PredictionReport {
     }
 }
 
+#[cfg(has_dry_run)]
+impl PredictionReport {
+    /// Whether the job fits, and all that the command says of it.
+    pub fn verdict_of_dry_run(&self, view: DeviceView, markup: Markup) -> (bool, String) {
+        let mut document = Document::new(markup);
+        let Some(VerdictWords { fits, answer, details, .. }) = VerdictWords::new(&self.fit) else {
+            return (false, String::new());
+        };
+        // Under a limit of the job's own, it can fail within the GPU's memory.
+        let ran_out = view.training.fatal_oom().is_some();
+        document.heading(&format!("Dry run: {}", if ran_out { "It ran out of memory." } else { &answer }));
+        let peak = self
+            .prediction
+            .recorded_peak_phase
+            .map(|phase| format!(" in {}", phase.in_sentence()))
+            .unwrap_or_default();
+        let [peak_bytes, reserved] =
+            [self.prediction.recorded_peak_bytes, view.timeline.reserved.peak().bytes].map(Bytes);
+        document.paragraph(&format!(
+            "The peak is {peak_bytes}{peak}. With memory to spare, the allocator reserves {reserved}."
+        ));
+        if ran_out {
+            Remedy::write_all(super::plan_after_oom(view), &mut document);
+        } else {
+            document.paragraph(details.iter().map(|phrase| &*phrase.text).collect::<String>().trim_start());
+            Remedy::write_all(&self.fit.plan, &mut document);
+        }
+        document.list(view.analysis.snapshot.dry_run.iter().flat_map(|dry_run| dry_run.remarks()));
+        (fits && !ran_out, document.finish())
+    }
+}
+
 fn write_peak(document: &mut Document, prediction: &Prediction) {
     let PeakWords { headline, difference, remark, notes } = PeakWords::new(prediction);
     document.heading(&(headline + &bracketed(difference.as_ref().map(|badge| &*badge.text))));

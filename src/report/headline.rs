@@ -17,6 +17,11 @@ pub fn headline(view: DeviceView) -> String {
 
 /// What ends a run comes first.
 pub fn with(view: DeviceView, findings: &[Finding]) -> String {
+    let dry = if view.analysis.snapshot.dry_run.is_some() { "Dry run. " } else { "" };
+    format!("{dry}{}", of_run(view, findings))
+}
+
+fn of_run(view: DeviceView, findings: &[Finding]) -> String {
     let leak = findings::leak_pace(findings).map(|pace| format!("Leaks {pace}. ")).unwrap_or_default();
     let sleeping = findings.iter().find(|finding| finding.verdict == Some(MAY_SLEEP));
     let sleeping = sleeping.map(|note| format!(" {}", note.words.title)).unwrap_or_default();

@@ -15,7 +15,7 @@ pub use headline::{headline, when};
 
 use crate::analysis::{Analysis, DeviceView, Stackless, Tally, bytes_by_key};
 use crate::findings;
-use crate::model::{Bytes, DeviceId, GpuNote};
+use crate::model::{Bytes, DeviceId, DryRun, GpuNote};
 
 /// As many as fit a terminal beside the rest. The page's Code tab has them all.
 const LINES_LISTED: usize = 10;
@@ -29,6 +29,9 @@ pub struct Report {
     pub devices: Vec<DeviceReport>,
     /// What is odd about the file, in whole sentences.
     pub warnings: Vec<String>,
+    /// Only for a file of `vramscope run --dry`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dry_run: Option<DryRun>,
     /// Only with `--max-peak`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub budget: Option<Budget>,
@@ -97,6 +100,7 @@ impl Report {
             default_device: analysis.default_device().device.id.0,
             devices: analysis.devices().map(report).collect(),
             warnings: analysis.warnings().cloned().collect(),
+            dry_run: analysis.snapshot.dry_run.clone(),
             budget: None,
         }
     }

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use super::{DeviceReport, Report};
-use crate::model::{Bytes, Category, DeviceId, Percent};
+use crate::model::{Bytes, Category, DeviceId, DryRun, Percent};
 use crate::text::Align::{Left, Right};
 use crate::text::{Document, Markup, Table};
 
@@ -24,6 +24,10 @@ impl Report {
         devices.sort_by_key(|device| device.device != self.default_device);
         for device in devices {
             device.write(&mut document);
+        }
+        if let Some(dry_run) = &self.dry_run {
+            document.paragraph(DryRun::NOTICE);
+            document.list(dry_run.remarks());
         }
         document.list(self.warnings.iter().map(|warning| format!("Warning: {warning}")));
         document.finish()

@@ -26,6 +26,7 @@ const PARTS: &[&str] = &[
     "export",
     "ranks",
     "recorder",
+    "dry",
     "memory",
     "store",
     "server",

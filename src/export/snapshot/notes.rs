@@ -7,7 +7,7 @@ use indexmap::IndexSet;
 use super::cut::Cut;
 use super::pickler::Pickler;
 use crate::import::{NOTES_VERSION, UPDATE_END};
-use crate::model::{AllocationId, NoteId, StringId, TensorNote};
+use crate::model::{AllocationId, DryRun, NoteId, StringId, TensorNote};
 
 impl<'a> Cut<'a> {
     pub(super) fn notes(self, pickler: &mut Pickler<'a, impl Write>) -> io::Result<()> {
@@ -20,6 +20,18 @@ impl<'a> Cut<'a> {
         let mut number =
             |id: AllocationId| used.insert_full(snapshot.details[timeline[id].details].note).0 as u64;
         pickler.key("version")?.int(NOTES_VERSION)?;
+        if let Some(DryRun { reads, assumptions }) = &snapshot.dry_run {
+            pickler.key("dry_run")?.dict(|pickler| {
+                pickler.key("assumptions")?.list(assumptions, |pickler, sentence| pickler.text(sentence))?;
+                pickler.key("reads")?.list(reads, |pickler, read| {
+                    pickler.list(0..3, |pickler, column| match column {
+                        0 => pickler.text(&read.location),
+                        1 => pickler.int(read.count),
+                        _ => pickler.flag(read.is_made_up),
+                    })
+                })
+            })?;
+        }
         pickler.key("devices")?.list([self.device.device.id], |pickler, id| {
             pickler.dict(|pickler| {
                 pickler.key("index")?.int(id.0)?;

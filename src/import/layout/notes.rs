@@ -7,11 +7,13 @@ use crate::import::error::excerpt;
 use crate::import::tree::{Dict, Node, Tree, Value};
 use crate::import::{ImportError, NOTES_KEY, NOTES_VERSION, UPDATE_END};
 use crate::model::{
-    Action, Details, DetailsId, Device, DeviceId, GpuNote, Moment, NoteId, Phase, Snapshot, StringId,
-    TensorNote,
+    Action, Details, DetailsId, Device, DeviceId, DryRun, GpuNote, Moment, NoteId, Phase, ReadBack, Snapshot,
+    StringId, TensorNote,
 };
 
 const LEFT_OUT: &str = "The names of tensors are left out:";
+/// Of each kind, on a dry run.
+const MOST_REMARKS: usize = 50;
 
 /// Notes only explain a trace, so those that do not fit it are left out with a warning.
 pub fn read(
@@ -21,6 +23,7 @@ pub fn read(
     snapshot: &mut Snapshot,
 ) -> Result<(), ImportError> {
     let Some(all) = tree.dict(field(tree, top, NOTES_KEY))? else { return Ok(()) };
+    snapshot.dry_run = tree.dict(field(tree, &all, "dry_run"))?.map(|row| dry_run(tree, &row)).transpose()?;
     if field(tree, &all, "version").unsigned() != Some(NOTES_VERSION) {
         snapshot.warnings.push(format!("{LEFT_OUT} a newer recorder wrote them. Upgrade vramscope."));
         return Ok(());
@@ -83,6 +86,24 @@ fn tensor(tree: &mut Tree, row: &Dict) -> Result<TensorNote, ImportError> {
     let [module, model, name, dtype, op, branch] =
         [text("module")?, text("model")?, text("name")?, text("dtype")?, text("op")?, text("branch")?];
     Ok(TensorNote { module, model, name, shape, dtype, op, branch, is_upcast, category, is_trained, phase })
+}
+
+fn dry_run(tree: &mut Tree, row: &Dict) -> Result<DryRun, ImportError> {
+    let mut reads = Vec::new();
+    for read in items(tree, row, "reads")?.into_iter().take(MOST_REMARKS) {
+        if let [location, count, is_made_up] = tree.list(read)?.unwrap_or_default()[..] {
+            let (location, count) =
+                (excerpt(tree.text(location).unwrap_or_default()), count.unsigned().unwrap_or(0));
+            reads.push(ReadBack {
+                location,
+                count,
+                is_made_up: matches!(is_made_up, Value::Node(Node::True)),
+            });
+        }
+    }
+    let sentences = items(tree, row, "assumptions")?.into_iter().take(MOST_REMARKS);
+    let assumptions = sentences.map(|text| charged(tree, text).map(|id| tree.stacks.strings[id].to_string()));
+    Ok(DryRun { reads, assumptions: assumptions.collect::<Result<_, _>>()? })
 }
 
 fn gpu(tree: &Tree, row: &Dict) -> Option<GpuNote> {
