@@ -9,7 +9,7 @@
 /* The numbers are those of cuDNN's enums. */
 enum Kind { ENGINE_HEURISTIC = 4, EXECUTION_PLAN = 5, OPERATION_GRAPH = 15, TENSOR = 17 };
 enum Attribute {
-    FILTER_STRIDES = 103, HEURISTIC_RESULTS = 202, ENGINE = 300, ENGINE_WORKSPACE = 303, PLAN_WORKSPACE = 402,
+    FILTER_STRIDES = 103, HEURISTIC_RESULTS = 202, ENGINE = 300, ENGINE_WORKSPACE = 303, ENGINE_SHARED_BYTES = 304, PLAN_WORKSPACE = 402,
     FORWARD_FILTER = 703, BACKWARD_DATA_FILTER = 709, FILTER_GRADIENT = 715, ENGINE_COUNT = 802,
     DATA_TYPE = 901, DIMENSIONS = 902, STRIDES = 903, IS_VIRTUAL = 907, ENGINE_INDEX = 1301
 };
@@ -80,6 +80,7 @@ int cudnnBackendFinalize(struct Descriptor *descriptor) {
 int cudnnBackendGetAttribute(struct Descriptor *descriptor, enum Attribute name, int type, int64_t wanted, int64_t *count, int64_t *values) {
     int is_number = name == PLAN_WORKSPACE || name == ENGINE_WORKSPACE || name == ENGINE_COUNT || name == ENGINE_INDEX;
     if (count) *count = is_number || name == HEURISTIC_RESULTS || name == ENGINE;
+    if (name == ENGINE_SHARED_BYTES && values) *(int32_t *)values = 0;
     if (is_number && values)
         *values = name == PLAN_WORKSPACE ? descriptor->workspace_bytes : name == ENGINE_WORKSPACE ? workspace_bytes : name == ENGINE_COUNT;
     return 0;

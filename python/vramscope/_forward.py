@@ -40,6 +40,7 @@ class _Thread(threading.local):
         self.is_training = False
         self.is_updating = False
         self.has_begun_forward = False
+        self.has_companion = True
 
 
 class Forward:
@@ -113,7 +114,8 @@ class Forward:
         )
         if self._companion:
             is_wanted = not self._compiled_calls and (is_watched or not thread.scopes)
-            if is_wanted != (self._companion in modes()):
+            if is_wanted != thread.has_companion:
+                thread.has_companion = is_wanted
                 # The operators' mode must be on top, to see its caller.
                 self.operators.leave()
                 (self._companion.enter if is_wanted else self._companion.leave)()

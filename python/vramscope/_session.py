@@ -38,9 +38,10 @@ def begin(options: Options) -> Recorder | None:
 
             current = Recorder(options)
         else:
-            from ._dry import recorder
+            _dry.check_build(options, torch.version.cuda)
+            from ._dry.recorder import DryRecorder
 
-            current = recorder.begin(options)
+            current = DryRecorder(options)
         return current
     return None
 

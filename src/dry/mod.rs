@@ -9,6 +9,7 @@ mod network;
 mod shadow;
 mod tracer;
 
+use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
@@ -63,6 +64,8 @@ impl Scratch {
         chip: Chip,
         limit: Duration,
     ) -> io::Result<Outcome> {
+        // The path of a socket has at most 107 bytes, so the job gets a short name for its temporary folder.
+        let temporary = fs::File::open(self.path.join("tmp"))?;
         let earlier = env::var_os("LD_PRELOAD").into_iter().map(PathBuf::from);
         let preloaded = LIBRARIES
             .iter()
@@ -70,7 +73,7 @@ impl Scratch {
             .chain(earlier.flat_map(|paths| env::split_paths(&paths).collect::<Vec<_>>()));
         job.env("LD_PRELOAD", env::join_paths(preloaded).map_err(io::Error::other)?)
             .env("TRITON_LIBCUDA_PATH", libraries)
-            .env("TMPDIR", self.path.join("tmp"))
+            .env("TMPDIR", format!("/proc/{}/fd/{}", std::process::id(), temporary.as_raw_fd()))
             .env("PYTHONDONTWRITEBYTECODE", "1")
             .env("VRAMSCOPE_GPU_NAME", capacity.gpu.unwrap_or("Stand-in GPU"));
         RANK_VARIABLES.iter().for_each(|name| _ = job.env_remove(name));

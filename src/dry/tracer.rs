@@ -197,8 +197,15 @@ impl Tracer {
             ),
             Some(Call::Bind) => {
                 let address = read(thread, values[1], (values[2] as usize).min(network::ADDRESS_BYTES))?;
+                let folder = |file| {
+                    Path::new(&format!("/proc/{thread}/cwd"))
+                        .join(OsStr::from_bytes(file))
+                        .parent()?
+                        .canonicalize()
+                        .ok()
+                };
                 let is_outside = network::socket_file(&address)
-                    .is_some_and(|file| !self.shadow.is_scratch(Path::new(OsStr::from_bytes(file))));
+                    .is_some_and(|file| !folder(file).is_some_and(|folder| self.shadow.is_scratch(&folder)));
                 return if is_outside { Err(Errno::EACCES.into()) } else { Ok(None) };
             }
             Some(Call::Refused) | None => return Err(Errno::ENOSYS.into()),

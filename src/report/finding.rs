@@ -13,6 +13,8 @@ use crate::text::{Document, counted};
 const PARTS_OF_A_BAR: u64 = 200;
 
 /// Something that is wrong with a program, or that explains its peak.
+const DRY_RUN_TIP: &str = "To see the whole step, and to try a change without a GPU, start the script with `vramscope run --dry --gpu NAME --`.";
+
 #[derive(Clone, Debug, Serialize, ToSchema)]
 #[non_exhaustive]
 pub struct FindingReport {
@@ -108,6 +110,11 @@ impl OomReport {
         (self.plan.is_empty() && !self.is_recovered)
             .then_some("The file shows no combination of the predicted changes that is sure to fit.")
     }
+
+    /// The trace ends at the failure, so what the step needs in all is at best inferred.
+    pub(crate) fn dry_run_tip(&self) -> Option<&'static str> {
+        (!self.is_recovered).then_some(DRY_RUN_TIP)
+    }
 }
 
 /// How long a leaking program can go on.
@@ -181,8 +188,9 @@ impl FindingReport {
             format!("Memory then: {}.", parts.join(" | "))
         });
         let lack = self.oom.as_ref().and_then(OomReport::lack_of_plan).map(str::to_owned);
+        let tip = self.oom.as_ref().and_then(OomReport::dry_run_tip).map(str::to_owned);
         let paragraphs: Vec<_> =
-            [place, Some(self.evidence.clone()), outlook, account, lack].into_iter().flatten().collect();
+            [place, Some(self.evidence.clone()), outlook, account, lack, tip].into_iter().flatten().collect();
         let title = format!("{}: {} [{}]", self.severity.to_uppercase(), self.title, self.kind);
         document.item(&title, &paragraphs, &format!("Fix: {}", self.fix));
         self.oom.iter().for_each(|oom| Remedy::write_all(&oom.plan, document));

@@ -4,6 +4,8 @@
 
 mod accuracy;
 mod architecture;
+#[cfg(has_dry_run)]
+mod dry;
 mod estimate;
 mod exports;
 mod formats;

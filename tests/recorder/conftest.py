@@ -52,7 +52,6 @@ class Jobs:
             **os.environ,
             "OMP_NUM_THREADS": "1",
             "TORCH_CUBLAS_WORKSPACE_CACHE": "1",
-            "TORCH_PYTHON": sys.executable,
             "XDG_CACHE_HOME": str(self.folder / "cache"),
             "no_proxy": "*",
             **environment,

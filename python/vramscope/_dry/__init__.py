@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import os
 import signal
+import sys
 from typing import NoReturn
 
 from .._options import Options
@@ -21,6 +22,7 @@ WITHOUT_SERVERS = {
     "SWANLAB_MODE": "disabled",
     "WANDB_MODE": "disabled",
 }
+CUDA_VERSIONS = ("12", "13")
 GPUS_IN_NODE = 8
 
 
@@ -35,6 +37,17 @@ def prepare(options: Options) -> None:
         os.environ.setdefault("MASTER_ADDR", "127.0.0.1")
         os.environ.setdefault("MASTER_PORT", "29500")
     os.environ["VRAMSCOPE_GPU_COUNT"] = os.environ.get("LOCAL_WORLD_SIZE", "1")
+
+
+def check_build(options: Options, cuda: str | None) -> None:
+    """`cuda` is the version that PyTorch was built for."""
+    if str(cuda).partition(".")[0] not in CUDA_VERSIONS:
+        build = f"the build for CUDA {cuda}" if cuda else "a build without CUDA"
+        refuse(
+            options,
+            f"a dry run needs PyTorch's build for CUDA 12 or 13, and {sys.executable} has {build}. "
+            "`pip install torch` gives the right one, also on a machine without a GPU.",
+        )
 
 
 def scratch(options: Options, name: str) -> str:

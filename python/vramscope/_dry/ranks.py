@@ -9,8 +9,10 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+import torch
 import torch.distributed as dist
 from torch.distributed import distributed_c10d as c10d
+from torch.nn.parallel import DistributedDataParallel
 
 from .._imports import after_import
 from . import park
@@ -24,6 +26,9 @@ def install() -> None:
     _wrap("gather_object", lambda _, call: _fill(call.get("object_gather_list"), call["obj"]))
     _wrap("broadcast_object_list", lambda *_: None)
     _wrap("monitored_barrier", lambda *_: None)
+    # DDP would compare its weights with the zeros that it hears from the others.
+    dist._verify_params_across_processes = lambda *_: None  # type: ignore[attr-defined]
+    _skip_reductions()
     after_import("torch.distributed.launcher.api", _launch_on_one_node)
 
 
@@ -53,6 +58,28 @@ def _join(init: Any, call: dict[str, Any]) -> None:  # noqa: ANN401
 def _new_group(make: Any, call: dict[str, Any]) -> Any:  # noqa: ANN401
     kept = {key: value for key, value in call.items() if key not in ("backend_options", "pg_options")}
     return make(**{**kept, "backend": dist.Backend("fake")})
+
+
+def _skip_reductions() -> None:
+    """DDP reads each bucket back from its collective, and the fake ones give nothing."""
+    kind: Any = DistributedDataParallel
+    build, register = kind.__init__, kind.register_comm_hook
+
+    def as_it_is(_: object, bucket: Any) -> Any:  # noqa: ANN401
+        future: Any = torch.futures.Future()
+        future.set_result(bucket.buffer())
+        return future
+
+    # DDP checks a hook's annotations by identity.
+    as_it_is.__annotations__ = {}
+
+    @functools.wraps(build)
+    def build_with_hook(self: Any, *args: Any, **kwargs: Any) -> None:  # noqa: ANN401
+        build(self, *args, **kwargs)
+        register(self, None, as_it_is)
+
+    kind.__init__ = build_with_hook
+    kind.register_comm_hook = kind._register_builtin_comm_hook = lambda *_, **__: None
 
 
 def _fill(gathered: list[Any] | None, own: object) -> None:

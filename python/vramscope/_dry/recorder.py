@@ -19,7 +19,6 @@ from .._recording import KEY, Recording
 from . import driver, end_with_this_process, ranks, refuse
 from .values import Values
 
-CUDA_VERSIONS = ("12", "13")
 # A job has shown all that it will after this many forwards in a row with no step and no growth. One that has an
 # optimizer may accumulate or evaluate for long.
 QUIET_FORWARDS, QUIET_FORWARDS_WITH_OPTIMIZER = 50, 2000
@@ -29,21 +28,10 @@ MOST_FORWARDS = 20_000
 LACKING = ("cusolver", "cufft", "cusparse", "cudnn", "cublas", "nccl", "triton", "cuda error", "cuda driver")
 
 
-def begin(options: Options) -> Recorder:
-    if (version := str(torch.version.cuda).partition(".")[0]) not in CUDA_VERSIONS:
-        build = f"the build for CUDA {version}" if torch.version.cuda else "a build without CUDA"
-        refuse(
-            options,
-            f"a dry run needs PyTorch's build for CUDA 12 or 13, and {sys.executable} has {build}. "
-            "It installs on a machine without a GPU: pip install torch",
-        )
-    if torch.distributed.is_available():
-        ranks.install()
-    return DryRecorder(options)
-
-
 class DryRecorder(Recorder):
     def __init__(self, options: Options) -> None:
+        if torch.distributed.is_available():
+            ranks.install()
         self._values = Values(functools.partial(refuse, options))
         self._values.enter()
         threading.setprofile(self._begin_thread)

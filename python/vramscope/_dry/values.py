@@ -68,7 +68,7 @@ class Values(SwitchedMode):
                 each.numel() <= LARGEST_COMPUTED_FLOATS for each in inputs
             ):
                 self._note_read(inputs)
-                if inputs and not any(_on_device([result])):
+                if inputs and not list(_on_device([result])):
                     return _read(func, name, args, kwargs, result)
             _follow(func, name, args, kwargs, inputs, result)
         return result
