@@ -1,4 +1,4 @@
-"""Times a dry run of Llama-3-70B with FSDP over 64 ranks, beside the same script up to its model on the meta device.
+"""Times a dry run of Llama-3-70B with FSDP over 64 ranks, beside its imports and its model alone.
 
 Usage, with a Python that has PyTorch and transformers: dry_run.py VRAMSCOPE
 """
@@ -42,7 +42,10 @@ def measure(title: str, command: list[str]) -> None:
     started = time.monotonic()
     _, status, usage = os.wait4(subprocess.Popen(command).pid, 0)
     seconds, gibibytes = time.monotonic() - started, usage.ru_maxrss / (1 << 20)
-    print(f"{title}: {seconds:.0f} s, {gibibytes:.2f} GiB, exit code {os.waitstatus_to_exitcode(status)}", flush=True)
+    print(
+        f"{title}: {seconds:.0f} s, {gibibytes:.2f} GiB, exit code {os.waitstatus_to_exitcode(status)}",
+        flush=True,
+    )
 
 
 if __name__ == "__main__":

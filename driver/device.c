@@ -6,8 +6,6 @@
 #define MOST_THREADS_IN_BLOCK 1024
 #define REGISTERS 65536
 #define DEFAULT_SHARED_BYTES 49152
-/* A job that does not fit may take this many times the device's memory. */
-#define OVERDRAFT 64
 
 static __thread int device_of_thread;
 /* Python sets it once the allocator has read the device's size for its own limit. */
@@ -19,6 +17,7 @@ static int multiprocessors(void) { return setting("VRAMSCOPE_GPU_MULTIPROCESSORS
 static int threads(void) { return setting("VRAMSCOPE_GPU_THREADS", 2048); }
 static int shared_bytes(void) { return setting("VRAMSCOPE_GPU_SHARED_BYTES", 232448); }
 size_t total_bytes(void) { return setting("VRAMSCOPE_GPU_BYTES", 80L << 30); }
+size_t granted_bytes(void) { return setting("VRAMSCOPE_GPU_GRANTED_BYTES", total_bytes()); }
 int current_device(void) { return device_of_thread; }
 
 /* `cudaDeviceProp` begins alike in CUDA 12 and 13. These are the offsets of the later fields that matter. */
@@ -32,7 +31,7 @@ static int describe(char *device, struct Layout at, void *caller) {
     int may_overdraw = vramscope_is_started && dladdr(caller, &library) && strstr(library.dli_fname, "libc10_cuda");
     memset(device, 0, at.size);
     strncpy(device, getenv("VRAMSCOPE_GPU_NAME") ?: "Stand-in", 255);
-    FIELD(size_t, 288) = total_bytes() * (may_overdraw ? OVERDRAFT : 1);
+    FIELD(size_t, 288) = may_overdraw ? granted_bytes() : total_bytes();
     FIELD(size_t, 296) = DEFAULT_SHARED_BYTES;
     FIELD(int, 304) = FIELD(int, at.registers) = REGISTERS;
     FIELD(int, 308) = 32;

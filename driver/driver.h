@@ -23,6 +23,8 @@ static inline long setting(const char *name, long otherwise) {
 }
 
 INTERNAL size_t total_bytes(void);
+/* What a job may take, which in a dry run is more than the device has. */
+INTERNAL size_t granted_bytes(void);
 INTERNAL int current_device(void);
 /* A kernel may have changed what was copied to the device. */
 INTERNAL void forget_uploads(void);

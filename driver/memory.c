@@ -57,7 +57,7 @@ static size_t reserve(size_t size) {
 
 int cudaMalloc(size_t *address, size_t size) {
     int device = current_device() % MOST_DEVICES, is_granted = 0;
-    LOCKED if ((is_granted = used[device] + size <= (size_t)setting("VRAMSCOPE_GPU_GRANTED_BYTES", total_bytes()))) {
+    LOCKED if ((is_granted = used[device] + size <= granted_bytes())) {
         used[device] += size;
         put(&segments, (struct Range){*address = reserve(size ?: 1), size ?: 1, device});
     }

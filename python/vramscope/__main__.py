@@ -18,9 +18,7 @@ def dry_run() -> None:
     if not (
         binary := shutil.which("vramscope", path=sysconfig.get_path("scripts")) or shutil.which("vramscope")
     ):
-        sys.exit(
-            "vramscope: a dry run needs the vramscope program, and this package lacks it. Install the full wheel."
-        )
+        sys.exit("vramscope: a dry run needs the vramscope program. Install the wheel that has it.")
     os.execv(binary, [binary, *sys.argv[1:]])
 
 

@@ -58,14 +58,14 @@ pub fn run(Args { mut options, dry, command }: Args) -> Result<(), Failure> {
         .map_err(failed("cannot follow the job"))?;
     if !refused.is_empty() {
         remark(&format!(
-            "vramscope: a dry run reaches no server, so the job could not connect to {}.",
+            "vramscope: a dry run reaches no server, so the job could not use {}.",
             listed(&refused)
         ));
     }
-    let analysis = result(&scratch, &options.output, ending, minutes)?;
+    let (file, analysis) = result(&scratch, ending, minutes)?;
 
     let output = free_name(output);
-    fs::copy(&options.output, &output).map_err(|error| Failure::about(output.display(), error))?;
+    fs::copy(file, &output).map_err(|error| Failure::about(output.display(), error))?;
     remark(&format!("vramscope: wrote {}", output.display()));
     let prediction =
         PredictionReport::new(analysis.default_device(), &Scenario::default(), Some(capacity), None);
@@ -89,20 +89,29 @@ fn device(DryOptions { capacity: choice, .. }: &DryOptions) -> Result<(Capacity,
     Ok((named.resolve()?.ok_or_else(refusal)?, named.chip()?.ok_or_else(refusal)?))
 }
 
-/// The recording, unless the job ended in a way that leaves its peak unknown.
-fn result(scratch: &Scratch, file: &Path, ending: Ending, minutes: u32) -> Result<Analysis, Failure> {
+/// The recording with the highest peak, unless the job ended in a way that leaves its peak unknown.
+fn result(scratch: &Scratch, ending: Ending, minutes: u32) -> Result<(PathBuf, Analysis), Failure> {
     if let Ok(reason) = fs::read_to_string(scratch.path().join(REFUSAL_FILE)) {
         return Err(Failure::Failed(reason));
     }
-    let analysis = read(file);
-    let ran_out =
-        analysis.as_ref().is_some_and(|analysis| analysis.default_device().training.fatal_oom().is_some());
+    let files = fs::read_dir(scratch.path())?.flatten().map(|entry| entry.path());
+    let recordings = files
+        .filter(|file| file.extension() == Some("pkl".as_ref()))
+        .filter_map(|file| Some((file.clone(), read(&file)?)));
+    let has_run_out = |analysis: &Analysis| analysis.default_device().training.fatal_oom().is_some();
+    let analysis = recordings
+        .max_by_key(|(_, analysis)| (has_run_out(analysis), analysis.default_device().timeline.peak().bytes));
+    let ran_out = analysis.as_ref().is_some_and(|(_, analysis)| has_run_out(analysis));
     let reason = match (ending, analysis) {
         (Ending::Exited(code), Some(analysis)) if code == 0 || ran_out => return Ok(analysis),
         (Ending::Exited(0), None) => "The job put nothing on a GPU through PyTorch.".to_owned(),
         (Ending::Exited(code), _) => format!("The job ended with code {code} before its steps were done."),
         (Ending::Killed(signal), _) => {
             format!("The job was ended by signal {signal}, perhaps in a library that needs a real GPU.")
+        }
+        (Ending::Unsupported, _) => {
+            "The job used a real-time signal, as `setgid` beside a thread does, and those are not supported."
+                .to_owned()
         }
         (Ending::TimedOut, _) => format!("The job had not done its steps within --time-limit {minutes}."),
         (Ending::Interrupted, _) => "The job was interrupted.".to_owned(),

@@ -4,6 +4,8 @@ use nix::libc::*;
 
 /// Calls from this number on are newer than this table. Programs fall back on older ones.
 const FIRST_UNKNOWN: i64 = 452;
+/// `FS_IOC_SETFLAGS` and `FS_IOC_FSSETXATTR`, which work on a file that is open for reading.
+const SETTERS_OF_FLAGS: [u32; 2] = [0x4008_6602, 0x401c_5820];
 pub const NUMBERS: std::ops::Range<i64> = 0..512;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,9 +30,9 @@ pub enum Intent {
 /// One path among a call's arguments, by their positions.
 #[derive(Clone, Copy, Debug)]
 pub struct PathArgument {
-    /// The descriptor of the folder that it is relative to. Without a path, the call is about that descriptor.
+    /// The descriptor of the folder that it is relative to. With an empty path, the call is about that descriptor.
     pub folder: Option<usize>,
-    pub path: Option<usize>,
+    pub path: usize,
     pub intent: Intent,
     /// Whether a symbolic link at its end is followed.
     pub follows: bool,
@@ -39,6 +41,10 @@ pub struct PathArgument {
 #[derive(Debug)]
 pub enum Call {
     Paths(Vec<PathArgument>),
+    /// It changes the mode or the like of the open file in its first argument.
+    TouchOpen,
+    /// It signals the process in its first argument.
+    Signal,
     /// With the position of its address.
     Send(usize),
     /// Its address is in the message that the second argument points to.
@@ -52,10 +58,10 @@ pub enum Call {
 #[expect(non_upper_case_globals, reason = "they are the kernel's names")]
 pub fn describe(number: i64, arguments: [u64; 6]) -> Option<Call> {
     use Intent::*;
-    let plain = |path, intent, follows| PathArgument { folder: None, path: Some(path), intent, follows };
+    let plain = |path, intent, follows| PathArgument { folder: None, path, intent, follows };
     let at = |folder: usize, intent, follows| PathArgument {
         folder: Some(folder),
-        path: Some(folder + 1),
+        path: folder + 1,
         intent,
         follows,
     };
@@ -97,14 +103,18 @@ pub fn describe(number: i64, arguments: [u64; 6]) -> Option<Call> {
         SYS_fchmodat | SYS_futimesat => vec![at(0, Touch, true)],
         SYS_utimensat => vec![at(0, Touch, follows(3))],
         SYS_fchownat => vec![at(0, Touch, follows(4))],
-        SYS_fchmod | SYS_fchown | SYS_fsetxattr | SYS_fremovexattr => {
-            vec![PathArgument { path: None, ..at(0, Touch, true) }]
+        SYS_fchmod | SYS_fchown | SYS_fsetxattr | SYS_fremovexattr => return Some(Call::TouchOpen),
+        SYS_ioctl if SETTERS_OF_FLAGS.contains(&(arguments[1] as u32)) => return Some(Call::TouchOpen),
+        SYS_ioctl => Vec::new(),
+        SYS_kill | SYS_tkill | SYS_tgkill | SYS_rt_sigqueueinfo | SYS_rt_tgsigqueueinfo => {
+            return Some(Call::Signal);
         }
         SYS_connect => return Some(Call::Send(1)),
         SYS_sendto => return Some(Call::Send(4)),
         SYS_sendmsg | SYS_sendmmsg => return Some(Call::SendMessage),
         SYS_bind => return Some(Call::Bind),
-        SYS_openat2
+        SYS_pidfd_send_signal
+        | SYS_openat2
         | SYS_open_by_handle_at
         | SYS_io_uring_setup
         | SYS_mount

@@ -5,6 +5,7 @@
 //! would be simpler, but containers and many clusters turn them off.
 
 mod calls;
+mod guard;
 mod network;
 mod shadow;
 mod tracer;

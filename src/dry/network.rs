@@ -1,13 +1,18 @@
 //! A job may talk to itself, as a launcher does to its ranks, and look up names. It reaches no other server, on this
 //! machine or elsewhere, so no experiment tracker hears of it.
 
+use std::ffi::OsStr;
 use std::net::{IpAddr, SocketAddr, UdpSocket};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 
 use nix::libc::{AF_INET, AF_INET6, AF_UNIX};
 use procfs::net::{self, TcpState};
 use procfs::process::{FDTarget, Process};
 
 const NAME_SERVICE_PORT: u16 = 53;
+const NAME_SERVICES: [&str; 5] =
+    ["/run/nscd", "/run/nslcd", "/run/systemd/resolve", "/run/systemd/userdb", "/var/lib/sss"];
 /// The longest kind, `sockaddr_un`.
 pub const ADDRESS_BYTES: usize = 110;
 
@@ -25,10 +30,19 @@ pub fn internet_address(address: &[u8]) -> Option<SocketAddr> {
     Some(SocketAddr::new(host, u16::from_be_bytes(*address.get(2..)?.first_chunk()?)))
 }
 
-/// The file that binding a local socket would create.
-pub fn socket_file(address: &[u8]) -> Option<&[u8]> {
+/// Whether a local socket only answers for the names of users and hosts. Another might start work outside the job,
+/// as Docker's and tmux's do.
+pub fn is_name_service(socket: &Path) -> bool {
+    NAME_SERVICES.iter().any(|folder| socket.starts_with(folder))
+}
+
+/// The file of a local socket.
+pub fn socket_file(address: &[u8]) -> Option<&Path> {
     let path = address.get(2..).filter(|_| family(address) == Some(AF_UNIX))?;
-    path.split(|&byte| byte == 0).next().filter(|path| !path.is_empty())
+    path.split(|&byte| byte == 0)
+        .next()
+        .filter(|path| !path.is_empty())
+        .map(|path| Path::new(OsStr::from_bytes(path)))
 }
 
 /// Whether the address is this machine's, which is so if a socket can have it.

@@ -4,19 +4,21 @@
 //! deletes a real file only hides it. The kernel is never given a real path for anything that changes a file.
 
 use std::ffi::OsString;
-use std::fs::{self, File};
+use std::fs::{self, File, Metadata};
 use std::io;
-use std::os::unix::fs::{FileTypeExt, symlink};
+use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt, PermissionsExt, symlink};
 use std::path::{Component, Path, PathBuf};
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use nix::errno::Errno;
 
 use super::calls::Intent;
 
-/// A link to this and a real path stands for that file, so that listing or moving it copies nothing. The kernel
-/// cannot follow it.
-const STANDS_FOR: &str = "/dev/null/original";
+/// An empty file with this mode stands for a real one, so that listing or moving that copies nothing.
+const PLACEHOLDER_MODE: u32 = 0o1400;
+const MODE_BITS: u32 = 0o7777;
+/// A larger file keeps its mode and times, as changing them would take a copy. It is no script.
+const LARGEST_TOUCHED_BYTES: u64 = 16 << 20;
 /// As in the kernel.
 const MOST_LINKS: usize = 40;
 /// Through these, a library with a driver of its own could reach a real GPU.
@@ -48,6 +50,8 @@ pub struct Shadow {
     hidden: HashSet<PathBuf>,
     /// The folders whose entries the job may have changed.
     changed: HashSet<PathBuf>,
+    /// By the inode of each placeholder, the file that it stands for.
+    originals: HashMap<u64, PathBuf>,
 }
 
 impl Shadow {
@@ -57,6 +61,7 @@ impl Shadow {
             files: scratch.join("files"),
             hidden: HashSet::default(),
             changed: HashSet::default(),
+            originals: HashMap::default(),
         }
     }
 
@@ -93,7 +98,9 @@ impl Shadow {
             (Intent::Look | Intent::Enter | Intent::Open, Place::Real(place) | Place::Own(place)) => {
                 redirect(place)
             }
-            (Intent::Touch, Place::Real(real)) => fs::symlink_metadata(real).map(|_| Verdict::Pretend)?,
+            (Intent::Touch, Place::Real(real)) if !is_small_file(&fs::symlink_metadata(&real)?) => {
+                Verdict::Pretend
+            }
             (Intent::Write { .. }, Place::Real(real)) if is_no_storage(&real) => redirect(real),
             (_, Place::Own(own)) if self.is_scratch(&path) || intent == Intent::Touch => redirect(own),
             (_, place) => {
@@ -117,8 +124,8 @@ impl Shadow {
         path.starts_with(&self.scratch)
     }
 
-    /// The path without links, and whether the kernel would not have got there by itself. None for a pipe, a
-    /// socket or a deleted file behind `/proc`.
+    /// The path without links, and whether the kernel would not have got there by itself. None for the job's
+    /// standard output, and for a pipe, a socket or a deleted file behind `/proc`.
     fn resolve(&self, process: i32, path: &Path, follows: bool) -> io::Result<Option<(PathBuf, bool)>> {
         let parts = |path: &Path| {
             path.components()
@@ -143,6 +150,9 @@ impl Shadow {
             }
             if resolved == Path::new("/proc/self") || resolved == Path::new("/proc/thread-self") {
                 resolved = format!("/proc/{process}").into();
+            }
+            if rest.is_empty() && is_output(&resolved, process) {
+                return Ok(None);
             }
             let (Place::Real(place) | Place::Own(place)) = self.place(&resolved);
             is_detoured |= place != resolved;
@@ -181,10 +191,12 @@ impl Shadow {
     }
 
     fn unless_standing_for(&self, own: PathBuf) -> Place {
-        let real = fs::read_link(&own)
-            .ok()
-            .and_then(|target| Some(Path::new("/").join(target.strip_prefix(STANDS_FOR).ok()?)));
-        real.map_or(Place::Own(own), Place::Real)
+        let placeholder =
+            fs::symlink_metadata(&own).ok().filter(|found| found.mode() & MODE_BITS == PLACEHOLDER_MODE);
+        placeholder
+            .and_then(|found| self.originals.get(&found.ino()))
+            .cloned()
+            .map_or(Place::Own(own), Place::Real)
     }
 
     /// Where the job's own file of that path is, or would be.
@@ -204,46 +216,71 @@ impl Shadow {
     }
 
     /// Puts in the place of a real file what the kernel needs to answer as it would have.
-    fn take_over(&self, path: &Path, real: &Path, intent: Intent) -> io::Result<()> {
+    fn take_over(&mut self, path: &Path, real: &Path, intent: Intent) -> io::Result<()> {
         let (own, Ok(found)) = (self.destination(path), fs::symlink_metadata(real)) else { return Ok(()) };
         match intent {
             Intent::Remove | Intent::Move if found.is_dir() => self.list(path, real, intent == Intent::Move),
-            Intent::Write { keeps_content } if found.is_file() => {
-                fs::remove_file(&own).ok();
-                if keeps_content { fs::copy(real, own).map(drop) } else { File::create(own).map(drop) }
+            Intent::Write { .. } | Intent::Touch if found.is_file() => {
+                // A copy that fails half way must not pass for the file.
+                let copy = tempfile::NamedTempFile::new_in(&self.scratch)?;
+                if intent != (Intent::Write { keeps_content: false }) {
+                    fs::copy(real, &copy)?;
+                }
+                fs::set_permissions(&copy, found.permissions())?;
+                copy.persist(own)?;
+                Ok(())
             }
-            _ => stand_for(real, found.is_dir(), &own),
+            _ => self.stand_for(real, found.file_type(), &own),
         }
     }
 
     /// Gives a real folder's counterpart an entry for each of its own that is not hidden.
-    fn list(&self, path: &Path, real: &Path, is_deep: bool) -> io::Result<()> {
+    fn list(&mut self, path: &Path, real: &Path, is_deep: bool) -> io::Result<()> {
         fs::create_dir_all(self.own(path))?;
         for entry in fs::read_dir(real)? {
             let entry = entry?;
-            let (inner, is_folder) = (path.join(entry.file_name()), entry.file_type()?.is_dir());
+            let (inner, kind) = (path.join(entry.file_name()), entry.file_type()?);
             if !self.hidden.contains(&inner) && inner != self.scratch {
-                stand_for(&entry.path(), is_folder, &self.own(&inner))?;
-                if is_folder && is_deep {
+                self.stand_for(&entry.path(), kind, &self.own(&inner))?;
+                if kind.is_dir() && is_deep {
                     self.list(&inner, &entry.path(), true)?;
                 }
             }
         }
         Ok(())
     }
+
+    /// Unless the job has a file there already.
+    fn stand_for(&mut self, real: &Path, kind: fs::FileType, own: &Path) -> io::Result<()> {
+        let made = if kind.is_dir() {
+            fs::create_dir(own)
+        } else if kind.is_symlink() {
+            symlink(fs::read_link(real)?, own)
+        } else {
+            File::options().write(true).create_new(true).mode(PLACEHOLDER_MODE).open(own).and_then(|file| {
+                // The umask has no say in it.
+                file.set_permissions(PermissionsExt::from_mode(PLACEHOLDER_MODE))?;
+                self.originals.insert(file.metadata()?.ino(), real.into());
+                Ok(())
+            })
+        };
+        made.or_else(|error| if error.kind() == io::ErrorKind::AlreadyExists { Ok(()) } else { Err(error) })
+    }
 }
 
-/// Unless the job has a file there already.
-fn stand_for(real: &Path, is_folder: bool, own: &Path) -> io::Result<()> {
-    let target = Path::new(STANDS_FOR).join(real.strip_prefix("/").unwrap_or(real));
-    match if is_folder { fs::create_dir(own) } else { symlink(target, own) } {
-        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
-        made => made,
-    }
+/// Whether it is `/dev/stdout` or `/dev/stderr`, and that is what the user gave the job.
+fn is_output(path: &Path, process: i32) -> bool {
+    let is_inherited =
+        |output| fs::read_link(format!("/proc/self/fd/{output}")).ok() == fs::read_link(path).ok();
+    path.starts_with(format!("/proc/{process}/fd")) && [1, 2].into_iter().any(is_inherited)
+}
+
+fn is_small_file(found: &Metadata) -> bool {
+    found.is_file() && found.len() <= LARGEST_TOUCHED_BYTES
 }
 
 /// Such as a terminal, `/dev/null`, or the name of a thread.
 fn is_no_storage(path: &Path) -> bool {
-    let is_stream = |found: fs::Metadata| found.file_type().is_char_device() || found.file_type().is_fifo();
+    let is_stream = |found: Metadata| found.file_type().is_char_device() || found.file_type().is_fifo();
     path.starts_with("/proc") || fs::symlink_metadata(path).is_ok_and(is_stream)
 }

@@ -102,6 +102,8 @@ impl RunReport {
             Some(gaps) => format!("{gaps} {verdict}"),
             None => verdict,
         };
+        let is_dry = ranks.iter().any(|rank| rank.peak.is_dry_run);
+        let headline = if is_dry { format!("{headline} This includes a dry run.") } else { headline };
         let (incomplete, missing_ranks, median_peak_bytes) =
             (roster.gaps, roster.missing, spread.median_bytes);
         Some(Self { headline, incomplete, missing_ranks, ranks, worst, typical, median_peak_bytes, rejected })

@@ -11,10 +11,10 @@ use crate::predict::{Remedy, plan_after_oom};
 use crate::text::{Document, counted};
 
 const PARTS_OF_A_BAR: u64 = 200;
+const DRY_RUN_TIP: &str = "To see the whole step, and to try a change without a GPU, start the script with \
+    `vramscope run --dry --gpu NAME --`.";
 
 /// Something that is wrong with a program, or that explains its peak.
-const DRY_RUN_TIP: &str = "To see the whole step, and to try a change without a GPU, start the script with `vramscope run --dry --gpu NAME --`.";
-
 #[derive(Clone, Debug, Serialize, ToSchema)]
 #[non_exhaustive]
 pub struct FindingReport {

@@ -10,6 +10,8 @@ use crate::training::Label;
 const EDGE_SHARE: f64 = 0.1;
 /// From this share of the peak on, what nothing explains is worth its place in the headline.
 const NOTABLE_SHARE: f64 = 0.05;
+/// How the headline of a dry run begins.
+pub const DRY_RUN: &str = "Dry run. ";
 
 pub fn headline(view: DeviceView) -> String {
     with(view, findings::of(view))
@@ -17,7 +19,7 @@ pub fn headline(view: DeviceView) -> String {
 
 /// What ends a run comes first.
 pub fn with(view: DeviceView, findings: &[Finding]) -> String {
-    let dry = if view.analysis.snapshot.dry_run.is_some() { "Dry run. " } else { "" };
+    let dry = if view.analysis.snapshot.dry_run.is_some() { DRY_RUN } else { "" };
     format!("{dry}{}", of_run(view, findings))
 }
 

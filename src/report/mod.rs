@@ -175,6 +175,7 @@ pub struct PeakSummary {
     #[schema(value_type = std::collections::BTreeMap<String, u64>)]
     pub peak_categories: IndexMap<String, u64>,
     pub ooms: u64,
+    pub is_dry_run: bool,
 }
 
 impl PeakSummary {
@@ -190,6 +191,7 @@ impl PeakSummary {
             peak_reserved_bytes: report.peak_reserved_bytes,
             peak_categories: report.peak_categories.clone(),
             ooms: report.ooms as u64,
+            is_dry_run: report.headline.starts_with(headline::DRY_RUN),
         }
     }
 }

@@ -11,7 +11,9 @@ use crate::harness::vramscope;
 const SET_UP: &str = "mkdir -p out/old/deep empty; echo real > out/last.pt; echo older > out/old/deep/a.pt; \
     echo one > log; ln -s out alias; ln -s out/last.pt latest";
 const LOOK: &str = "find . | sort; find . -xtype f | sort | xargs grep -H ''";
-const CHANGES: [&str; 15] = [
+const CHANGES: [&str; 17] = [
+    "touch out/lock; find out -type f | sort; find . -type l | sort",
+    "chmod +x out/last.pt; test -x out/last.pt && echo > out/last.pt; stat -c %a out/last.pt",
     "ln out/last.pt second; rm out/last.pt; echo new >> second",
     "echo new > out/last.pt; echo newer >> latest",
     "echo new > alias/fresh; cat out/fresh",
@@ -29,7 +31,8 @@ const CHANGES: [&str; 15] = [
     "printf '#!/bin/sh\\necho ran' > tool; chmod +x tool; ./tool; sed -i s/real/edited/ out/last.pt",
 ];
 
-fn state(folder: &Path) -> BTreeMap<PathBuf, (i64, i64, u32, Option<Vec<u8>>)> {
+/// For each file, when anything about it last changed, its mode and its content.
+fn state(folder: &Path) -> BTreeMap<PathBuf, impl PartialEq + use<>> {
     let entries = walkdir::WalkDir::new(folder).into_iter().map(Result::unwrap);
     let state = |path: &Path| {
         let found = fs::symlink_metadata(path).unwrap();
@@ -60,6 +63,28 @@ fn a_job_sees_its_changes_to_files_and_nobody_else_does() {
         assert_eq!(seen, run(Command::new("sh").args(["-c", &script]), real.path()), "{change}");
         assert!(seen.contains("./log:one") && state(dry.path()) == before, "{change}");
     }
+}
+
+#[test]
+fn a_job_reaches_no_other_process() {
+    let folder = tempfile::tempdir().unwrap();
+    let socket = std::os::unix::net::UnixListener::bind(folder.path().join("socket")).unwrap();
+    socket.set_nonblocking(true).unwrap();
+    let mut neighbour = Command::new("sleep").arg("60").spawn().unwrap();
+    let connect = "import socket; socket.socket(socket.AF_UNIX).connect('socket')";
+    let script =
+        format!("kill -9 {}; sleep 60 & kill $!; wait $!; echo $?; python3 -c \"{connect}\"", neighbour.id());
+    let mut job = vramscope();
+    job.args(["run", "--dry", "--", "sh", "-c", &script])
+        .current_dir(&folder)
+        .env("XDG_CACHE_HOME", folder.path());
+    let output = job.output().unwrap();
+    let is_alive = neighbour.try_wait().unwrap().is_none();
+    neighbour.kill().unwrap();
+    neighbour.wait().unwrap();
+    assert!(is_alive && socket.accept().is_err());
+    assert_eq!(output.stdout, b"143\n", "it can still end its own child");
+    assert!(String::from_utf8_lossy(&output.stderr).contains("could not use"));
 }
 
 #[test]

@@ -1,4 +1,5 @@
 import { cudaFixture, dropAndOpen, expect, expectAccessible, fixture, test } from "./helpers.js";
+import { open } from "./snapshot.js";
 
 test("a run that ran out of memory opens on the verdict", async ({ page }) => {
   await page.goto("/");
@@ -35,4 +36,14 @@ test("a leak opens on its evidence, and counts the steps left", async ({ page, s
   await expect(page.locator(".more-findings > summary")).toHaveText(/\d notes?/);
   await leak.getByRole("spinbutton").fill("1");
   await expect(leak.locator("output")).toHaveText(String(Math.floor((2 ** 30 - device.peak_bytes) / bytes)));
+});
+
+test("a dry run says so wherever it shows, and is held against its GPU", async ({ page, server }) => {
+  await open(page, server, "fixtures/cases/dry-run.pickle.gz");
+  await expect(page.getByRole("heading", { level: 1 })).toHaveText(/^Dry run\. Peak 2\.06 GiB/);
+  await expect(page.locator(".dry-run")).toContainText("This is a dry run.");
+  await page.getByRole("tab", { name: "What if" }).click();
+  await expect(page.locator(".what-if .banner")).toContainText("It fits in the usable 13.8 GiB of the T4");
+  await page.goto("/");
+  await expect(page.locator(".badge", { hasText: "Dry run" })).toBeVisible();
 });

@@ -19,7 +19,12 @@ def start(jobs, command, *options, **environment):
     folders = {"XDG_CACHE_HOME": str(jobs.folder / "cache"), "TMPDIR": str(jobs.folder / "tmp")}
     environment = {**os.environ, "OMP_NUM_THREADS": "1", "no_proxy": "*", **folders, **environment}
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    return subprocess.Popen([BINARY, "run", "--dry", "--time-limit=3", *options, "--", *command], cwd=jobs.folder, env=environment, **pipes)
+    return subprocess.Popen(
+        [BINARY, "run", "--dry", "--time-limit=3", *options, "--", *command],
+        cwd=jobs.folder,
+        env=environment,
+        **pipes,
+    )
 
 
 def dry(jobs, text, *options, code=0, **environment):
@@ -27,7 +32,9 @@ def dry(jobs, text, *options, code=0, **environment):
 
 
 def test_an_endless_job_is_ended_and_its_file_is_marked(jobs):
-    out, _ = dry(jobs, "print(torch.cuda.get_device_capability())\nwhile True: step().item()", "--gpu", "a100-40gb")
+    out, _ = dry(
+        jobs, "print(torch.cuda.get_device_capability())\nwhile True: step().item()", "--gpu", "a100-40gb"
+    )
     assert "(8, 0)" in out and "It fits in the usable 38.5 GiB of the A100 40 GB." in out
     assert "made-up values" in out and "train.py:" in out and "ended after 5 steps" in out
     report = json.loads(jobs.vramscope("report", "--format=json", "profile.pkl"))
@@ -50,7 +57,12 @@ def test_a_job_that_does_not_fit_runs_its_whole_step(jobs, allocator):
 
 
 def test_it_leaves_the_files_as_they_were(jobs):
-    kept = {"out/last.pt": b"real weights", "out/old/a.pt": b"older", "out/log.txt": b"one\n", "profile.pkl": b"mine"}
+    kept = {
+        "out/last.pt": b"real weights",
+        "out/old/a.pt": b"older",
+        "out/log.txt": b"one\n",
+        "profile.pkl": b"mine",
+    }
     for name, content in kept.items():
         (jobs.folder / name).parent.mkdir(parents=True, exist_ok=True)
         (jobs.folder / name).write_bytes(content)
@@ -71,8 +83,15 @@ def test_it_leaves_the_files_as_they_were(jobs):
     """)
 
     def state():
-        paths = [path for path in jobs.folder.rglob("*") if path.relative_to(jobs.folder).parts[0] not in ("cache", "tmp")]
-        return {path: (path.lstat().st_mtime_ns, path.lstat().st_mode, path.is_file() and path.read_bytes()) for path in paths}
+        paths = [
+            path
+            for path in jobs.folder.rglob("*")
+            if path.relative_to(jobs.folder).parts[0] not in ("cache", "tmp")
+        ]
+        return {
+            path: (path.lstat().st_mtime_ns, path.lstat().st_mode, path.is_file() and path.read_bytes())
+            for path in paths
+        }
 
     before = state()
     out, _ = jobs.finish(start(jobs, command))
@@ -101,7 +120,7 @@ def test_it_reports_to_no_tracker(jobs):
         """
         _, err = dry(jobs, script)
         tracker.shutdown()
-    assert not heard and f"could not connect to 127.0.0.1:{tracker.server_port}" in err
+    assert not heard and f"could not use 127.0.0.1:{tracker.server_port}" in err
 
 
 def test_values_that_follow_from_the_inputs_are_right(jobs):
@@ -112,6 +131,11 @@ def test_values_that_follow_from_the_inputs_are_right(jobs):
         hidden = torch.empty(2, 8, 64, device=device, requires_grad=True)
         assert hidden[mask.bool()].shape == (11, 64) and torch.zeros(mask.sum(), device=device).shape == (11,)
         assert hidden[0].repeat_interleave(mask[0] * 2, dim=0).shape == (6, 64)
+        assert torch.ones(1 << 21, dtype=torch.long, device=device).cpu().sum() == 1 << 21
+        shifted = torch.tensor([3]).cuda()
+        shifted <<= 1
+        assert torch.ops.aten.add_.Tensor(shifted, shifted).item() == 12
+        assert shifted.resize_(1 << 16).numel() == 1 << 16 and torch.tensor([7]).cuda().item() == 7
         assert torch.isfinite(torch.empty(1 << 26, device=device)).all()
         scaler = torch.amp.GradScaler()
         while True:
@@ -139,19 +163,25 @@ def test_tokens_reach_every_expert_and_generation_runs_to_its_limit(jobs):
     """
     out, _ = dry(jobs, script)
     assert "torch.Size([4, 16])" in out
-    rows = [int(row["shape"].split("x")[0]) for row in jobs.rows() if row["op"] == "silu" and row["phase"] == "backward"]
+    rows = [
+        int(row["shape"].split("x")[0])
+        for row in jobs.rows()
+        if row["op"] == "silu" and row["phase"] == "backward"
+    ]
     assert len(rows) == 16 and sum(rows) == 2 * 2 * 1024 and max(rows) < 1.5 * min(rows)
 
 
 def test_cudnn_pinned_memory_workers_and_threads(jobs):
     script = """
         import threading
-        model = nn.Sequential(nn.Conv2d(16, 32, 3, padding=1), nn.BatchNorm2d(32), nn.ConvTranspose2d(32, 8, 2)).cuda()
+        layers = nn.Conv2d(16, 32, 3, padding=1), nn.BatchNorm2d(32), nn.ConvTranspose2d(32, 8, 2)
+        model = nn.Sequential(*layers).cuda()
         rnn = nn.LSTM(33, 64, 2, bidirectional=True, dropout=0.1).cuda()
         optimizer = torch.optim.SGD([*model.parameters(), *rnn.parameters()])
         thread = threading.Thread(target=lambda: print("sum", (torch.arange(5).cuda() * 2).sum().item()))
         thread.start(), thread.join()
-        for images in torch.utils.data.DataLoader(torch.zeros(64, 16, 32, 32), 8, num_workers=2, pin_memory=True):
+        data = torch.zeros(64, 16, 32, 32)
+        for images in torch.utils.data.DataLoader(data, 8, num_workers=2, pin_memory=True):
             assert images.is_pinned()
             states = rnn(model(images.cuda(non_blocking=True)).flatten(0, 1))[0].view(2, 4, -1, 64).half()
             with nn.attention.sdpa_kernel(nn.attention.SDPBackend.CUDNN_ATTENTION):
@@ -161,7 +191,9 @@ def test_cudnn_pinned_memory_workers_and_threads(jobs):
     out, err = dry(jobs, script)
     assert "sum 20" in out and "contiguous chunk" not in err
     rows = jobs.rows()
-    assert {"CudnnBatchNormBackward0", "CudnnRnnBackward0", "ScaledDotProductCudnnAttentionBackward0"} <= {row["op"] for row in rows}
+    assert {"CudnnBatchNormBackward0", "CudnnRnnBackward0", "ScaledDotProductCudnnAttentionBackward0"} <= {
+        row["op"] for row in rows
+    }
     workspace = 4 * (8 * 16 * 32 * 32 + 32 * 16 * 9 + 8 * 32 * 32 * 32)
     assert any(row["op"] == "conv2d" and int(row["size"]) == workspace for row in rows)
 
@@ -209,15 +241,34 @@ def test_cuda_graphs_are_captured(jobs):
 @pytest.mark.parametrize(
     ("script", "options", "code", "words"),
     [
-        ("del optimizer\nwhile True: model(torch.zeros(8, 256).cuda()).sum().item()", [], 0, "no longer grew"),
+        (
+            "del optimizer\nwhile True: model(torch.zeros(8, 256).cuda()).sum().item()",
+            [],
+            0,
+            "no longer grew",
+        ),
         ("x = step()\nwhile x > 0: pass", [], 1, "keeps reading a value"),
-        ("step()\ntorch.fft.fft(torch.zeros(64).cuda())", [], 1, "does not support what the job called. cuFFT"),
+        (
+            "step()\ntorch.fft.fft(torch.zeros(64).cuda())",
+            [],
+            1,
+            "does not support what the job called. cuFFT",
+        ),
         ("step()\nraise ValueError('mine')", [], 1, "ended with code 1 before"),
     ],
 )
 def test_it_ends_with_an_answer_or_a_reason(jobs, script, options, code, words):
     assert words in "".join(dry(jobs, script, *options, code=code))
     assert (jobs.folder / "profile.pkl").exists() == (code == 0)
+
+
+def test_a_shell_script_neither_hides_a_failure_nor_ends_at_its_first_job(jobs):
+    jobs.script("step(int(sys.argv[1])); sys.exit(int(sys.argv[2]))")
+    python = f"{sys.executable} train.py"
+    _, err = jobs.finish(start(jobs, ["sh", "-c", f"{python} 8 4 | cat"]), code=1)
+    assert "ended with code 4" in err
+    jobs.finish(start(jobs, ["sh", "-c", f"{python} 8 0; {python} 65536 0; {python} 16 0"]))
+    assert jobs.report()["peak_bytes"] > GIB // 2
 
 
 def test_a_cpu_build_is_told_what_it_needs(jobs):

@@ -61,13 +61,13 @@ def park() -> NoReturn:
         signal.pause()
 
 
-def end_with_this_process(options: Options) -> None:
-    with open(scratch(options, "last-process"), "w") as file:
-        file.write(str(os.getpid()))
+def mark_process(options: Options, mark: str) -> None:
+    """The launcher ends the job when a process with the mark `last` ends, or one with `gpu` fails."""
+    open(scratch(options, f"{mark}-{os.getpid()}"), "w").close()
 
 
 def refuse(options: Options, reason: str) -> NoReturn:
     with open(scratch(options, "refusal"), "w", encoding="utf-8") as file:
         file.write(reason)
-    end_with_this_process(options)
+    mark_process(options, "last")
     os._exit(1)

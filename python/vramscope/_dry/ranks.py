@@ -1,5 +1,8 @@
 """Makes this process rank 0 of a job whose other ranks do not exist, and whose collectives do nothing."""
 
+# It passes on the arguments of any of PyTorch's functions.
+# ruff: noqa: ANN401
+
 from __future__ import annotations
 
 import functools
@@ -37,7 +40,7 @@ def _wrap(name: str, replacement: Callable[[Any, dict[str, Any]], Any]) -> None:
     function = getattr(c10d, name)
 
     @functools.wraps(function)
-    def wrapped(*args: Any, **kwargs: Any) -> Any:  # noqa: ANN401
+    def wrapped(*args: Any, **kwargs: Any) -> Any:
         return replacement(function, inspect.signature(function).bind(*args, **kwargs).arguments)
 
     for module in (c10d, dist, sys.modules["torch.distributed.device_mesh"]):
@@ -45,17 +48,17 @@ def _wrap(name: str, replacement: Callable[[Any, dict[str, Any]], Any]) -> None:
             setattr(module, name, wrapped)
 
 
-def _join(init: Any, call: dict[str, Any]) -> None:  # noqa: ANN401
+def _join(init: Any, call: dict[str, Any]) -> None:
     # Importing it registers the backend.
     import torch.testing._internal.distributed.fake_pg  # noqa: F401
 
     if call.get("rank", 0) > 0:
         park()
     ranks = call["world_size"] if call.get("world_size", 0) > 0 else int(os.environ.get("WORLD_SIZE", "1"))
-    init("fake", store=dist.HashStore(), rank=0, world_size=ranks)
+    init("fake", store=torch._C._distributed_c10d.HashStore(), rank=0, world_size=ranks)
 
 
-def _new_group(make: Any, call: dict[str, Any]) -> Any:  # noqa: ANN401
+def _new_group(make: Any, call: dict[str, Any]) -> Any:
     kept = {key: value for key, value in call.items() if key not in ("backend_options", "pg_options")}
     return make(**{**kept, "backend": dist.Backend("fake")})
 
@@ -65,7 +68,7 @@ def _skip_reductions() -> None:
     kind: Any = DistributedDataParallel
     build, register = kind.__init__, kind.register_comm_hook
 
-    def as_it_is(_: object, bucket: Any) -> Any:  # noqa: ANN401
+    def as_it_is(_: object, bucket: Any) -> Any:
         future: Any = torch.futures.Future()
         future.set_result(bucket.buffer())
         return future
@@ -74,7 +77,7 @@ def _skip_reductions() -> None:
     as_it_is.__annotations__ = {}
 
     @functools.wraps(build)
-    def build_with_hook(self: Any, *args: Any, **kwargs: Any) -> None:  # noqa: ANN401
+    def build_with_hook(self: Any, *args: Any, **kwargs: Any) -> None:
         build(self, *args, **kwargs)
         register(self, None, as_it_is)
 
@@ -92,7 +95,7 @@ def _launch_on_one_node() -> None:
     api: Any = sys.modules["torch.distributed.launcher.api"]
     launch = api.launch_agent
 
-    def launch_here(config: Any, *args: Any, **kwargs: Any) -> Any:  # noqa: ANN401
+    def launch_here(config: Any, *args: Any, **kwargs: Any) -> Any:
         os.environ["VRAMSCOPE_LAUNCHED_RANKS"] = str(config.max_nodes * config.nproc_per_node)
         config.min_nodes = config.max_nodes = 1
         config.max_restarts = 0

@@ -16,10 +16,10 @@ import torch
 from .._options import Options
 from .._recorder import Recorder
 from .._recording import KEY, Recording
-from . import driver, end_with_this_process, ranks, refuse
+from . import driver, mark_process, ranks, refuse, scratch
 from .values import Values
 
-# A job has shown all that it will after this many forwards in a row with no step and no growth. One that has an
+# A job has shown all that it will after this many forwards in a row with no step and no growth. One with an
 # optimizer may accumulate or evaluate for long.
 QUIET_FORWARDS, QUIET_FORWARDS_WITH_OPTIMIZER = 50, 2000
 # Generation or a leak may grow for ever.
@@ -55,6 +55,7 @@ class DryRecorder(Recorder):
 
     def _new_recording(self) -> Recording:
         driver.is_started.value = 1
+        mark_process(self._options, "gpu")
         return Recording(self._options, self._values, self._before_forward)
 
     def _before_forward(self) -> None:
@@ -101,7 +102,7 @@ class DryRecorder(Recorder):
         for stream in (sys.stdout, sys.stderr):
             with contextlib.suppress(Exception):
                 stream.flush()
-        end_with_this_process(self._options)
+        mark_process(self._options, "last")
         os._exit(0)
 
     def _snapshot(self, recording: Recording) -> dict[str, Any]:
@@ -125,10 +126,11 @@ class DryRecorder(Recorder):
         elif self._options.dry_ranks:
             yield "The job joined no process group, so --ranks changed nothing."
         if torch.backends.cudnn.benchmark:
-            yield "The trials of cudnn.benchmark are not supported, and left out. They take what memory is free, and no more."
+            yield "The trials of cudnn.benchmark are not supported, and left out. They take only free memory."
 
     def _path(self, *parts: str) -> str:
-        return self._options.output
+        """Each program of a job has a file, and the launcher takes the one with the highest peak."""
+        return scratch(self._options, f"{os.getpid()}.pkl")
 
     def _learn_rank(self, may_ask: bool) -> None:
         pass
@@ -138,5 +140,5 @@ class DryRecorder(Recorder):
 
     def _publish(self, path: str | None) -> None:
         # A launcher would go on waiting for the ranks that never run.
-        if path and self._forwards:
-            end_with_this_process(self._options)
+        if path and self._has_ranks and self._forwards:
+            mark_process(self._options, "last")

@@ -1,4 +1,4 @@
-"""Copies on the host of the device's tensors whose values are worth having: indices, masks and small floats."""
+"""Copies on the host of the tensors whose values are worth having: indices, masks and small floats."""
 
 from __future__ import annotations
 
@@ -43,7 +43,12 @@ def is_on_device(value: object) -> bool:
 
 
 def twin_of(tensor: Tensor) -> Twin | None:
-    return _twins.get(storage_id(tensor))
+    twin = _twins.get(storage_id(tensor))
+    if twin and not twin.is_uniform and twin.storage.nbytes() != tensor.untyped_storage().nbytes():
+        # It was resized, and has moved.
+        twin.release()
+        return None
+    return twin
 
 
 def is_computed(tensor: Tensor) -> bool:
@@ -73,7 +78,7 @@ def _noise(bits: int) -> Tensor:
 
 
 def remember(tensor: Tensor, values: Tensor, is_made_up: bool) -> None:
-    """`values` has the tensor's shape, or one element. What else its storage holds becomes zero, unless it is known."""
+    """`values` has the tensor's shape, or one element. The rest of a new twin is zero."""
     storage = tensor.untyped_storage()
     is_uniform, twin = values.shape != tensor.shape, twin_of(tensor)
     if not twin or twin.is_uniform or is_uniform:

@@ -1,10 +1,13 @@
 """Gives a job the values that decide its path, although no kernel runs.
 
-Operators on indices, masks and small floats are run a second time on the host. So a padding mask, a count of
-tokens or the length at which generation ends come out as on a GPU. Where such a result depends on weights or
-activations, those are taken to be random. That spreads tokens evenly over experts, makes every loss finite, and
-lets generation run to its limit.
+Operators on indices, masks and small floats are run a second time on the host. So a padding mask, a count
+of tokens or the length at which generation ends come out as on a GPU. Where such a result depends on weights
+or activations, those are taken to be random. That spreads tokens evenly over experts, makes every loss
+finite, and lets generation run to its limit.
 """
+
+# It passes on the arguments of any of PyTorch's functions.
+# ruff: noqa: ANN401
 
 from __future__ import annotations
 
@@ -24,7 +27,7 @@ from .._stacks import OWN_FOLDER, STANDARD_LIBRARY
 from . import driver, twins
 from .twins import MOST_ELEMENTS, is_on_device
 
-# Floats that come from the host are kept up to the first size, and those computed from known values up to the second.
+# In elements, for floats that come from the host, and for those that are computed from known values.
 LARGEST_GIVEN_FLOATS, LARGEST_COMPUTED_FLOATS = 1 << 12, 1 << 20
 # No forward reads as often at one line, not even once for each expert of each layer.
 MOST_READS_IN_A_ROW = 50_000
@@ -35,7 +38,8 @@ _PASSED_ON = WITHOUT_RESULT - {"item", "__bool__"}
 # The shape of what they return depends on values.
 _SHAPED_BY_VALUES = frozenset("nonzero argwhere unique unique_consecutive bincount".split())
 _IN_PLACE = frozenset(
-    f"__{name}__" for name in "setitem iadd isub imul itruediv ifloordiv imod iand ior ixor".split()
+    f"__{name}__"
+    for name in "setitem iadd isub imul itruediv ifloordiv imod ipow iand ior ixor ilshift irshift".split()
 )
 # They fill their first argument from their second. Every rank is taken to send what this one does.
 _GATHERS = frozenset("all_gather all_gather_into_tensor all_gather_single all_to_all_single".split())
@@ -51,8 +55,8 @@ class Values(SwitchedMode):
     def note_progress(self) -> None:
         self._reads_in_a_row.clear()
 
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:  # noqa: ANN401
-        name, kwargs = getattr(func, "__name__", ""), kwargs or {}
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name, kwargs = getattr(func, "__name__", "").partition(".")[0], kwargs or {}
         if name in _PASSED_ON:
             return func(*args, **kwargs)
         with torch._C.DisableTorchFunction():
@@ -65,7 +69,7 @@ class Values(SwitchedMode):
         with torch._C.DisableTorchFunction(), torch.no_grad():
             # Reading a checkpoint's weights or an offloaded state decides nothing.
             if driver.reads.value != reads and all(
-                each.numel() <= LARGEST_COMPUTED_FLOATS for each in inputs
+                each.numel() <= LARGEST_COMPUTED_FLOATS or twins.twin_of(each) for each in inputs
             ):
                 self._note_read(inputs)
                 if inputs and not list(_on_device([result])):
@@ -83,7 +87,7 @@ class Values(SwitchedMode):
                 f"{file}:{line} keeps reading a value from the GPU, and a dry run does not compute it."
             )
 
-    def _with_shapes_known(self, func: Any, name: str, args: Any, kwargs: Any) -> tuple[Any, Any, Any] | None:  # noqa: ANN401
+    def _with_shapes_known(self, func: Any, name: str, args: Any, kwargs: Any) -> tuple[Any, Any, Any] | None:
         """The same call in a form in which PyTorch need not ask the device for the size of its result."""
         if name in _SHAPED_BY_VALUES or (name == "where" and len(args) + len(kwargs) == 1):
             return (lambda: self._computed(func, args, kwargs)), (), {}
@@ -107,7 +111,7 @@ class Values(SwitchedMode):
     def _indices(self, mask: Tensor) -> tuple[Tensor, ...]:
         return tuple(self._computed(torch.nonzero, (mask,), {}).unbind(1))
 
-    def _computed(self, func: Any, args: Any, kwargs: Any) -> Any:  # noqa: ANN401
+    def _computed(self, func: Any, args: Any, kwargs: Any) -> Any:
         """Runs it on the host alone, and puts its results on the device."""
         with torch._C.DisableTorchFunction():
             inputs = list(_on_device([args, kwargs]))
@@ -124,7 +128,7 @@ class Values(SwitchedMode):
             return to_device(result) if isinstance(result, Tensor) else tuple(map(to_device, result))
 
 
-def _read(func: Any, name: str, args: Any, kwargs: Any, zeros: Any) -> Any:  # noqa: ANN401
+def _read(func: Any, name: str, args: Any, kwargs: Any, zeros: Any) -> Any:
     """For an operator whose result is on the host. A tensor keeps its place in the graph."""
     with contextlib.suppress(Exception):
         values = _run_on_host(func, name, args, kwargs, twins.on_host)
@@ -134,7 +138,7 @@ def _read(func: Any, name: str, args: Any, kwargs: Any, zeros: Any) -> Any:  # n
     return zeros
 
 
-def _follow(func: Any, name: str, args: Any, kwargs: Any, inputs: list[Tensor], result: Any) -> None:  # noqa: ANN401
+def _follow(func: Any, name: str, args: Any, kwargs: Any, inputs: list[Tensor], result: Any) -> None:
     """Brings the twins up to date with an operator that has run."""
     is_in_place = (
         name in _IN_PLACE or (name.endswith("_") and not name.endswith("__")) or kwargs.get("inplace")
@@ -176,7 +180,7 @@ def _compute(
     result: Any,
     wanted: list[Tensor],
     stand_in: Callable[[Tensor], Tensor],
-) -> list[Tensor]:  # noqa: ANN401
+) -> list[Tensor]:
     is_made_up = stand_in is _first_value or not all(map(twins.is_computed, inputs))
     hosted = {id(each): stand_in(each) for each in inputs}
     values = _run_on_host(func, name, args, kwargs, lambda tensor: hosted[id(tensor)])
@@ -215,8 +219,8 @@ def _first_value(tensor: Tensor) -> Tensor:
     return twins.on_host(tensor)[(slice(1),) * tensor.dim()]
 
 
-def _run_on_host(func: Any, name: str, args: Any, kwargs: Any, stand_in: Callable[[Tensor], Tensor]) -> Any:  # noqa: ANN401
-    def hosted(value: Any) -> Any:  # noqa: ANN401
+def _run_on_host(func: Any, name: str, args: Any, kwargs: Any, stand_in: Callable[[Tensor], Tensor]) -> Any:
+    def hosted(value: Any) -> Any:
         if is_on_device(value):
             return stand_in(value)
         if type(value) in (list, tuple):
@@ -236,7 +240,7 @@ def _run_on_host(func: Any, name: str, args: Any, kwargs: Any, stand_in: Callabl
     return func(*args, **kwargs)
 
 
-def _on_device(values: Any) -> Iterator[Tensor]:  # noqa: ANN401
+def _on_device(values: Any) -> Iterator[Tensor]:
     for value in values:
         if isinstance(value, Tensor):
             if is_on_device(value):
@@ -251,11 +255,11 @@ def _on_device(values: Any) -> Iterator[Tensor]:  # noqa: ANN401
             yield from _on_device((value.start, value.stop))
 
 
-def _as_tuple(value: Any) -> tuple[Any, ...]:  # noqa: ANN401
+def _as_tuple(value: Any) -> tuple[Any, ...]:
     return tuple(value) if isinstance(value, (tuple, list)) else (value,)
 
 
-def _is_mask(value: Any) -> bool:  # noqa: ANN401
+def _is_mask(value: Any) -> bool:
     return is_on_device(value) and value.dtype == torch.bool and value.dim() > 0
 
 
