@@ -61,6 +61,8 @@ struct KernelAttributes { size_t bytes[3]; int most_threads, registers, ptx_vers
 
 int cudaFuncGetAttributes(struct KernelAttributes *kernel) {
     int version = 10 * setting("VRAMSCOPE_GPU_MAJOR", 9) + setting("VRAMSCOPE_GPU_MINOR", 0);
+    /* PyTorch has no kernels of 8.9's own, and runs those of 8.6 there. */
+    if (version == 89) version = 86;
     *kernel = (struct KernelAttributes){{0}, 1024, 32, version, version};
     return 0;
 }

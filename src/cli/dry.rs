@@ -95,9 +95,10 @@ fn result(scratch: &Scratch, ending: Ending, minutes: u32) -> Result<(PathBuf, A
         return Err(Failure::Failed(reason));
     }
     let files = fs::read_dir(scratch.path())?.flatten().map(|entry| entry.path());
-    let recordings = files
-        .filter(|file| file.extension() == Some("pkl".as_ref()))
-        .filter_map(|file| Some((file.clone(), read(&file)?)));
+    let recording = |file: PathBuf| read(&file).map(|analysis| (file, analysis));
+    let recordings: Result<Vec<_>, _> =
+        files.filter(|file| file.extension() == Some("pkl".as_ref())).map(recording).collect();
+    let recordings = recordings?.into_iter();
     let has_run_out = |analysis: &Analysis| analysis.default_device().training.fatal_oom().is_some();
     let analysis = recordings
         .max_by_key(|(_, analysis)| (has_run_out(analysis), analysis.default_device().timeline.peak().bytes));
@@ -119,13 +120,14 @@ fn result(scratch: &Scratch, ending: Ending, minutes: u32) -> Result<(PathBuf, A
     Err(Failure::Failed(format!("the dry run has no answer. {reason}")))
 }
 
-fn read(file: &Path) -> Option<Analysis> {
-    Analysis::read(fs::File::open(file).ok()?, &Limits::default(), &Rules::default()).ok()
+fn read(file: &Path) -> Result<Analysis, Failure> {
+    Analysis::read(fs::File::open(file)?, &Limits::default(), &Rules::default())
+        .map_err(|error| Failure::about("cannot read what the job recorded", error))
 }
 
 /// A real recording under the default name is the user's file, and stays.
 fn free_name(output: PathBuf) -> PathBuf {
     let is_users =
-        || output.exists() && read(&output).is_none_or(|analysis| analysis.snapshot.dry_run.is_none());
+        || output.exists() && !read(&output).is_ok_and(|analysis| analysis.snapshot.dry_run.is_some());
     if output.ends_with(DEFAULT_OUTPUT) && is_users() { output.with_extension("dry.pkl") } else { output }
 }

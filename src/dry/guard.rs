@@ -83,7 +83,11 @@ impl Guard {
         if let Some(server) =
             network::internet_address(&address).filter(|&server| !network::is_allowed(server, threads))
         {
-            return self.refuse(server, Errno::ECONNREFUSED);
+            return if network::is_vacant(server) {
+                Err(Errno::ECONNREFUSED.into())
+            } else {
+                self.refuse(server, Errno::ECONNREFUSED)
+            };
         }
         match network::socket_file(&address).and_then(|file| real_socket(thread, file)) {
             Some(file)

@@ -50,6 +50,11 @@ fn is_local(server: SocketAddr) -> bool {
     UdpSocket::bind((server.ip(), 0)).is_ok()
 }
 
+/// Launchers try a port to see whether it is free, which is not worth a word.
+pub fn is_vacant(server: SocketAddr) -> bool {
+    is_local(server) && listeners(server.port()).is_empty()
+}
+
 /// Port 0 only asks for a route.
 pub fn is_allowed(server: SocketAddr, mut threads: impl Iterator<Item = i32>) -> bool {
     if [0, NAME_SERVICE_PORT].contains(&server.port()) {

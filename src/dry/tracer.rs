@@ -27,6 +27,8 @@ use super::{Outcome, calls};
 const LAST_MARK: &str = "last-";
 const GPU_MARK: &str = "gpu-";
 const ENDING_SIGNALS: [Signal; 4] = [Signal::SIGALRM, Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP];
+/// Its launcher gets the time to print the traceback.
+const SECONDS_AFTER_FAILURE: u32 = 5;
 const CALL_ENDED: i32 = libc::SIGTRAP | 0x80;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,10 +74,11 @@ pub fn supervise(mut job: Command, scratch: &Path, limit: Duration) -> io::Resul
         }
     });
     let guard = Guard { shadow: Shadow::new(scratch), threads: HashSet::default(), refused: IndexSet::new() };
-    let mut tracer = Tracer { guard, redirected: HashMap::default() };
+    let mut tracer = Tracer { guard, redirected: HashMap::default(), failure: None };
     let ending = tracer.follow(first, scratch);
     alarm::cancel();
-    let ending = ending.map(|ending| *cause.get_or_init(|| ending));
+    let ending =
+        ending.map(|ending| *cause.get_or_init(|| ending)).map(|ending| tracer.failure.unwrap_or(ending));
     tracer.end_all();
     Ok(Outcome { ending: ending?, refused: tracer.guard.refused.into_iter().collect() })
 }
@@ -90,6 +93,8 @@ struct Redirected {
 struct Tracer {
     guard: Guard,
     redirected: HashMap<Pid, Redirected>,
+    /// How the first process that used the GPU failed.
+    failure: Option<Ending>,
 }
 
 fn next_event() -> io::Result<(Pid, WaitStatus)> {
@@ -107,7 +112,11 @@ impl Tracer {
             {
                 self.guard.threads.remove(&thread);
                 let has = |mark| scratch.join(format!("{mark}{thread}")).exists();
-                if thread == first || has(LAST_MARK) || (ending != Ending::Exited(0) && has(GPU_MARK)) {
+                if ending != Ending::Exited(0) && has(GPU_MARK) && self.failure.is_none() {
+                    self.failure = Some(ending);
+                    alarm::set(SECONDS_AFTER_FAILURE);
+                }
+                if thread == first || (has(LAST_MARK) && self.failure.is_none()) {
                     return Ok(ending);
                 }
                 continue;

@@ -19,8 +19,18 @@ pub fn headline(view: DeviceView) -> String {
 
 /// What ends a run comes first.
 pub fn with(view: DeviceView, findings: &[Finding]) -> String {
-    let dry = if view.analysis.snapshot.dry_run.is_some() { DRY_RUN } else { "" };
-    format!("{dry}{}", of_run(view, findings))
+    let headline = of_run(view, findings);
+    if view.analysis.snapshot.dry_run.is_none() {
+        return headline;
+    }
+    let too_small = view
+        .device
+        .gpu
+        .as_ref()
+        .filter(|gpu| view.timeline.peak().bytes > gpu.total_bytes.saturating_sub(gpu.outside_bytes));
+    let verdict =
+        too_small.map(|gpu| format!("It does not fit in {}. ", Bytes(gpu.total_bytes))).unwrap_or_default();
+    format!("{DRY_RUN}{verdict}{headline}")
 }
 
 fn of_run(view: DeviceView, findings: &[Finding]) -> String {

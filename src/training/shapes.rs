@@ -108,8 +108,14 @@ impl<'a> Training<'a> {
     pub fn batch(self) -> Option<Batch> {
         let Some(&[rows, columns]) = self.token_batches().first() else {
             let size = *self.outputs(OperationKind::Projection).next()?.shape()?.first()?;
-            let is_given =
-                self.inputs().filter_map(Tensor::shape).any(|input| input.len() > 1 && input[0] == size);
+            // Modules that are called one by one, as experts may be, each have an input with rows of its own.
+            let rows: HashSet<_> = self
+                .inputs()
+                .filter_map(Tensor::shape)
+                .filter(|input| input.len() > 1)
+                .map(|input| input[0])
+                .collect();
+            let is_given = rows.len() == 1 && rows.contains(&size);
             return is_given.then_some(Batch { size, length: None });
         };
         let attended = self

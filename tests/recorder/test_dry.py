@@ -131,12 +131,19 @@ def test_values_that_follow_from_the_inputs_are_right(jobs):
         hidden = torch.empty(2, 8, 64, device=device, requires_grad=True)
         assert hidden[mask.bool()].shape == (11, 64) and torch.zeros(mask.sum(), device=device).shape == (11,)
         assert hidden[0].repeat_interleave(mask[0] * 2, dim=0).shape == (6, 64)
+        assert mask.cumsum(1)[1, -1] == 8
         assert torch.ones(1 << 21, dtype=torch.long, device=device).cpu().sum() == 1 << 21
         shifted = torch.tensor([3]).cuda()
         shifted <<= 1
         assert torch.ops.aten.add_.Tensor(shifted, shifted).item() == 12
         assert shifted.resize_(1 << 16).numel() == 1 << 16 and torch.tensor([7]).cuda().item() == 7
         assert torch.isfinite(torch.empty(1 << 26, device=device)).all()
+        labels = (torch.arange(8192) % 4).float().cuda()
+        assert labels[labels == 1].shape == (2048,)
+        scores = model(torch.randn(4096, 256).cuda())[:, :8]
+        best, experts = scores.topk(2)
+        gates = torch.zeros_like(scores).scatter(1, experts, best.softmax(-1))
+        assert (gates > 0).sum() == 2 * 4096
         scaler = torch.amp.GradScaler()
         while True:
             loss = model(torch.randn(4, 256).cuda()).sum()
@@ -146,7 +153,7 @@ def test_values_that_follow_from_the_inputs_are_right(jobs):
             scaler.update()
             assert scaler.get_scale() == 65536
     """
-    out, _ = dry(jobs, script)
+    out, _ = dry(jobs, script, "--gpu", "rtx-4090")
     assert "values that follow from its inputs" in out and "ended after 5 steps" in out
 
 
@@ -205,7 +212,10 @@ DISTRIBUTED = """
     torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
     names = [None] * dist.get_world_size()
     dist.all_gather_object(names, "rank", group=dist.new_group(backend="gloo"))
-    print("ranks", names.count("rank"))
+    count = torch.ones((), device=device)
+    dist.all_reduce(count)
+    print("ranks", names.count("rank"), int(count))
+    nn.SyncBatchNorm(4).cuda()(torch.zeros(2, 4, 3, device=device))
     model = {wrapper}(model)
     optimizer = torch.optim.AdamW(model.parameters())
     while True:
@@ -216,7 +226,7 @@ DISTRIBUTED = """
 
 def test_one_rank_stands_for_a_sharded_job(jobs):
     out, _ = dry(jobs, DISTRIBUTED.format(wrapper="fully_shard"), "--ranks", "64")
-    assert "ranks 64" in out and "Only rank 0 ran" in out
+    assert "ranks 64 64" in out and "Only rank 0 ran" in out
     assert {"16x256", "4x1024"} <= {row["shape"] for row in jobs.rows() if row["name"] == "exp_avg"}
 
 
@@ -224,7 +234,7 @@ def test_under_torchrun_only_the_first_rank_runs(jobs):
     jobs.script(DISTRIBUTED.format(wrapper="nn.parallel.DistributedDataParallel"))
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nnodes=2", "--nproc-per-node=4", "train.py"]
     out, _ = jobs.finish(start(jobs, torchrun))
-    assert out.count("ranks 8") == 1 and jobs.report()["peak_categories"]["communication"] > 0
+    assert out.count("ranks 8 8") == 1 and jobs.report()["peak_categories"]["communication"] > 0
 
 
 def test_cuda_graphs_are_captured(jobs):

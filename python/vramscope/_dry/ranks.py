@@ -29,6 +29,10 @@ def install() -> None:
     _wrap("gather_object", lambda _, call: _fill(call.get("object_gather_list"), call["obj"]))
     _wrap("broadcast_object_list", lambda *_: None)
     _wrap("monitored_barrier", lambda *_: None)
+    # The fake collective wants the ranks' parts along the first dimension, and NCCL takes any shape.
+    for name in ("all_gather_into_tensor", "all_gather_single"):
+        if hasattr(c10d, name):
+            _wrap(name, _gather_flat)
     # DDP would compare its weights with the zeros that it hears from the others.
     dist._verify_params_across_processes = lambda *_: None  # type: ignore[attr-defined]
     _skip_reductions()
@@ -61,6 +65,12 @@ def _join(init: Any, call: dict[str, Any]) -> None:
 def _new_group(make: Any, call: dict[str, Any]) -> Any:
     kept = {key: value for key, value in call.items() if key not in ("backend_options", "pg_options")}
     return make(**{**kept, "backend": dist.Backend("fake")})
+
+
+def _gather_flat(gather: Any, call: dict[str, Any]) -> Any:
+    return gather(
+        **{key: value.flatten() if isinstance(value, torch.Tensor) else value for key, value in call.items()}
+    )
 
 
 def _skip_reductions() -> None:

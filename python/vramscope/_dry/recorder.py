@@ -28,6 +28,12 @@ MOST_FORWARDS = 20_000
 LACKING = ("cusolver", "cufft", "cusparse", "cudnn", "cublas", "nccl", "triton", "cuda error", "cuda driver")
 
 
+def _short(file: str) -> str:
+    """A library's file goes by its path in the package."""
+    folder, _, inner = file.rpartition("-packages" + os.sep)
+    return inner if folder else os.path.basename(file)
+
+
 class DryRecorder(Recorder):
     def __init__(self, options: Options) -> None:
         if torch.distributed.is_available():
@@ -113,10 +119,7 @@ class DryRecorder(Recorder):
         for device in snapshot[KEY]["devices"]:
             device["outside_bytes"] = int(os.environ["VRAMSCOPE_GPU_CONTEXT_BYTES"])
         places = sorted(self._values.reads.items(), key=lambda place: (not place[0][2], -place[1]))
-        reads = [
-            [f"{os.path.basename(file)}:{line}", count, is_made_up]
-            for (file, line, is_made_up), count in places
-        ]
+        reads = [[f"{_short(file)}:{line}", count, is_made_up] for (file, line, is_made_up), count in places]
         snapshot[KEY]["dry_run"] = {"reads": reads, "assumptions": [*self._assumptions, *self._caveats()]}
         return snapshot
 

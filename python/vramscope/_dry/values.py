@@ -20,15 +20,18 @@ from types import FrameType
 from typing import Any
 
 import torch
-from torch import Tensor
+import torch.distributed as dist
+from torch import Tensor, nn
 
 from .._operators import WITHOUT_RESULT, SwitchedMode
 from .._stacks import OWN_FOLDER, STANDARD_LIBRARY
 from . import driver, twins
 from .twins import MOST_ELEMENTS, is_on_device
 
-# In elements, for floats that come from the host, and for those that are computed from known values.
-LARGEST_GIVEN_FLOATS, LARGEST_COMPUTED_FLOATS = 1 << 12, 1 << 20
+# In elements. Larger floats are weights or activations, and decide nothing.
+MOST_FLOATS = 1 << 20
+# A router's gates have a column for each expert.
+MOST_EXPERTS = 512
 # No forward reads as often at one line, not even once for each expert of each layer.
 MOST_READS_IN_A_ROW = 50_000
 MOST_DIMENSIONS = 16
@@ -40,6 +43,9 @@ _SHAPED_BY_VALUES = frozenset("nonzero argwhere unique unique_consecutive bincou
 _IN_PLACE = frozenset(
     f"__{name}__"
     for name in "setitem iadd isub imul itruediv ifloordiv imod ipow iand ior ixor ilshift irshift".split()
+)
+_PATTERNS = frozenset(
+    "zeros zeros_like new_zeros full full_like scatter scatter_add masked_fill where".split()
 )
 # They fill their first argument from their second. Every rank is taken to send what this one does.
 _GATHERS = frozenset("all_gather all_gather_into_tensor all_gather_single all_to_all_single".split())
@@ -69,7 +75,7 @@ class Values(SwitchedMode):
         with torch._C.DisableTorchFunction(), torch.no_grad():
             # Reading a checkpoint's weights or an offloaded state decides nothing.
             if driver.reads.value != reads and all(
-                each.numel() <= LARGEST_COMPUTED_FLOATS or twins.twin_of(each) for each in inputs
+                each.numel() <= MOST_FLOATS or twins.twin_of(each) for each in inputs
             ):
                 self._note_read(inputs)
                 if inputs and not list(_on_device([result])):
@@ -145,6 +151,8 @@ def _follow(func: Any, name: str, args: Any, kwargs: Any, inputs: list[Tensor], 
     )
     if name in _GATHERS:
         return _follow_gather(inputs)
+    if name == "all_reduce" and inputs and twins.twin_of(inputs[0]):
+        return _follow_reduction(inputs[0], kwargs)
     if is_in_place or kwargs.get("out") is not None:
         targets = list(_on_device([kwargs.get("out", args[:1])]))
     elif targets := list(_on_device([result])):
@@ -152,9 +160,10 @@ def _follow(func: Any, name: str, args: Any, kwargs: Any, inputs: list[Tensor], 
         targets = [each for each in targets if twins.storage_id(each) not in given]
     if not targets:
         return None
-    is_known = all(twins.twin_of(each) or not each.numel() for each in inputs)
-    most_floats = (LARGEST_COMPUTED_FLOATS if inputs else LARGEST_GIVEN_FLOATS) if is_known else -1
-    wanted = [each for each in targets if _is_worth_knowing(each, most_floats)]
+    if name.endswith("_like") or name.startswith("new_"):
+        # Their first argument gives only a shape or a type.
+        inputs = inputs[1:]
+    wanted = [each for each in targets if _is_worth_knowing(each, name, args, inputs)]
     is_large = any(each.numel() > MOST_ELEMENTS for each in [*inputs, *wanted])
     if is_large:
         wanted = [each for each in wanted if each.dtype == torch.bool and not is_in_place]
@@ -183,7 +192,13 @@ def _compute(
 ) -> list[Tensor]:
     is_made_up = stand_in is _first_value or not all(map(twins.is_computed, inputs))
     hosted = {id(each): stand_in(each) for each in inputs}
-    values = _run_on_host(func, name, args, kwargs, lambda tensor: hosted[id(tensor)])
+    values = _run_on_host(
+        func,
+        name,
+        args,
+        kwargs,
+        lambda tensor: hosted[id(tensor)] if id(tensor) in hosted else stand_in(tensor),
+    )
     if name.startswith(("empty", "new_empty")):
         values.zero_()
     hosted.update(zip(map(id, _as_tuple(result)), _as_tuple(values)))
@@ -206,12 +221,29 @@ def _follow_gather(tensors: list[Tensor]) -> None:
             twins.remember(output, values.view(output.shape), is_made_up=True)
 
 
-def _is_worth_knowing(tensor: Tensor, most_floats: int) -> bool:
+def _follow_reduction(tensor: Tensor, kwargs: Any) -> None:
+    if kwargs.get("op", dist.ReduceOp.SUM) == dist.ReduceOp.SUM:
+        total = twins.on_host(tensor) * dist.get_world_size(kwargs.get("group"))
+        twins.remember(tensor, total, is_made_up=True)
+
+
+def _is_worth_knowing(tensor: Tensor, name: str, args: Any, inputs: list[Tensor]) -> bool:
     if tensor.is_floating_point() or tensor.is_complex():
-        return 0 < tensor.numel() <= most_floats and not tensor.requires_grad
+        if "empty" in name or any(isinstance(each, nn.Parameter) for each in args):
+            return False
+        known = [twins.twin_of(each) is not None or not each.numel() for each in inputs]
+        # In a table of gates, it matters which are zero.
+        if (
+            tensor.dim() in (2, 3)
+            and tensor.shape[-1] <= MOST_EXPERTS
+            and name.strip("_") in _PATTERNS
+            and (any(known) or not known)
+        ):
+            return 0 < tensor.numel() <= MOST_ELEMENTS
+        return 0 < tensor.numel() <= MOST_FLOATS and all(known)
     # Large tensors of bytes are quantised weights, or workspaces.
     return tensor.numel() > 0 and (
-        tensor.dtype not in (torch.uint8, torch.int8) or tensor.numel() <= LARGEST_COMPUTED_FLOATS
+        tensor.dtype not in (torch.uint8, torch.int8) or tensor.numel() <= MOST_FLOATS
     )
 
 

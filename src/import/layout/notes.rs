@@ -92,8 +92,10 @@ fn dry_run(tree: &mut Tree, row: &Dict) -> Result<DryRun, ImportError> {
     let mut reads = Vec::new();
     for read in items(tree, row, "reads")?.into_iter().take(MOST_REMARKS) {
         if let [location, count, is_made_up] = tree.list(read)?.unwrap_or_default()[..] {
-            let (location, count) =
-                (excerpt(tree.text(location).unwrap_or_default()), count.unsigned().unwrap_or(0));
+            let (location, count) = (
+                charged(tree, location).map(|id| tree.stacks.strings[id].to_string())?,
+                count.unsigned().unwrap_or(0),
+            );
             reads.push(ReadBack {
                 location,
                 count,
