@@ -108,7 +108,9 @@ fn result(scratch: &Scratch, ending: Ending, minutes: u32) -> Result<(PathBuf, A
         (Ending::Exited(0), None) => "The job put nothing on a GPU through PyTorch.".to_owned(),
         (Ending::Exited(code), _) => format!("The job ended with code {code} before its steps were done."),
         (Ending::Killed(signal), _) => {
-            format!("The job was ended by signal {signal}, perhaps in a library that needs a real GPU.")
+            format!(
+                "The job was ended by signal {signal}. It may have called a library that needs a real GPU."
+            )
         }
         (Ending::Unsupported, _) => {
             "The job used a real-time signal, as `setgid` beside a thread does, and those are not supported."

@@ -40,16 +40,25 @@ class DryRecorder(Recorder):
             ranks.install()
         self._values = Values(functools.partial(refuse, options))
         self._values.enter()
-        threading.setprofile(self._begin_thread)
+        self._follow_threads()
         self._forwards = self._quiet_forwards = self._most_bytes = 0
         self._has_ranks = False
         self._assumptions: list[str] = []
         self._show_error, sys.excepthook = sys.excepthook, self._explain
         super().__init__(options)
 
-    def _begin_thread(self, *_: object) -> None:
-        sys.setprofile(None)
-        self._values.enter()
+    def _follow_threads(self) -> None:
+        """A thread must leave the mode before it ends, or PyTorch can abort when Python exits."""
+        run = threading.Thread._bootstrap_inner  # type: ignore[attr-defined]
+
+        def run_with_values(thread: threading.Thread) -> None:
+            self._values.enter()
+            try:
+                run(thread)
+            finally:
+                self._values.leave()
+
+        threading.Thread._bootstrap_inner = run_with_values  # type: ignore[attr-defined]
 
     def _explain(self, kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
         self._show_error(kind, error, trace)
