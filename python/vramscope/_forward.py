@@ -163,6 +163,9 @@ class Forward:
             place = self._models.place_of(module)
             if place.is_root or not place.model:
                 self._drop_ended_scopes(beginning=1)
+                # A function or a loss in the form of a module, which no model lists, is its caller's work.
+                if self._thread.scopes and not module._modules and not module._parameters:
+                    place = self._place()
             if not self._thread.scopes and backward_id() < 0:
                 self._begin_model(module, place)
             if place.branch is None and torch.is_grad_enabled():

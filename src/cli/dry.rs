@@ -10,11 +10,13 @@ use std::{env, fs};
 use super::Failure;
 use super::output::remark;
 use super::run::{Args, DEFAULT_OUTPUT, DryOptions, job_of, unpack};
+use crate::analysis::Analysis;
 use crate::capacity::{Capacity, CapacityChoice, Chip};
 use crate::dry::{self, Ending, Outcome, Scratch};
+use crate::import::Limits;
 use crate::predict::{PredictionReport, Scenario};
 use crate::text::{FieldError, Markup, listed};
-use crate::{Analysis, Limits, Rules};
+use crate::training::Rules;
 
 const DEFAULT_GPU: &str = "h100";
 /// Enough to show a leak.

@@ -20,6 +20,7 @@ use tempfile::TempDir;
 pub use tracer::{Ending, become_confined};
 
 use crate::capacity::{Capacity, Chip};
+use crate::stacks::COMPILER_DRIVER_VARIABLE;
 
 /// The stand-in driver, from `driver/`.
 pub const LIBRARIES: [(&str, &[u8]); 2] = [
@@ -73,7 +74,7 @@ impl Scratch {
             .map(|(name, _)| libraries.join(name))
             .chain(earlier.flat_map(|paths| env::split_paths(&paths).collect::<Vec<_>>()));
         job.env("LD_PRELOAD", env::join_paths(preloaded).map_err(io::Error::other)?)
-            .env("TRITON_LIBCUDA_PATH", libraries)
+            .env(COMPILER_DRIVER_VARIABLE, libraries)
             .env("TMPDIR", format!("/proc/{}/fd/{}", std::process::id(), temporary.as_raw_fd()))
             .env("PYTHONDONTWRITEBYTECODE", "1")
             .env("VRAMSCOPE_GPU_NAME", capacity.gpu.unwrap_or("Stand-in GPU"));

@@ -371,6 +371,19 @@ pub const MARKS: &[(&str, &str, Mark)] = &[
 pub const FORWARD_FUNCTION: &str = "forward";
 /// `Sequential` and its like have a `forward`, but no code of their own.
 pub const CONTAINER_FILE: &str = "container.py";
+/// Where PyTorch's own layers are. Any other `forward` of PyTorch wraps a model, as DDP does.
+pub const LAYER_FOLDER: &str = "/nn/modules/";
+/// Their `forward` passes the call on to the model.
+pub const WRAPPERS: &[&str] = &[
+    "/accelerate/",
+    "/deepspeed/runtime/",
+    "/fairscale/",
+    "/peft/peft_model.py",
+    "/peft/tuners/tuners_utils.py",
+    "fabric/wrappers.py",
+];
+/// Tells the compiler behind `torch.compile` in which folder the CUDA driver is.
+pub const COMPILER_DRIVER_VARIABLE: &str = "TRITON_LIBCUDA_PATH";
 pub const MODULE_CALL_FUNCTION: &str = "_call_impl";
 pub const CONVOLUTION_FUNCTION: &str = "_conv_forward";
 /// The optimizer's class follows.

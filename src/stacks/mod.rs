@@ -13,7 +13,10 @@ mod reading;
 
 use std::sync::OnceLock;
 
-pub use frameworks::{CACHE_WRITERS, EMBEDDING_OPERATOR, Mark, OptimizerFamily, Purpose, WEIGHT_ARGUMENTS};
+pub use frameworks::{
+    CACHE_WRITERS, COMPILER_DRIVER_VARIABLE, EMBEDDING_OPERATOR, Mark, OptimizerFamily, Purpose,
+    WEIGHT_ARGUMENTS,
+};
 pub use layers::Layer;
 use layers::Layers;
 pub use modules::{ModuleFrame, OperationKind, Position};

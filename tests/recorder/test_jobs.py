@@ -295,3 +295,13 @@ def test_steps_are_counted_where_backward_updates_the_weights(jobs):
     """)
     jobs.run(script, ["--skip", "2", "--steps", "2"])
     assert [kind for _, kind in jobs.notes()["devices"][0]["boundaries"]].count("backward") == 2
+
+
+def test_a_module_that_no_model_lists_counts_for_its_caller(jobs):
+    script = jobs.script("""
+        helper = nn.Tanh()
+        model[1].forward = lambda x: helper(x)
+        step(), step()
+    """)
+    jobs.run(script)
+    assert {(row["model"], row["module"]) for row in jobs.rows() if row["op"] == "tanh"} == {("model", "1")}
