@@ -25,6 +25,7 @@ use crate::store::Pin;
 use crate::text::Markup;
 
 const FOLDER: &str = "fixtures/pinned";
+const MODULES_PINNED: usize = 5;
 /// Each stands for something that predictions treat apart, such as autocast, a wrapped trace or an OOM.
 const PREDICTED: [&str; 10] = [
     "gan.python-whole",
@@ -55,7 +56,9 @@ const SCENARIOS: [&str; 10] = [
 fn reports_change_only_with_the_analysis_version() {
     let reports = recordings().into_iter().map(|name| {
         let analysis = open(&name);
-        let text = as_lines(Report::new(&analysis)) + &as_lines(whole_trace(analysis.default_device()));
+        let mut report = Report::new(&analysis);
+        report.devices.iter_mut().for_each(|device| device.peak_modules.truncate(MODULES_PINNED));
+        let text = as_lines(report) + &as_lines(whole_trace(analysis.default_device()));
         (Path::new(FOLDER).join(format!("reports/{name}.txt")), text)
     });
     let mut stale = stale(reports);
@@ -92,7 +95,7 @@ fn predictions_are_as_pinned() {
 fn the_scripts_have_the_types_that_the_server_sends() {
     let mut types = Declarations::default();
     types.visit::<(Facts, Chart, Breakdown, Detail, Lines, Layers, ForwardOrder, FlameGraph)>();
-    types.visit::<(Range, Allocator, SegmentHistory, Allocations, Steps)>();
+    types.visit::<(Modules, Range, Allocator, SegmentHistory, Allocations, Steps)>();
     types.visit::<(Gpu, RecordedAnswer, PeakAnswer, FitAnswer, AllocatorAnswer, Pin, Created)>();
     let head = "// The JSON that the pages read, generated from the Rust types by `src/pinned.rs`. Do not edit it.\n";
     renew_or_fail(stale([(

@@ -49,7 +49,7 @@ impl Placement {
 #[derive(Debug)]
 pub struct PrivatePools {
     reserved: Level,
-    requested: Level,
+    occupied: Level,
 }
 
 impl PrivatePools {
@@ -57,12 +57,13 @@ impl PrivatePools {
     pub fn new(trace: Trace, placement: &Placement) -> Option<Self> {
         let private = || trace.timeline.segments.iter().filter(|life| life.pool.is_private());
         private().next()?;
-        let requested = trace.timeline.level_of(|id| placement.pool(trace, id).is_private());
-        Some(Self { reserved: SegmentLife::level(private()), requested })
+        let block_bytes =
+            |id| if placement.pool(trace, id).is_private() { trace.timeline[id].block_bytes } else { 0 };
+        Some(Self { reserved: SegmentLife::level(private()), occupied: trace.timeline.level_by(block_bytes) })
     }
 
     /// What the pools have reserved beyond their live blocks.
     pub fn held_bytes(&self, moment: Moment) -> u64 {
-        self.reserved.at(moment).saturating_sub(self.requested.at(moment))
+        self.reserved.at(moment).saturating_sub(self.occupied.at(moment))
     }
 }

@@ -3,6 +3,7 @@
 mod caches;
 #[cfg(test)]
 pub mod fixtures;
+pub(crate) mod modules;
 mod tally;
 
 use std::cmp::Reverse;
@@ -24,7 +25,7 @@ pub use caches::Recent;
 pub use tally::{Stackless, Tally, bytes_by_key};
 
 /// Raised whenever the same file may get another report, so that stored summaries are made again.
-pub(crate) const ANALYSIS_VERSION: u32 = 6;
+pub(crate) const ANALYSIS_VERSION: u32 = 7;
 
 /// A band counts as uncertain from a quarter of its area on.
 const FIRM_PER_UNCERTAIN: u128 = 3;
@@ -148,6 +149,17 @@ impl<'a> DeviceView<'a> {
     /// Where a reader looks first: the last OOM, else the peak.
     pub fn focus(self) -> Moment {
         self.ooms.last().map_or_else(|| self.timeline.peak().moment, |&oom| Moment::after(oom))
+    }
+
+    /// Such as `at the peak` or `at event 3733`.
+    pub fn at(self, moment: Moment) -> String {
+        match moment.event() {
+            Some(event) if self.ooms.binary_search(&event).is_ok() => "at the OOM".into(),
+            _ if !self.timeline.has_history() => "in use".into(),
+            _ if moment == self.timeline.peak().moment => "at the peak".into(),
+            Some(event) => format!("at event {}", event.0),
+            None => "at the start".into(),
+        }
     }
 
     /// How much the allocator could reserve. Only an OOM tells.

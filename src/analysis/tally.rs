@@ -67,7 +67,7 @@ impl Tally {
         Self { bytes: 0, count: 0, label_bytes: vec![0; view.analysis.labels.len()] }
     }
 
-    fn add(&mut self, view: DeviceView, id: AllocationId) {
+    pub fn add(&mut self, view: DeviceView, id: AllocationId) {
         let bytes = view.timeline[id].size_bytes;
         self.bytes += bytes;
         self.count += 1;

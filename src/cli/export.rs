@@ -59,6 +59,9 @@ struct ViewOptions {
     /// What the chart's bands stand for [default: category]
     #[arg(long, value_enum)]
     mode: Option<Mode>,
+    /// With --mode module: how many levels of the tree to tell apart
+    #[arg(long, value_name = "N")]
+    module_depth: Option<u8>,
     /// The x axis [default: events]
     #[arg(long, value_enum, value_name = "AXIS")]
     x: Option<Axis>,
@@ -68,7 +71,7 @@ struct ViewOptions {
     /// Only these categories, separated by commas
     #[arg(long, value_name = "KEYS")]
     category: Option<String>,
-    /// Only allocations with this text in a frame, or that hold this 0x address
+    /// Only allocations with this text in a frame, module, shape or type, or that hold this 0x address
     #[arg(long, value_name = "TEXT")]
     search: Option<String>,
 }
@@ -88,6 +91,7 @@ impl ViewOptions {
             to_us: link.to_us.filter(|_| self.to.is_none()),
             cursor: self.cursor.or(link.cursor),
             mode: self.mode.or(link.mode),
+            module_depth: self.module_depth.or(link.module_depth),
             x: self.x.or(link.x),
             levels: self.levels.map(|levels| levels.join(",")).or(link.levels),
             category: self.category.or(link.category),

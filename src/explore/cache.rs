@@ -2,9 +2,10 @@
 
 use std::sync::OnceLock;
 
-use super::chart::{AnnotationLanes, Heights, Split, SplitBy, Times};
+use super::annotations::Annotations;
+use super::chart::{Heights, Split, Times};
 use super::filter::{Filter, Matcher};
-use super::groups::{Depth, Grouping};
+use super::groups::{DEEPEST_MODULES, Depth, GroupBy, Grouping};
 use super::panels::{Listing, Sorted};
 use crate::analysis::{DeviceView, Recent};
 
@@ -17,12 +18,16 @@ const FILTERS: usize = 3 * VIEWS;
 #[derive(Default)]
 pub struct Cache {
     pub times: OnceLock<Times>,
-    pub annotations: OnceLock<AnnotationLanes>,
+    pub annotations: OnceLock<Annotations>,
     pub layers: OnceLock<Grouping>,
     /// For each [`Depth`].
-    pub lines: [OnceLock<Grouping>; Depth::Torch as usize + 1],
-    pub splits: Recent<SplitBy, Split, VIEWS>,
-    pub heights: Recent<(SplitBy, Filter), Heights, VIEWS>,
+    pub lines: [OnceLock<Grouping>; Depth::ALL.len()],
+    pub modules: [OnceLock<Grouping>; DEEPEST_MODULES as usize],
+    pub by_annotation: OnceLock<Grouping>,
+    pub by_metadata: OnceLock<Grouping>,
+    /// The chart's bands are labels where it groups by nothing.
+    pub splits: Recent<(Option<GroupBy>, Filter), Split, VIEWS>,
+    pub heights: Recent<(Option<GroupBy>, Filter), Heights, VIEWS>,
     pub listings: Recent<Listing, Sorted, VIEWS>,
     pub matchers: Recent<Filter, Matcher, FILTERS>,
     pub match_counts: Recent<Filter, usize, FILTERS>,

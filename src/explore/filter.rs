@@ -1,27 +1,30 @@
-//! Which allocations a search and its filters let through.
+//! Which allocations a search, its filters and a selection let through.
 
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use super::cache::Cache;
-use super::groups::{Depth, Grouping};
+use super::groups::{GroupBy, Grouping};
+use super::search::Search;
 use crate::analysis::DeviceView;
-use crate::model::{AllocationId, FrameId, Id, Moment};
+use crate::analysis::modules::{modules_of, pattern_name};
+use crate::model::{AllocationId, Bytes, FrameId, Id, Moment};
 
 /// An allocation must pass each part that is given.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Filter {
     /// Keys of categories or labels, separated by commas.
     pub categories: Option<String>,
-    /// Part of a frame, a layer type, a note on the tensor or metadata, in any case; or an address within the block, as `0x…`.
+    /// Part of a frame, a layer type, a module's path, a note on the tensor or metadata, in any case; or an
+    /// address within the block, as `0x…`.
     pub text: Option<String>,
     pub min_bytes: Option<u64>,
     pub max_bytes: Option<u64>,
     pub stream: Option<u64>,
-    /// The key of a group of [`Grouping::by_line`], at a depth.
-    pub line: Option<(String, Depth)>,
-    /// The key of a group of [`Grouping::by_layer`].
-    pub layer: Option<String>,
+    /// The keys of the selected groups.
+    pub groups: Vec<(GroupBy, String)>,
+    /// A pattern for [`modules_of`].
+    pub module: Option<String>,
 }
 
 impl Filter {
@@ -37,8 +40,34 @@ impl Filter {
     /// Works out the answer for each stack once.
     pub fn matcher(&self, device: DeviceView) -> Arc<Matcher> {
         let build = || Matcher::new(self, device);
-        let reads_stacks = self.text.is_some() || self.line.is_some() || self.layer.is_some();
+        let reads_stacks = self.text.is_some() || !self.groups.is_empty() || self.module.is_some();
         if reads_stacks { Cache::of(device).matchers.get(self.clone(), build) } else { Arc::new(build()) }
+    }
+
+    /// The names of its categories, if it has any.
+    pub fn category_names(&self, device: DeviceView) -> Option<String> {
+        let labels = &device.analysis.labels;
+        let title = |key| labels.find(key).map_or(key, |label| labels[label].title());
+        Some(self.categories.as_ref()?.split(',').map(title).collect::<Vec<_>>().join(", "))
+    }
+
+    /// The names of its module and groups.
+    pub fn selected_names(&self, device: DeviceView) -> Vec<String> {
+        let groups = self.groups.iter().map(|(by, key)| Grouping::of(device, *by).name_of(key).to_owned());
+        self.module.as_deref().map(pattern_name).into_iter().chain(groups).collect()
+    }
+
+    /// Its other parts in words, such as `“mlp”, at least 1.00 MiB`. None if it has none.
+    pub fn conditions(&self, device: DeviceView) -> Option<String> {
+        let limits = [
+            self.text.as_ref().map(|text| format!("“{}”", text.trim())),
+            self.min_bytes.map(|bytes| format!("at least {}", Bytes(bytes))),
+            self.max_bytes.map(|bytes| format!("at most {}", Bytes(bytes))),
+            self.stream.map(|stream| format!("stream {stream}")),
+        ];
+        let parts: Vec<_> =
+            self.selected_names(device).into_iter().chain(limits.into_iter().flatten()).collect();
+        (!parts.is_empty()).then(|| parts.join(", "))
     }
 }
 
@@ -46,14 +75,10 @@ pub struct Matcher {
     labels: Vec<bool>,
     sizes: RangeInclusive<u64>,
     stream: Option<u64>,
-    /// For each stack, whether it has the line and the layer.
-    in_groups: Vec<Vec<bool>>,
-    text: Option<Text>,
-}
-
-enum Text {
-    Address(u64),
-    Words { frames: Vec<bool>, stacks: Vec<bool>, details: Vec<bool> },
+    /// For each group of a grouping, whether it is selected.
+    groups: Vec<(GroupBy, Vec<bool>)>,
+    modules: Option<Vec<bool>>,
+    search: Option<Search>,
 }
 
 impl Matcher {
@@ -61,32 +86,31 @@ impl Matcher {
         let is_listed = |key: &str| {
             filter.categories.as_ref().is_none_or(|keys| keys.split(',').any(|listed| listed == key))
         };
-        let line = filter.line.as_ref().map(|(key, depth)| Grouping::by_line(device, *depth).stacks_in(key));
-        let layer = filter.layer.as_ref().map(|key| Grouping::by_layer(device).stacks_in(key));
         Self {
             labels: device.analysis.labels.iter().map(|(_, label)| is_listed(label.key())).collect(),
             sizes: filter.min_bytes.unwrap_or(0)..=filter.max_bytes.unwrap_or(u64::MAX),
             stream: filter.stream,
-            in_groups: line.into_iter().chain(layer).collect(),
-            text: filter.text.as_ref().map(|text| Text::new(&text.trim().to_lowercase(), device)),
+            groups: filter
+                .groups
+                .iter()
+                .map(|(by, key)| (*by, Grouping::of(device, *by).meant_by(key)))
+                .collect(),
+            modules: filter.module.as_ref().map(|pattern| modules_of(device.training.module_tree(), pattern)),
+            search: filter.text.as_ref().map(|text| Search::new(text, device)),
         }
     }
 
     pub fn passes(&self, device: DeviceView, id: AllocationId) -> bool {
-        let allocation = &device.timeline[id];
-        let has_text = |text: &Text| match text {
-            Text::Address(address) => address
-                .checked_sub(allocation.address)
-                .is_some_and(|offset| offset < allocation.size_bytes.max(1)),
-            Text::Words { stacks, details, .. } => {
-                stacks[allocation.stack.index()]
-                    || device.trace().details_of(id).any(|id| details[id.index()])
-            }
-        };
+        let is_in =
+            |(by, selected): &(GroupBy, Vec<bool>)| selected[Grouping::of(device, *by).index_of(device, id)];
         self.labels[device.training[id].label.index()]
-            && self.sizes.contains(&allocation.size_bytes)
-            && self.in_groups.iter().all(|stacks| stacks[allocation.stack.index()])
-            && self.text.as_ref().is_none_or(has_text)
+            && self.sizes.contains(&device.timeline[id].size_bytes)
+            && self.groups.iter().all(is_in)
+            && self
+                .modules
+                .as_ref()
+                .is_none_or(|modules| modules[device.training.module_tree().owner(id).index()])
+            && self.search.as_ref().is_none_or(|search| search.finds(device, id))
             && self.stream.is_none_or(|stream| device.stream(id) == stream)
     }
 
@@ -96,37 +120,6 @@ impl Matcher {
 
     /// Whether the search text is found in the frame.
     pub fn finds(&self, frame: FrameId) -> bool {
-        matches!(&self.text, Some(Text::Words { frames, .. }) if frames[frame.index()])
-    }
-}
-
-impl Text {
-    fn new(wanted: &str, device: DeviceView) -> Self {
-        if let Some(address) =
-            wanted.strip_prefix("0x").and_then(|digits| u64::from_str_radix(digits, 16).ok())
-        {
-            return Self::Address(address);
-        }
-        let (analysis, table) = (device.analysis, &device.analysis.snapshot.stacks);
-        let has = |text: &str| text.to_lowercase().contains(wanted);
-        let in_frame = |frame| {
-            let text = table.text(frame);
-            has(&format!("{}:{} {}", text.file, text.line, text.name)) || has(&analysis.location(frame))
-        };
-        let frames: Vec<_> = table.frames.ids().map(in_frame).collect();
-        let layers = Grouping::by_layer(device);
-        let in_layer: Vec<_> =
-            layers.groups.iter().map(|group| group.is_known() && has(&group.name)).collect();
-        let in_stack = |stack| {
-            in_layer[layers.index_of(stack)] || table.stacks[stack].iter().any(|frame| frames[frame.index()])
-        };
-        let details = analysis.snapshot.details.values().map(|details| {
-            let texts = [details.user_metadata, details.compile_context, details.forward_frames];
-            texts
-                .into_iter()
-                .chain(analysis.snapshot.notes[details.note].texts())
-                .any(|text| has(&table.strings[text]))
-        });
-        Self::Words { stacks: table.stacks.ids().map(in_stack).collect(), details: details.collect(), frames }
+        self.search.as_ref().is_some_and(|search| search.finds_frame(frame))
     }
 }

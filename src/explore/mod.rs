@@ -3,11 +3,14 @@
 //! Answers about an instant cost what is alive then. Anything that needs a pass over the whole trace
 //! is kept in the cache, so only the first request pays for it.
 
+pub mod annotations;
 mod cache;
 pub mod chart;
-mod filter;
-mod groups;
+pub mod filter;
+pub mod groups;
+pub mod instant;
 pub mod palette;
 pub mod panels;
+mod search;
 pub mod ticks;
 pub mod view;

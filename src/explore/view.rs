@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::analysis::{Analysis, DeviceView};
 use crate::explore::filter::Filter;
-use crate::explore::groups::Depth;
+use crate::explore::groups::{DEEPEST_MODULES, Depth, GroupBy, Grouping};
 use crate::model::{DeviceId, Moment};
 
 /// What the bands of the chart stand for.
@@ -17,8 +17,11 @@ use crate::model::{DeviceId, Moment};
 pub enum Mode {
     #[default]
     Category,
+    Module,
     Line,
     Layer,
+    Annotation,
+    Metadata,
     Allocation,
 }
 
@@ -43,6 +46,8 @@ pub struct View {
     pub to_us: Option<i64>,
     pub cursor: Option<i64>,
     pub mode: Option<Mode>,
+    /// How many levels of the tree the chart by module tells apart.
+    pub module_depth: Option<u8>,
     pub x: Option<Axis>,
     /// The levels drawn as lines, separated by commas.
     pub levels: Option<String>,
@@ -56,9 +61,12 @@ pub struct View {
     pub min_size: Option<u64>,
     pub max_size: Option<u64>,
     pub stream: Option<u64>,
-    /// The selected line of code, layer type and allocation.
+    /// The selected module, line of code, layer type, `record_function` range, metadata and allocation.
+    pub module: Option<String>,
     pub line: Option<String>,
     pub layer: Option<String>,
+    pub annotation: Option<String>,
+    pub metadata: Option<String>,
     pub block: Option<u32>,
     /// Whose lines `line`, the chart by line and the tables go by.
     pub depth: Option<Depth>,
@@ -94,19 +102,45 @@ impl View {
         }
     }
 
-    /// The search within the selected line and layer. The chart highlights these blocks.
-    pub fn selection(&self) -> Filter {
-        let line_depth = self.selected_depth();
+    /// The search within what is selected. The chart highlights these blocks.
+    pub fn selection(&self, device: DeviceView) -> Filter {
+        let groups = [
+            self.layer.clone().map(|key| (GroupBy::Layer, key)),
+            self.line.clone().map(|key| (self.lines_with(device, &key), key)),
+            self.annotation.clone().map(|key| (GroupBy::Annotation, key)),
+            self.metadata.clone().map(|key| (GroupBy::Metadata, key)),
+        ];
         Filter {
-            line: self.line.clone().map(|line| (line, line_depth)),
-            layer: self.layer.clone(),
+            groups: groups.into_iter().flatten().collect(),
+            module: self.module.clone(),
             ..self.search()
         }
     }
 
-    /// Within a layer type, a line is the place where that layer is called.
-    pub fn selected_depth(&self) -> Depth {
-        if self.layer.is_some() { Depth::Library } else { self.depth() }
+    /// Within a layer type, a line is the place where that layer is called. A line that is none at its
+    /// depth is looked for at the others, so that it stays selected when the layer no longer is.
+    fn lines_with(&self, device: DeviceView, key: &str) -> GroupBy {
+        let meant = if self.layer.is_some() { Depth::Library } else { self.depth() };
+        let mut all = [meant].into_iter().chain(Depth::ALL).map(GroupBy::Line);
+        all.find(|&by| Grouping::of(device, by).meant_by(key).contains(&true)).unwrap_or(GroupBy::Line(meant))
+    }
+
+    /// None where the bands are categories.
+    pub fn bands(&self, device: DeviceView) -> Option<GroupBy> {
+        match self.mode.unwrap_or_default() {
+            Mode::Category | Mode::Allocation => None,
+            Mode::Module => Some(GroupBy::Module(self.module_depth(device))),
+            Mode::Line => Some(GroupBy::Line(self.depth())),
+            Mode::Layer => Some(GroupBy::Layer),
+            Mode::Annotation => Some(GroupBy::Annotation),
+            Mode::Metadata => Some(GroupBy::Metadata),
+        }
+    }
+
+    /// By default that of the parts of the repeated blocks, such as `layers.0-31.mlp`.
+    pub fn module_depth(&self, device: DeviceView) -> u8 {
+        let usual = || device.training.module_tree().depth_of_blocks().map_or(2, |depth| depth as u8 + 1);
+        self.module_depth.unwrap_or_else(usual).clamp(1, DEEPEST_MODULES)
     }
 
     pub fn depth(&self) -> Depth {

@@ -52,7 +52,7 @@ pub const COLUMNS: &[Column] = &[
     ("pool", |rows, id| rows.private_pool(id)),
     ("alloc_time_us", |rows, id| rows.time(rows.device.timeline[id].born)),
     ("free_time_us", |rows, id| rows.time(rows.device.timeline[id].died)),
-    ("module", |rows, id| rows.noted(id, |note| note.module)),
+    ("module", |rows, id| text(rows.device.training.tensor(id).module().value())),
     ("name", |rows, id| rows.noted(id, |note| note.name)),
     ("shape", |rows, id| rows.noted(id, |note| note.shape)),
     ("dtype", |rows, id| rows.noted(id, |note| note.dtype)),

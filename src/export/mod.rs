@@ -34,7 +34,7 @@ pub enum Format {
     Png,
     /// The summary, for a bug report
     Markdown,
-    /// The chart and the peak's tables, in one file that needs no server
+    /// The chart and the tables at its cursor, in one file that needs no server
     Html,
     /// A snapshot of the zoomed range, with categories, that PyTorch's own tools read
     Pickle,
@@ -95,7 +95,9 @@ impl Export<'_> {
             Format::Csv => csv::write(device, self.allocations(), out),
             Format::Svg => out.write_all(picture().svg()?.as_bytes()),
             Format::Png => out.write_all(&picture().png()?),
-            Format::Markdown => out.write_all(summary::markdown(device, self.title, self.link).as_bytes()),
+            Format::Markdown => {
+                out.write_all(summary::markdown(device, self.view, self.title, self.link).as_bytes())
+            }
             Format::Html => {
                 out.write_all(summary::html(device, self.view, self.title, self.link)?.as_bytes())
             }

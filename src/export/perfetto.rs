@@ -1,5 +1,5 @@
 //! A trace in Chrome's JSON format, which Perfetto opens: a counter for each category and level,
-//! slices for steps and phases, and marks at the peak and each OOM.
+//! slices for steps, phases and annotations, and marks at the peak and each OOM.
 
 use std::io::{self, Write};
 use std::ops::RangeInclusive;
@@ -7,6 +7,7 @@ use std::ops::RangeInclusive;
 use serde_json::{Value, json};
 
 use crate::analysis::{DeviceView, Tally};
+use crate::explore::annotations::Annotations;
 use crate::explore::chart::Scale;
 use crate::explore::view::{Axis, View, event_of};
 use crate::model::{Bytes, Id, Moment};
@@ -17,13 +18,16 @@ const TRACKS: [&str; 3] = ["Steps", "Phases", "Peak and OOMs"];
 const STEPS: usize = 1;
 const PHASES: usize = 2;
 const MARKS: usize = 3;
+/// Each lane of `record_function` ranges has a track, from this one on.
+const FIRST_LANE: usize = 4;
 
 pub fn write(device: DeviceView, window: RangeInclusive<Moment>, out: &mut impl Write) -> io::Result<()> {
     let name = device.device.id.to_string();
     let process = json!({"ph": "M", "pid": PROCESS, "name": "process_name", "args": {"name": name}});
     write!(out, "{{\"traceEvents\":[\n{process}")?;
     let mut trace = Trace { clock: Clock::new(device, &window), device, window, out };
-    for (track, name) in (1..).zip(TRACKS) {
+    let lanes = Annotations::of(device).lanes.iter().map(|_| "Annotations");
+    for (track, name) in (1..).zip(TRACKS.into_iter().chain(lanes)) {
         trace.record(
             json!({"ph": "M", "pid": PROCESS, "tid": track, "name": "thread_name", "args": {"name": name}}),
         )?;
@@ -82,6 +86,10 @@ impl<W: Write> Trace<'_, W> {
         }
         for span in &training.phases().spans {
             self.slice(PHASES, span.phase.key(), span.start, span.end)?;
+        }
+        let strings = &self.device.analysis.snapshot.stacks.strings;
+        for (track, lane) in (FIRST_LANE..).zip(&Annotations::of(self.device).lanes) {
+            lane.iter().try_for_each(|span| self.slice(track, &strings[span.name], span.start, span.end))?;
         }
         Ok(())
     }

@@ -6,9 +6,11 @@ use askama::Template;
 use url::Url;
 
 use crate::analysis::DeviceView;
-use crate::explore::view::View;
+use crate::explore::instant;
+use crate::explore::view::{Mode, View};
 use crate::export::picture::{Look, Picture, Theme};
-use crate::report::Report;
+use crate::model::{Bytes, Moment};
+use crate::report::{Breakdown, HeldBy, Report};
 use crate::text::{Document, Markup, counted};
 
 /// Less high than a picture with a heading.
@@ -28,11 +30,15 @@ struct Standalone<'a> {
     footer: String,
 }
 
-pub fn markdown(device: DeviceView, title: &str, link: Option<&Url>) -> String {
+pub fn markdown(device: DeviceView, view: &View, title: &str, link: Option<&Url>) -> String {
     let mut heading = Document::new(Markup::Markdown);
     heading.paragraph(&format!("Memory snapshot: {title}"));
-    let parts =
-        [heading.finish(), report(device).summary(Markup::Markdown), footer(device, Markup::Markdown)];
+    let moment = if view.cursor.is_some() { view.cursor(device) } else { instant::shown(device, view) };
+    let parts = [
+        heading.finish(),
+        report(device, view, moment).summary(Markup::Markdown),
+        footer(device, Markup::Markdown),
+    ];
     let link = link.map(|link| format!("[Open it in vramscope](<{link}>)\n"));
     parts.into_iter().chain(link).collect::<Vec<_>>().join("\n")
 }
@@ -41,7 +47,7 @@ pub fn html(device: DeviceView, view: &View, title: &str, link: Option<&Url>) ->
     let chart = |theme| {
         Picture::new(device, view, None, Look { theme, height: CHART_HEIGHT, ..Look::default() }).svg()
     };
-    let report = report(device);
+    let report = report(device, view, instant::shown(device, view));
     let mut body = Document::new(Markup::Html);
     report.devices[0].write_body(&mut body);
     body.list(report.dry_run.iter().flat_map(|dry_run| dry_run.remarks()));
@@ -59,10 +65,26 @@ pub fn html(device: DeviceView, view: &View, title: &str, link: Option<&Url>) ->
     page.render().map_err(io::Error::other)
 }
 
-/// Without the other devices.
-fn report(device: DeviceView) -> Report {
+/// Without the other devices, and with the tables of the view at a moment.
+fn report(device: DeviceView, view: &View, moment: Moment) -> Report {
     let mut report = Report::new(device.analysis);
     report.devices.retain(|other| other.device == device.device.id.0);
+    let (tree, selection) = (device.training.module_tree(), view.selection(device));
+    let by = [
+        Some(HeldBy::Line),
+        (view.mode == Some(Mode::Layer)).then_some(HeldBy::Layer),
+        (tree.is_recorded || view.mode == Some(Mode::Module)).then_some(HeldBy::Module),
+    ];
+    let by: Vec<_> = by.into_iter().flatten().collect();
+    let ids = selection.alive_at(device, moment);
+    let mut breakdown = Breakdown::new(device, moment, &ids, &by);
+    let limits: Vec<_> =
+        selection.category_names(device).into_iter().chain(selection.conditions(device)).collect();
+    if !limits.is_empty() {
+        let bytes = Bytes(device.timeline.bytes_of(&ids));
+        breakdown.caption += &format!(". The tables have only the {bytes} of: {}.", limits.join(", "));
+    }
+    report.devices[0].breakdown = breakdown;
     report
 }
 

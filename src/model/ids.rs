@@ -47,6 +47,8 @@ ids! {
     LabelId;
     /// Passes are numbered in order of time.
     PassId;
+    /// The default stands for no module.
+    ModuleId;
 }
 
 impl StackId {

@@ -18,7 +18,8 @@ pub use category::Category;
 pub use dry_run::{DryRun, ReadBack};
 pub use events::{Action, Details, Event, Events};
 pub use ids::{
-    AllocationId, DetailsId, DeviceId, EventId, FrameId, Id, LabelId, NoteId, PassId, StackId, StringId,
+    AllocationId, DetailsId, DeviceId, EventId, FrameId, Id, LabelId, ModuleId, NoteId, PassId, StackId,
+    StringId,
 };
 pub use interner::Interner;
 pub use moment::Moment;

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::{
-    Details, DetailsId, DeviceId, DryRun, Events, GpuNote, Interner, Moment, NoteId, Segment, StackTable,
-    StringId, TensorNote,
+    Details, DetailsId, DeviceId, DryRun, Events, FrameText, GpuNote, Interner, Moment, NoteId, Phase,
+    Segment, StackTable, StringId, TensorNote,
 };
 
 /// Which of PyTorch's tools wrote the file, and so what it can hold.
@@ -67,6 +67,8 @@ pub struct Device {
     pub stated_reserved: Vec<(Moment, u64)>,
     /// When an optimizer finished a step, in order. Only vramscope's recorder notes that, and the GPU.
     pub updates: Vec<Moment>,
+    /// Where each phase begins, in an export of a part, which has lost the evidence for them.
+    pub stated_phases: Vec<(Moment, Phase)>,
     pub gpu: Option<GpuNote>,
     /// How many ranks the job had, as the recorder saw.
     pub ranks: Option<u32>,
@@ -91,6 +93,10 @@ pub struct Snapshot {
 impl Snapshot {
     pub fn note(&self, details: DetailsId) -> &TensorNote {
         &self.notes[self.details[details].note]
+    }
+
+    pub fn source_line(&self, frame: FrameText) -> Option<&str> {
+        self.sources.get(frame.file)?.get(&frame.line).map(String::as_str)
     }
 }
 

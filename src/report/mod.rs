@@ -2,6 +2,7 @@
 
 mod finding;
 mod headline;
+mod holders;
 mod text;
 
 use std::fmt;
@@ -12,13 +13,13 @@ use utoipa::ToSchema;
 
 pub use finding::{AccountPart, FindingReport, LineReport, OomReport, Outlook};
 pub use headline::{headline, when};
+use holders::Holders;
+pub use holders::{HeldBy, ModuleReport};
+pub(crate) use text::Breakdown;
 
 use crate::analysis::{Analysis, DeviceView, Stackless, Tally, bytes_by_key};
 use crate::findings;
 use crate::model::{Bytes, DeviceId, DryRun, GpuNote};
-
-/// As many as fit a terminal beside the rest. The page's Code tab has them all.
-const LINES_LISTED: usize = 10;
 
 /// What a snapshot holds, device by device. Its JSON form is that of `vramscope report --format json`.
 #[derive(Clone, Debug, Serialize, ToSchema)]
@@ -73,6 +74,10 @@ pub struct DeviceReport {
     pub uncertain_categories: Vec<String>,
     /// The lines of code that hold the most at the peak.
     pub peak_lines: Vec<LineReport>,
+    /// The modules that hold memory at the peak, the largest first.
+    pub peak_modules: Vec<ModuleReport>,
+    /// Whether the recorder named them. If not, their names are inferred from stacks.
+    pub has_recorded_modules: bool,
     /// How much of the peak was classified without a stack.
     pub peak_inferred_bytes: u64,
     /// The recording option that would give those bytes a stack.
@@ -84,17 +89,25 @@ pub struct DeviceReport {
     pub final_requested_bytes: u64,
     pub final_allocated_bytes: u64,
     pub final_reserved_bytes: u64,
+    /// The tables of its text form.
+    #[serde(skip)]
+    pub(crate) breakdown: Breakdown,
 }
 
 impl Report {
     pub fn new(analysis: &Analysis) -> Self {
-        Self::for_gpus_of(analysis, None)
+        Self::for_gpus_of(analysis, None, HeldBy::default())
     }
 
     /// Their size tells how long a leak can go on, and what was held outside the allocator at an OOM.
-    pub(crate) fn for_gpus_of(analysis: &Analysis, capacity_bytes: Option<u64>) -> Self {
+    pub(crate) fn for_gpus_of(analysis: &Analysis, capacity_bytes: Option<u64>, by: HeldBy) -> Self {
         let report = |view: DeviceView| {
-            DeviceReport::on(view, capacity_bytes.filter(|_| view.device.id != DeviceId::HOST))
+            let peak = view.timeline.peak().moment;
+            let breakdown = Breakdown::new(view, peak, &view.timeline.alive_at(peak), &[by]);
+            DeviceReport {
+                breakdown,
+                ..DeviceReport::on(view, capacity_bytes.filter(|_| view.device.id != DeviceId::HOST))
+            }
         };
         Self {
             default_device: analysis.default_device().device.id.0,
@@ -132,8 +145,7 @@ impl DeviceReport {
         let alive = timeline.alive_at(peak.moment);
         let tally = Tally::of(view, alive.iter().copied());
         let inferred = Stackless::among(view, &alive);
-        let lines = Tally::by_line(view, alive).into_iter();
-        let lines = lines.filter_map(|(frame, tally)| LineReport::new(analysis, frame?, &tally));
+        let holders = Holders { view, ids: &alive, whole_bytes: peak.bytes };
         let uncertain = analysis.labels.iter().filter(|&(id, _)| view.is_uncertain(id));
         Self {
             device: view.device.id.0,
@@ -152,7 +164,9 @@ impl DeviceReport {
             peak_step: training.step_at(peak.moment).map(|step| step.number),
             peak_categories: bytes_by_key(view, tally.label_bytes),
             uncertain_categories: uncertain.map(|(_, label)| label.key().to_owned()).collect(),
-            peak_lines: lines.take(LINES_LISTED).collect(),
+            peak_lines: holders.lines(),
+            peak_modules: holders.modules(),
+            has_recorded_modules: training.module_tree().is_recorded,
             peak_inferred_bytes: inferred.bytes,
             recording_advice: inferred.advice,
             peak_allocated_bytes: timeline.allocated.peak().bytes,
@@ -160,6 +174,7 @@ impl DeviceReport {
             final_requested_bytes: timeline.requested.at(timeline.end),
             final_allocated_bytes: timeline.allocated.at(timeline.end),
             final_reserved_bytes: timeline.reserved.at(timeline.end),
+            breakdown: Breakdown::default(),
         }
     }
 }

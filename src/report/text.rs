@@ -1,17 +1,45 @@
 //! The report as people read it, in a terminal or a pull request.
 
-use std::cmp::Reverse;
-
-use super::{DeviceReport, Report};
-use crate::model::{Bytes, Category, DeviceId, DryRun, Percent};
+use super::{DeviceReport, HeldBy, Holders, Report, when};
+use crate::analysis::DeviceView;
+use crate::model::{AllocationId, Bytes, DeviceId, DryRun, Moment, Percent};
 use crate::text::Align::{Left, Right};
-use crate::text::{Document, Markup, Table};
+use crate::text::{Document, Markup, Table, capitalised};
 
 /// Nobody records again for the stacks of less than one part in this many of the peak.
 const NEGLIGIBLE_PART: u64 = 100;
 const HOW_TO_RECORD_A_HISTORY: &str = "This file holds one state and no history. To get a timeline, call \
     torch.cuda.memory._record_memory_history() before the run, and dump the snapshot while it is \
     still recording.";
+
+const INFERRED_MODULES: &str = "The modules are inferred from stacks, which show no weight's or gradient's \
+    module. A file of vramscope run has their real names.";
+
+/// The tables on one moment, under a line that says which.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Breakdown {
+    pub caption: String,
+    tables: Vec<Table>,
+    remark: Option<&'static str>,
+}
+
+impl Breakdown {
+    /// `ids` are all or some of those that are alive at the moment.
+    pub fn new(view: DeviceView, moment: Moment, ids: &[AllocationId], by: &[HeldBy]) -> Self {
+        let holders = Holders { view, ids, whole_bytes: view.timeline.requested.at(moment) };
+        let tree = view.training.module_tree();
+        let when = Some(when(view, moment)).filter(|when| !when.is_empty());
+        let when = when.map(|when| format!(" ({})", when.trim_start())).unwrap_or_default();
+        Self {
+            caption: format!("{}{when}: {}", capitalised(&view.at(moment)), Bytes(holders.whole_bytes)),
+            tables: [holders.category_table()]
+                .into_iter()
+                .chain(by.iter().map(|&by| holders.table(by)))
+                .collect(),
+            remark: (by.contains(&HeldBy::Module) && !tree.is_recorded).then_some(INFERRED_MODULES),
+        }
+    }
+}
 
 impl Report {
     /// The default device comes first.
@@ -44,8 +72,9 @@ impl DeviceReport {
     /// All that follows the headline.
     pub(crate) fn write_body(&self, document: &mut Document) {
         self.findings.iter().for_each(|finding| finding.write(document));
-        document.table(&self.categories());
-        document.table(&self.lines());
+        document.paragraph(&self.breakdown.caption);
+        self.breakdown.tables.iter().for_each(|table| document.table(table));
+        self.breakdown.remark.iter().for_each(|remark| document.paragraph(remark));
         document.table(&self.levels());
         if let Some(gpu) = &self.gpu {
             document.paragraph(&gpu.sentence());
@@ -60,32 +89,6 @@ impl DeviceReport {
                 "{share} of the peak has no stack, so its categories are inferred. {advice}"
             ));
         }
-    }
-
-    fn categories(&self) -> Table {
-        let mut table = Table::new([("Category", Left), ("Size", Right), ("Share", Right)]);
-        let mut categories: Vec<_> = self.peak_categories.iter().filter(|&(_, &bytes)| bytes > 0).collect();
-        categories.sort_by_key(|&(_, &bytes)| Reverse(bytes));
-        for (key, &bytes) in categories {
-            let mark = if self.uncertain_categories.contains(key) { " (uncertain)" } else { "" };
-            table.row([Category::title_of(key) + mark, Bytes(bytes).to_string(), self.share(bytes)]);
-        }
-        table
-    }
-
-    fn lines(&self) -> Table {
-        let mut table = Table::new([("Line", Left), ("Size", Right), ("Share", Right), ("Mostly", Left)]);
-        for line in &self.peak_lines {
-            let function = line.function.as_ref().map(|name| format!(" in {name}")).unwrap_or_default();
-            let place = format!("{}{function}", line.location);
-            table.row([
-                place,
-                Bytes(line.bytes).to_string(),
-                self.share(line.bytes),
-                Category::title_of(&line.category),
-            ]);
-        }
-        table
     }
 
     fn levels(&self) -> Table {

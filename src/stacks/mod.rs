@@ -4,6 +4,7 @@
 //! events share a few thousand stacks, so each stack is read once and then looked up.
 
 pub mod advice;
+mod calls;
 mod frameworks;
 mod layers;
 mod modules;
@@ -13,6 +14,7 @@ mod reading;
 
 use std::sync::OnceLock;
 
+pub use calls::{CallSite, ModuleCall, Progress};
 pub use frameworks::{
     CACHE_WRITERS, COMPILER_DRIVER_VARIABLE, EMBEDDING_OPERATOR, Mark, OptimizerFamily, Purpose,
     WEIGHT_ARGUMENTS,
@@ -90,6 +92,11 @@ impl Code {
     pub fn position(&self, table: &StackTable, stack: StackId) -> &Position {
         &self.positions.get_or_init(|| modules::positions(table, &self.origins, self.layers(table)))
             [stack.index()]
+    }
+
+    /// The outermost first. None for a stack without Python, which does not say where it is.
+    pub fn module_calls(&self, table: &StackTable, stack: StackId) -> Option<Vec<ModuleCall>> {
+        calls::of(table, &self.origins, stack)
     }
 
     fn layers(&self, table: &StackTable) -> &Layers {

@@ -42,6 +42,10 @@ impl Origins {
         self.0[frame.index()]
     }
 
+    pub fn is_python(&self, frame: FrameId) -> bool {
+        !matches!(self.of(frame), Origin::AutogradNode | Origin::Operator | Origin::Native)
+    }
+
     pub fn location(&self, table: &StackTable, frame: FrameId) -> String {
         let text = table.text(frame);
         let short_name = match self.of(frame) {

@@ -180,13 +180,24 @@ impl Timeline {
 
     /// The requested bytes of some of the allocations, over time.
     pub fn level_of(&self, includes: impl Fn(AllocationId) -> bool) -> Level {
+        self.level_by(|id| if includes(id) { self[id].size_bytes } else { 0 })
+    }
+
+    /// The level over time, if each allocation counts for the bytes that it is given.
+    pub fn level_by(&self, bytes_of: impl Fn(AllocationId) -> u64) -> Level {
         let at_start = self.alive_at(Moment::START).into_iter().map(|id| (Moment::START, id));
-        let changes = at_start.chain(self.changes()).filter(|&(_, id)| includes(id));
-        Level::from_steps(changes.scan(0, |level, (moment, id)| {
-            let Allocation { born, size_bytes, .. } = self[id];
-            *level = if born == moment { *level + size_bytes } else { *level - size_bytes };
-            Some((moment, *level))
-        }))
+        let changes = at_start.chain(self.changes()).map(|(moment, id)| (moment, id, bytes_of(id)));
+        Level::from_steps(changes.filter(|&(.., bytes)| bytes > 0).scan(
+            0_u64,
+            |level, (moment, id, bytes)| {
+                *level = if self[id].born == moment {
+                    level.saturating_add(bytes)
+                } else {
+                    level.saturating_sub(bytes)
+                };
+                Some((moment, *level))
+            },
+        ))
     }
 
     /// What the allocations requested in all.

@@ -26,6 +26,7 @@ mod teardown;
 mod tensors;
 #[cfg(test)]
 mod tests;
+mod tree;
 mod weights;
 
 use std::ops::Index;
@@ -47,6 +48,7 @@ pub use rules::{Rulebook, Rules, RulesError};
 pub use sharding::Sharding;
 pub use storage::{ADAPTER_ELEMENT_BYTES, Matrix, WeightType, ZeroStage};
 pub use tensors::{Scaling, Tensor};
+pub use tree::ModuleTree;
 pub use weights::Precision;
 use weights::Weights;
 
@@ -76,6 +78,7 @@ pub struct Description {
     /// For each allocation.
     roles: OnceLock<Vec<Option<Role>>>,
     parts: OnceLock<Vec<Option<Part>>>,
+    tree: OnceLock<ModuleTree>,
 }
 
 impl Description {
@@ -107,6 +110,7 @@ impl Description {
             optimizer: OnceLock::new(),
             roles: OnceLock::new(),
             parts: OnceLock::new(),
+            tree: OnceLock::new(),
         }
     }
 }

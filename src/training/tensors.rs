@@ -62,7 +62,7 @@ impl Scaling {
 
 #[derive(Clone, Copy)]
 pub struct Tensor<'a> {
-    pub(super) training: Training<'a>,
+    pub training: Training<'a>,
     pub id: AllocationId,
     pub life: &'a Allocation,
 }
@@ -123,6 +123,46 @@ impl<'a> Tensor<'a> {
     /// Whether it is an activation that backward frees.
     pub fn is_saved_for_backward(self) -> bool {
         self.is(Category::Activations) && self.training.phase_at(self.life.released) == Some(Phase::Backward)
+    }
+
+    /// For an activation: whether it outlasts a forward that has a backward, or would have had one but for an OOM.
+    pub fn is_kept_for_backward(self) -> bool {
+        let (training, life) = (self.training, self.life);
+        let passes = training.passes();
+        let Some(pass) = passes.get(passes.partition_point(|pass| pass.end() < life.born)).or(passes.last())
+        else {
+            return false;
+        };
+        match training.fatal_oom().filter(|&oom| oom <= pass.forward.end.next()) {
+            Some(oom) => life.died > oom,
+            None => pass.backward.is_some() && life.died > pass.forward.end,
+        }
+    }
+
+    /// What it is to its module, such as `output, 8×256×50257, float32`. None where the recorder noted nothing.
+    pub fn description(self) -> Option<String> {
+        let output = self.is_module_output().then_some("output");
+        let what = self.noted(|note| note.name).or(output).or(self.noted(|note| note.op));
+        let shape = self.noted(|note| note.shape).map(|shape| shape.replace('x', "×"));
+        let parts: Vec<_> =
+            [what, shape.as_deref(), self.noted(|note| note.dtype)].into_iter().flatten().collect();
+        (!parts.is_empty()).then(|| parts.join(", "))
+    }
+
+    /// The last result that a module without inner modules makes in its call.
+    fn is_module_output(self) -> bool {
+        let tree = self.training.module_tree();
+        let module = tree.owner(self.id);
+        let later =
+            (self.id.index() + 1..).map_while(|index| self.training.find_tensor(AllocationId::new(index)));
+        let noted = later.take(EARLIER_TENSORS).filter(|later| later.module_key().is_some());
+        let mut rest_of_call =
+            noted.take_while(|later| tree.owner(later.id) == module && later.is(Category::Activations));
+        self.is(Category::Activations)
+            && self.module_key().is_some()
+            && tree[module].children.is_empty()
+            && tree[module].name() != self.noted(|note| note.model).unwrap_or_default()
+            && rest_of_call.all(|later| later.noted(|note| note.name).is_some())
     }
 
     pub fn role(self) -> Known<Role> {

@@ -2,7 +2,7 @@
 
 export type AllocationId = number;
 
-export type AllocationRow = { id: AllocationId, bytes: number, label: LabelId, reason: string, is_inferred: boolean, line: Place, alloc_event: EventId | null, free_event: EventId | null, address: string | null, stream: string, };
+export type AllocationRow = { id: AllocationId, bytes: number, label: LabelId, reason: string, is_inferred: boolean, line: Place, module: string | null, tensor: string | null, alloc_event: EventId | null, free_event: EventId | null, address: string | null, stream: string, };
 
 export type Allocations = { total: Amount, order: Order, paging: Paging, rows: Array<AllocationRow>, };
 
@@ -22,9 +22,9 @@ export type Badge = { text: string, is_good: boolean, };
 
 export type Band = { key: string, name: string, colour: Colour, is_uncertain: boolean, bytes: Array<number>, matched: Array<number> | null, blocks: Array<Piece>, };
 
-export type BlockDetail = { block_bytes: number, extent: [number, number], allocated_in: string | null, freed_in: string | null, lifetime_us: number | null, release_event: number | null, pool: string | null, layer: string | null, module: string | null, model: string | null, name: string | null, shape: string | null, dtype: string | null, op: string | null, is_trained: boolean | null, metadata: string | null, compile_context: string | null, forward_frames: string | null, stack: Array<StackFrame>, free_stack: Array<StackFrame>, id: AllocationId, bytes: number, label: LabelId, reason: string, is_inferred: boolean, line: Place, alloc_event: EventId | null, free_event: EventId | null, address: string | null, stream: string, };
+export type BlockDetail = { block_bytes: number, extent: [number, number], allocated_in: string | null, freed_in: string | null, lifetime_us: number | null, release_event: number | null, pool: string | null, layer: string | null, model: string | null, op: string | null, is_trained: boolean | null, metadata: string | null, compile_context: string | null, forward_frames: string | null, stack: Array<StackFrame>, free_stack: Array<StackFrame>, id: AllocationId, bytes: number, label: LabelId, reason: string, is_inferred: boolean, line: Place, module: string | null, tensor: string | null, alloc_event: EventId | null, free_event: EventId | null, address: string | null, stream: string, };
 
-export type Breakdown = { cursor: Marker, mark: Marker | null, title: string, when: string | null, time_us: number | null, rows: Array<BreakdownRow>, allocated_bytes: number, reserved_bytes: number, held_bytes: number, inferred: string | null, recording_advice: string | null, matches: Matches | null, next_oom: number | null, };
+export type Breakdown = { cursor: Marker, range: [number, number], title: string, when: string | null, time_us: number | null, only: string | null, rows: Array<BreakdownRow>, allocated_bytes: number, reserved_bytes: number, held_bytes: number, inferred: string | null, recording_advice: string | null, matches: Matches | null, next_oom: number | null, };
 
 export type BreakdownRow = { bytes: number, key: string, name: string, colour: Colour, is_uncertain: boolean, };
 
@@ -46,7 +46,7 @@ export type EventId = number;
 
 export type EventRow = { event: EventId, action: string, size_bytes: number, address: string | null, location: string | null, block: AllocationId | null, label: LabelId | null, device_free_bytes: number | null, };
 
-export type Facts = { id: string, device: number, events: number, peakEvent: number, defaultCursor: number, hasHistory: boolean, hasTimes: boolean, hasSegments: boolean, hasAddresses: boolean, hasStacks: boolean, labels: Array<Series>, held: Series, streams: Array<string>, optimizers: Array<[Optimizer, string]>, };
+export type Facts = { id: string, device: number, events: number, peakEvent: number, defaultCursor: number, hasHistory: boolean, hasTimes: boolean, hasSegments: boolean, hasAddresses: boolean, hasStacks: boolean, moduleDepths: number, defaultModuleDepth: number, hasRecordedModules: boolean, opensOnModules: boolean, hasAnnotations: boolean, hasMetadata: boolean, labels: Array<Series>, held: Series, streams: Array<string>, optimizers: Array<[Optimizer, string]>, };
 
 export type FitAnswer = { verdict: VerdictWords | null, plan: Array<RemedyRow>, options: Array<OptionRow>, };
 
@@ -57,6 +57,8 @@ export type FlameNode = { key: string, depth: number, offset: number, bytes: num
 export type ForwardOrder = { when: string | null, allocated_bytes: number, kept_bytes: number, paging: Paging, calls: Array<CallRow>, };
 
 export type Gpu = { key: string, name: string, capacity_bytes: number, };
+
+export type Held = { amount: Amount, cells: Array<number>, };
 
 export type Kind = "snapshot" | "run";
 
@@ -76,7 +78,9 @@ export type Marker = { event: number, x: number, bytes: number, };
 
 export type Matches = { here: Amount, count_in_trace: number, };
 
-export type Mode = "category" | "line" | "layer" | "allocation";
+export type Mode = "category" | "module" | "line" | "layer" | "annotation" | "metadata" | "allocation";
+
+export type Modules = { columns: Array<string>, total: Held, rows: Array<TreeRow>, };
 
 export type Nearby = { entries: Array<EventRow>, previous_reservation: number | null, next_reservation: number | null, };
 
@@ -104,11 +108,11 @@ export type Piece = { id: AllocationId, first: number, last: number, offset: num
 
 export type Pin = { id: string, device: number, event: number | null, text: string, author: string | null, created_at: string, };
 
-export type Place = { key: string, name: string, function: string | null, file: string | null, is_library: boolean, };
+export type Place = { key: string, name: string, function: string | null, file: string | null, source: string | null, is_library: boolean, };
 
 export type PredictedBand = { key: string, bytes: Array<number>, };
 
-export type Range = { start: number, end: number, total: Turnover, rows: Array<RangeRow>, left_out: number, };
+export type Range = { start: number, end: number, name: string | null, previous: [number, number] | null, next: [number, number] | null, total: Turnover, rows: Array<RangeRow>, left_out: number, };
 
 export type RangeRow = { place: Place, allocated_bytes: number, freed_bytes: number, left_bytes: number, left_count: number, };
 
@@ -143,6 +147,8 @@ export type StepRow = { number: number | null, levels: StepLevels, phases: Array
 export type Steps = { paging: Paging, steps: Array<StepRow>, };
 
 export type Stripe = { segment: number, first: number, last: number, offset: number, bytes: number, reserved_at: number | null, location: string | null, };
+
+export type TreeRow = { key: string, name: string, depth: number, copies: number, is_even: boolean, usual_bytes: number | null, is_numbered: boolean, call: string | null, amount: Amount, cells: Array<number>, };
 
 export type Turnover = { allocated_bytes: number, freed_bytes: number, left_bytes: number, left_count: number, };
 

@@ -15,7 +15,7 @@ use super::input::AnalysisOptions;
 use super::output::Format;
 use crate::import::{Contents, ImportError, is_bystander};
 use crate::ranks::{RankReport, Rejected, RunReport};
-use crate::report::{Budget, Report};
+use crate::report::{Budget, HeldBy, Report};
 use crate::text::printable;
 
 /// Print what fills the peak, and what is wrong
@@ -27,6 +27,9 @@ pub struct Args {
     /// The form of the report
     #[arg(long, value_enum, default_value_t)]
     format: Format,
+    /// What the table under the categories goes by
+    #[arg(long, value_enum, default_value_t)]
+    by: HeldBy,
     /// Exit with 3 if a GPU's peak is above this, such as 40GiB
     #[arg(long, value_name = "SIZE")]
     max_peak: Option<ByteSize>,
@@ -45,6 +48,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
         bar: files::reading_bar(&files),
         memory: args.analysis.memory().clone(),
         capacity_bytes: args.capacity.map(|capacity| capacity.as_u64()),
+        by: args.by,
         floor: Default::default(),
     };
     let contents = reader.contents(&files);

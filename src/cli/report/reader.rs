@@ -14,13 +14,14 @@ use crate::cli::files::NamedFile;
 use crate::import::{self, Contents, Found, ImportError, Limits, Part};
 use crate::memory::{Lease, Memory};
 use crate::model::Snapshot;
-use crate::report::Report;
+use crate::report::{HeldBy, Report};
 use crate::training::Rules;
 
 pub struct Reader {
     pub limits: Limits,
     pub rules: Rules,
     pub capacity_bytes: Option<u64>,
+    pub by: HeldBy,
     pub bar: ProgressBar,
     pub memory: Arc<Memory>,
     /// Shared by the files that are read side by side, and taken by one that needs all the memory.
@@ -107,7 +108,7 @@ impl Reader {
 
     fn report(&self, found: Found<Snapshot>, lease: &Lease) -> Found<Report> {
         found.and_then(|snapshot| {
-            Ok(Report::for_gpus_of(&*lease.analyse(snapshot, &self.rules)?, self.capacity_bytes))
+            Ok(Report::for_gpus_of(&*lease.analyse(snapshot, &self.rules)?, self.capacity_bytes, self.by))
         })
     }
 }

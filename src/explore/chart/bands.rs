@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::split::{Series, Split, SplitBy};
+use super::split::{Series, Split};
 use crate::analysis::DeviceView;
 use crate::explore::cache::Cache;
 use crate::explore::palette::Colour;
 use crate::explore::view::View;
-use crate::model::{AllocationId, Moment};
+use crate::model::{AllocationId, Category, Moment};
 use crate::timeline::{Bands, Level};
 
 #[derive(Clone, Debug, Serialize)]
@@ -63,14 +63,15 @@ pub struct Heights {
     /// Two slots for each band, the unmatched bytes and the matched ones, then one for what is hidden.
     slots: Bands,
     has_matches: bool,
+    has_passing_workspace: bool,
     /// Where some categories are hidden, the total of the others.
     isolated: Option<Level>,
 }
 
 impl Heights {
     pub fn of(device: DeviceView, view: &View) -> Arc<Self> {
-        let (isolation, selection) = (view.isolation(), view.selection());
-        Cache::of(device).heights.get((SplitBy::of(view), selection.clone()), || {
+        let (isolation, selection) = (view.isolation(), view.selection(device));
+        Cache::of(device).heights.get((view.bands(device), selection.clone()), || {
             let (split, shown, matched) =
                 (Split::of(device, view), isolation.matcher(device), selection.matcher(device));
             let (hidden, has_matches) = (2 * split.series.len(), selection != isolation);
@@ -84,7 +85,8 @@ impl Heights {
             let slots = Bands::new(device.timeline, hidden + 1, slot_of);
             let isolated =
                 (!isolation.is_empty()).then(|| device.timeline.level_of(|id| shown.passes(device, id)));
-            Self { split: split.clone(), slots, has_matches, isolated }
+            let has_passing_workspace = view.bands(device).is_none() && has_passing_workspace(device);
+            Self { split: split.clone(), slots, has_matches, has_passing_workspace, isolated }
         })
     }
 
@@ -100,6 +102,18 @@ impl Heights {
                 self.has_matches.then(|| columns.iter().map(|slots| slots[2 * index + 1]).collect());
             Band::new(series, bytes, matched)
         };
-        self.split.series.iter().enumerate().filter_map(band).collect()
+        let mut bands: Vec<_> = self.split.series.iter().enumerate().filter_map(band).collect();
+        // Low in the stack, a workspace that comes and goes would make every band above it jagged.
+        if self.has_passing_workspace {
+            bands.sort_by_key(|band| band.key == Category::Workspace.key());
+        }
+        bands
     }
+}
+
+fn has_passing_workspace(device: DeviceView) -> bool {
+    device.training.typical_pass().is_some_and(|pass| {
+        let mut tensors = device.training.tensors_born(&pass.extent());
+        tensors.any(|tensor| tensor.is(Category::Workspace) && tensor.life.died <= pass.end())
+    })
 }

@@ -31,7 +31,7 @@ pub(super) fn fill_in(
     y_axis: Range<u64>,
     bands: &mut [Band],
 ) {
-    let (timeline, matcher) = (device.timeline, view.selection().matcher(device));
+    let (timeline, matcher) = (device.timeline, view.selection(device).matcher(device));
     let labels = device.analysis.labels.iter();
     let band_of: Vec<_> =
         labels.map(|(_, label)| bands.iter().position(|band| band.key == label.key())).collect();

@@ -21,8 +21,8 @@ use crate::model::Moment;
 
 pub use bands::{Band, Heights};
 pub use scale::{Scale, Times};
-pub use spans::{AnnotationLanes, Span};
-pub use split::{Series, Split, SplitBy};
+pub use spans::Span;
+pub use split::{Series, Split};
 
 /// Room above the highest level, for the peak's label.
 const HEADROOM: f64 = 1.08;

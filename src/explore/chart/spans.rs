@@ -6,10 +6,10 @@ use serde::Serialize;
 
 use super::scale::Scale;
 use crate::analysis::DeviceView;
-use crate::explore::cache::Cache;
+use crate::explore::annotations::{Annotated, Annotations};
 use crate::explore::ticks::round_up;
 use crate::explore::view::event_of;
-use crate::model::{Category, Id, Moment, Phase, PhaseSpan, Step, StringId};
+use crate::model::{Category, Moment, Phase, PhaseSpan, Step};
 
 /// A narrower span would be all border.
 const MIN_SPAN_PIXELS: i64 = 2;
@@ -82,43 +82,14 @@ pub fn phases(device: DeviceView, scale: &Scale, width: usize) -> Vec<Span> {
     spans.iter().map(span).collect()
 }
 
-pub type AnnotationLanes = Vec<Vec<Annotated>>;
-
-pub struct Annotated {
-    name: StringId,
-    start: Moment,
-    end: Moment,
-}
-
 /// One lane for each depth of nesting, the outermost first.
 pub fn annotations(device: DeviceView, scale: &Scale, width: usize) -> Vec<Vec<Span>> {
-    if device.device.annotations.is_empty() || !device.device.events.has_times() {
-        return Vec::new();
-    }
     let strings = &device.analysis.snapshot.stacks.strings;
     let lane = |lane: &Vec<Annotated>| {
         let spans = visible(lane, |span| (span.start, span.end), scale, width).into_iter();
         spans.map(|span| Span::new(scale, (span.start, span.end), None, [&strings[span.name], ""])).collect()
     };
-    Cache::of(device).annotations.get_or_init(|| nest(device)).iter().map(lane).collect()
-}
-
-fn nest(device: DeviceView) -> AnnotationLanes {
-    let times = &device.device.events.time_us;
-    let mut lanes: AnnotationLanes = Vec::new();
-    for annotation in &device.device.annotations {
-        let start = annotation.start_us.map_or(0, |start| times.partition_point(|&time| time < start));
-        let end = annotation.end_us.map_or(times.len(), |end| times.partition_point(|&time| time <= end));
-        let span = Annotated { name: annotation.name, start: Moment::new(start), end: Moment::new(end) };
-        let is_free = |lane: &Vec<Annotated>| lane.last().is_none_or(|last| last.end <= span.start);
-        match lanes.iter().position(is_free) {
-            _ if start >= end => {}
-            Some(depth) => lanes[depth].push(span),
-            None if lanes.len() < ANNOTATION_LANES => lanes.push(vec![span]),
-            None => {}
-        }
-    }
-    lanes
+    Annotations::of(device).lanes.iter().take(ANNOTATION_LANES).map(lane).collect()
 }
 
 /// Those of a lane that are wide enough. It hops over narrow ones, of which there may be millions.

@@ -7,10 +7,12 @@ use serde::Serialize;
 
 use crate::analysis::DeviceView;
 use crate::explore::cache::Cache;
-use crate::explore::groups::{Depth, Grouping};
+use crate::explore::filter::Filter;
+use crate::explore::groups::{GroupBy, Grouping};
 use crate::explore::palette::{self, Colour};
-use crate::explore::view::{Mode, View};
+use crate::explore::view::View;
 use crate::model::{AllocationId, Category, Id};
+use crate::training::ModuleTree;
 
 /// As many as there are colours to tell apart. The rest share one band.
 const NAMED_BANDS: usize = 10;
@@ -49,59 +51,28 @@ pub struct Split {
     pub series: Vec<Series>,
     /// For each of them, whether any allocation of the trace lies in it.
     pub is_used: Vec<bool>,
-    by: SplitBy,
+    by: Option<GroupBy>,
     /// The band of each group of `by`. Empty where the bands are labels.
     bands: Vec<usize>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum SplitBy {
-    Label,
-    Line(Depth),
-    Layer,
-}
-
-impl SplitBy {
-    pub fn of(view: &View) -> Self {
-        match view.mode.unwrap_or_default() {
-            Mode::Category | Mode::Allocation => Self::Label,
-            Mode::Line => Self::Line(view.depth()),
-            Mode::Layer => Self::Layer,
-        }
-    }
-
-    fn grouping(self, device: DeviceView<'_>) -> Option<&Grouping> {
-        match self {
-            Self::Label => None,
-            Self::Line(depth) => Some(Grouping::by_line(device, depth)),
-            Self::Layer => Some(Grouping::by_layer(device)),
-        }
-    }
-}
-
 impl Split {
     pub fn of(device: DeviceView, view: &View) -> Arc<Self> {
-        let by = SplitBy::of(view);
-        Cache::of(device).splits.get(by, || match by.grouping(device) {
-            Some(grouping) => Self::by_group(device, by, grouping),
+        let by = view.bands(device);
+        let shown = by.map_or_else(Filter::default, |_| view.isolation());
+        Cache::of(device).splits.get((by, shown.clone()), || match by {
+            Some(by) => Self::by_group(device, by, &shown),
             None => Self::by_label(device),
         })
     }
 
     /// Gives each allocation's index in `series`.
     pub fn band_finder(&self, device: DeviceView) -> impl Fn(AllocationId) -> usize {
-        let grouping = self.by.grouping(device);
+        let grouping = self.by.map(|by| Grouping::of(device, by));
         move |id| match grouping {
-            Some(grouping) => self.bands[grouping.index_of(device.timeline[id].stack)],
+            Some(grouping) => self.bands[grouping.index_of(device, id)],
             None => device.training[id].label.index(),
         }
-    }
-
-    fn new(device: DeviceView, by: SplitBy, series: Vec<Series>, bands: Vec<usize>) -> Self {
-        let mut is_used = vec![false; series.len()];
-        let split = Self { series, is_used: Vec::new(), by, bands };
-        device.timeline.ids().map(split.band_finder(device)).for_each(|band| is_used[band] = true);
-        Self { is_used, ..split }
     }
 
     fn by_label(device: DeviceView) -> Self {
@@ -111,21 +82,26 @@ impl Split {
             colour: palette::of_label(id),
             is_uncertain: device.is_uncertain(id),
         });
-        Self::new(device, SplitBy::Label, series.collect(), Vec::new())
+        let mut is_used = vec![false; device.analysis.labels.len()];
+        device.timeline.ids().for_each(|id| is_used[device.training[id].label.index()] = true);
+        Self { series: series.collect(), is_used, by: None, bands: Vec::new() }
     }
 
-    /// Names the groups that hold the most, at the peak or on average, and puts the long-lived ones lowest.
-    fn by_group(device: DeviceView, by: SplitBy, grouping: &Grouping) -> Self {
-        let footprints = Footprint::of_groups(device, grouping);
+    /// Names the groups that hold the most, at the peak or on average, among the categories that are shown.
+    /// Modules are stacked in forward order, and other groups with the long-lived ones lowest.
+    fn by_group(device: DeviceView, by: GroupBy, shown: &Filter) -> Self {
+        let grouping = Grouping::of(device, by);
+        let footprints = Footprint::of_groups(device, grouping, shown);
         let mut named: Vec<_> =
             (0..footprints.len()).filter(|&group| footprints[group].allocated_bytes > 0).collect();
         named.sort_by_key(|&group| {
             Reverse(footprints[group].at_peak_bytes.max(footprints[group].mean_bytes(device)))
         });
+        let has_rest = named.len() > NAMED_BANDS;
         named.truncate(NAMED_BANDS);
         let series_of = |(rank, &index): (usize, &usize)| {
             let group = &grouping.groups[index];
-            let colour = match (group.is_known(), group.has_stack()) {
+            let colour = match (group.is_known(), group.is_told()) {
                 (true, _) => palette::of_series(rank),
                 (false, true) => OUTSIDE_THE_MODEL,
                 (false, false) => palette::of_category(Category::Workspace),
@@ -133,18 +109,38 @@ impl Split {
             (index, Series { key: group.key.clone(), name: group.name.clone(), colour, is_uncertain: false })
         };
         let mut named: Vec<_> = named.iter().enumerate().map(series_of).collect();
-        named.sort_by_key(|&(group, _)| Reverse(footprints[group].mean_lifetime()));
+        match by {
+            GroupBy::Module(_) => {
+                let order = forward_order(device, grouping);
+                named.sort_by_key(|&(group, _)| order[group]);
+            }
+            _ => named.sort_by_key(|&(group, _)| Reverse(footprints[group].mean_lifetime())),
+        }
         let mut bands = vec![named.len(); footprints.len()];
         named.iter().enumerate().for_each(|(band, &(group, _))| bands[group] = band);
         let rest = Series {
             key: String::new(),
-            name: if by == SplitBy::Layer { "Other layers" } else { "Other lines" }.to_owned(),
+            name: by.rest().to_owned(),
             colour: palette::of_category(Category::Other),
             is_uncertain: false,
         };
+        let is_used = named.iter().map(|_| true).chain([has_rest]).collect();
         let series = named.into_iter().map(|(_, series)| series).chain([rest]).collect();
-        Self::new(device, by, series, bands)
+        Self { series, is_used, by: Some(by), bands }
     }
+}
+
+/// For each group of modules, the place of its first one in a walk through the tree.
+fn forward_order(device: DeviceView, grouping: &Grouping) -> Vec<usize> {
+    let tree = device.training.module_tree();
+    let (mut order, mut pending) = (vec![usize::MAX; grouping.groups.len()], vec![ModuleTree::ROOT]);
+    for place in 0..tree.ids().len() {
+        let Some(module) = pending.pop() else { break };
+        let first = &mut order[grouping.index_of_module(module)];
+        *first = place.min(*first);
+        pending.extend(tree[module].children.iter().rev());
+    }
+    order
 }
 
 #[derive(Clone, Copy, Default)]
@@ -156,12 +152,14 @@ struct Footprint {
 }
 
 impl Footprint {
-    fn of_groups(device: DeviceView, grouping: &Grouping) -> Vec<Self> {
+    fn of_groups(device: DeviceView, grouping: &Grouping, shown: &Filter) -> Vec<Self> {
+        let shown = shown.matcher(device);
         let (timeline, peak) = (device.timeline, device.timeline.peak().moment);
         let mut footprints = vec![Self::default(); grouping.groups.len()];
-        for allocation in &timeline.allocations {
+        for id in timeline.ids().filter(|&id| shown.passes(device, id)) {
+            let allocation = &timeline[id];
             let (footprint, bytes) =
-                (&mut footprints[grouping.index_of(allocation.stack)], u128::from(allocation.size_bytes));
+                (&mut footprints[grouping.index_of(device, id)], u128::from(allocation.size_bytes));
             footprint.at_peak_bytes += if allocation.is_alive_at(peak) { bytes } else { 0 };
             footprint.allocated_bytes += bytes;
             footprint.area +=

@@ -10,7 +10,7 @@ use crate::analysis::{DeviceView, Tally};
 use crate::explore::cache::Cache;
 use crate::explore::chart::Scale;
 use crate::explore::filter::Filter;
-use crate::explore::groups::{Depth, Grouping};
+use crate::explore::groups::{Depth, GroupBy, Grouping};
 use crate::explore::view::View;
 use crate::model::{AllocationId, EventId, Id, LabelId, Moment};
 
@@ -61,6 +61,9 @@ pub struct AllocationRow {
     reason: &'static str,
     is_inferred: bool,
     line: Place,
+    module: Option<String>,
+    /// Such as `output, 8×256×50257, float32`.
+    tensor: Option<String>,
     /// None outside the trace.
     alloc_event: Option<EventId>,
     free_event: Option<EventId>,
@@ -101,11 +104,14 @@ pub struct Sorted {
 impl Listing {
     /// Equal ones stay in order of birth.
     fn sorted(&self, device: DeviceView) -> Sorted {
-        let (timeline, lines) = (device.timeline, Grouping::by_line(device, self.depth));
+        let (timeline, lines) = (device.timeline, Grouping::of(device, GroupBy::Line(self.depth)));
+        let tree = device.training.module_tree();
         let rank = |id: AllocationId| match self.sort {
             SortKey::Size => timeline[id].size_bytes,
             SortKey::Category => device.training[id].label.index() as u64,
-            SortKey::Line => lines.index_of(timeline[id].stack) as u64,
+            // The column names the tensor where the recorder did.
+            SortKey::Line if tree.is_recorded => tree.owner(id).index() as u64,
+            SortKey::Line => lines.index_of(device, id) as u64,
             SortKey::Allocated => id.index() as u64,
             SortKey::Freed => timeline[id].died.0.into(),
             SortKey::Lifetime => (timeline[id].died.min(timeline.end.next()).0 - timeline[id].born.0).into(),
@@ -129,7 +135,7 @@ impl Allocations {
             Scope::All => Moment::START..=device.timeline.end,
         };
         let depth = view.depth();
-        let listing = Listing { moments, filter: view.selection(), sort, order, depth };
+        let listing = Listing { moments, filter: view.selection(device), sort, order, depth };
         let sorted = match scope {
             Scope::Cursor => Arc::new(listing.sorted(device)),
             _ => Cache::of(device).listings.get(listing.clone(), || listing.sorted(device)),
@@ -151,7 +157,9 @@ impl AllocationRow {
             label: verdict.label,
             reason: verdict.explanation(),
             is_inferred: verdict.is_stackless,
-            line: Place::new(device, Grouping::by_line(device, depth).group_of(allocation.stack)),
+            line: Place::new(device, Grouping::of(device, GroupBy::Line(depth)).group_of(device, id)),
+            module: device.training.tensor(id).module().value().map(str::to_owned),
+            tensor: device.training.tensor(id).description(),
             alloc_event: allocation.born.event(),
             free_event: allocation.died.event(),
             address: has_address.then(|| format!("{:#x}", allocation.address)),

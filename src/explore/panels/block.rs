@@ -1,4 +1,4 @@
-//! The pane beside the tabs: all about the selected block, or the stacks behind the selected line or layer.
+//! The pane beside the tabs: all about the selected block, or the stacks behind any other selection.
 
 use std::cmp::Reverse;
 
@@ -8,8 +8,7 @@ use super::allocations::AllocationRow;
 use super::parts::{Amount, when};
 use crate::analysis::{Analysis, DeviceView, Tally};
 use crate::explore::chart::{Scale, Times};
-use crate::explore::groups::Grouping;
-use crate::explore::view::View;
+use crate::explore::view::{Mode, View};
 use crate::model::{AllocationId, FrameId, Id, StackId, StringId};
 use crate::stacks::Origin;
 use crate::timeline::Allocation;
@@ -23,7 +22,7 @@ const MAX_STACKS: usize = 20;
 pub enum Detail {
     /// The selected block or, without any selection, the largest at the cursor that has a stack.
     Block(Box<BlockDetail>),
-    /// What the selected line or layer holds at the cursor, by stack.
+    /// What the selection holds at the cursor, by stack.
     Group {
         name: String,
         amount: Amount,
@@ -49,11 +48,7 @@ pub struct BlockDetail {
     /// For a private pool.
     pool: Option<String>,
     layer: Option<&'static str>,
-    module: Option<String>,
     model: Option<String>,
-    name: Option<String>,
-    shape: Option<String>,
-    dtype: Option<String>,
     op: Option<String>,
     /// Only where it was recorded.
     is_trained: Option<bool>,
@@ -81,13 +76,9 @@ impl Detail {
         if let Some(id) = selected {
             return block(id);
         }
-        let ids = view.selection().alive_at(device, view.cursor(device));
-        let named = |grouping: &Grouping, key: &String| {
-            grouping.groups.iter().find(|group| group.key == *key).map_or(key, |group| &group.name).clone()
-        };
-        let layer = view.layer.as_ref().map(|key| named(Grouping::by_layer(device), key));
-        let line = view.line.as_ref().map(|key| named(Grouping::by_line(device, view.selected_depth()), key));
-        match Vec::from_iter(layer.into_iter().chain(line)).join(" at ") {
+        let selection = view.selection(device);
+        let ids = selection.alive_at(device, view.cursor(device));
+        match selection.selected_names(device).join(" at ") {
             name if name.is_empty() => largest(device, ids).map_or(Self::Nothing, block),
             name => Self::group(device, name, &ids),
         }
@@ -123,7 +114,6 @@ impl BlockDetail {
         let (analysis, allocation, scale) = (device.analysis, &device.timeline[id], Scale::new(device, view));
         let details = analysis.snapshot.details[allocation.details];
         let note = analysis.snapshot.notes[details.note];
-        let [module, model, name, shape, dtype, op] = note.texts().map(|text| text_of(analysis, text));
         let pool = device.pool(id);
         let free_event = allocation.released.event().or(allocation.died.event());
         let is_whole_life = !allocation.is_older_than_trace() && !allocation.survives();
@@ -140,12 +130,8 @@ impl BlockDetail {
             release_event: allocation.released.event().filter(|_| is_delayed).map(|event| event.0),
             pool: pool.is_private().then(|| pool.to_string()),
             layer: analysis.layer(allocation.stack).map(|layer| layer.title()),
-            module,
-            model,
-            name,
-            shape,
-            dtype,
-            op,
+            model: text_of(analysis, note.model),
+            op: text_of(analysis, note.op),
             is_trained: note.is_trained,
             metadata: device.training.tensor(id).metadata(),
             compile_context: text_of(analysis, details.compile_context),
@@ -169,13 +155,18 @@ impl Pointer {
     pub fn block(&self, device: DeviceView, view: &View) -> Option<AllocationRow> {
         let label = device.analysis.labels.find(&self.band)?;
         let mut top = 0;
-        let alive = device.timeline.alive_at(view.cursor(device));
-        let mut band = alive.into_iter().filter(|&id| device.training[id].label == label);
+        let mut band = device.timeline.alive_at(view.cursor(device));
+        band.retain(|&id| device.training[id].label == label);
+        // Unless single blocks are drawn, those that match lie at the bottom of their band.
+        if view.mode != Some(Mode::Allocation) {
+            let matcher = view.selection(device).matcher(device);
+            band.sort_by_cached_key(|&id| !matcher.passes(device, id));
+        }
         let reaches = |&id: &AllocationId| {
             top += device.timeline[id].size_bytes;
             top > self.offset
         };
-        band.find(reaches).map(|id| AllocationRow::new(device, id, view.depth()))
+        band.into_iter().find(reaches).map(|id| AllocationRow::new(device, id, view.depth()))
     }
 }
 
@@ -198,7 +189,6 @@ fn frames(analysis: &Analysis, stack: StackId) -> Vec<StackFrame> {
     let table = &analysis.snapshot.stacks;
     let describe = |&frame: &FrameId| {
         let (text, fx_source) = (table.text(frame), text_of(analysis, table.frames[frame].fx_source));
-        let line = analysis.snapshot.sources.get(text.file).and_then(|lines| lines.get(&text.line));
         let is_site = analysis.code.site(stack) == Some(frame);
         StackFrame {
             location: analysis.location(frame),
@@ -206,7 +196,7 @@ fn frames(analysis: &Analysis, stack: StackId) -> Vec<StackFrame> {
             file: text.file.to_owned(),
             is_python: text.is_python(),
             is_telling: is_site || fx_source.is_some() || analysis.code.origin(frame) == Origin::Own,
-            source: fx_source.or_else(|| line.cloned()),
+            source: fx_source.or_else(|| analysis.snapshot.source_line(text).map(str::to_owned)),
         }
     };
     let mut frames: Vec<_> = table.stacks[stack].iter().map(describe).collect();

@@ -5,24 +5,28 @@ use std::cmp::Reverse;
 use serde::Serialize;
 
 use super::parts::{Amount, when};
+use super::range::Range;
 use crate::analysis::{DeviceView, Stackless, Tally};
 use crate::explore::cache::Cache;
 use crate::explore::chart::{Marker, Scale, Series, Split, Times};
 use crate::explore::filter::Filter;
-use crate::explore::view::{View, event_of, moment_of};
+use crate::explore::view::{View, event_of};
 use crate::model::{AllocationId, Bytes, Moment, Percent};
 
 #[derive(Clone, Debug, Serialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Breakdown {
     pub cursor: Marker,
-    pub mark: Option<Marker>,
+    /// The ends of the Range tab's range on the x axis.
+    pub range: [f64; 2],
     /// Such as `At the peak`.
     pub title: &'static str,
     /// Such as `backward, step 2`.
     pub when: Option<String>,
     /// Since the first event.
     pub time_us: Option<i64>,
+    /// The categories that the rows are limited to, where they are no categories themselves.
+    pub only: Option<String>,
     /// The bands of the view's mode, the largest first.
     pub rows: Vec<BreakdownRow>,
     pub allocated_bytes: u64,
@@ -68,14 +72,15 @@ impl Breakdown {
         let rows = rows(device, view, &alive);
         let (cursor, inferred) = (Marker::new(device, &scale, moment), Stackless::among(device, &alive));
         let share = Percent { part: inferred.bytes, whole: cursor.bytes };
-        let selection = view.selection();
+        let selection = view.selection(device);
         let later_ooms = &device.ooms[device.ooms.partition_point(|&oom| Moment::after(oom) <= moment)..];
         Self {
             cursor,
-            mark: view.mark.map(|event| Marker::new(device, &scale, moment_of(device, event))),
+            range: Range::ends(device, view).map(|end| scale.position(end.next()) as f64),
             title: title(device, moment),
             when: when(device, moment),
             time_us: Times::of(device).map(|times| times.at(moment).max(0)),
+            only: view.bands(device).and_then(|_| view.isolation().category_names(device)),
             rows,
             allocated_bytes: timeline.allocated.at(moment),
             reserved_bytes: timeline.reserved.at(moment),
@@ -93,7 +98,9 @@ impl Breakdown {
 fn rows(device: DeviceView, view: &View, alive: &[AllocationId]) -> Vec<BreakdownRow> {
     let split = Split::of(device, view);
     let (band_of, mut bytes) = (split.band_finder(device), vec![0; split.series.len()]);
-    for &id in alive {
+    // The rows of categories also bring back those that are left out.
+    let shown = view.bands(device).map_or_else(Filter::default, |_| view.isolation());
+    for id in shown.matcher(device).keep(device, alive.iter().copied()) {
         bytes[band_of(id)] += device.timeline[id].size_bytes;
     }
     let used = (0..bytes.len()).filter(|&band| split.is_used[band]);

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::parts::{Paging, Place, when};
 use crate::analysis::DeviceView;
-use crate::explore::groups::{Depth, Grouping};
+use crate::explore::groups::{Depth, GroupBy, Grouping};
 use crate::explore::view::{View, event_of};
 use crate::model::{AllocationId, Phase};
 
@@ -48,14 +48,14 @@ impl ForwardOrder {
             kept.map(|block| block.size_bytes).sum()
         };
 
-        let (lines, layers) = (Grouping::by_line(device, Depth::Library), Grouping::by_layer(device));
-        let place =
-            |&id: &AllocationId| (lines.index_of(timeline[id].stack), layers.index_of(timeline[id].stack));
+        let (lines, layers) =
+            (Grouping::of(device, GroupBy::Line(Depth::Library)), Grouping::of(device, GroupBy::Layer));
+        let place = |&id: &AllocationId| (lines.index_of(device, id), layers.index_of(device, id));
         let calls: Vec<_> = ids.chunk_by(|one, next| place(one) == place(next)).collect();
         let (paging, calls) = Paging::cut(&calls, page, CALLS_PER_PAGE);
         let row = |call: &&[AllocationId]| CallRow {
-            layer: Place::new(device, layers.group_of(timeline[call[0]].stack)),
-            line: Place::new(device, lines.group_of(timeline[call[0]].stack)),
+            layer: Place::new(device, layers.group_of(device, call[0])),
+            line: Place::new(device, lines.group_of(device, call[0])),
             event: event_of(timeline[call[call.len() - 1]].born),
             allocated_bytes: timeline.bytes_of(call),
             kept_bytes: kept_bytes(call),

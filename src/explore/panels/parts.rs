@@ -26,7 +26,7 @@ impl From<Tally> for Amount {
     }
 }
 
-/// A line of code or a layer type.
+/// A line of code, or another group.
 #[derive(Clone, Debug, Serialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Place {
@@ -35,6 +35,8 @@ pub struct Place {
     /// For a line of Python.
     function: Option<String>,
     file: Option<String>,
+    /// Its text, where the file has it.
+    source: Option<String>,
     /// A line that stands in because its stack has none of the user's.
     is_library: bool,
 }
@@ -48,6 +50,7 @@ impl Place {
             name: group.name.clone(),
             function: text.map(|text| text.name.to_owned()),
             file: text.map(|text| text.file.to_owned()),
+            source: text.and_then(|text| device.analysis.snapshot.source_line(text)).map(str::to_owned),
             is_library: group.frame.is_some_and(|frame| device.analysis.code.origin(frame) != Origin::Own),
         }
     }

@@ -6,9 +6,9 @@ use serde::Serialize;
 
 use super::parts::{MAX_ROWS, Place};
 use crate::analysis::DeviceView;
-use crate::explore::groups::Grouping;
+use crate::explore::groups::{GroupBy, Grouping};
 use crate::explore::view::{View, event_of, moment_of};
-use crate::model::Moment;
+use crate::model::{Moment, Step};
 use crate::timeline::Allocation;
 
 #[derive(Clone, Debug, Serialize)]
@@ -17,8 +17,13 @@ pub struct Range {
     /// The earlier and the later instant.
     start: i64,
     end: i64,
+    /// Such as `step 2` or `backward of step 2`, where it is exactly that.
+    name: Option<String>,
+    /// The ends of the steps before and after it.
+    previous: Option<[i64; 2]>,
+    next: Option<[i64; 2]>,
     total: Turnover,
-    /// What left the most behind comes first. `total` also counts those that are left out.
+    /// The largest net gain comes first. `total` also counts those that are left out.
     rows: Vec<RangeRow>,
     left_out: usize,
 }
@@ -54,18 +59,26 @@ impl Turnover {
 }
 
 impl Range {
-    /// Without a mark, the range begins where the cursor's step does.
+    /// Without a mark it is the cursor's whole step, or all that lies before the first.
+    pub fn ends(device: DeviceView, view: &View) -> [Moment; 2] {
+        let (cursor, training) = (view.cursor(device), device.training);
+        match (view.mark.map(|event| moment_of(device, event)), training.step_at(cursor)) {
+            (Some(mark), _) => [mark.min(cursor), mark.max(cursor)],
+            (None, Some(step)) => [step.start, step.end],
+            (None, None) => {
+                [Moment::START, training.steps().first().map_or(device.timeline.end, |step| step.start)]
+            }
+        }
+    }
+
     pub fn new(device: DeviceView, view: &View) -> Self {
-        let cursor = view.cursor(device);
-        let step_start = device.training.step_at(cursor).map_or(Moment::START, |step| step.start);
-        let mark = view.mark.map_or(step_start, |event| moment_of(device, event));
-        let (start, end) = (mark.min(cursor), mark.max(cursor));
-        let lines = Grouping::by_line(device, view.depth());
+        let [start, end] = Self::ends(device, view);
+        let lines = Grouping::of(device, GroupBy::Line(view.depth()));
         let (mut total, mut turnovers) = (Turnover::default(), vec![Turnover::default(); lines.groups.len()]);
         for id in view.search().matcher(device).keep(device, device.timeline.alive_during(start..=end)) {
             let allocation = &device.timeline[id];
             total.add(allocation, start, end);
-            turnovers[lines.index_of(allocation.stack)].add(allocation, start, end);
+            turnovers[lines.index_of(device, id)].add(allocation, start, end);
         }
         let mut turnovers: Vec<_> = lines
             .groups
@@ -74,13 +87,35 @@ impl Range {
             .filter(|(_, turnover)| *turnover != Turnover::default())
             .collect();
         turnovers.sort_by_key(|(_, turnover)| {
-            Reverse((turnover.left_bytes, turnover.allocated_bytes.max(turnover.freed_bytes)))
+            let net_gain = i128::from(turnover.allocated_bytes) - i128::from(turnover.freed_bytes);
+            Reverse((net_gain, turnover.left_bytes, turnover.allocated_bytes))
         });
         let left_out = turnovers.len().saturating_sub(MAX_ROWS);
         let rows = turnovers
             .into_iter()
             .take(MAX_ROWS)
             .map(|(group, turnover)| RangeRow { place: Place::new(device, group), turnover });
-        Self { start: event_of(start), end: event_of(end), total, rows: rows.collect(), left_out }
+        let steps = device.training.steps();
+        let events = |step: &Step| [step.start, step.end].map(event_of);
+        Self {
+            start: event_of(start),
+            end: event_of(end),
+            name: name(device, start, end),
+            previous: steps[..steps.partition_point(|step| step.start < start)].last().map(events),
+            next: steps.get(steps.partition_point(|step| step.end <= end)).map(events),
+            total,
+            rows: rows.collect(),
+            left_out,
+        }
+    }
+}
+
+fn name(device: DeviceView, start: Moment, end: Moment) -> Option<String> {
+    let (first, last) = (device.training.step_at(start.next())?, device.training.step_at(end)?);
+    let phase = device.training.phases().at(end).filter(|span| (span.start, span.end) == (start, end));
+    match (first.start, last.end) == (start, end) {
+        true if first == last => Some(format!("step {}", first.number)),
+        true => Some(format!("steps {}–{}", first.number, last.number)),
+        false => phase.map(|span| format!("{} of step {}", span.phase.name(), last.number)),
     }
 }

@@ -1,10 +1,10 @@
-//! The Code and Layers tabs: what is alive at the cursor by line and by layer.
+//! What is alive at the cursor by line, layer type, annotation or metadata.
 
 use serde::Serialize;
 
 use super::parts::{Amount, MAX_ROWS, Place};
 use crate::analysis::{DeviceView, Tally};
-use crate::explore::groups::{Depth, Grouping};
+use crate::explore::groups::{Depth, GroupBy, Grouping};
 use crate::explore::view::View;
 use crate::model::AllocationId;
 
@@ -26,13 +26,17 @@ struct LineRow {
 
 impl Lines {
     pub fn new(device: DeviceView, view: &View) -> Self {
-        Self::among(device, &view.search().alive_at(device, view.cursor(device)), view.depth())
+        Self::by(device, view, GroupBy::Line(view.depth()))
     }
 
-    fn among(device: DeviceView, ids: &[AllocationId], depth: Depth) -> Self {
-        let lines = Grouping::by_line(device, depth);
-        let mut tallies = lines.tally(device, ids.iter().copied());
-        tallies.sort_by_key(|(group, _)| !group.has_stack());
+    /// The same table for groups that are no lines.
+    pub fn by(device: DeviceView, view: &View, by: GroupBy) -> Self {
+        Self::among(device, &view.search().alive_at(device, view.cursor(device)), by)
+    }
+
+    fn among(device: DeviceView, ids: &[AllocationId], by: GroupBy) -> Self {
+        let mut tallies = Grouping::of(device, by).tally(device, ids.iter().copied());
+        tallies.sort_by_key(|(group, _)| !group.is_told());
         let left_out = tallies.len().saturating_sub(MAX_ROWS);
         let rows = tallies.into_iter().take(MAX_ROWS);
         let rows =
@@ -58,13 +62,14 @@ struct LayerRow {
 
 impl Layers {
     pub fn new(device: DeviceView, view: &View) -> Self {
-        let (ids, layers) = (view.search().alive_at(device, view.cursor(device)), Grouping::by_layer(device));
+        let (ids, layers) =
+            (view.search().alive_at(device, view.cursor(device)), Grouping::of(device, GroupBy::Layer));
         let rows = layers.tally(device, ids.iter().copied()).into_iter().map(|(group, _)| {
-            let is_member = |&id: &AllocationId| layers.group_of(device.timeline[id].stack).key == group.key;
+            let is_member = |&id: &AllocationId| layers.group_of(device, id).key == group.key;
             let members: Vec<_> = ids.iter().copied().filter(is_member).collect();
             LayerRow {
                 place: Place::new(device, group),
-                sites: Lines::among(device, &members, Depth::Library),
+                sites: Lines::among(device, &members, GroupBy::Line(Depth::Library)),
             }
         });
         Self { rows: rows.collect(), total: Tally::of(device, ids.iter().copied()).into() }

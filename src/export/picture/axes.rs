@@ -1,4 +1,4 @@
-//! What frames the plot: sizes on its left, and phases, steps and positions below it.
+//! What frames the plot: sizes on its left, and phases, steps, annotations and positions below it.
 
 use super::drawing::{Anchor, Drawing, Rect, Type};
 use super::plot::Plot;
@@ -15,6 +15,8 @@ const LANE_GAP: i32 = 3;
 const TICK_ROW_HEIGHT: i32 = 18;
 const PIXELS_PER_Y_TICK: i32 = 40;
 const PIXELS_PER_X_TICK: i32 = 95;
+/// Fewer letters of a name say nothing.
+const SHORTEST_CUT: usize = 6;
 
 pub fn y_axis(drawing: &mut Drawing, plot: Plot) {
     let (Plot { area, chart }, ink) = (plot, drawing.ink);
@@ -31,7 +33,7 @@ pub fn x_axis_height(chart: &Chart) -> i32 {
 }
 
 fn lanes(chart: &Chart) -> impl Iterator<Item = &Vec<Span>> {
-    [&chart.phases, &chart.steps].into_iter().filter(|lane| !lane.is_empty())
+    [&chart.phases, &chart.steps].into_iter().chain(&chart.annotations).filter(|lane| !lane.is_empty())
 }
 
 pub fn x_axis(drawing: &mut Drawing, plot: Plot) {
@@ -64,7 +66,9 @@ fn draw_span(drawing: &mut Drawing, plot: Plot, span: &Span, top: i32) {
     drawing.rect(Rect { left, top, right, bottom: top + LANE_HEIGHT }, colour);
     let style = Type::new(TEXT_SIZE, ink.text);
     let fits = |name: &&String| !name.is_empty() && style.width_of(name) + GAP / 2 <= right - left;
-    if let Some(name) = [&span.name, &span.short_name].into_iter().find(fits) {
+    let cut = style.fit(&span.name, right - left - GAP / 2);
+    let cut = Some(&cut).filter(|cut| span.short_name.is_empty() && cut.chars().count() > SHORTEST_CUT);
+    if let Some(name) = [&span.name, &span.short_name].into_iter().find(fits).or(cut) {
         drawing.text(name, ((left + right) / 2, top + LANE_HEIGHT / 2), Anchor::Middle, style);
     }
 }

@@ -7,9 +7,11 @@ use super::ink::Ink;
 use super::plot::line_colour;
 use crate::analysis::DeviceView;
 use crate::explore::chart::{Band, Chart, Series};
+use crate::explore::instant;
 use crate::explore::palette::Colour;
-use crate::explore::view::{View, event_of, moment_of};
+use crate::explore::view::{View, event_of};
 use crate::model::{Bytes, Percent};
+use crate::text::capitalised;
 
 pub const WIDTH: i32 = 304;
 const TEXT_SIZE: i32 = 13;
@@ -35,11 +37,12 @@ struct Row<'a> {
 }
 
 pub fn draw(drawing: &mut Drawing, area: Rect, device: DeviceView, view: &View, chart: &Chart) {
-    let (name, event) = instant(device, chart);
+    let moment = instant::shown(device, view);
+    let (name, event) = (capitalised(&device.at(moment)), event_of(moment));
     let one_event = View { from: Some(event), to: Some(event), x: None, ..view.clone() };
     let ink = drawing.ink;
     let (mut bands, levels) = rows(chart, &Chart::new(device, &one_event, 1), ink);
-    let whole = device.timeline.requested.at(moment_of(device, event));
+    let whole = device.timeline.requested.at(moment);
     let (height, other_rows) = (area.bottom - area.top, levels.len() + FRAME_ROWS);
     keep_largest(&mut bands, ((height / SHORTEST_ROW) as usize).saturating_sub(other_rows));
     let pitch = (height / (bands.len() + other_rows) as i32).min(TALLEST_ROW);
@@ -83,25 +86,6 @@ fn rows<'a>(chart: &'a Chart, state: &Chart, ink: Ink) -> (Vec<Row<'a>>, Vec<Row
     });
     let levels = held.into_iter().map(band_row).chain(lines).chain(capacity);
     (bands.into_iter().map(band_row).collect(), levels.collect())
-}
-
-/// The cursor if the window shows it, else the window's highest state.
-fn instant(device: DeviceView, chart: &Chart) -> (String, i64) {
-    let total = |column: &usize| chart.bands.iter().map(|band| band.bytes[*column]).sum::<u64>();
-    let highest =
-        || (0..chart.events.len()).rev().max_by_key(total).map_or(chart.from, |column| chart.events[column]);
-    let shows_cursor = (chart.from..=chart.to).contains(&chart.cursor.event);
-    let event = if shows_cursor { chart.cursor.event } else { highest() };
-    if !device.timeline.has_history() {
-        return ("In use".to_owned(), event_of(device.timeline.peak().moment));
-    }
-    let name = match event {
-        _ if device.ooms.iter().any(|oom| i64::from(oom.0) == event) => "At the OOM".to_owned(),
-        _ if event == chart.peak.event => "At the peak".to_owned(),
-        -1 => "At the start".to_owned(),
-        _ => format!("At event {event}"),
-    };
-    (name, event)
 }
 
 fn keep_largest(rows: &mut Vec<Row>, count: usize) {

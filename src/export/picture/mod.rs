@@ -24,6 +24,7 @@ pub use plot::{curve_svg, plot_svg};
 
 use crate::analysis::DeviceView;
 use crate::explore::chart::Chart;
+use crate::explore::instant;
 use crate::explore::view::View;
 use crate::report::headline;
 
@@ -32,6 +33,7 @@ const TITLE_Y: i32 = 34;
 const HEADLINE_Y: i32 = 66;
 const HEADLINE_SIZES: [i32; 5] = [24, 22, 20, 18, 16];
 const PLOT_TOP: i32 = 112;
+const CAPTION_SIZE: i32 = 15;
 const BRAND: &str = "vramscope";
 
 /// The size is in CSS pixels, and the default is the one that link previews show whole.
@@ -71,10 +73,20 @@ impl Picture {
     pub fn new(device: DeviceView, view: &View, title: Option<&str>, look: Look) -> Self {
         let (width, height) = look.size();
         let mut drawing = Drawing::new(width, height, Ink::of(look.theme));
-        let top = match title {
+        let mut top = match title {
             Some(title) => heading(&mut drawing, device, title),
             None => MARGIN,
         };
+        if let Some(caption) = instant::narrowing(device, view, instant::shown(device, view)) {
+            let style = Type::new(CAPTION_SIZE, drawing.ink.text);
+            drawing.text(
+                &style.fit(&caption, width - 2 * MARGIN),
+                (MARGIN, top - CAPTION_SIZE),
+                Anchor::Start,
+                style,
+            );
+            top += CAPTION_SIZE;
+        }
         let (left, right) = (MARGIN + axes::Y_AXIS_WIDTH, width - MARGIN - legend::WIDTH - MARGIN);
         let chart = Chart::new(device, view, (right - left) as usize);
         let has_history = device.timeline.has_history();

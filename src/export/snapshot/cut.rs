@@ -133,6 +133,17 @@ impl<'a> Cut<'a> {
         })
     }
 
+    /// Each as the number of kept events before it, and its key.
+    pub fn phases(self, pickler: &mut Pickler<'a, impl Write>) -> io::Result<()> {
+        let start = self.first.previous();
+        pickler.list(self.device.training.phases().between(start, self.last), |pickler, span| {
+            pickler.list(0..2, |pickler, column| match column {
+                0 => pickler.int(span.start.0.saturating_sub(start.0)),
+                _ => pickler.word(span.phase.key()),
+            })
+        })
+    }
+
     /// Those that overlap the window, with both their ends.
     pub fn annotations(self, pickler: &mut Pickler<'a, impl Write>) -> io::Result<()> {
         let device = self.device.device;

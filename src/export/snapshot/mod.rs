@@ -49,8 +49,11 @@ fn contents<'a>(cut: Cut<'a>, pickler: &mut Pickler<'a, impl Write>) -> io::Resu
             if other == index { cut.trace(pickler) } else { pickler.empty_list() }
         })?;
     }
+    let is_whole = cut.first.previous() == Moment::START && cut.last == cut.device.timeline.end;
+    if !is_whole || !cut.device.device.stated_phases.is_empty() {
+        cut.phases(pickler.key("vramscope_phases")?)?;
+    }
     if is_real {
-        let is_whole = cut.first.previous() == Moment::START && cut.last == cut.device.timeline.end;
         // Of the allocator's snapshots, only a cut one states categories.
         let was_cut = snapshot.details.values().any(|details| details.category.is_some());
         pickler.key("vramscope_cut")?.flag(!is_whole || was_cut)?;

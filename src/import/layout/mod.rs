@@ -12,7 +12,7 @@ use fields::{Devices, list};
 use super::ImportError;
 use super::error::excerpt;
 use super::tree::{Dict, Tree, Value, Word};
-use crate::model::{Device, DeviceId, Snapshot, Source};
+use crate::model::{Device, DeviceId, Moment, Snapshot, Source};
 
 pub fn snapshot(mut tree: Tree, root: Value) -> Result<Snapshot, ImportError> {
     let (mut snapshot, mut devices) = (Snapshot::default(), Devices::new());
@@ -41,6 +41,7 @@ fn read_dict(
         tree.forget_categories();
     }
     traces::read(tree, top, devices)?;
+    stated_phases(tree, top, devices)?;
     annotations::read(tree, top.get(Word::ExternalAnnotations), devices)?;
     snapshot.settings = settings::read(tree, top.get(Word::AllocatorSettings))?;
     for (key, device) in [(Word::Segments, None), (Word::HostSegments, Some(DeviceId::HOST))] {
@@ -56,6 +57,19 @@ fn read_dict(
             devices.insert(DeviceId::HOST, device);
         }
     }
+    Ok(())
+}
+
+/// Pairs of a moment and a phase, which our export of a part gives for its one device.
+fn stated_phases(tree: &mut Tree, top: &Dict, devices: &mut Devices) -> Result<(), ImportError> {
+    let Some(device) = devices.values_mut().max_by_key(|device| device.events.len()) else { return Ok(()) };
+    for pair in list(tree, top, Word::VramscopePhases)? {
+        if let [start, phase] = tree.list(pair)?.unwrap_or_default()[..] {
+            let start = start.unsigned().and_then(|start| start.try_into().ok()).map(Moment);
+            device.stated_phases.extend(start.zip(tree.text(phase).and_then(|key| key.parse().ok())));
+        }
+    }
+    device.stated_phases.sort_by_key(|&(start, _)| start);
     Ok(())
 }
 

@@ -44,6 +44,7 @@ pub enum Word {
     AllocatorSettings,
     ExternalAnnotations,
     VramscopeCut,
+    VramscopePhases,
     #[strum(serialize = "traceEvents")]
     TraceEvents,
     #[strum(serialize = "baseTimeNanoseconds")]

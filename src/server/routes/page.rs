@@ -87,6 +87,6 @@ impl SnapshotPage<'_> {
     }
 
     fn share(&self, row: &BreakdownRow) -> Percent {
-        Percent { part: row.bytes, whole: self.state.cursor.bytes }
+        Percent { part: row.bytes, whole: self.state.rows.iter().map(|row| row.bytes).sum() }
     }
 }

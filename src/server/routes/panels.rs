@@ -10,9 +10,10 @@ use serde::{Deserialize, Serialize};
 use super::openapi::page_feed;
 use crate::analysis::DeviceView;
 use crate::explore::chart::{Chart, Marker, Scale};
+use crate::explore::groups::GroupBy;
 use crate::explore::panels::{
-    Allocations, Allocator, Breakdown, Detail, FlameGraph, ForwardOrder, Layers, Lines, Pointer, Range,
-    SegmentHistory, Steps,
+    Allocations, Allocator, Breakdown, Detail, FlameGraph, ForwardOrder, Layers, Lines, Modules, Pointer,
+    Range, SegmentHistory, Steps,
 };
 use crate::explore::view::View;
 use crate::memory::Work;
@@ -50,6 +51,9 @@ pub fn routes() -> Routes {
         .merge(panel("detail", |device, view, Nothing {}| Detail::new(device, view)))
         .merge(panel("block", |device, view, pointer: Pointer| pointer.block(device, view)))
         .merge(panel("lines", |device, view, Nothing {}| Lines::new(device, view)))
+        .merge(panel("modules", |device, view, Nothing {}| Modules::new(device, view)))
+        .merge(panel("annotations", |device, view, Nothing {}| Lines::by(device, view, GroupBy::Annotation)))
+        .merge(panel("metadata", |device, view, Nothing {}| Lines::by(device, view, GroupBy::Metadata)))
         .merge(panel("layers", |device, view, Nothing {}| Layers::new(device, view)))
         .merge(panel("forward", |device, view, Page { page }| {
             ForwardOrder::new(device, view, page.unwrap_or(1))

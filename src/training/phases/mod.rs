@@ -10,6 +10,10 @@ use super::evidence::Evidence;
 use crate::model::{Category, Moment, Phase, Phases, Source};
 
 pub fn find(evidence: &Evidence) -> Phases {
+    let stated = &evidence.trace.device.stated_phases;
+    if !stated.is_empty() {
+        return Phases::from_starts(stated.iter().copied(), evidence.trace.timeline.end);
+    }
     let outline = match evidence.trace.snapshot.source {
         _ if evidence.has_named_phases() => named::phases(evidence),
         Source::MemoryLevels => stated_phases(evidence),

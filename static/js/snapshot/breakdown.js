@@ -5,7 +5,7 @@ import { dotted, eventName, formatBytes, formatDuration, formatPercent } from ".
 import { facts } from "./facts.js";
 import { seriesName, swatch } from "./parts/names.js";
 import { bytesCell, exactly, minorCell, rowHead, selectableRow } from "./parts/table.js";
-import { selecting, setView, view } from "./view.js";
+import { GROUP_KEYS, selecting, setView, view } from "./view.js";
 
 /** @import {Breakdown} from "../types.js" */
 
@@ -15,9 +15,10 @@ const root = find("#breakdown", HTMLElement);
 export function showBreakdown(state) {
   const time = view().x === "time" && state.time_us !== null && formatDuration(state.time_us);
   const when = facts.hasHistory ? dotted(state.when, eventName(state.cursor.event), time) : "";
-  find("#breakdown-title", HTMLElement).textContent = state.title;
+  const shownBytes = state.rows.reduce((sum, { bytes }) => sum + bytes, 0);
+  find("#breakdown-title", HTMLElement).textContent = dotted(state.title, state.only && `${state.only} only`);
   find("#breakdown-when", HTMLElement).textContent = when;
-  const rows = state.rows.map((row) => legendRow(row, state.cursor.bytes));
+  const rows = state.rows.map((row) => legendRow(row, shownBytes));
   refill(find("tbody", HTMLElement, root), ...rows, state.held_bytes > 0 && heldRow(state.held_bytes));
   refill(
     find("#levels", HTMLElement),
@@ -38,13 +39,17 @@ function legendRow({ key, name, colour, is_uncertain, bytes }, totalBytes) {
   const title = "Uncertain: other kinds of tensor would look the same. Select a block to see the evidence.";
   const label = [
     swatch(colour, is_uncertain),
-    h("span", { class: "truncate" }, name),
+    h(
+      "span",
+      { class: classes({ truncate: true, path: view().mode === "module" }), title: name },
+      h("bdi", {}, name),
+    ),
     is_uncertain && h("span", { class: "badge", title, role: "img", "aria-label": "uncertain" }, "?"),
   ];
   const cells = [bytesCell(bytes), minorCell(bytes > 0 && formatPercent(bytes, totalBytes))];
   const { mode } = view();
   if (key === "") return h("tr", {}, rowHead(seriesName({ colour, name }), "fill"), cells);
-  if (mode === "line" || mode === "layer") return selectableRow(selecting({ [mode]: key }), label, cells);
+  if (mode && GROUP_KEYS.includes(mode)) return selectableRow(selecting({ [mode]: key }), label, cells);
   const isIsolated = isolated().includes(key);
   const isLeftOut = isolated().length > 0 && !isIsolated;
   const button = h("button", { class: "row-name", "aria-pressed": String(isIsolated) }, label);

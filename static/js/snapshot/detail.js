@@ -3,10 +3,10 @@
 import { classes, find, h, refill } from "../lib/dom.js";
 import { eventName, formatAmount, formatBytes, formatDuration, plural } from "../lib/format.js";
 import { facts } from "./facts.js";
-import { badge, seriesName, swatch, viewLink } from "./parts/names.js";
+import { badge, seriesName, swatch, tensorName, viewLink } from "./parts/names.js";
 import { empty, remark, signButton } from "./parts/toolbar.js";
 import { stackView } from "./stack.js";
-import { hasAny, setView, view, without } from "./view.js";
+import { GROUP_KEYS, hasAny, selecting, setView, view, without } from "./view.js";
 
 /** @import {Child} from "../lib/dom.js" */
 /** @import {BlockDetail, Detail, StackShare} from "../types.js" */
@@ -25,7 +25,7 @@ export function showDetail(detail) {
  */
 function heading(title, keys) {
   const clear = hasAny(keys) && signButton("Clear the selection", "✕", () => setView(without(keys)));
-  return h("div", { class: "row detail-head" }, h("h2", { class: "grow truncate" }, title), clear);
+  return h("div", { class: "row detail-head" }, h("h2", { class: "grow" }, title), clear);
 }
 
 /**
@@ -48,6 +48,7 @@ function blockView(block) {
   const inferred = block.is_inferred && badge("inferred", "warning");
   return [
     heading(`${name}: ${formatBytes(block.bytes)}`, ["block"]),
+    block.tensor && h("p", { class: "tensor-name" }, tensorName(block)),
     h("div", { class: "row" }, seriesName(facts.labels[block.label]), inferred),
     h("p", { class: "muted reason" }, `${block.reason}.`),
     propertyList(tensorProperties(block)),
@@ -66,16 +67,15 @@ function propertyList(values) {
 }
 
 /**
- * What the recorder noted.
+ * What the recorder noted beyond the tensor's name, or else the module that stacks show.
  * @param {BlockDetail} block
  */
-function tensorProperties({ module, model, name, shape, dtype, op, is_trained }) {
+function tensorProperties({ module, model, tensor, op, is_trained }) {
   const mono = (/** @type {string | null} */ text) => text && h("span", { class: "mono" }, text);
   return {
-    Module: mono(module),
+    Module: !tensor && module && viewLink(selecting({ module }), module),
     Model: mono(model),
-    Name: name && [mono(name), is_trained !== null && (is_trained ? ", trained" : ", not trained")],
-    Tensor: [shape?.replaceAll("x", " × "), dtype].filter(Boolean).join(", "),
+    Trained: is_trained !== null && (is_trained ? "yes" : "no"),
     Operator: mono(op),
   };
 }
@@ -115,7 +115,7 @@ function groupView({ name, amount, stack_count, stacks }) {
   const total = viewLink({ tab: "allocations", page: null }, formatAmount(amount));
   const leftOut = stack_count - stacks.length;
   return [
-    heading(name, ["line", "layer"]),
+    heading(name, GROUP_KEYS),
     amount.count === 0
       ? remark("It holds nothing at the cursor.")
       : h("p", {}, total, stack_count > 1 && `, from ${plural(stack_count, "stack")}`),

@@ -7,6 +7,7 @@ import { Timeline } from "./chart/timeline.js";
 import { startChartToolbar } from "./chart/toolbar.js";
 import { startCommands } from "./commands.js";
 import { showDetail } from "./detail.js";
+import { startDevices } from "./devices.js";
 import { startExport } from "./export.js";
 import { facts, query } from "./facts.js";
 import { startFindings } from "./findings.js";
@@ -14,7 +15,7 @@ import { follow } from "./follow.js";
 import { startPins } from "./pins.js";
 import { showMatches, startSearch } from "./search.js";
 import { startTabs } from "./tabs/host.js";
-import { SEARCH_KEYS, SELECTION_KEYS } from "./view.js";
+import { GROUP_KEYS, SEARCH_KEYS, SELECTION_KEYS } from "./view.js";
 
 /** @import {Detail, Breakdown} from "../types.js" */
 
@@ -25,7 +26,7 @@ if (timeline) {
 }
 
 follow(
-  ["cursor", "mark", "mode", "x", "depth", "line", "layer", ...SEARCH_KEYS],
+  ["cursor", "mark", "mode", "module_depth", "x", "depth", ...GROUP_KEYS, ...SEARCH_KEYS],
   async (view, signal) => {
     const state = /** @type {Breakdown} */ (await query("state", view, signal));
     showBreakdown(state);
@@ -49,5 +50,6 @@ startTabs();
 startSearch();
 startFindings();
 startExport();
+startDevices();
 startPins(timeline);
 startCommands(timeline);

@@ -18,6 +18,10 @@ const CHIPS = {
   min_size: (bytes) => `≥ ${formatBytes(Number(bytes))}`,
   max_size: (bytes) => `≤ ${formatBytes(Number(bytes))}`,
   stream: (stream) => `Stream ${stream}`,
+  module: (key) =>
+    key === "none" ? "No known module" : key.replace(/\.$/, " (itself)").replaceAll(/(?<=\d)-(?=\d)/g, "–"),
+  annotation: (key) => `Annotation: ${key}`,
+  metadata: (key) => `Metadata: ${key}`,
   layer: (key) => `Layer: ${key === "none" ? "no stack" : key.replaceAll("_", " ")}`,
   line: (key) => (key === "none" ? "No stack" : (key.split(/[\\/]/).at(-1) ?? key)),
 };

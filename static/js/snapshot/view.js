@@ -10,7 +10,9 @@ import { facts } from "./facts.js";
 export const ACROSS_KEYS = ["from", "to", "from_us", "to_us"];
 export const ZOOM_KEYS = [...ACROSS_KEYS, "bottom", "top"];
 export const SEARCH_KEYS = ["category", "q", "min_size", "max_size", "stream"];
-export const SELECTION_KEYS = ["line", "layer", "block"];
+/** Each selects a group of blocks, and is also the `mode` in which the bands are those groups. */
+export const GROUP_KEYS = ["module", "line", "layer", "annotation", "metadata"];
+export const SELECTION_KEYS = [...GROUP_KEYS, "block"];
 
 /** Changes of one gesture that follow each other within this time are one step for Back. */
 const GESTURE_MS = 800;
@@ -26,7 +28,12 @@ let isCursorAlone = false;
 /** @returns {View} */
 function read() {
   const keys = Object.fromEntries(new URLSearchParams(location.search));
-  return location.pathname.endsWith("/peak") ? { cursor: String(facts.peakEvent), ...keys } : keys;
+  const isUntouched = Object.keys(keys).every((key) => key === "device");
+  return {
+    ...(location.pathname.endsWith("/peak") && { cursor: String(facts.peakEvent) }),
+    ...(isUntouched && facts.opensOnModules && { tab: "modules" }),
+    ...keys,
+  };
 }
 
 export function view() {

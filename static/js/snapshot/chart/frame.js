@@ -69,9 +69,16 @@ export function hitAt({ chart, x, y }, point) {
  * @param {Frame} frame
  * @param {Point} point
  */
-export function spanAt({ lanes, x }, point) {
-  const lane = lanes.find(({ top, bottom }) => top <= point.y && point.y <= bottom);
-  return lane && spanOver(lane.spans, x.invert(point.x));
+export function laneAt({ lanes }, point) {
+  return lanes.find(({ top, bottom }) => top <= point.y && point.y <= bottom);
+}
+
+/**
+ * @param {Frame} frame
+ * @param {Point} point
+ */
+export function spanAt(frame, point) {
+  return spanOver(laneAt(frame, point)?.spans ?? [], frame.x.invert(point.x));
 }
 
 /**

@@ -2,11 +2,13 @@
 
 import { clamp, includes, pointIn } from "../../chart/scale.js";
 import { hideTip, showTip } from "../parts/tooltip.js";
-import { cursor, setView, view } from "../view.js";
-import { hitAt, spanAt } from "./frame.js";
-import { describeColumn, describeSpan, select } from "./hit.js";
+import { SELECTION_KEYS, cursor, setView, view } from "../view.js";
+import { hitAt, laneAt, spanAt } from "./frame.js";
+import { describeColumn, describeSpan, dropLookUp, select } from "./hit.js";
+import { endAt, rangeOf } from "./snap.js";
 
 /** @import {Interval, Point} from "../../chart/scale.js" */
+/** @import {View} from "../view.js" */
 /** @import {Frame} from "./frame.js" */
 /** @import {Timeline} from "./timeline.js" */
 /** @typedef {{kind: "pan" | "zoom" | "range" | "pinch", frame: Frame, from: Map<number, Point>, hasMoved: boolean}} Drag */
@@ -24,6 +26,8 @@ export class Gestures {
   #pointers = new Map();
   /** @type {Drag | undefined} */
   #drag;
+  /** The view before the first click of a double click, if it was zoomed. @type {View | undefined} */
+  #beforeClick;
   #timeline;
   #viewport;
 
@@ -38,7 +42,10 @@ export class Gestures {
     element.addEventListener("pointerup", (event) => this.#release(event));
     element.addEventListener("pointercancel", () => this.#end());
     element.addEventListener("pointerleave", () => this.#unhover());
-    element.addEventListener("dblclick", () => viewport.reset());
+    element.addEventListener("mousedown", ({ detail }) => {
+      if (detail === 1) this.#beforeClick = viewport.isZoomed() ? view() : undefined;
+    });
+    element.addEventListener("dblclick", () => this.#reset());
   }
 
   /** @param {MouseEvent} event */
@@ -94,6 +101,9 @@ export class Gestures {
     } else if (drag.kind === "pan") {
       const up = "top" in view() ? shifted(y.domain, y.invert(from.y) - y.invert(point.y)) : undefined;
       this.#viewport.moveTo(shifted(x.domain, x.invert(from.x) - x.invert(point.x)), { up });
+    } else if (drag.kind === "range") {
+      const [start, end] = rangeOf(drag.frame, from, point);
+      this.#timeline.setMarks({ brush: [start.position, end.position] });
     } else {
       this.#timeline.setMarks({ brush: [x.invert(from.x), x.invert(point.x)] });
     }
@@ -120,14 +130,24 @@ export class Gestures {
     if (!drag || !from) return;
     const { frame, kind, hasMoved } = drag;
     if (kind === "range") {
-      const mark = hasMoved ? hitAt(frame, from).event : (view().mark ?? cursor());
-      setView({ mark, cursor: hitAt(frame, point).event, tab: "range" });
+      const isWhole = hasMoved || laneAt(frame, from);
+      const [start, end] = isWhole ? rangeOf(frame, from, point) : [undefined, endAt(frame, point)];
+      setView({ mark: start?.event ?? view().mark ?? cursor(), cursor: end.event, tab: "range" });
     } else if (!hasMoved) {
       this.#click(frame, point);
     } else if (kind === "zoom" && Math.abs(point.x - from.x) >= clickPixels(event)) {
       const ends = [from, point].map(({ x }) => frame.x.invert(clamp(x, ...frame.x.range)));
       this.#viewport.moveTo([Math.min(...ends), Math.max(...ends)]);
     }
+  }
+
+  /** The clicks of a double click have moved the cursor and the selection, which is undone. */
+  #reset() {
+    const before = this.#beforeClick;
+    const keys = before ? ["cursor", ...SELECTION_KEYS] : [];
+    setView(Object.fromEntries(keys.map((key) => [key, before?.[key]])), { replace: true });
+    if (before) dropLookUp();
+    this.#viewport.reset();
   }
 
   #end() {

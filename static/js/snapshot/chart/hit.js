@@ -11,10 +11,10 @@ import {
   formatPercent,
 } from "../../lib/format.js";
 import { query } from "../facts.js";
-import { seriesName } from "../parts/names.js";
+import { seriesName, tensorName } from "../parts/names.js";
 import { tipNote, tipRow } from "../parts/tooltip.js";
 import { hasDetailPane } from "../tabs/host.js";
-import { selecting, setView, view } from "../view.js";
+import { GROUP_KEYS, selecting, setView, view } from "../view.js";
 import { spanOver, totalAt } from "./frame.js";
 
 /** @import {AllocationRow, Chart, Span} from "../../types.js" */
@@ -23,6 +23,7 @@ import { spanOver, totalAt } from "./frame.js";
 /** How long the pointer must rest before the block under it is looked up. */
 const REST_MS = 80;
 const nextLookUp = latestOnly();
+const nextSelection = latestOnly();
 
 /**
  * The block under a point of a category's band. It only adds to what is shown, so a failure gets no message.
@@ -31,7 +32,7 @@ const nextLookUp = latestOnly();
  * @returns {Promise<AllocationRow | null>}
  */
 function blockAt({ event, band, offset }, signal) {
-  const params = { cursor: event, depth: view().depth, band: band?.key, offset };
+  const params = { ...view(), cursor: event, band: band?.key, offset };
   return query("block", params, signal).catch(() => null);
 }
 
@@ -42,13 +43,18 @@ function blockAt({ event, band, offset }, signal) {
  */
 export async function select({ mode }, hit) {
   const key = hit.band && hit.band.key !== "held" ? hit.band.key : null;
-  if (mode === "line" || mode === "layer")
-    return setView({ cursor: hit.event, ...selecting({ [mode]: key }) });
+  if (GROUP_KEYS.includes(mode)) return setView({ cursor: hit.event, ...selecting({ [mode]: key }) });
   setView({ cursor: hit.event, block: hit.block?.id });
   if (!key || hit.block || (mode === "category" && !hasDetailPane())) return;
   const before = view();
-  const block = await blockAt(hit);
-  if (view() === before) setView({ block: block?.id }, { replace: true });
+  const signal = nextSelection();
+  const block = await blockAt(hit, signal);
+  if (view() === before && !signal.aborted) setView({ block: block?.id }, { replace: true });
+}
+
+/** Keeps the last click from selecting a block after all. */
+export function dropLookUp() {
+  nextSelection();
 }
 
 /**
@@ -61,7 +67,7 @@ function blockRow(hit) {
   const signal = nextLookUp();
   setTimeout(async () => {
     const block = await blockAt(hit, signal);
-    if (block) name.textContent = block.line.name;
+    if (block) name.replaceChildren(h("span", {}, tensorName(block) ?? block.line.name));
   }, REST_MS);
   return tipRow(name, formatBytes(hit.block.bytes), true);
 }

@@ -15,7 +15,7 @@ import { formatBytes } from "../../lib/format.js";
  * Positions on the x axis, each if there is one.
  * @typedef {object} Marks
  * @property {number} [cursor]
- * @property {number} [mark] The other end of the range.
+ * @property {Interval} [range]
  * @property {number} [hover]
  * @property {Interval} [brush] What a drag has covered so far.
  * @property {{id: number, extent: Interval}} [block]
@@ -35,7 +35,7 @@ const VEIL_OPACITY = 0.55;
  * @param {Theme} theme
  */
 export function paintMarks(context, frame, marks, theme) {
-  const { cursor, mark, hover, brush, block, hoveredBlock, pins = [] } = marks;
+  const { cursor, range, hover, brush, block, hoveredBlock, pins = [] } = marks;
   clipped(context, frame.plot, () => {
     if (hoveredBlock !== undefined) fillBlock(context, frame, hoveredBlock, theme.text, 2 * SHADE_OPACITY);
     if (block) fillBlock(context, frame, block.id, theme.text, SELECTED_OPACITY);
@@ -43,8 +43,7 @@ export function paintMarks(context, frame, marks, theme) {
   const onAxis = { top: frame.plot.bottom - 1, bottom: frame.plot.bottom + 2, opacity: 1 };
   if (block) shade(context, frame, block.extent, theme.text, onAxis);
   if (brush) shade(context, frame, brush, theme.accent);
-  if (mark !== undefined && cursor !== undefined && !brush) paintRange(context, frame, [mark, cursor], theme);
-  if (mark !== undefined) rule(context, frame, mark, theme.accent);
+  if (range && !brush) paintRange(context, frame, range, theme);
   if (hover !== undefined) rule(context, frame, hover, theme.muted);
   if (cursor !== undefined) paintCursor(context, frame, cursor, theme);
   context.font = theme.boldFont;
@@ -90,14 +89,14 @@ function shade(context, { plot, x }, interval, colour, options = {}) {
  * Veils what lies outside it, so that the colours inside stay true.
  * @param {Context} context
  * @param {Frame} frame
- * @param {Interval} ends
+ * @param {Interval} range
  * @param {Theme} theme
  */
-function paintRange(context, frame, ends, theme) {
-  const [start, end] = [Math.min(...ends), Math.max(...ends)];
+function paintRange(context, frame, [start, end], theme) {
   shade(context, frame, [frame.x.domain[0], start], theme.surface, { opacity: VEIL_OPACITY });
   shade(context, frame, [end, frame.x.domain[1]], theme.surface, { opacity: VEIL_OPACITY });
   shade(context, frame, [start, end], theme.accent, { bottom: frame.plot.top + 2, opacity: 1 });
+  for (const edge of [start, end]) rule(context, frame, edge, theme.accent);
 }
 
 /**

@@ -4,7 +4,7 @@ import { includes } from "../../chart/scale.js";
 import { Surface } from "../../chart/surface.js";
 import { find } from "../../lib/dom.js";
 import { follow } from "../follow.js";
-import { ZOOM_KEYS, setView, view, wasCursorMovedAlone } from "../view.js";
+import { ZOOM_KEYS, onViewChange, setView, view, wasCursorMovedAlone } from "../view.js";
 import { MARGIN, frameOf, totalAt } from "./frame.js";
 import { paintMarks } from "./marks.js";
 import { paintPlot } from "./plot.js";
@@ -30,7 +30,8 @@ export class Timeline {
   });
   #overlay = new Surface(find("#marks", HTMLCanvasElement), (context, _, theme) => {
     const frame = this.frame();
-    if (frame) paintMarks(context, frame, { ...this.#marks, hidesPeak: "category" in view() }, theme);
+    const range = "mark" in view() || view().tab === "range" ? this.#state?.range : undefined;
+    if (frame) paintMarks(context, frame, { ...this.#marks, range, hidesPeak: "category" in view() }, theme);
   });
   #strip = new Strip(this.viewport);
 
@@ -41,6 +42,7 @@ export class Timeline {
       (view, signal) => this.viewport.load(view, this.#width(), signal),
       this.element,
     );
+    onViewChange(() => this.#overlay.redraw());
     new ResizeObserver(() => {
       if (width !== this.#width()) refresh();
       width = this.#width();
@@ -77,7 +79,7 @@ export class Timeline {
   showState(state) {
     const hasMoved = this.#state !== undefined && this.#state.cursor.event !== state.cursor.event;
     this.#state = state;
-    this.setMarks({ cursor: state.cursor.x, mark: state.mark?.x });
+    this.setMarks({ cursor: state.cursor.x });
     this.#strip.showCursor(state.cursor.x);
     if (hasMoved && wasCursorMovedAlone()) this.viewport.reveal(state.cursor.x);
   }

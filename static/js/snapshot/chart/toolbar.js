@@ -1,6 +1,7 @@
 // The controls above the chart. A button with `data-choice` sets that key of the view to its value.
 
 import { find, on } from "../../lib/dom.js";
+import { facts } from "../facts.js";
 import { ZOOM_KEYS, hasAny, onViewChange, setView, view } from "../view.js";
 
 const DEFAULT_LEVELS = "reserved,held";
@@ -24,6 +25,19 @@ export function chooseNext(key) {
   buttons[(pressed + 1) % buttons.length].click();
 }
 
+function moduleDepth() {
+  return Math.min(Number(view().module_depth) || facts.defaultModuleDepth, facts.moduleDepths);
+}
+
+function showDepth() {
+  find("#module-depth", HTMLElement).hidden = view().mode !== "module";
+  find("#module-depth output", HTMLElement).textContent = `Depth ${moduleDepth()}`;
+  for (const button of buttonsOf("module_depth")) {
+    const depth = moduleDepth() + Number(button.value);
+    button.ariaDisabled = String(depth < 1 || depth > facts.moduleDepths);
+  }
+}
+
 function showView() {
   for (const key of ["mode", "x"]) {
     const buttons = buttonsOf(key);
@@ -33,6 +47,7 @@ function showView() {
   for (const command of ["reset", "peakInView"]) {
     find(`[data-command=${command}]`, HTMLElement).hidden = !hasAny(ZOOM_KEYS);
   }
+  showDepth();
   const levels = (view().levels ?? DEFAULT_LEVELS).split(",");
   for (const box of levelBoxes()) box.checked = levels.includes(box.value);
 }
@@ -48,6 +63,9 @@ export function startChartToolbar(viewport) {
   on("click", "[data-choice=mode]", (button) => setView({ mode: button.getAttribute("value") }));
   on("click", "[data-choice=x][aria-pressed=false]", (button) =>
     setView({ x: button.getAttribute("value"), ...viewport.asEvents() }),
+  );
+  on("click", "[data-choice=module_depth][aria-disabled=false]", (button) =>
+    setView({ module_depth: moduleDepth() + Number(button.getAttribute("value")) }),
   );
   on("change", "[name=level]", readLevels);
   onViewChange(showView);

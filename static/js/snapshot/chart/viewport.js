@@ -5,14 +5,14 @@
 
 import { clamp, extentOf, includes } from "../../chart/scale.js";
 import { facts, query } from "../facts.js";
-import { ACROSS_KEYS, SEARCH_KEYS, ZOOM_KEYS, hasAny, setView, without } from "../view.js";
+import { ACROSS_KEYS, GROUP_KEYS, SEARCH_KEYS, ZOOM_KEYS, hasAny, setView, without } from "../view.js";
 
 /** @import {Interval} from "../../chart/scale.js" */
 /** @import {Chart} from "../../types.js" */
 /** @import {Changes, View} from "../view.js" */
 
 /** The keys of the view that change what the chart shows, as the zoom changes where it looks. */
-export const CONTENT_KEYS = ["mode", "x", "levels", "depth", "line", "layer", ...SEARCH_KEYS];
+export const CONTENT_KEYS = ["mode", "x", "levels", "depth", "module_depth", ...GROUP_KEYS, ...SEARCH_KEYS];
 const PAUSE_MS = 70;
 /** How long after a zoom the wheel still belongs to the chart and not to the page. */
 const MOMENTUM_MS = 500;

@@ -4,7 +4,7 @@ import { h } from "../../lib/dom.js";
 import { followInPlace, link } from "../view.js";
 
 /** @import {Child} from "../../lib/dom.js" */
-/** @import {Place} from "../../types.js" */
+/** @import {AllocationRow, Place} from "../../types.js" */
 /** @import {Changes} from "../view.js" */
 
 /**
@@ -32,14 +32,29 @@ export function badge(text, tone) {
  * @param {Place} place
  * @returns {Child[]}
  */
-export function placeName({ key, name, function: within, file, is_library }) {
+export function placeName({ key, name, function: within, file, source, is_library }) {
   if (key === "none") return [h("span", { class: "muted" }, name)];
   // The key is a whole path where two files have the same name.
   const folder = key !== name && file?.split(/[\\/]/).at(-2);
   return [
-    h("span", { class: "mono", title: file }, folder ? `${folder}/${name}` : name),
-    within && h("span", { class: "muted truncate" }, within),
+    h("span", { class: "mono", title: file }, h("bdi", {}, folder ? `${folder}/${name}` : name)),
+    within && h("span", { class: source ? "muted within" : "muted truncate within" }, within),
+    source && h("code", { class: "muted truncate source", title: source }, source),
     is_library && file && badge("library"),
+  ];
+}
+
+/**
+ * A block as the tensor in it: `lm_head output, 8×256×50257, float32`.
+ * @param {Pick<AllocationRow, "module" | "tensor">} block
+ * @returns {Child[] | null}
+ */
+export function tensorName({ module, tensor }) {
+  if (!tensor) return null;
+  return [
+    module && h("span", { class: "mono" }, module),
+    module && " ",
+    h("span", { class: "tensor" }, tensor),
   ];
 }
 

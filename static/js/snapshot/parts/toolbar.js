@@ -16,13 +16,12 @@ export const NOW = facts.hasHistory ? "at the cursor" : "in this state";
  * @param {string} label
  * @param {string} key
  * @param {Record<string, string>} names By value; the empty one is the default.
- * @param {string[]} [outdated] Keys that a new choice takes away.
+ * @param {{outdated?: string[], chosen?: string}} [options] `outdated` are keys that a new choice takes away.
  */
-export function choice(label, key, names, outdated = ["page"]) {
+export function choice(label, key, names, { outdated = ["page"], chosen = view()[key] ?? "" } = {}) {
   const buttons = Object.entries(names).map(([value, name]) => {
     const onclick = () => setView({ ...without(outdated), [key]: value });
-    const isChosen = (view()[key] ?? "") === value;
-    return h("button", { type: "button", onclick, "aria-pressed": String(isChosen) }, name);
+    return h("button", { type: "button", onclick, "aria-pressed": String(value === chosen) }, name);
   });
   return h("div", { class: "segmented", role: "group", "aria-label": label }, buttons);
 }

@@ -3,10 +3,10 @@
 import { h, refill } from "../../lib/dom.js";
 import { formatBytes, plural } from "../../lib/format.js";
 import { facts, query } from "../facts.js";
-import { placeName, seriesName } from "../parts/names.js";
+import { placeName, seriesName, tensorName } from "../parts/names.js";
 import { bytesCell, countCell, minorCell, selectableRow, table } from "../parts/table.js";
 import { choice, empty, pager, summary, toolbar } from "../parts/toolbar.js";
-import { ACROSS_KEYS, SEARCH_KEYS, setView, view } from "../view.js";
+import { ACROSS_KEYS, GROUP_KEYS, SEARCH_KEYS, setView, view } from "../view.js";
 
 /** @import {AllocationRow, Allocations} from "../../types.js" */
 /** @typedef {{name: string, isNumber?: boolean, cell: (row: AllocationRow) => HTMLElement}} Column */
@@ -60,9 +60,13 @@ function allocationsView({ total, order, paging, rows }) {
     pager(paging),
   );
   if (rows.length === 0) return [head, empty("No allocation matches here. Widen the search, or choose All.")];
-  const columns = [{ key: "line", name: "Line" }, ...COLUMNS].map((column) => sortingHead(column, order));
+  const columns = [{ key: "line", name: facts.hasRecordedModules ? "Tensor" : "Line" }, ...COLUMNS].map(
+    (column) => sortingHead(column, order),
+  );
   const cells = (/** @type {AllocationRow} */ row) => COLUMNS.map(({ cell }) => cell(row));
-  const body = rows.map((row) => selectableRow({ block: String(row.id) }, placeName(row.line), cells(row)));
+  const body = rows.map((row) =>
+    selectableRow({ block: String(row.id) }, tensorName(row) ?? placeName(row.line), cells(row)),
+  );
   return [head, table("Allocations", columns, body)];
 }
 
@@ -72,7 +76,7 @@ export const tab = {
   title: "Allocations",
   get keys() {
     const scope = SCOPE_KEYS[view().scope ?? ""] ?? ["cursor"];
-    return ["scope", "sort", "order", "page", "depth", "line", "layer", ...SEARCH_KEYS, ...scope];
+    return ["scope", "sort", "order", "page", "depth", ...GROUP_KEYS, ...SEARCH_KEYS, ...scope];
   },
   mount: (panel) => async (view, signal) =>
     refill(panel, ...allocationsView(await query("allocations", view, signal))),

@@ -9,27 +9,36 @@ import { NOW, choice, empty, nothingHere, summary, toolbar } from "../parts/tool
 import { SEARCH_KEYS, selecting } from "../view.js";
 import { needsStacks } from "./tab.js";
 
-/** @import {Lines} from "../../types.js" */
+/** @import {Child} from "../../lib/dom.js" */
+/** @import {Lines, Place} from "../../types.js" */
 
 const DEPTHS = { "": "Your code", library: "Libraries", torch: "PyTorch" };
 
-/** @param {Lines} lines */
-function linesView({ total, rows, left_out }) {
-  const depths = choice("Whose lines", "depth", DEPTHS, ["line", "layer"]);
-  if (rows.length === 0) return [toolbar(depths), nothingHere()];
-  const unknown = rows.find(({ place }) => place.key === "none")?.amount.bytes;
-  const note = unknown ? `${formatShare(unknown, total.bytes)} has no stack and comes last.` : "";
+/**
+ * @param {Lines} groups
+ * @param {string} key The key of the view that a row sets.
+ * @param {string} heading
+ * @param {(place: Place) => Child | Child[]} nameOf
+ */
+export function groupTable({ total, rows, left_out }, key, heading, nameOf) {
+  if (rows.length === 0) return [nothingHere()];
   const body = rows.map(({ place, amount }) =>
-    selectableRow(
-      selecting({ line: place.key }),
-      placeName(place),
-      amountCells(amount, rows[0].amount, total),
-    ),
+    selectableRow(selecting({ [key]: place.key }), nameOf(place), amountCells(amount, rows[0].amount, total)),
   );
   return [
+    table(`Memory at the cursor by ${key}`, [heading, ...AMOUNT_COLUMNS], body),
+    left_out > 0 && empty(`And ${plural(left_out, "smaller row")}. A search finds them.`),
+  ];
+}
+
+/** @param {Lines} lines */
+function linesView(lines) {
+  const depths = choice("Whose lines", "depth", DEPTHS, { outdated: ["line", "layer"] });
+  const unknown = lines.rows.find(({ place }) => place.key === "none")?.amount.bytes;
+  const note = unknown ? `${formatShare(unknown, lines.total.bytes)} has no stack and comes last.` : "";
+  return [
     toolbar(depths, summary(`Memory ${NOW}, by the line that allocated it. ${note}`)),
-    table("Memory at the cursor by line", ["Line", ...AMOUNT_COLUMNS], body),
-    left_out > 0 && empty(`And ${plural(left_out, "smaller line")}. A search finds them.`),
+    ...groupTable(lines, "line", "Line", placeName),
   ];
 }
 

@@ -18,7 +18,7 @@ const updates = new Map();
 
 /** By default the first that the file has something for. */
 function currentTab() {
-  const chosen = TABS.find(({ key }) => key === view().tab);
+  const chosen = TABS.find(({ key, otherKey = key }) => [key, otherKey].includes(view().tab ?? ""));
   return chosen ?? TABS.find((tab) => !tab.unavailable?.(facts)) ?? TABS[0];
 }
 
@@ -51,6 +51,7 @@ function showChoice() {
   const { offsetLeft, offsetWidth } = find(`#tab-${current.key}`, HTMLElement);
   list.scrollLeft = offsetLeft - (list.clientWidth - offsetWidth) / 2;
   find("#detail", HTMLElement).hidden = !hasDetailPane() && !hasAny(SELECTION_KEYS);
+  find("#detail", HTMLElement).classList.toggle("selected", hasAny(SELECTION_KEYS));
   const isTall = explorer.classList.toggle("tall", Boolean(current.isTall && !current.unavailable?.(facts)));
   if (isNew && isTall) explorer.scrollIntoView();
 }
@@ -68,7 +69,11 @@ function moveBetweenTabs(event) {
 export function startTabs() {
   TABS.forEach(({ key, title }, index) => {
     const [id, panel] = [`tab-${key}`, `panel-${key}`];
-    const onclick = () => showTab(index);
+    // After a click the arrow keys should move the cursor. They move between tabs for those who came by keyboard.
+    const onclick = (/** @type {MouseEvent} */ { detail }) => {
+      showTab(index);
+      if (detail > 0) find(`#${panel}`, HTMLElement).focus({ preventScroll: true });
+    };
     list.append(h("button", { id, role: "tab", "aria-controls": panel, onclick }, title));
     const attributes = {
       id: panel,

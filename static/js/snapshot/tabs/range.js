@@ -1,11 +1,11 @@
-// What each line allocated, freed and left behind between two instants: the mark and the cursor.
+// What each line allocated, freed and left behind between the mark and the cursor, or in the cursor's step.
 
 import { h, refill } from "../../lib/dom.js";
 import { eventName, formatBytes, plural } from "../../lib/format.js";
 import { query } from "../facts.js";
 import { placeName } from "../parts/names.js";
 import { bytesCell, countCell, rowHead, selectableRow, table } from "../parts/table.js";
-import { compactButton, empty, summary, toolbar } from "../parts/toolbar.js";
+import { compactButton, empty, signButton, summary, toolbar } from "../parts/toolbar.js";
 import { SEARCH_KEYS, cursor, selecting, setView, view } from "../view.js";
 import { needsHistory } from "./tab.js";
 
@@ -26,12 +26,32 @@ function flowCells({ allocated_bytes, freed_bytes, left_bytes, left_count }) {
   ];
 }
 
+/**
+ * @param {string} name
+ * @param {string} sign
+ * @param {Range["next"]} ends
+ */
+function stepButton(name, sign, ends) {
+  const button = signButton(name, sign, () => setView({ mark: ends?.[0], cursor: ends?.[1] }));
+  button.disabled = !ends;
+  return button;
+}
+
 /** @param {Range} range */
-function rangeView({ start, end, total, rows, left_out }) {
+function rangeView({ start, end, name, previous, next, total, rows, left_out }) {
   const needsHint = !("mark" in view()) && matchMedia("(hover: hover)").matches;
   const hint = needsHint ? " Shift-drag in the chart to choose another range." : "";
   const head = toolbar(
-    summary(`From ${eventName(start)} to ${eventName(end)}.${hint}`),
+    h(
+      "div",
+      { class: "row page-turner" },
+      stepButton("Previous step", "‹", previous),
+      stepButton("Next step", "›", next),
+    ),
+    summary(
+      name && h("b", { class: "range-name" }, `${name}: `),
+      `${name ? "from" : "From"} ${eventName(start)} to ${eventName(end)}.${hint}`,
+    ),
     compactButton("Start at the cursor", () => setView({ mark: cursor() })),
   );
   if (start === end) return [head, empty("Now move the cursor to the range's other end.")];

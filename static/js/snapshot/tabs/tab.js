@@ -6,6 +6,7 @@
 /**
  * @typedef {object} Tab
  * @property {string} key Its value of `tab` in links.
+ * @property {string} [otherKey] A value of `tab` that opens it in another arrangement.
  * @property {string} title
  * @property {string[]} keys Those of the view that it depends on.
  * @property {boolean} [isWide] Whether it takes the room of the pane of details, until a block is selected.

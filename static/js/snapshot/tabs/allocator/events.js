@@ -5,7 +5,7 @@ import { dotted, formatBytes, formatCount } from "../../../lib/format.js";
 import { facts } from "../../facts.js";
 import { swatch } from "../../parts/names.js";
 import { signButton } from "../../parts/toolbar.js";
-import { moveCursor, setView } from "../../view.js";
+import { cursor, moveCursor, setView } from "../../view.js";
 
 /** @import {Allocator, EventRow} from "../../../types.js" */
 
@@ -74,6 +74,8 @@ class Jump {
 export class EventList {
   /** @type {EventRow | undefined} */
   #current;
+  /** The event whose block is to be selected. @type {number | undefined} */
+  #awaited;
   #list = h("ul", { role: "listbox", tabindex: 0, "aria-label": "Events around the cursor" });
   #previous = new Jump("Previous segment event", "↑");
   #next = new Jump("Next segment event", "↓");
@@ -89,11 +91,17 @@ export class EventList {
   constructor() {
     this.#list.addEventListener("keydown", (event) => {
       if (event.key in STEPS) moveCursor(STEPS[event.key]);
-      else if (event.key === "Enter") setView({ block: this.#current?.block });
+      else if (event.key === "Enter") this.#selectBlock();
       else return;
       event.preventDefault();
     });
-    this.#list.addEventListener("dblclick", () => setView({ block: this.#current?.block }));
+    this.#list.addEventListener("dblclick", () => this.#selectBlock());
+  }
+
+  /** That of the cursor's event. If the list has not caught up with the cursor yet, it waits for that. */
+  #selectBlock() {
+    this.#awaited = this.#current?.event === cursor() ? undefined : cursor();
+    if (this.#awaited === undefined) setView({ block: this.#current?.block });
   }
 
   /** @param {Allocator} allocator */
@@ -104,5 +112,7 @@ export class EventList {
     else this.#list.removeAttribute("aria-activedescendant");
     this.#previous.aimAt(nearby.previous_reservation);
     this.#next.aimAt(nearby.next_reservation);
+    if (event === this.#awaited) this.#selectBlock();
+    else this.#awaited = undefined;
   }
 }

@@ -25,10 +25,10 @@ const COLUMNS = [
 /** `mark` is how the map shows it. @type {{key: keyof Usage, name: string, help: string, mark?: string}[]} */
 const FIGURES = [
   { key: "reserved_bytes", name: "Reserved", help: "All segments together" },
-  { key: "in_use_bytes", name: "In use", help: "What live tensors asked for, coloured by category" },
+  { key: "in_use_bytes", name: "In use", help: "What tensors asked for, coloured by category" },
   {
     key: "pending_bytes",
-    name: "Pending free",
+    name: "Of it, pending free",
     help: "Released, but not yet free for reuse: another stream may still need it",
     mark: "pending",
   },
@@ -68,9 +68,10 @@ const FIGURES = [
  */
 export function figures({ usage }) {
   const shown = FIGURES.filter(({ key }) => key !== "held_bytes" || usage.held_bytes > 0);
+  const bytes = { ...usage, in_use_bytes: usage.in_use_bytes + usage.pending_bytes };
   return shown.map(({ key, name, help, mark }) => {
     const term = h("dt", { class: "row-name" }, mark && h("span", { class: `swatch ${mark}` }), name);
-    return h("div", { title: help }, term, h("dd", exactly(usage[key]), formatBytes(usage[key])));
+    return h("div", { title: help }, term, h("dd", exactly(bytes[key]), formatBytes(bytes[key])));
   });
 }
 

@@ -1,9 +1,8 @@
 // Memory by type of layer and call site at the cursor, or one forward pass call by call.
 
-import { classes, h, refill } from "../../lib/dom.js";
-import { formatBytes, formatPercent } from "../../lib/format.js";
-import { facts, query } from "../facts.js";
-import { placeName, swatch } from "../parts/names.js";
+import { classes, h } from "../../../lib/dom.js";
+import { formatBytes, formatPercent } from "../../../lib/format.js";
+import { placeName, swatch } from "../../parts/names.js";
 import {
   AMOUNT_COLUMNS,
   amountCells,
@@ -12,26 +11,21 @@ import {
   minorCell,
   selectableRow,
   table,
-} from "../parts/table.js";
-import { NOW, choice, empty, nothingHere, pager, summary, toolbar } from "../parts/toolbar.js";
-import { SEARCH_KEYS, selecting } from "../view.js";
-import { needsStacks } from "./tab.js";
+} from "../../parts/table.js";
+import { NOW, empty, nothingHere, pager, summary } from "../../parts/toolbar.js";
+import { selecting } from "../../view.js";
 
-/** @import {Amount, ForwardOrder, Layers} from "../../types.js" */
+/** @import {Amount, ForwardOrder, Layers} from "../../../types.js" */
 
 const KEPT = "var(--category-activations)";
 const FREED = "color-mix(in srgb, var(--category-activations) 30%, transparent)";
-
-function arrangement() {
-  return facts.hasHistory && choice("Arrangement", "by", { "": "By type", forward: "In forward order" });
-}
 
 /**
  * @param {Layers} layers
  * @param {string | undefined} open The type whose call sites show.
  */
-function byType({ total, rows }, open) {
-  const head = toolbar(arrangement(), summary(`Memory ${NOW}. Select a type to see where it is called.`));
+export function byType({ total, rows }, open) {
+  const head = summary(`Memory ${NOW}. Select a type to see where it is called.`);
   if (rows.length === 0) return [head, nothingHere()];
   const cells = (/** @type {Amount} */ amount) => amountCells(amount, rows[0].sites.total, total);
   const body = rows.flatMap(({ place: layer, sites }) => {
@@ -48,8 +42,8 @@ function byType({ total, rows }, open) {
 }
 
 /** @param {ForwardOrder | null} forward */
-function inForwardOrder(forward) {
-  if (!forward) return [toolbar(arrangement()), empty("The trace holds no forward pass.")];
+export function inForwardOrder(forward) {
+  if (!forward) return [null, empty("The trace holds no forward pass.")];
   const { when, allocated_bytes, kept_bytes, paging, calls } = forward;
   const largest = Math.max(...calls.map((call) => call.allocated_bytes));
   const rows = calls.map(({ layer, line, event, allocated_bytes: added, kept_bytes: kept }) => {
@@ -78,21 +72,9 @@ function inForwardOrder(forward) {
     h("span", { class: "row" }, swatch(KEPT), "Kept", swatch(FREED), "Freed in forward"),
   );
   return [
-    toolbar(arrangement(), totals, pager(paging)),
+    h("div", { class: "row wrap grow" }, totals, pager(paging)),
     rows.length > 0
       ? table("The calls of one forward pass", ["Call", legend, ">Added", ">Kept", ">Share"], rows)
       : empty("No call of this pass matches the search."),
   ];
 }
-
-/** @type {import("./tab.js").Tab} */
-export const tab = {
-  key: "layers",
-  title: "Layers",
-  keys: ["cursor", "by", "layer", "page", ...SEARCH_KEYS],
-  unavailable: needsStacks,
-  mount: (panel) => async (view, signal) => {
-    if (view.by === "forward") refill(panel, ...inForwardOrder(await query("forward", view, signal)));
-    else refill(panel, ...byType(await query("layers", view, signal), view.layer));
-  },
-};

@@ -1,0 +1,274 @@
+//! Adds up allocations along the tree of modules, with equal blocks folded into one row.
+
+use indexmap::IndexMap;
+use serde::Serialize;
+use strum::{EnumCount, VariantArray};
+
+use super::{DeviceView, Tally};
+use crate::model::{AllocationId, Category, FrameId, Id, ModuleId, is_most};
+use crate::training::{ModuleTree, Tensor};
+
+/// Blocks are alike if no column differs by more than one part in this many of their size.
+const ALIKE_PART: u64 = 25;
+/// The deepest levels are left out until no more rows than this remain.
+const MOST_ROWS: usize = 1500;
+
+/// What a module holds memory for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, EnumCount, VariantArray)]
+pub enum Purpose {
+    Parameters,
+    Gradients,
+    State,
+    Kept,
+    Temporaries,
+    KvCache,
+    Other,
+}
+
+impl Purpose {
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::Parameters => "Parameters",
+            Self::Gradients => "Gradients",
+            Self::State => "State",
+            Self::Kept => "Kept",
+            Self::Temporaries => "Temporaries",
+            Self::KvCache => "KV cache",
+            Self::Other => "Other",
+        }
+    }
+
+    fn of(tensor: Tensor) -> Self {
+        match tensor.training.category(tensor.id) {
+            Category::Parameters => Self::Parameters,
+            Category::Gradients => Self::Gradients,
+            Category::OptimizerState => Self::State,
+            Category::Activations if tensor.is_kept_for_backward() => Self::Kept,
+            Category::Activations | Category::BackwardTemporaries | Category::OptimizerTemporaries => {
+                Self::Temporaries
+            }
+            Category::KvCache => Self::KvCache,
+            Category::Inputs | Category::Workspace | Category::Communication | Category::Other => Self::Other,
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Holding {
+    pub tally: Tally,
+    /// Indexed by [`Purpose`].
+    pub purposes: [u64; Purpose::COUNT],
+}
+
+impl Holding {
+    fn sum<'a>(device: DeviceView, parts: impl IntoIterator<Item = &'a Self>) -> Self {
+        let mut sum = Self { tally: Tally::empty(device), purposes: [0; Purpose::COUNT] };
+        for part in parts {
+            sum.tally.merge(&part.tally);
+            sum.purposes.iter_mut().zip(part.purposes).for_each(|(sum, bytes)| *sum += bytes);
+        }
+        sum
+    }
+
+    fn is_like(&self, other: &Self) -> bool {
+        let allowed = self.tally.bytes / ALIKE_PART;
+        self.purposes.iter().zip(other.purposes).all(|(own, other)| own.abs_diff(other) <= allowed)
+    }
+}
+
+/// One module, or the same one of several blocks.
+#[derive(Clone, Debug)]
+pub struct ModuleRow {
+    /// A pattern for [`modules_of`].
+    pub key: String,
+    pub name: String,
+    /// 0 for an outermost one.
+    pub depth: usize,
+    /// How many modules it stands for, and whether they hold exactly the same.
+    pub copies: usize,
+    pub is_even: bool,
+    /// For a block that is unlike most of its neighbours: what each of those holds.
+    pub usual_bytes: Option<u64>,
+    pub is_numbered: bool,
+    pub call: Option<FrameId>,
+    /// With the modules in it.
+    pub holding: Holding,
+}
+
+pub struct ModuleTable {
+    /// Each row comes before its children, which add up to it.
+    pub rows: Vec<ModuleRow>,
+    pub total: Holding,
+}
+
+/// The key of the memory that belongs to no known module.
+pub const NO_MODULE: &str = "none";
+pub const NO_MODULE_NAME: &str = "No known module";
+const OWN_NAME: &str = "(itself)";
+
+impl ModuleTable {
+    pub fn new(device: DeviceView, ids: &[AllocationId]) -> Self {
+        let tree = device.training.module_tree();
+        let mut own = vec![Holding::sum(device, []); tree.ids().len()];
+        for &id in ids {
+            let (holding, tensor) = (&mut own[tree.owner(id).index()], device.training.tensor(id));
+            holding.tally.add(device, id);
+            holding.purposes[Purpose::of(tensor) as usize] += tensor.life.size_bytes;
+        }
+        let mut whole = own.clone();
+        for id in tree.ids().skip(1).rev() {
+            let parent = tree[id].parent.index();
+            whole[parent] = Holding::sum(device, [&whole[parent], &whole[id.index()]]);
+        }
+        let mut folder = Folder { device, tree, own: &own, whole: &whole, rows: Vec::new() };
+        folder.add_children(&[ModuleTree::ROOT], "", 0);
+        let mut rows = folder.rows;
+        while rows.len() > MOST_ROWS
+            && let Some(deepest) = rows.iter().map(|row| row.depth).max().filter(|&depth| depth > 0)
+        {
+            rows.retain(|row| row.depth < deepest);
+        }
+        Self { rows, total: whole.swap_remove(ModuleTree::ROOT.index()) }
+    }
+
+    /// Those that any module holds memory for.
+    pub fn purposes(&self) -> impl Iterator<Item = Purpose> {
+        Purpose::VARIANTS.iter().copied().filter(|&purpose| self.total.purposes[purpose as usize] > 0)
+    }
+}
+
+struct Folder<'a> {
+    device: DeviceView<'a>,
+    tree: &'a ModuleTree,
+    own: &'a [Holding],
+    whole: &'a [Holding],
+    rows: Vec<ModuleRow>,
+}
+
+/// The children of one name, from each of a row's modules.
+struct Namesakes<'a> {
+    name: &'a str,
+    number: Option<u32>,
+    members: Vec<ModuleId>,
+    holding: Holding,
+}
+
+impl<'a> Folder<'a> {
+    /// `prefix` is the parents' key and a dot.
+    fn add_children(&mut self, parents: &[ModuleId], prefix: &str, depth: usize) {
+        let children = self.children_of(parents);
+        let runs = runs_of_alike(&children);
+        let numbered = children.iter().filter(|child| child.number.is_some()).count();
+        let folded: usize = runs.iter().map(|run| run.len()).filter(|&length| length > 1).sum();
+        let usual = runs.iter().max_by_key(|run| run.len()).filter(|_| is_most(folded, numbered));
+        for run in &runs {
+            let (first, last) = (&run[0], &run[run.len() - 1]);
+            let name =
+                if run.len() == 1 { first.name.into() } else { format!("{}-{}", first.name, last.name) };
+            let members: Vec<_> = run.iter().flat_map(|child| child.members.iter().copied()).collect();
+            let is_odd = |usual: &&[Namesakes]| {
+                run.len() == 1 && first.number.is_some() && !usual[0].holding.is_like(&first.holding)
+            };
+            let key = format!("{prefix}{name}");
+            self.rows.push(ModuleRow {
+                name: if run.len() == 1 { name } else { name.replace('-', "–") },
+                usual_bytes: usual.copied().filter(is_odd).map(|usual| usual[0].holding.tally.bytes),
+                is_numbered: first.number.is_some(),
+                call: self.tree[members[0]].call,
+                ..self.row(&key, depth, &members, self.whole)
+            });
+            self.add_children(&members, &format!("{key}."), depth + 1);
+        }
+        let (key, name) = if depth == 0 { (NO_MODULE, NO_MODULE_NAME) } else { (prefix, OWN_NAME) };
+        let rest = ModuleRow { name: name.into(), ..self.row(key, depth, parents, self.own) };
+        if rest.holding.tally.count > 0 && (depth == 0 || !children.is_empty()) {
+            self.rows.push(rest);
+        }
+    }
+
+    fn children_of(&self, parents: &[ModuleId]) -> Vec<Namesakes<'a>> {
+        let mut by_name: IndexMap<&str, Vec<ModuleId>> = IndexMap::new();
+        for &child in parents.iter().flat_map(|&parent| &self.tree[parent].children) {
+            by_name.entry(self.tree[child].name()).or_default().push(child);
+        }
+        let namesakes = by_name.into_iter().map(|(name, members)| Namesakes {
+            name,
+            number: self.tree[members[0]].number(),
+            holding: Holding::sum(self.device, members.iter().map(|id| &self.whole[id.index()])),
+            members,
+        });
+        namesakes.filter(|child| child.holding.tally.count > 0).collect()
+    }
+
+    fn row(&self, key: &str, depth: usize, members: &[ModuleId], holdings: &[Holding]) -> ModuleRow {
+        let parts = || members.iter().map(|id| &holdings[id.index()]).filter(|part| part.tally.count > 0);
+        let holding = Holding::sum(self.device, parts());
+        let copies = parts().count();
+        ModuleRow {
+            key: key.into(),
+            name: String::new(),
+            depth,
+            copies,
+            is_even: parts().all(|part| part.tally.bytes * copies as u64 == holding.tally.bytes),
+            usual_bytes: None,
+            is_numbered: false,
+            call: None,
+            holding,
+        }
+    }
+}
+
+/// Blocks with consecutive numbers that hold the same as the first of them. Any other child is a run of one.
+fn runs_of_alike<'a, 'b>(mut children: &'a [Namesakes<'b>]) -> Vec<&'a [Namesakes<'b>]> {
+    let mut runs = Vec::new();
+    while let Some(first) = children.first() {
+        let follows = |&(offset, child): &(u32, &Namesakes)| {
+            let expected = first.number.and_then(|number| number.checked_add(offset));
+            expected.is_some() && child.number == expected && first.holding.is_like(&child.holding)
+        };
+        let (run, rest) = children.split_at((0..).zip(children).take_while(follows).count().max(1));
+        runs.push(run);
+        children = rest;
+    }
+    runs
+}
+
+/// For each module, whether the pattern takes it in.
+///
+/// A pattern is a path, and stands for that module with all in it or, if it ends in a dot, without them.
+/// A part such as `0-31` stands for each of those numbers.
+pub fn modules_of(tree: &ModuleTree, pattern: &str) -> Vec<bool> {
+    if pattern == NO_MODULE {
+        return tree.ids().map(|id| id == ModuleTree::ROOT).collect();
+    }
+    let (path, is_alone) = pattern.strip_suffix('.').map_or((pattern, false), |path| (path, true));
+    let parts: Vec<_> = path.split('.').collect();
+    let is_in_range = |part: &str, name: &str| {
+        let (low, high) = part.split_once('-')?;
+        Some((low.parse::<u32>().ok()?..=high.parse().ok()?).contains(&name.parse().ok()?))
+    };
+    let is_meant = |path: &str, depth| {
+        let is_part = |(name, &part)| name == part || is_in_range(part, name) == Some(true);
+        depth == parts.len() && path.split('.').zip(&parts).all(is_part)
+    };
+    if is_alone {
+        tree.ids().map(|id| is_meant(&tree[id].path, tree[id].depth)).collect()
+    } else {
+        tree.within(|module| is_meant(&module.path, module.depth))
+    }
+}
+
+/// A pattern as people read it.
+pub fn pattern_name(pattern: &str) -> String {
+    let dashed = |part: &str| match part.split_once('-') {
+        Some((low, high)) if [low, high].iter().all(|end| end.parse::<u32>().is_ok()) => {
+            format!("{low}–{high}")
+        }
+        _ => part.to_owned(),
+    };
+    match pattern.strip_suffix('.') {
+        _ if pattern == NO_MODULE => NO_MODULE_NAME.into(),
+        Some(path) => format!("{} {OWN_NAME}", pattern_name(path.trim_end_matches('.'))),
+        None => pattern.split('.').map(dashed).collect::<Vec<_>>().join("."),
+    }
+}
