@@ -10,7 +10,7 @@ use super::names::are_ranked_by_device;
 use crate::model::{Bytes, Percent};
 use crate::report::{PeakSummary, Report};
 use crate::text::Align::{Left, Right};
-use crate::text::{Document, Markup, Table};
+use crate::text::{Document, Markup, Table, shortened, sort_key};
 
 /// A peak stands out if it is this far from the median, as a share of it…
 const OUTLIER_SHARE: f64 = 0.05;
@@ -41,6 +41,9 @@ pub struct RankReport {
     pub rank: Option<u32>,
     /// `Rank 3`, or else the file's name.
     pub label: String,
+    /// The label without what the other files' long names share with it.
+    #[serde(skip)]
+    pub short_label: String,
     pub name: String,
     /// The snapshot's id on a server.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -56,7 +59,16 @@ pub struct RankReport {
 
 impl RankReport {
     pub fn new(name: String, id: Option<String>, peak: PeakSummary) -> Self {
-        Self { rank: None, label: name.clone(), name, id, stands_out: false, peak, report: None }
+        Self {
+            rank: None,
+            label: name.clone(),
+            short_label: name.clone(),
+            name,
+            id,
+            stands_out: false,
+            peak,
+            report: None,
+        }
     }
 
     /// With the file's whole report.
@@ -76,7 +88,8 @@ impl RankReport {
 
 impl RunReport {
     /// None without a rank. `rank_count` is the job's world size, or 0.
-    pub fn new(mut ranks: Vec<RankReport>, rejected: Vec<Rejected>, rank_count: u64) -> Option<Self> {
+    pub fn new(mut ranks: Vec<RankReport>, mut rejected: Vec<Rejected>, rank_count: u64) -> Option<Self> {
+        rejected.sort_by_cached_key(|file| sort_key(&file.name));
         let files: Vec<_> = ranks.iter().map(|file| (&*file.name, file.peak.device)).collect();
         let mut roster =
             Roster::new(&Vec::from_iter(files.iter().map(|&(name, _)| name)), &rejected, rank_count);
@@ -89,7 +102,10 @@ impl RunReport {
             file.label = rank.map_or_else(|| file.name.clone(), |rank| format!("Rank {rank}"));
             file.rank = rank;
         }
-        ranks.sort_by_cached_key(|file| (file.rank.is_none(), file.rank, file.name.clone(), file.id.clone()));
+        ranks.sort_by_cached_key(|file| {
+            (file.rank.is_none(), file.rank, sort_key(&file.name), file.id.clone())
+        });
+        shorten_labels(&mut ranks);
         let figures = |index: usize| (ranks[index].peak.ooms > 0, ranks[index].peak.peak_bytes);
         let worst = (0..ranks.len()).min_by_key(|&index| Reverse(figures(index)))?;
         let typical = (0..ranks.len()).filter(|&index| index != worst).min_by_key(|&index| {
@@ -145,6 +161,15 @@ impl RunReport {
     }
 }
 
+fn shorten_labels(files: &mut [RankReport]) {
+    let names: Vec<_> = files.iter().filter(|file| file.rank.is_none()).map(|file| &*file.name).collect();
+    let mut short_names = shortened(&names).into_iter();
+    for file in files {
+        let short_name = if file.rank.is_none() { short_names.next() } else { None };
+        file.short_label = short_name.unwrap_or_else(|| file.label.clone());
+    }
+}
+
 /// How the peaks of a run's ranks lie.
 struct Spread {
     /// With an even count, the lower of the two in the middle.
@@ -172,7 +197,7 @@ fn median(mut values: Vec<u64>) -> u64 {
 }
 
 fn verdict(ranks: &[RankReport], worst: &RankReport, median_bytes: u64) -> String {
-    let (label, peak, count) = (&worst.label, Bytes(worst.peak.peak_bytes), ranks.len());
+    let (label, peak, count) = (&worst.short_label, Bytes(worst.peak.peak_bytes), ranks.len());
     let ran_out = ranks.iter().filter(|rank| rank.peak.ooms > 0).count();
     match (ran_out, worst.deviation(median_bytes)) {
         (1, _) => format!("{label} ran out of memory, with a peak of {peak}."),

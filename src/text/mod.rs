@@ -1,8 +1,10 @@
-//! What every feature's sentences are made of: counts and lists, documents, and the refusal of a value.
+//! What every feature's sentences are made of: counts and lists, names, documents, and the refusal of a value.
 
 mod document;
+mod names;
 
 pub use document::{Align, Document, Markup, Table, code_pieces, printable};
+pub use names::{shortened, sort_key};
 
 use std::borrow::Borrow;
 use std::fmt::Display;

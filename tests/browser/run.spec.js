@@ -5,6 +5,7 @@ import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { gunzipSync } from "node:zlib";
 
 import { clickThrough, cudaFixture, dropFiles, expect, expectAccessible, leadsOn, test } from "./helpers.js";
+import { stateFile } from "./snapshot.js";
 
 const RANKS = 64;
 const UNUSUAL = { 5: "gpt2-batch-x4.python-whole", 37: "oom-full.all-whole" };
@@ -33,7 +34,7 @@ test("64 ranks in one archive open on the worst one", async ({ page }, info) => 
   await expect(page.getByRole("row", { name: "Out of memory" })).toHaveText(/Rank 37/);
   await expect(page.getByRole("row", { name: "the median" })).toHaveText(/Rank 5\b.*above/s);
   const worst = page.getByRole("region", { name: "Worst: Rank 37" });
-  await expect(worst.getByRole("img")).not.toHaveJSProperty("naturalWidth", 0);
+  await expect(worst.getByRole("listitem").filter({ hasText: "Activations" })).toHaveText(/GiB$/);
   await expectAccessible(page);
 
   await worst.getByRole("link", { name: "Compare" }).click();
@@ -104,4 +105,53 @@ test("a snapshot beside a picture is no rank", async ({ page }) => {
   await dropFiles(page, cudaFixture("gpt2.python-whole"), "docs/images/page.png");
   await expect(page.getByRole("heading", { level: 1 })).toHaveText(/^Peak/);
   await expect(page).toHaveURL(/\/s\//);
+});
+
+test("long names show where they differ, in the order of their numbers", async ({ page }) => {
+  const file = (batch) => ({
+    name: `llama3_finetune_sweep_2026_12_batch${batch}_memory_snapshot.pickle`,
+    bytes: readFileSync(cudaFixture("gpt2.python-whole")),
+  });
+  const names = ["…batch1…", "…batch2…", "…batch10…"];
+  await page.goto("/");
+  await dropFiles(page, ...[10, 2, 1].map(file));
+  await expect(page.getByRole("rowheader")).toHaveText(names);
+  await page.getByRole("link", { name: "Compare all" }).click();
+  await expect(page.locator(".runs .words a")).toHaveText(names);
+});
+
+/** Notes where on the screen each text was last painted on a canvas. */
+function notePaintedTexts() {
+  const { fillText } = CanvasRenderingContext2D.prototype;
+  window.painted = {};
+  CanvasRenderingContext2D.prototype.fillText = function (text, x, ...rest) {
+    const left = this.canvas.getBoundingClientRect().left + x;
+    window.painted[text] = { left, right: left + this.measureText(text).width };
+    fillText.call(this, text, x, ...rest);
+  };
+}
+
+test("the worst rank's chart shows its peak on a phone, and opens the rank where it is clicked", async ({
+  page,
+}) => {
+  await page.addInitScript(notePaintedTexts);
+  await page.setViewportSize({ width: 390, height: 844 });
+  await page.goto("/");
+  const rank = (name, number) => ({ name: `rank${number}.pkl`, bytes: readFileSync(cudaFixture(name)) });
+  await leadsOn(page, () => dropFiles(page, ...["gpt2.python-whole", "oom-full.all-whole"].map(rank)));
+  const label = await (await page.waitForFunction(() => window.painted["Peak 2.81 GiB"])).jsonValue();
+  expect(label.left).toBeGreaterThan(0);
+  expect(label.right).toBeLessThan(390);
+
+  await page.locator("#worst-chart").hover();
+  const [, event] = (await page.locator("#worst-bands p").innerText()).match(/^At event ([\d,]+)$/);
+  await page.locator("#worst-chart").click();
+  await expect(page).toHaveURL(new RegExp(`/s/\\w+\\?cursor=${event.replaceAll(",", "")}$`));
+});
+
+test("a run of files without a history shows what the worst one holds", async ({ page }) => {
+  const rank = (size, number) => ({ name: `rank${number}.json`, bytes: readFileSync(stateFile([size])) });
+  await page.goto("/");
+  await dropFiles(page, ...[100, 300].map(rank));
+  await expect(page.locator("#worst-bands li")).toHaveText([/300 B$/]);
 });

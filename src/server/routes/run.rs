@@ -6,11 +6,14 @@ use axum::extract::State;
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::get;
 use serde::Serialize;
+use serde_json::{Value, json};
+use strum::VariantArray;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
 use crate::compare::Comparison;
-use crate::model::Bytes;
+use crate::explore::palette;
+use crate::model::{Bytes, Category};
 use crate::ranks::{NOT_ARRIVED, RankReport, Rejected, RunReport, rank_in_name};
 use crate::server::widgets::bar::{Bar, Part};
 use crate::server::{App, AppError, Result, Routes, Site, html};
@@ -68,6 +71,14 @@ async fn run_report(State(app): State<App>, upload: Upload) -> Result<Json<Uploa
 impl RunPage {
     fn link(&self, rank: &RankReport) -> String {
         self.site.path(format_args!("/s/{}", id(rank)))
+    }
+
+    /// What the chart's painter reads of a snapshot page's `Facts`. All of them would take an analysis.
+    fn chart_facts(&self) -> Value {
+        let label =
+            |&category: &Category| json!({"key": category.key(), "colour": palette::of_category(category)});
+        let worst = self.run.worst_rank();
+        json!({"id": id(worst), "device": worst.peak.device, "labels": Vec::from_iter(Category::VARIANTS.iter().map(label))})
     }
 
     fn typical(&self) -> Option<&RankReport> {
