@@ -154,6 +154,7 @@ impl Store {
             }
         }
         self.catalogue.count_runs().await?;
+        self.catalogue.renew_index().await?;
         self.recover().await?;
         self.keep_reserve().await;
         Ok(())

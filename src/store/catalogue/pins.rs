@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 use sqlx::AnyConnection;
 use utoipa::ToSchema;
 
-use super::Catalogue;
 use super::rows::{live_upload, lock_upload, now, timestamp};
+use super::{Catalogue, words};
 use crate::store::labels::checked_note;
 use crate::store::secret::random_id;
 use crate::store::{Result, StoreError};
@@ -77,6 +77,7 @@ impl Catalogue {
         .bind(author.map(str::to_owned))
         .bind(now());
         let row: PinRow = insert.fetch_one(&mut *transaction).await?;
+        words::index(&mut transaction, upload_id).await?;
         transaction.commit().await?;
         Ok(row.into())
     }
@@ -84,9 +85,12 @@ impl Catalogue {
     /// Anyone may do this, so the note stays for a while, and anyone may restore it.
     pub async fn remove_pin(&self, upload_id: &str, pin_id: &str) -> Result<()> {
         self.find_pin(upload_id, pin_id, false).await?;
+        let mut transaction = self.pool.begin().await?;
+        lock_upload(&mut transaction, upload_id).await?;
         let update = sqlx::query("UPDATE pins SET removed_at = $2 WHERE id = $1");
-        update.bind(pin_id).bind(now()).execute(&self.pool).await?;
-        Ok(())
+        update.bind(pin_id).bind(now()).execute(&mut *transaction).await?;
+        words::index(&mut transaction, upload_id).await?;
+        Ok(transaction.commit().await?)
     }
 
     pub async fn restore_pin(&self, upload_id: &str, pin_id: &str) -> Result<Pin> {
@@ -97,6 +101,7 @@ impl Catalogue {
             .bind(pin_id)
             .execute(&mut *transaction)
             .await?;
+        words::index(&mut transaction, upload_id).await?;
         transaction.commit().await?;
         Ok(pin)
     }

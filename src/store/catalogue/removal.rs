@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use sqlx::{AnyConnection, AssertSqlSafe};
 
 use super::rows::{live_upload, lock_upload};
-use super::{Catalogue, runs};
+use super::{Catalogue, runs, words};
 use crate::store::{Result, Upload};
 
 #[derive(Clone, Copy, Debug, strum::IntoStaticStr)]
@@ -18,11 +18,12 @@ impl Catalogue {
     /// A run takes its snapshots with it, and goes with the last of them. Returns the files that they used.
     pub async fn remove(&self, upload: &Upload, fate: Fate) -> Result<Vec<String>> {
         let mut transaction = self.pool.begin().await?;
-        lock_upload(&mut transaction, upload.run_id.as_ref().unwrap_or(&upload.id)).await?;
+        lock_upload(&mut transaction, &upload.id).await?;
         live_upload(&mut transaction, &upload.id).await?;
         let hashes = erase(&mut transaction, &upload.id, fate).await?;
         if let Some(run_id) = &upload.run_id {
             runs::recount(&mut transaction, run_id, 0).await?;
+            words::index(&mut transaction, run_id).await?;
             if live_upload(&mut transaction, run_id).await?.members == 0 {
                 erase(&mut transaction, run_id, fate).await?;
             }

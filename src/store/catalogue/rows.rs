@@ -76,9 +76,10 @@ pub async fn live_upload(connection: &mut AnyConnection, id: &str) -> Result<Upl
     }
 }
 
-/// Keeps others from changing the upload until the transaction ends.
+/// Keeps others from changing the upload until the transaction ends. A run and its files have one lock, the run's.
 pub async fn lock_upload(connection: &mut AnyConnection, id: &str) -> Result<()> {
-    sqlx::query("UPDATE uploads SET state = state WHERE id = $1").bind(id).execute(connection).await?;
+    let lock = "UPDATE uploads SET state = state WHERE id = (SELECT COALESCE(run_id, id) FROM uploads WHERE id = $1)";
+    sqlx::query(lock).bind(id).execute(connection).await?;
     Ok(())
 }
 

@@ -7,6 +7,10 @@ use super::{Catalogue, files, words};
 use crate::report::PeakSummary;
 use crate::store::spool::Spool;
 use crate::store::{Edit, Labels, Owner, Result, Secret, StoreError, Upload};
+use crate::text::sort_key;
+
+/// Each commit waits for the disk, so a library is not indexed one upload at a time.
+const INDEXED_AT_ONCE: usize = 200;
 
 /// A snapshot that has been read, and whose file is about to be written.
 pub struct Pending<'a> {
@@ -64,6 +68,29 @@ impl Catalogue {
         transaction.commit().await?;
         Ok(upload)
     }
+
+    /// Indexes the uploads that a migration has marked for it.
+    pub async fn renew_index(&self) -> Result<()> {
+        let marked = sqlx::query_scalar("SELECT upload_id FROM unindexed ORDER BY upload_id");
+        let ids: Vec<String> = marked.fetch_all(&self.pool).await?;
+        for batch in ids.chunks(INDEXED_AT_ONCE) {
+            let mut transaction = self.pool.begin().await?;
+            for id in batch {
+                sqlx::query("DELETE FROM unindexed WHERE upload_id = $1")
+                    .bind(id)
+                    .execute(&mut *transaction)
+                    .await?;
+                lock_upload(&mut transaction, id).await?;
+                match relabel(&mut transaction, id, &Labels::default()).await {
+                    // Another replica may have removed it meanwhile.
+                    Ok(_) | Err(StoreError::Deleted | StoreError::Expired) => {}
+                    Err(error) => return Err(error),
+                }
+            }
+            transaction.commit().await?;
+        }
+        Ok(())
+    }
 }
 
 pub async fn make_live(connection: &mut AnyConnection, id: &str, run_id: Option<&str>) -> Result<()> {
@@ -83,12 +110,12 @@ pub async fn relabel(connection: &mut AnyConnection, id: &str, labels: &Labels) 
     )
     .bind(id)
     .bind(&upload.title)
-    .bind(upload.label().to_lowercase())
+    .bind(sort_key(upload.label()))
     .bind(serde_json::json!(upload.tags).to_string())
     .bind(&upload.note)
     .bind(i64::from(upload.unlisted))
     .execute(&mut *connection)
     .await?;
-    words::index(connection, &upload).await?;
+    words::index(connection, id).await?;
     Ok(upload)
 }

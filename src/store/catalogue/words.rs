@@ -1,4 +1,5 @@
-//! The search index: the words of each upload's name, title, tags, note and uploader.
+//! The search index: the words of each upload's name, title, tags, note, uploader and pinned notes. The library
+//! lists a run and not its files, so their words count as the run's.
 //!
 //! A search matches words by their beginning. `resnet18_b32` has the words `resnet`, `18`, `b` and `32`.
 
@@ -8,7 +9,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use sqlx::AnyConnection;
 
-use crate::store::{Result, Upload};
+use crate::store::Result;
 
 /// Longer words are cut, in the index and in a search alike.
 const MAX_WORD_CHARS: usize = 48;
@@ -46,17 +47,43 @@ pub fn split(text: &str) -> BTreeSet<String> {
     WORD.find_iter(&text.to_lowercase()).map(cut).collect()
 }
 
-pub async fn index(connection: &mut AnyConnection, upload: &Upload) -> Result<()> {
-    sqlx::query("DELETE FROM words WHERE upload_id = $1").bind(&upload.id).execute(&mut *connection).await?;
-    let texts =
-        [&upload.name, &upload.title, &upload.note].into_iter().chain(&upload.tags).chain(&upload.uploader);
-    let mut words: BTreeSet<String> = texts.flat_map(|text| split(text)).collect();
-    words.extend(upload.tags.iter().map(|tag| tag_word(tag)));
-    for word in words {
-        let insert = sqlx::query("INSERT INTO words (word, upload_id) VALUES ($1, $2)");
-        insert.bind(word.into_bytes()).bind(&upload.id).execute(&mut *connection).await?;
+/// Brings the words of an upload, or of the run that it belongs to, up to date. It must be locked.
+///
+/// Only the changes are written, because a run is indexed again for each rank that arrives.
+pub async fn index(connection: &mut AnyConnection, upload_id: &str) -> Result<()> {
+    let listed = sqlx::query_scalar("SELECT COALESCE(run_id, id) FROM uploads WHERE id = $1");
+    let id: String = listed.bind(upload_id).fetch_one(&mut *connection).await?;
+    let stored = sqlx::query_scalar("SELECT word FROM words WHERE upload_id = $1").bind(&id);
+    let stored: BTreeSet<Vec<u8>> = BTreeSet::from_iter(stored.fetch_all(&mut *connection).await?);
+    let current = words_of(connection, &id).await?;
+    let changes = [
+        ("DELETE FROM words WHERE word = $1 AND upload_id = $2", stored.difference(&current)),
+        ("INSERT INTO words (word, upload_id) VALUES ($1, $2)", current.difference(&stored)),
+    ];
+    for (statement, words) in changes {
+        for word in words {
+            sqlx::query(statement).bind(word).bind(&id).execute(&mut *connection).await?;
+        }
     }
     Ok(())
+}
+
+async fn words_of(connection: &mut AnyConnection, id: &str) -> Result<BTreeSet<Vec<u8>>> {
+    let texts = sqlx::query_as(
+        "SELECT name || ' ' || title || ' ' || note || ' ' || COALESCE(uploader, ''), tags FROM uploads
+        WHERE (id = $1 OR run_id = $1) AND state IN ('live', 'failed')
+        UNION ALL SELECT text, '[]' FROM pins
+        WHERE removed_at IS NULL AND upload_id IN (SELECT id FROM uploads WHERE id = $1 OR run_id = $1)",
+    );
+    let texts: Vec<(String, String)> = texts.bind(id).fetch_all(connection).await?;
+    let mut words = BTreeSet::new();
+    for (text, tags) in texts {
+        words.extend(split(&text));
+        for tag in serde_json::from_str::<Vec<String>>(&tags).unwrap_or_default() {
+            words.extend(split(&tag).into_iter().chain([tag_word(&tag)]));
+        }
+    }
+    Ok(words.into_iter().map(String::into_bytes).collect())
 }
 
 #[cfg(test)]

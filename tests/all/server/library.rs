@@ -9,11 +9,15 @@ use crate::harness::{SMALL, Server, created, fixture, refusal};
 
 on_both_back_ends! {
     search_finds_the_beginnings_of_words,
+    search_finds_a_run_by_what_its_files_say,
+    an_older_catalogue_is_indexed_anew,
     sorting_and_paging_reach_every_upload,
     anyone_labels_but_only_the_owner_hides_and_deletes,
     notes_are_pinned_to_instants_that_exist,
     an_edit_never_replaces_what_its_author_has_not_seen,
 }
+
+const RUN_KEY: &str = "a-key-that-two-files-share";
 
 async fn names(server: &Server, query: &str) -> Vec<String> {
     let page = server.json(&format!("/api/v1/snapshots?{query}")).await;
@@ -49,6 +53,65 @@ async fn search_finds_the_beginnings_of_words(back_end: BackEnd) {
     for (query, expected) in cases {
         assert_eq!(names(&server, query).await, expected, "{query}");
     }
+}
+
+/// A run called `job`, of `warm.pkl` and `cold.pkl`, with the key `RUN_KEY`. Returns the route of `warm.pkl`.
+async fn run_of_two(server: &Server) -> String {
+    let mut run = Value::Null;
+    for (number, name) in ["warm.pkl", "cold.pkl"].into_iter().enumerate() {
+        let request = server.post_file(&format!("?name={name}&run_name=job"), distinct_file(number));
+        run = created(request.header("vramscope-run", RUN_KEY)).await;
+    }
+    route(&server.json(&format!("/api/v1/runs/{}", run["id"].as_str().unwrap())).await["ranks"][1])
+}
+
+async fn pin_note(server: &Server, route: &str, text: &str) -> String {
+    let pin = server
+        .request(Method::POST, &format!("{route}/pins"))
+        .json(&json!({"device": 0, "event": 1, "text": text}));
+    format!("{route}/pins/{}", created(pin).await["id"].as_str().unwrap())
+}
+
+async fn search_finds_a_run_by_what_its_files_say(back_end: BackEnd) {
+    let server = back_end.start(&[]);
+    let finds = async |query: &str| names(&server, query).await == ["job"];
+    let warm = run_of_two(&server).await;
+    let labels = json!({"title": "Straggler", "tags": ["node7"], "note": "Slow link"});
+    assert_eq!(status(server.request(Method::PATCH, &warm).json(&labels)).await, 200);
+    let pin = pin_note(&server, &warm, "The spike").await;
+    let queries = ["q=warm", "q=straggler slow", "tag=node7", "q=job spike"];
+    for query in queries {
+        assert!(finds(query).await, "{query}");
+    }
+
+    assert_eq!(status(server.request(Method::DELETE, &pin)).await, 204);
+    assert!(!finds("q=spike").await);
+    assert_eq!(status(server.request(Method::POST, &format!("{pin}/restore"))).await, 200);
+    assert!(finds("q=spike").await);
+
+    assert_eq!(
+        status(server.request(Method::DELETE, &warm).header("vramscope-delete-token", RUN_KEY)).await,
+        204
+    );
+    for query in queries {
+        assert!(!finds(query).await, "{query}");
+    }
+    assert!(finds("q=cold").await);
+}
+
+async fn an_older_catalogue_is_indexed_anew(back_end: BackEnd) {
+    let mut server = back_end.start(&[]);
+    pin_note(&server, &run_of_two(&server).await, "The spike").await;
+    for name in ["step10", "step2"] {
+        created(server.post_file(&format!("?name={name}"), distinct_file(0))).await;
+    }
+    server.kill();
+    let undo = "DELETE FROM words; UPDATE uploads SET sort_name = name; DROP TABLE unindexed;
+        DELETE FROM _sqlx_migrations WHERE version = 3";
+    back_end.execute(&server, undo).await;
+    server.restart();
+    assert_eq!(names(&server, "q=cold spike").await, ["job"]);
+    assert_eq!(names(&server, "sort=name").await, ["job", "step2", "step10"]);
 }
 
 async fn sorting_and_paging_reach_every_upload(back_end: BackEnd) {
