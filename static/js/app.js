@@ -15,12 +15,11 @@ on("click", ".code-block > button", (button) => {
 on("click", "#copy-link", () => copyLink());
 on("click", "[data-opens]", (button) => find(`#${button.dataset.opens}`, HTMLDialogElement).showModal());
 on("click", "[data-closes]", (button) => button.closest("dialog")?.close());
-// Back can bring a page out of the browser's memory, also after Log out. Only the server knows if it may be seen.
+// Back can bring a page out of the browser's memory as it was before an upload, a deletion or Log out.
 addEventListener("pageshow", ({ persisted }) => {
-  if (persisted && "loggedIn" in document.documentElement.dataset) {
-    document.body.replaceChildren();
-    location.reload();
-  }
+  if (!persisted) return;
+  if ("loggedIn" in document.documentElement.dataset) document.body.replaceChildren();
+  location.reload();
 });
 closeMenusWhenDone();
 acceptChoices(uploadFiles);

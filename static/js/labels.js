@@ -4,10 +4,12 @@ import { ApiError, getJson, sendJson } from "./lib/api.js";
 import { find } from "./lib/dom.js";
 import { onSubmit } from "./lib/forms.js";
 import { path } from "./lib/site.js";
+import { setTick } from "./lib/ticks.js";
 
 const labelsForm = find("#labels-dialog form", HTMLFormElement);
 const deleteForm = find("#delete-dialog form", HTMLFormElement);
-const route = `/api/v1/snapshots/${labelsForm.dataset.upload}`;
+const id = labelsForm.dataset.upload ?? "";
+const route = `/api/v1/snapshots/${id}`;
 
 // Until now the menu would have opened, and its items done nothing.
 find("#labels-menu", HTMLDetailsElement).inert = false;
@@ -62,5 +64,6 @@ labelsForm.closest("dialog")?.addEventListener("close", () => {
 
 onSubmit(deleteForm, async ({ token }) => {
   await sendJson("DELETE", route, undefined, token ? { "vramscope-delete-token": token.trim() } : {});
+  setTick(id, false);
   location.replace(path("/"));
 });

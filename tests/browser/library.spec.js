@@ -220,3 +220,48 @@ test("scripts write sizes as the server does", async ({ page }) => {
   });
   expect(shown).toEqual(["0 B", "1023 B", "1.00 KiB", "1.12 KiB", "10.0 MiB", "860 MiB", "2.13 GiB"]);
 });
+
+test("ticks outlast a page of the library, and stop at what can be compared", async ({
+  page,
+  startServer,
+}) => {
+  const server = await startServer();
+  for (let number = 0; number < 30; number += 1) await server.upload(SMALL, { name: `step${number}` });
+  await page.goto(`${server.url}/?sort=name`);
+  const boxes = page.locator(".library").getByRole("checkbox");
+  for (let row = 0; row < 5; row += 1) await boxes.nth(row).check();
+  await clickThrough(page.getByRole("link", { name: "Next" }));
+  for (let row = 0; row < 3; row += 1) await boxes.nth(row).check();
+  await expect(boxes.nth(3)).toBeDisabled();
+  await expect(page.getByText("At most 8")).toBeVisible();
+  await clickThrough(page.getByRole("button", { name: "Compare 8" }));
+  await expect(page.locator(".runs .words a")).toHaveText(
+    [0, 1, 2, 3, 4, 25, 26, 27].map((number) => `step${number}`),
+  );
+
+  await page.goBack();
+  await expect(boxes.first()).toBeChecked();
+  await page.getByRole("button", { name: "Untick all" }).click();
+  await expect(boxes.first()).not.toBeChecked();
+  await expect(boxes.nth(3)).toBeEnabled();
+});
+
+test("a long title leaves room for tags, and the bars have a legend", async ({ page, startServer }) => {
+  const server = await startServer();
+  const { url } = await server.upload(LARGE, {
+    title: "A very long title ".repeat(11),
+    tags: "h100,baseline",
+  });
+  const expectTags = async () => {
+    for (const name of ["h100", "baseline"])
+      await expect(page.getByRole("link", { name })).toBeInViewport({ ratio: 0.99 });
+  };
+  await page.goto(url);
+  await expectTags();
+  await page.goto(server.url);
+  await expectTags();
+  const parts = await page.locator(".library .stacked-bar title").allTextContents();
+  await expect(page.locator("#comparison .legend li")).toHaveText(parts.map((part) => part.split(":")[0]));
+  await page.setViewportSize({ width: 390, height: 844 });
+  await expectTags();
+});

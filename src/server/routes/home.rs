@@ -9,6 +9,7 @@ use axum::routing::get;
 
 use super::examples::{EXAMPLES, Example};
 use super::library::LibraryQuery;
+use crate::compare::Comparison;
 use crate::model::Bytes;
 use crate::recorder::{self, WHEEL_ROUTE};
 use crate::server::widgets::bar::Bar;

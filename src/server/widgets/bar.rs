@@ -5,13 +5,14 @@ use indexmap::IndexMap;
 
 use crate::model::{Bytes, Category};
 use crate::server::assets::SERIES_CLASSES;
+use crate::store::Upload;
 
 #[derive(Template)]
 #[template(path = "bar.html")]
 pub struct Bar {
     pub parts: Vec<Part>,
     full_bytes: u64,
-    limit_bytes: Option<u64>,
+    pub limit_bytes: Option<u64>,
 }
 
 impl askama::filters::HtmlSafe for Bar {}
@@ -51,6 +52,11 @@ impl Bar {
             *most = bytes.max(*most);
         }
         Self::new(&largest, 0).parts
+    }
+
+    /// For a list that has a bar for each upload's peak.
+    pub fn legend_of_uploads(uploads: &[Upload]) -> Vec<Part> {
+        Self::legend(uploads.iter().map(|upload| &upload.summary.peak_categories))
     }
 
     /// Draws a line where the usable memory ends.
