@@ -3,6 +3,7 @@
 
 use std::ops::Range;
 
+use super::Measure;
 use crate::analysis::DeviceView;
 use crate::model::{Moment, Phase};
 use crate::text::capitalised;
@@ -59,11 +60,16 @@ impl Overlay {
             vec![part(WHOLE, 1.0, 0, PHASES.len())]
         };
         parts.retain(Section::has_events);
-        Some(Self::new(views, parts, columns))
+        Some(Self::new(views, Measure::Requested, parts, columns))
     }
 
     /// Step on step, counted from the first. Too many steps to tell apart are shown as one stretch.
-    pub fn of_whole_traces(views: &[DeviceView], columns: usize, most_steps: usize) -> Self {
+    pub fn of_whole_traces(
+        views: &[DeviceView],
+        measure: Measure,
+        columns: usize,
+        most_steps: usize,
+    ) -> Self {
         let counts = || views.iter().map(|view| view.training.steps().len());
         let steps = counts().max().unwrap_or(0);
         let part = |title, weight, moments: &dyn Fn(&DeviceView) -> Option<Range<Moment>>| {
@@ -74,7 +80,7 @@ impl Overlay {
             let whole = part(WHOLE.to_owned(), 1.0, &|view| {
                 Some(Moment::START..view.timeline.end.max(Moment::START.next()))
             });
-            return Self::new(views, vec![whole], columns);
+            return Self::new(views, measure, vec![whole], columns);
         }
         let setup = part(String::new(), SETUP_WEIGHT, &|view| {
             Some(Moment::START..view.training.steps().first()?.start)
@@ -83,10 +89,15 @@ impl Overlay {
             let step = |view: &DeviceView| view.training.steps().get(index).map(|step| step.start..step.end);
             part(format!("Step {}", index + 1), 1.0, &step)
         });
-        Self::new(views, Some(setup).filter(Section::has_events).into_iter().chain(steps).collect(), columns)
+        Self::new(
+            views,
+            measure,
+            Some(setup).filter(Section::has_events).into_iter().chain(steps).collect(),
+            columns,
+        )
     }
 
-    fn new(views: &[DeviceView], parts: Vec<Section>, columns: usize) -> Self {
+    fn new(views: &[DeviceView], measure: Measure, parts: Vec<Section>, columns: usize) -> Self {
         let total: f64 = parts.iter().map(|part| part.weight).sum();
         let mut overlay = Self { stretches: Vec::new(), curves: vec![Vec::new(); views.len()] };
         let (mut start, mut weight) = (0, 0.0);
@@ -94,7 +105,9 @@ impl Overlay {
             weight += part.weight;
             let end = (columns as f64 * weight / total).round() as usize;
             for ((curve, &view), moments) in overlay.curves.iter_mut().zip(views).zip(&part.moments) {
-                curve.extend((0..end - start).map(|column| highest(view, moments, column, end - start)));
+                curve.extend(
+                    (0..end - start).map(|column| highest(view, measure, moments, column, end - start)),
+                );
             }
             overlay.stretches.push(Stretch { title: part.title, columns: start..end });
             start = end;
@@ -113,9 +126,19 @@ fn step_cuts(view: DeviceView) -> Option<[Moment; 4]> {
 }
 
 /// The most bytes after any of the events that fall to one of `columns` equal parts of the range.
-fn highest(view: DeviceView, moments: &Range<Moment>, column: usize, columns: usize) -> Option<u64> {
+fn highest(
+    view: DeviceView,
+    measure: Measure,
+    moments: &Range<Moment>,
+    column: usize,
+    columns: usize,
+) -> Option<u64> {
     let events = u64::from(moments.end.0 - moments.start.0);
     let edge = |column: usize| Moment(moments.start.0 + (events * column as u64 / columns as u64) as u32);
     let first = edge(column).next();
-    (events > 0).then(|| view.timeline.requested.peak_in(first..=edge(column + 1).max(first)).bytes)
+    let level = match measure {
+        Measure::Requested => &view.timeline.requested,
+        Measure::Reserved => &view.timeline.reserved,
+    };
+    (events > 0).then(|| level.peak_in(first..=edge(column + 1).max(first)).bytes)
 }

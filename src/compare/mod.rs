@@ -6,6 +6,7 @@ mod curves;
 mod lines;
 mod rows;
 mod sides;
+mod verdict;
 mod words;
 
 use serde::Serialize;
@@ -15,6 +16,7 @@ pub use curves::{Overlay, Stretch};
 use rows::Holdings;
 pub use rows::{Basis, Change, Difference};
 use sides::Side;
+pub use verdict::Measure;
 
 use crate::analysis::DeviceView;
 use crate::model::Bytes;
@@ -27,7 +29,8 @@ const ROWS_LISTED: usize = 10;
 /// Runs held against the first of them. A negative difference means less memory than in the first.
 #[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct Comparison {
-    /// How the overall peaks differ.
+    /// Which runs ran out of memory, and how the others differ: in their peaks or, where those are alike, in
+    /// what they reserve.
     pub headline: String,
     /// The steady steps, what changed and what did not, and what makes the runs hard to compare.
     pub remarks: Vec<String>,
@@ -58,6 +61,11 @@ impl Comparison {
         Self { headline, remarks, at, runs, categories, lines, layers }
     }
 
+    /// Whether both the run and the first reached their peaks, without which their difference is no saving.
+    pub fn is_comparable(&self, run: usize) -> bool {
+        !self.runs[0].is_cut_short && !self.runs[run].is_cut_short
+    }
+
     pub fn summary(&self, markup: Markup) -> String {
         let mut document = Document::new(markup);
         document.heading(&self.headline);
@@ -74,20 +82,22 @@ impl Comparison {
     }
 
     fn run_table(&self) -> Table {
-        let figures =
-            ["Overall peak", "Change", "Steady peak", "Change", "Reserved"].map(|title| (title, Right));
+        let figures = ["Overall peak", "Change", "Steady peak", "Change", "Reserved", "Change"]
+            .map(|title| (title, Right));
         let mut table = Table::new([("Run", Left)].into_iter().chain(figures).chain([("Findings", Left)]));
         for (index, run) in self.runs.iter().enumerate() {
             let change =
                 |bytes: Option<i64>| bytes.filter(|_| index > 0).map(|bytes| Change(bytes).to_string());
+            let overall_change = |bytes| change(bytes).filter(|_| self.is_comparable(index));
             let faults: Vec<_> = run.faults().iter().map(|finding| finding.kind).collect();
             table.row([
                 format!("{}: {}", run.letter, run.name),
-                Bytes(run.peak_bytes).to_string(),
-                change(Some(run.peak_difference_bytes)).unwrap_or_default(),
+                format!("{}{}", if run.is_cut_short { "over " } else { "" }, Bytes(run.peak_bytes)),
+                overall_change(Some(run.peak_difference_bytes)).unwrap_or_default(),
                 run.steady_peak_bytes.map(|bytes| Bytes(bytes).to_string()).unwrap_or_default(),
                 change(run.steady_peak_difference_bytes).unwrap_or_default(),
                 Bytes(run.peak_reserved_bytes).to_string(),
+                overall_change(run.peak_reserved_difference_bytes).unwrap_or_default(),
                 faults.join(", "),
             ]);
         }
@@ -113,7 +123,59 @@ impl Comparison {
 mod tests {
     use super::*;
     use crate::analysis::fixtures::{analyse, open};
+    use crate::model::MIB;
     use crate::timeline::sketch::Sketch;
+
+    /// Each run is its peak and its reserved memory in MiB, and whether an OOM ended it.
+    fn headline(figures: &[(u64, u64, bool)]) -> String {
+        let analysis = open("resnet18");
+        let view = analysis.default_device();
+        let side = |(letter, &(peak, reserved, is_cut_short))| Side {
+            peak_bytes: peak * MIB,
+            peak_reserved_bytes: reserved * MIB,
+            peak_reserved_difference_bytes: (reserved > 0)
+                .then(|| Change::between(figures[0].1 * MIB, reserved * MIB).0),
+            is_cut_short,
+            ..Side::new(letter, "", view, view)
+        };
+        words::describe(&Vec::from_iter(('A'..).zip(figures).map(side)), &[], Basis::Peak).0
+    }
+
+    #[test]
+    fn a_run_that_failed_is_never_the_lowest() {
+        let (failed, low, high) = ((100, 100, true), (200, 200, false), (400, 400, false));
+        let cases: [(&[_], _); 6] = [
+            (&[high, failed], "B ran out of memory. A peaks at 400 MiB."),
+            (&[failed, high], "A ran out of memory. B peaks at 400 MiB."),
+            (&[failed, failed], "A and B ran out of memory."),
+            (
+                &[failed, high, low],
+                "A ran out of memory. C is the lowest of the others, with a peak of 200 MiB.",
+            ),
+            (&[high, failed, low], "B ran out of memory. C's overall peak is 200 MiB (50%) lower than A's"),
+            (&[low, failed, high, high], "B ran out of memory. No other run is below A. The next is C,"),
+        ];
+        for (runs, expected) in cases {
+            assert!(headline(runs).starts_with(expected), "{}", headline(runs));
+        }
+    }
+
+    #[test]
+    fn reserved_memory_decides_only_between_alike_peaks() {
+        let first = (200, 400, false);
+        let cases: [(&[_], _); 4] = [
+            (
+                &[first, (199, 390, false), (201, 300, false)],
+                "C is the lowest. Its reserved memory is 100 MiB (25%)",
+            ),
+            (&[first, (180, 800, false)], "B's overall peak is 20.0 MiB (10%) lower"),
+            (&[first, (200, 402, false)], "B's overall peak is the same"),
+            (&[first, (200, 0, false)], "B's overall peak is the same"),
+        ];
+        for (runs, expected) in cases {
+            assert!(headline(runs).starts_with(expected), "{}", headline(runs));
+        }
+    }
 
     #[test]
     fn a_run_without_steps_is_not_passed_off_as_steady() {

@@ -23,7 +23,12 @@ pub struct Side {
     pub peak_when: String,
     #[schema(value_type = std::collections::BTreeMap<String, u64>)]
     pub peak_categories: IndexMap<String, u64>,
+    /// 0 for a file that does not tell.
     pub peak_reserved_bytes: u64,
+    /// None unless both files tell.
+    pub peak_reserved_difference_bytes: Option<i64>,
+    /// Whether an OOM ended its work, so that it needs more than its peak.
+    pub is_cut_short: bool,
     /// The step that stands for the run after warm-up; none for a trace without steps.
     pub steady_step: Option<u32>,
     pub steady_peak_bytes: Option<u64>,
@@ -35,6 +40,10 @@ impl Side {
     pub(super) fn new(letter: char, name: &str, view: DeviceView, first: DeviceView) -> Self {
         let steady_bytes =
             |view: DeviceView| view.training.typical_step().map(|step| view.timeline.peak_of(step).bytes);
+        let reserved_bytes =
+            |view: DeviceView| Some(view.timeline.reserved.peak().bytes).filter(|&bytes| bytes > 0);
+        let difference =
+            |bytes: &dyn Fn(DeviceView) -> Option<u64>| Some(Change::between(bytes(first)?, bytes(view)?).0);
         let report = DeviceReport::new(view);
         Self {
             letter: letter.to_string(),
@@ -46,11 +55,11 @@ impl Side {
             peak_when: when(view, view.timeline.peak().moment).trim_start().to_owned(),
             peak_categories: report.peak_categories,
             peak_reserved_bytes: report.peak_reserved_bytes,
+            peak_reserved_difference_bytes: difference(&reserved_bytes),
+            is_cut_short: view.training.fatal_oom().is_some(),
             steady_step: view.training.typical_step().map(|step| step.number),
             steady_peak_bytes: steady_bytes(view),
-            steady_peak_difference_bytes: steady_bytes(first)
-                .zip(steady_bytes(view))
-                .map(|(before, after)| Change::between(before, after).0),
+            steady_peak_difference_bytes: difference(&steady_bytes),
             findings: report.findings,
         }
     }

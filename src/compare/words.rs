@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use super::rows::{Basis, Change, Difference};
 use super::sides::Side;
-use crate::findings::Kind;
+use super::verdict::{Measure, Verdict};
 use crate::model::{Bytes, Category, Percent};
 use crate::text::listed;
 
@@ -15,22 +15,29 @@ const NAMED_FROM_PART: u64 = 10;
 
 /// The headline and the remarks. They are about the lowest of the runs after the first.
 pub fn describe(runs: &[Side], categories: &[Difference], at: Basis) -> (String, Vec<String>) {
-    let first = &runs[0];
-    let Some((index, run)) = runs.iter().enumerate().skip(1).min_by_key(|(_, run)| run.peak_bytes) else {
-        return (format!("{} peaks at {}.", first.letter, Bytes(first.peak_bytes)), Vec::new());
-    };
-    let steady = steady(first, run);
-    let subject = match (at, &steady) {
-        (Basis::Peak, _) => "The difference overall",
-        (Basis::Steady, Some(_)) => "The difference there",
-        (Basis::Steady, None) => "The difference",
-    };
+    let (first, verdict) = (&runs[0], Verdict::new(runs));
     let stand_ins = without_steps(runs, at).map(|letters| {
         format!("There is no steady step in {letters}, so the overall peak stands in for it.")
     });
-    let remarks =
-        [steady, stand_ins, changes(subject, categories, index), constants(categories), cut_short(runs)];
-    (headline(first, run, runs.len() > 2), remarks.into_iter().flatten().collect())
+    let remarks = match verdict.lowest.filter(|_| !first.is_cut_short) {
+        Some(index) => {
+            let (run, steady) = (&runs[index], steady(first, &runs[index]));
+            let subject = match (at, &steady) {
+                (Basis::Peak, _) => "The difference overall",
+                (Basis::Steady, Some(_)) => "The difference there",
+                (Basis::Steady, None) => "The difference",
+            };
+            match verdict.measure {
+                Measure::Requested => {
+                    vec![steady, stand_ins, changes(subject, categories, index), reserved(run)]
+                }
+                Measure::Reserved => vec![Some(same_tensors(first, run)), stand_ins],
+            }
+        }
+        None => vec![stand_ins],
+    };
+    let remarks = remarks.into_iter().chain([constants(categories), cut_short(runs)]).flatten();
+    (headline(runs, &verdict), remarks.collect())
 }
 
 /// Says at which moments the tables are taken.
@@ -55,24 +62,75 @@ fn letters(runs: &[Side], is_meant: impl Fn(&Side) -> bool) -> Option<String> {
     (!letters.is_empty()).then(|| listed(&letters))
 }
 
-fn headline(first: &Side, run: &Side, has_rivals: bool) -> String {
-    let (change, peak) = (Change(run.peak_difference_bytes), Bytes(run.peak_bytes));
-    let subject = match (has_rivals, change.0) {
-        (true, ..0) => format!("{} is the lowest. Its overall peak", run.letter),
-        (true, _) => {
-            format!("No run is below {}. The next is {}, whose overall peak", first.letter, run.letter)
-        }
-        (false, _) => format!("{}'s overall peak", run.letter),
+fn headline(runs: &[Side], verdict: &Verdict) -> String {
+    let first = &runs[0];
+    let failed = letters(runs, |run| run.is_cut_short);
+    let peaks = |run: &Side| format!("{} peaks at {}.", run.letter, Bytes(run.peak_bytes));
+    let outcome = match (first.is_cut_short, verdict.lowest.map(|index| &runs[index])) {
+        (true, None) => None,
+        (false, None) => Some(peaks(first)),
+        (true, Some(run)) if verdict.contenders == 1 => Some(peaks(run)),
+        (true, Some(run)) => Some(format!(
+            "{} is the lowest of the others, with a peak of {}.",
+            run.letter,
+            Bytes(run.peak_bytes)
+        )),
+        (false, Some(run)) => Some(ranking(first, run, verdict, failed.is_some())),
     };
+    Vec::from_iter(failed.map(|letters| format!("{letters} ran out of memory.")).into_iter().chain(outcome))
+        .join(" ")
+}
+
+fn ranking(
+    first: &Side,
+    run: &Side,
+    &Verdict { contenders, measure, .. }: &Verdict,
+    has_failures: bool,
+) -> String {
+    let figure = match measure {
+        Measure::Requested => "overall peak",
+        Measure::Reserved => "reserved memory",
+    };
+    let (letter, baseline) = (&run.letter, &first.letter);
+    let (lowest, none) =
+        if has_failures { ("the lowest of the others", "No other run") } else { ("the lowest", "No run") };
+    let subject = if contenders == 2 {
+        format!("{letter}'s {figure}")
+    } else if measure.of(run) < measure.of(first) {
+        format!("{letter} is {lowest}. Its {figure}")
+    } else {
+        format!("{none} is below {baseline}. The next is {letter}, whose {figure}")
+    };
+    format!("{subject} is {}.", against(first, run, measure))
+}
+
+/// Such as `1.00 GiB (25%) lower than A's: 3.00 GiB against 4.00 GiB`.
+fn against(first: &Side, run: &Side, measure: Measure) -> String {
+    let (before, after) = (measure.of(first), measure.of(run));
+    let change = Change::between(before, after);
     if change.0 == 0 {
-        return format!("{subject} is the same as {}'s, {peak}.", first.letter);
+        return format!("the same as {}'s, {}", first.letter, Bytes(after));
     }
-    let share = Percent { part: change.size().0, whole: first.peak_bytes };
     let (size, direction) = (change.size(), change.direction());
+    let share = Percent { part: size.0, whole: before };
     format!(
-        "{subject} is {size} ({share}) {direction} than {}'s: {peak} against {}.",
+        "{size} ({share}) {direction} than {}'s: {} against {}",
         first.letter,
-        Bytes(first.peak_bytes)
+        Bytes(after),
+        Bytes(before)
+    )
+}
+
+fn reserved(run: &Side) -> Option<String> {
+    let change = Change(run.peak_reserved_difference_bytes.filter(|&bytes| bytes != 0)?);
+    Some(format!("{} reserves {} {}.", run.letter, change.size(), if change.0 < 0 { "less" } else { "more" }))
+}
+
+fn same_tensors(first: &Side, run: &Side) -> String {
+    format!(
+        "{}'s overall peak is {}, so the difference is in what the allocator holds beyond the tensors.",
+        run.letter,
+        against(first, run, Measure::Requested)
     )
 }
 
@@ -119,8 +177,10 @@ fn constants(categories: &[Difference]) -> Option<String> {
 }
 
 fn cut_short(runs: &[Side]) -> Option<String> {
-    let failed = letters(runs, |run| run.findings.iter().any(|finding| finding.kind == Kind::Oom.key()))?;
-    Some(format!("{failed} ran out of memory, and would have gone higher."))
+    let failed = runs.iter().filter(|run| run.is_cut_short);
+    let stops: Vec<_> =
+        failed.map(|run| format!("{} stopped at {}", run.letter, Bytes(run.peak_bytes))).collect();
+    (!stops.is_empty()).then(|| format!("{}, and would have gone higher.", listed(&stops)))
 }
 
 fn in_sentence(row: &Difference) -> String {

@@ -1,4 +1,13 @@
-import { clickThrough, dropFiles, expect, expectAccessible, fixture, leadsOn, test } from "./helpers.js";
+import {
+  clickThrough,
+  cudaFixture,
+  dropFiles,
+  expect,
+  expectAccessible,
+  fixture,
+  leadsOn,
+  test,
+} from "./helpers.js";
 
 const RESNETS = ["", "-amp", "-checkpointed", "-amp-checkpointed"].map((variant) =>
   fixture(`resnet18${variant}.python-whole`),
@@ -54,4 +63,64 @@ test("Compare opens a picker that takes a search, a link or a dropped file", asy
 
   await dropFiles(page, RESNETS[3]);
   await expect(page.locator(".runs tbody tr")).toHaveCount(4);
+});
+
+const linkTo = (ids) => `/compare?${ids.map((id) => `s=${id}`).join("&")}`;
+
+async function openComparison(page, server, ...names) {
+  await page.goto(linkTo(await uploadAll(server, names.map(cudaFixture))));
+}
+
+test("runs that differ only in what they reserve are not the same", async ({ page, server }) => {
+  await openComparison(page, server, "gpt2-ragged.python-whole", "gpt2-ragged-expandable.python-whole");
+  await expect(page.locator("h1")).toHaveText(/reserved memory is .* lower .* 3\.14 GiB against 4\.35 GiB/);
+  await expect(page.locator(".runs tbody tr")).toHaveText([/4\.35 GiB/, /3\.14 GiB\s+−1\.2\d GiB/]);
+  await expect(page.getByRole("region", { name: "Reserved" }).locator(".curve")).toHaveCount(2);
+});
+
+test("a run that failed is neither the lowest nor a saving", async ({ page, server }) => {
+  await openComparison(
+    page,
+    server,
+    "gpt2-batch-x4.python-whole",
+    "oom-full.all-whole",
+    "gpt2-ragged.python-whole",
+  );
+  await expect(page.locator("h1")).toHaveText(/^B ran out of memory\. C's overall peak is .* lower than A's/);
+  const failed = page.locator(".runs tbody tr").nth(1);
+  await expect(failed).toContainText("over 2.81 GiB");
+  await expect(failed).not.toContainText("−");
+  await expectAccessible(page);
+});
+
+test("a comparison outlives a deleted member, and a link with too many", async ({ page, server }) => {
+  const { id, delete_token } = await server.upload(RESNETS[0]);
+  const others = await uploadAll(server, RESNETS.slice(1, 3));
+  await page.request.delete(`/api/v1/snapshots/${id}`, {
+    headers: { "vramscope-delete-token": delete_token },
+  });
+  await page.goto(linkTo([id, ...others]));
+  await expect(page.locator(".banner")).toHaveText(/Snapshot 1 .* the baseline is another.* deleted/);
+  await expect(page.locator(".runs tbody tr")).toHaveCount(2);
+
+  await page.goto(linkTo([others[0], id]));
+  await expect(page.getByRole("heading", { name: "Choose a snapshot to add" })).toBeVisible();
+  await page.goto(linkTo(Array(6).fill(others).flat()));
+  await expect(page.locator(".banner")).toContainText("leaves out 4 snapshots");
+  await expect(page.locator(".runs tbody tr")).toHaveCount(8);
+});
+
+test("files of one name can be told apart", async ({ page, server }) => {
+  const shown = async (...labels) => {
+    const ids = [];
+    for (const each of labels)
+      ids.push((await server.upload(RESNETS[0], { name: "profile.pkl", ...each })).id);
+    await page.goto(linkTo(ids));
+    return page.locator(".runs .words").allInnerTexts();
+  };
+  expect(new Set(await shown({}, {}, {})).size).toBe(3);
+  expect(await shown({ tags: "before" }, { tags: "after" })).toEqual([
+    "profile.pkl before",
+    "profile.pkl after",
+  ]);
 });

@@ -5,11 +5,20 @@ export function showLocalDates(root) {
   for (const time of root.querySelectorAll("time")) {
     const date = new Date(time.dateTime);
     const isThisYear = date.getFullYear() === new Date().getFullYear();
+    const hasSeconds = "seconds" in time.dataset;
     /** @type {Intl.DateTimeFormatOptions} */
-    const detail = isThisYear
-      ? { hour: "2-digit", minute: "2-digit", hourCycle: "h23" }
-      : { year: "numeric" };
+    const clock = {
+      hour: "2-digit",
+      minute: "2-digit",
+      second: hasSeconds ? "2-digit" : undefined,
+      hourCycle: "h23",
+    };
     time.title = date.toLocaleString();
-    time.textContent = date.toLocaleString([], { month: "short", day: "numeric", ...detail });
+    time.textContent = date.toLocaleString([], {
+      month: "short",
+      day: "numeric",
+      year: isThisYear ? undefined : "numeric",
+      ...((isThisYear || hasSeconds) && clock),
+    });
   }
 }

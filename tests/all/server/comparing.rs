@@ -126,3 +126,22 @@ fn a_cut_before_backward_is_no_unused_graph() {
         "{report}"
     );
 }
+
+#[test]
+fn a_diff_shows_reserved_memory_and_which_run_failed() {
+    let diff = |names: [&str; 2], format: &str| {
+        let files = names.map(|name| format!("fixtures/cuda/{name}.pickle.gz"));
+        let output = vramscope().arg("diff").args(files).args(["--format", format]).output().unwrap();
+        String::from_utf8(output.stdout).unwrap()
+    };
+    let twins = diff(["gpt2-ragged.python-whole", "gpt2-ragged-expandable.python-whole"], "text");
+    assert!(twins.lines().next().unwrap().contains("3.14 GiB against 4.35 GiB"), "{twins}");
+
+    let failed = diff(["gpt2-batch-x4.python-whole", "oom-full.all-whole"], "json");
+    let Value::Array(runs) = &serde_json::from_str::<Value>(&failed).unwrap()["runs"] else {
+        panic!("{failed}")
+    };
+    assert_eq!(json!([runs[0]["is_cut_short"], runs[1]["is_cut_short"]]), json!([false, true]));
+    let reserved = |run: usize| runs[run]["peak_reserved_bytes"].as_i64().unwrap();
+    assert_eq!(runs[1]["peak_reserved_difference_bytes"], reserved(1) - reserved(0));
+}

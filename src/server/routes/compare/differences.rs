@@ -14,6 +14,8 @@ const MIDDLE_PERCENT: f64 = 50.0;
 pub struct Differences {
     subject: &'static str,
     letters: Vec<String>,
+    /// For each run, whether less than in the first is a saving.
+    are_comparable: Vec<bool>,
     rows: Vec<Difference>,
     /// How many more rows changed.
     rest: usize,
@@ -34,6 +36,7 @@ impl Differences {
             Self {
                 subject,
                 letters: runs.iter().map(|run| run.letter.clone()).collect(),
+                are_comparable: (0..runs.len()).map(|run| comparison.is_comparable(run)).collect(),
                 rows,
                 rest,
                 full_bytes,

@@ -1,6 +1,7 @@
 //! The comparison of snapshots, as a page and as JSON. Its link is its list of ids, so nothing is stored.
 
 mod differences;
+mod names;
 mod page;
 mod plot;
 
@@ -42,10 +43,6 @@ impl Choice {
                 _ => {}
             }
         }
-        if choice.ids.len() > Comparison::MOST_RUNS {
-            let message = format!("At most {} snapshots can be compared at once.", Comparison::MOST_RUNS);
-            return Err(AppError::bad_request(message));
-        }
         Ok(choice)
     }
 
@@ -73,6 +70,10 @@ impl Choice {
     }
 }
 
+fn too_many() -> String {
+    format!("At most {} snapshots can be compared at once.", Comparison::MOST_RUNS)
+}
+
 fn comparison(opened: &[Opened], at: Basis) -> Comparison {
     let runs = opened.iter().map(|one| (one.upload.label().to_owned(), one.analysis.default_device()));
     Comparison::new(&runs.collect::<Vec<_>>(), at)
@@ -93,6 +94,10 @@ async fn compare(State(app): State<App>, pairs: Pairs) -> Result<Json<Comparison
     if choice.ids.len() < 2 {
         return Err(AppError::bad_request("Name two or more snapshots, as in ?s=ID&s=ID."));
     }
+    if choice.ids.len() > Comparison::MOST_RUNS {
+        return Err(AppError::bad_request(too_many()));
+    }
+    // Unlike the page it leaves out nothing, since a script would not notice that its baseline is another.
     let (opened, need) = choice.open(&app).await?;
     compute(need, move || Ok(Json(comparison(&opened, choice.at)))).await
 }

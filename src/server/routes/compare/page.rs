@@ -2,25 +2,31 @@
 
 use askama::Template;
 use axum::extract::State;
+use axum::http::StatusCode;
 use axum::response::Html;
 use indexmap::IndexMap;
 
 use super::differences::Differences;
+use super::names::{Detail, Name, names};
 use super::plot::Plot;
-use super::{Choice, Pairs, comparison};
+use super::{Choice, Pairs, comparison, too_many};
 use crate::compare::{Basis, Change, Comparison};
 use crate::model::Bytes;
 use crate::server::routes::library::LibraryQuery;
 use crate::server::widgets::bar::{Bar, Part};
-use crate::server::{App, Opened, Result, Site, compute, html};
+use crate::server::{App, AppError, Opened, Result, Site, compute, html};
 use crate::store::Upload;
+use crate::text::counted;
 
 #[derive(Template)]
 #[template(path = "compare.html")]
 struct ComparePage {
     site: Site,
     choice: Choice,
+    /// A sentence or two on each part of the link that is not compared.
+    left_out: Vec<String>,
     uploads: Vec<Upload>,
+    names: Vec<Name>,
     /// What the picker offers, if it is open.
     candidates: Option<Vec<Upload>>,
     compared: Option<Compared>,
@@ -33,24 +39,91 @@ struct Compared {
     tables: [Differences; 3],
 }
 
+/// A size, and how it differs from the baseline's where that means something.
+struct Figure {
+    size: Bytes,
+    is_lower_bound: bool,
+    change: Option<Change>,
+}
+
+struct Figures {
+    peak: Figure,
+    steady: Option<Figure>,
+    reserved: Option<Figure>,
+}
+
 pub async fn page(State(app): State<App>, site: Site, pairs: Pairs) -> Result<Html<String>> {
-    let choice = Choice::parse(pairs)?;
+    let mut choice = Choice::parse(pairs)?;
+    let left_out = keep_comparable(&app, &mut choice.ids).await?;
     let (opened, need) = choice.open(&app).await?;
+    let mut runs = Vec::new();
+    for one in &opened {
+        runs.push(run_label(&app, &one.upload).await?);
+    }
     let is_picking = (opened.len() < 2 || choice.search.is_some()) && opened.len() < Comparison::MOST_RUNS;
     let candidates = if is_picking { Some(candidates(&app, &choice).await?) } else { None };
     compute(need, move || {
         let compared = (opened.len() > 1).then(|| Compared::new(&opened, choice.at));
-        let uploads = opened.into_iter().map(|one| one.upload).collect();
-        html(&ComparePage { site, choice, uploads, candidates, compared })
+        let uploads: Vec<_> = opened.into_iter().map(|one| one.upload).collect();
+        html(&ComparePage {
+            site,
+            choice,
+            left_out,
+            names: names(&uploads, &runs),
+            uploads,
+            candidates,
+            compared,
+        })
     })
     .await
+}
+
+/// Takes out the ids that lead nowhere and those that are too many, and says so. If none is left, it fails.
+async fn keep_comparable(app: &App, ids: &mut Vec<String>) -> Result<Vec<String>> {
+    let (count, mut remarks) = (ids.len(), Vec::new());
+    if count > Comparison::MOST_RUNS {
+        ids.truncate(Comparison::MOST_RUNS);
+        remarks.push(format!(
+            "{} This leaves out {} at the link's end.",
+            too_many(),
+            counted(count - ids.len(), "snapshot")
+        ));
+    }
+    let mut last_error = None;
+    for (number, id) in (1..).zip(std::mem::take(ids)) {
+        match Opened::load(app, &id).await {
+            Ok(_) => ids.push(id),
+            Err(error) if is_lost(&error) => {
+                let baseline = if number == 1 { ", so the baseline is another" } else { "" };
+                remarks.push(format!(
+                    "Snapshot {number} of {count} in this link is left out{baseline}. {}",
+                    error.message
+                ));
+                last_error = Some(error);
+            }
+            Err(error) => return Err(error),
+        }
+    }
+    last_error.filter(|_| ids.is_empty()).map_or(Ok(remarks), Err)
+}
+
+/// Whether it is the snapshot that fails, and not the server for the moment.
+fn is_lost(error: &AppError) -> bool {
+    matches!(error.status, StatusCode::NOT_FOUND | StatusCode::GONE | StatusCode::UNPROCESSABLE_ENTITY)
+        || error.code == "stored_file_damaged"
+}
+
+async fn run_label(app: &App, upload: &Upload) -> Result<Option<String>> {
+    let Some(run_id) = &upload.run_id else { return Ok(None) };
+    Ok(Some(app.store.upload(run_id).await?.label().to_owned()))
 }
 
 /// The library's matches or, for a pasted link, its snapshot, which may be unlisted.
 async fn candidates(app: &App, choice: &Choice) -> Result<Vec<Upload>> {
     let text = choice.search.as_deref().unwrap_or_default().trim();
-    let linked =
-        ["/s/", "/r/"].iter().find_map(|route| text.rsplit_once(route)?.1.split(['/', '?', '#']).next());
+    let linked = ["/s/", "/r/"]
+        .iter()
+        .find_map(|route| text.rsplit_once(route)?.1.split(|letter: char| !letter.is_alphanumeric()).next());
     let mut uploads = match linked {
         Some(id) => Vec::from_iter(app.store.upload(id).await.ok()),
         None => LibraryQuery { q: Some(text.to_owned()), ..LibraryQuery::default() }.run(app).await?.uploads,
@@ -65,6 +138,24 @@ impl Compared {
         let views: Vec<_> = opened.iter().map(|one| one.analysis.default_device()).collect();
         let categories = (0..opened.len()).map(|run| categories_of(&comparison, run)).collect();
         Self { categories, plots: Plot::all(&views), tables: Differences::all(&comparison), comparison }
+    }
+
+    fn figures(&self, index: usize) -> Figures {
+        let run = &self.comparison.runs[index];
+        let figure = |bytes, difference: Option<i64>| Figure {
+            size: Bytes(bytes),
+            is_lower_bound: false,
+            change: difference.filter(|_| index > 0 && self.comparison.is_comparable(index)).map(Change),
+        };
+        Figures {
+            peak: Figure {
+                is_lower_bound: run.is_cut_short,
+                ..figure(run.peak_bytes, Some(run.peak_difference_bytes))
+            },
+            steady: run.steady_peak_bytes.map(|bytes| figure(bytes, run.steady_peak_difference_bytes)),
+            reserved: (run.peak_reserved_bytes > 0)
+                .then(|| figure(run.peak_reserved_bytes, run.peak_reserved_difference_bytes)),
+        }
     }
 
     fn bar(&self, run: usize) -> Bar {

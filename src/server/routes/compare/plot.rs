@@ -3,7 +3,7 @@
 use askama::Template;
 
 use crate::analysis::DeviceView;
-use crate::compare::{Overlay, Stretch};
+use crate::compare::{Measure, Overlay, Stretch};
 use crate::explore::ticks;
 use crate::export::picture::curve_svg;
 
@@ -28,16 +28,23 @@ pub struct Plot {
 impl askama::filters::HtmlSafe for Plot {}
 
 impl Plot {
-    /// The steady steps and the whole traces, on one scale. Lone states have no curve.
+    /// The steady steps and the whole traces on one scale, then what is reserved. Lone states have no curve.
     pub fn all(views: &[DeviceView]) -> Vec<Self> {
-        let highest_bytes = views.iter().map(|view| view.timeline.peak().bytes).max().unwrap_or(0).max(1);
-        let plot = |title, remark, overlay| Self { title, remark, overlay, highest_bytes };
-        let steady = Overlay::of_steady_steps(views, STEP_COLUMNS)
-            .map(|overlay| plot("A steady step", "Stretched so that the phases line up", overlay));
-        let whole = views.iter().any(|view| view.timeline.has_history());
-        let whole = whole
-            .then(|| plot("Whole traces", "", Overlay::of_whole_traces(views, TRACE_COLUMNS, MOST_STEPS)));
-        steady.into_iter().chain(whole).collect()
+        let timelines = || views.iter().map(|view| view.timeline);
+        let peak_bytes = timelines().map(|timeline| timeline.peak().bytes).max().unwrap_or(0).max(1);
+        let reserved_bytes = timelines().map(|timeline| timeline.reserved.peak().bytes).max().unwrap_or(0);
+        let plot = |title, remark, highest_bytes, overlay| Self { title, remark, overlay, highest_bytes };
+        let whole = |measure| Overlay::of_whole_traces(views, measure, TRACE_COLUMNS, MOST_STEPS);
+        let has_history = timelines().any(|timeline| timeline.has_history());
+        let plots = [
+            Overlay::of_steady_steps(views, STEP_COLUMNS).map(|overlay| {
+                plot("A steady step", "Stretched so that the phases line up", peak_bytes, overlay)
+            }),
+            has_history.then(|| plot("Whole traces", "", peak_bytes, whole(Measure::Requested))),
+            (has_history && reserved_bytes > 0)
+                .then(|| plot("Reserved", "By the allocator", reserved_bytes, whole(Measure::Reserved))),
+        ];
+        plots.into_iter().flatten().collect()
     }
 
     fn columns(&self) -> usize {
