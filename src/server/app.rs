@@ -11,7 +11,7 @@ use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use tower_http::catch_panic::CatchPanicLayer;
 
-use super::layers::{failures, guard, observe, policy, prefix};
+use super::layers::{failures, guard, observe, policy, prefix, punctuation};
 use super::peer::Peer;
 use super::routes::{self, openapi};
 use super::state::{App, AppState, Settings};
@@ -55,6 +55,7 @@ fn router(app: &App) -> Router {
         .layer(Extension(Arc::new(openapi::complete(document))))
         .layer(DefaultBodyLimit::max(MAX_FORM_BYTES))
         .layer(CatchPanicLayer::custom(failures::from_panic))
+        .layer(from_fn_with_state(app.clone(), punctuation::drop_stray))
         .layer(from_fn_with_state(app.clone(), guard::guard))
         .layer(from_fn_with_state(app.clone(), failures::present))
         .layer(map_request_with_state(app.clone(), body::watch))

@@ -102,6 +102,12 @@ impl Upload {
     }
 }
 
+/// Whether a redirect to it stays on this site. Browsers read `//host` and `/\host` as another.
+pub fn is_own_route(route: &str) -> bool {
+    route.strip_prefix('/').is_some_and(|rest| !rest.starts_with(['/', '\\']))
+        && route.bytes().all(|byte| byte.is_ascii_graphic())
+}
+
 pub fn html(page: &impl Template) -> Result<Html<String>> {
     page.render().map(Html).map_err(AppError::internal)
 }

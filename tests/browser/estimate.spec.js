@@ -57,3 +57,19 @@ test("the page does not overflow a phone", async ({ page }) => {
   await expect(page.locator("#reading")).toHaveText("Read as mixtral with 8 experts");
   expect(await page.evaluate(() => document.documentElement.scrollWidth)).toBe(390);
 });
+
+test("the line across the bars is labelled, at either end of a phone's chart", async ({ page }) => {
+  await page.setViewportSize({ width: 390, height: 844 });
+  for (const parameters of ["1.5B", "405B"]) {
+    await page.goto(`/estimate?gpu=h100&parameters=${parameters}`);
+    const label = page.locator(".phase-bars .limit text");
+    await expect(label).toHaveText("Usable 78.3 GiB");
+    const [text, line] = [
+      await label.boundingBox(),
+      await page.locator(".phase-bars line").first().boundingBox(),
+    ];
+    expect(Math.abs(text.x + text.width / 2 - line.x)).toBeLessThan(3);
+    expect(text.x + text.width).toBeLessThan(390);
+    expect(await page.evaluate(() => document.documentElement.scrollWidth)).toBe(390);
+  }
+});

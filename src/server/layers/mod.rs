@@ -5,3 +5,4 @@ pub mod guard;
 pub mod observe;
 pub mod policy;
 pub mod prefix;
+pub mod punctuation;

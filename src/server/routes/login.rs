@@ -13,6 +13,7 @@ use serde::Deserialize;
 
 use crate::server::headers::wants_page;
 use crate::server::session::{SESSION_COOKIE, SESSION_DAYS, Session};
+use crate::server::site::is_own_route;
 use crate::server::{App, AppError, Result, Routes, Site, assets, html};
 use crate::store::Secret;
 
@@ -86,7 +87,7 @@ struct Login {
 
 async fn log_in(State(app): State<App>, site: Site, Form(login): Form<Login>) -> Result<Response> {
     let given = Secret::from(login.token.trim());
-    let next = own_route(&login.next);
+    let next = if is_own_route(&login.next) { &login.next } else { "/" };
     if !app.settings.access.tokens().any(|token| token.matches(&given)) {
         tokio::time::sleep(WRONG_TOKEN_PAUSE).await;
         return LoginPage { was_wrong: true, ..LoginPage::new(&app, site, next) }
@@ -101,10 +102,4 @@ async fn log_out(State(app): State<App>, site: Site) -> Result<impl IntoResponse
         app.store.end_session(&session.cookie, session.expires_at).await?;
     }
     Ok(([(header::SET_COOKIE, site.set_cookie(SESSION_COOKIE, "", 0))], site.redirect("/")))
-}
-
-/// Browsers read `//host` and `/\host` as another site.
-fn own_route(next: &str) -> &str {
-    let is_own = next.strip_prefix('/').is_some_and(|rest| !rest.starts_with(['/', '\\']));
-    if is_own && next.bytes().all(|byte| byte.is_ascii_graphic()) { next } else { "/" }
 }

@@ -8,14 +8,17 @@ export class ApiError extends Error {
    * @param {{error?: {code: string, message: string, field?: string}} | null} [body]
    */
   constructor(status, body) {
-    super(body?.error?.message ?? describe(status));
+    super(status === UNAUTHORIZED ? LOGIN_ENDED : (body?.error?.message ?? describe(status)));
     this.status = status;
     this.code = body?.error?.code;
     this.field = body?.error?.field;
   }
 }
 
+const UNAUTHORIZED = 401;
 const TOO_LARGE = 413;
+/** The server's own message is for scripts. A reload shows the login form, which leads back to the same view. */
+const LOGIN_ENDED = "Your login has ended. Reload the page to log in again.";
 
 /**
  * For an answer that did not come from vramscope itself.

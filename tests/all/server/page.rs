@@ -99,3 +99,14 @@ async fn every_panel_answers_any_view_of_any_file() {
     }
     assert!(opened > odd.len());
 }
+
+#[tokio::test]
+async fn dropping_stray_punctuation_never_leads_to_another_site() {
+    let server = Server::start();
+    let location = async |route: &str| {
+        let response = server.request(reqwest::Method::GET, route).header("accept", "text/html").send().await;
+        response.unwrap().headers().get("location").cloned()
+    };
+    assert_eq!(location("/estimate).").await.unwrap(), "/estimate");
+    assert_eq!(location("//elsewhere.test/).").await, None);
+}
