@@ -140,5 +140,7 @@ fn highest(
         Measure::Requested => &view.timeline.requested,
         Measure::Reserved => &view.timeline.reserved,
     };
-    (events > 0).then(|| level.peak_in(first..=edge(column + 1).max(first)).bytes)
+    // A profiler's timeline does not say what is reserved.
+    let is_known = measure == Measure::Requested || level.peak().bytes > 0;
+    (events > 0 && is_known).then(|| level.peak_in(first..=edge(column + 1).max(first)).bytes)
 }

@@ -86,18 +86,18 @@ impl Comparison {
             .map(|title| (title, Right));
         let mut table = Table::new([("Run", Left)].into_iter().chain(figures).chain([("Findings", Left)]));
         for (index, run) in self.runs.iter().enumerate() {
+            let is_compared = index > 0 && self.is_comparable(index);
             let change =
-                |bytes: Option<i64>| bytes.filter(|_| index > 0).map(|bytes| Change(bytes).to_string());
-            let overall_change = |bytes| change(bytes).filter(|_| self.is_comparable(index));
+                |bytes: Option<i64>| bytes.filter(|_| is_compared).map(|bytes| Change(bytes).to_string());
             let faults: Vec<_> = run.faults().iter().map(|finding| finding.kind).collect();
             table.row([
                 format!("{}: {}", run.letter, run.name),
                 format!("{}{}", if run.is_cut_short { "over " } else { "" }, Bytes(run.peak_bytes)),
-                overall_change(Some(run.peak_difference_bytes)).unwrap_or_default(),
+                change(Some(run.peak_difference_bytes)).unwrap_or_default(),
                 run.steady_peak_bytes.map(|bytes| Bytes(bytes).to_string()).unwrap_or_default(),
                 change(run.steady_peak_difference_bytes).unwrap_or_default(),
                 Bytes(run.peak_reserved_bytes).to_string(),
-                overall_change(run.peak_reserved_difference_bytes).unwrap_or_default(),
+                change(run.peak_reserved_difference_bytes).unwrap_or_default(),
                 faults.join(", "),
             ]);
         }

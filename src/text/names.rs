@@ -35,14 +35,14 @@ pub fn shortened(names: &[&str]) -> Vec<String> {
     let first = &pieces[0];
     // Every name keeps a piece.
     let most = pieces.iter().map(Vec::len).min().unwrap_or(0).saturating_sub(1);
-    let mut head = (0..most).take_while(|&at| pieces.iter().all(|name| name[at] == first[at])).count();
+    let is_shared_end =
+        |&back: &usize| pieces.iter().all(|name| name[name.len() - back] == first[first.len() - back]);
+    let tail = (1..=most).take_while(is_shared_end).count();
+    let mut head = (0..most - tail).take_while(|&at| pieces.iter().all(|name| name[at] == first[at])).count();
     // A bare number keeps the word before it, as in `batch_8`.
     if pieces.iter().any(|name| name.get(head).is_some_and(|piece| !piece.starts_with(char::is_alphabetic))) {
         head = head.saturating_sub(2);
     }
-    let is_shared_end =
-        |&back: &usize| pieces.iter().all(|name| name[name.len() - back] == first[first.len() - back]);
-    let tail = (1..=most - head).take_while(is_shared_end).count();
     let worth_cutting =
         |shared: &[&str]| if shared.concat().chars().count() > KEPT_CHARS { shared.len() } else { 0 };
     let (head, tail) = (worth_cutting(&first[..head]), worth_cutting(&first[first.len() - tail..]));

@@ -13,7 +13,7 @@ use crate::server::site::is_own_route;
 /// What ends a sentence, or closes a bracket, a quotation or Markdown's emphasis.
 const MARKS: &str = ".,;:!?)]}>\"'`*_~|\\…’”»。，、；：！？）」』】 \u{a0}";
 /// The keys whose values are free text, and so may end in a mark of their own.
-const TEXT_KEYS: [&str; 5] = ["q", "tag", "line", "module", "config"];
+const TEXT_KEYS: [&str; 7] = ["q", "tag", "config", "line", "module", "annotation", "metadata"];
 /// The marks that vramscope's own links leave unescaped.
 const UNESCAPED: [char; 3] = ['.', '*', '_'];
 
