@@ -151,6 +151,12 @@ impl<'a> DeviceView<'a> {
         self.ooms.last().map_or_else(|| self.timeline.peak().moment, |&oom| Moment::after(oom))
     }
 
+    /// Such as `backward, step 2`.
+    pub fn when(self, moment: Moment) -> Option<String> {
+        let step = self.training.step_number(moment).map(|number| format!(", step {number}"));
+        Some(format!("{}{}", self.training.phase_at(moment)?.name(), step.unwrap_or_default()))
+    }
+
     /// Such as `at the peak` or `at event 3733`.
     pub fn at(self, moment: Moment) -> String {
         match moment.event() {

@@ -272,3 +272,48 @@ pub fn pattern_name(pattern: &str) -> String {
         None => pattern.split('.').map(dashed).collect::<Vec<_>>().join("."),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::analysis::fixtures::open;
+
+    #[test]
+    fn each_row_is_the_sum_of_its_children_and_of_what_its_key_selects() {
+        for name in ["t5-amp", "resnet50", "moe.python-wrapped", "trainer-llama.all-late", "dpo-checkpointed"]
+        {
+            let analysis = open(name);
+            let device = analysis.default_device();
+            let (tree, end) = (device.training.module_tree(), device.timeline.end.0);
+            for moment in (1..8).map(|part| crate::model::Moment(end * part / 8)) {
+                let alive = device.timeline.alive_at(moment);
+                let ModuleTable { rows, total } = ModuleTable::new(device, &alive);
+                let sum = |rows: &[ModuleRow], depth| {
+                    let inside = rows.iter().take_while(|row| row.depth >= depth);
+                    Holding::sum(device, inside.filter(|row| row.depth == depth).map(|row| &row.holding))
+                        .tally
+                };
+                assert_eq!(sum(&rows, 0), Tally::of(device, alive.iter().copied()), "{name}");
+                assert_eq!(total.purposes.iter().sum::<u64>(), device.timeline.requested.at(moment));
+                for (index, row) in rows.iter().enumerate() {
+                    let (selected, children) =
+                        (modules_of(tree, &row.key), sum(&rows[index + 1..], row.depth + 1));
+                    let ids = alive.iter().copied().filter(|&id| selected[tree.owner(id).index()]);
+                    assert_eq!(Tally::of(device, ids), row.holding.tally, "{name}: {}", row.key);
+                    assert!(children.count == 0 || children == row.holding.tally, "{name}: {}", row.key);
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn equal_blocks_are_folded_and_an_odd_one_is_marked() {
+        let analysis = open("resnet50");
+        let device = analysis.default_device();
+        let end_of_forward = device.training.typical_pass().unwrap().forward.end;
+        let table = ModuleTable::new(device, &device.timeline.alive_at(end_of_forward));
+        let stage = table.rows.iter().filter(|row| row.is_numbered && row.key.starts_with("model.blocks_3."));
+        let stage: Vec<_> = stage.map(|row| (&*row.name, row.copies, row.usual_bytes.is_some())).collect();
+        assert_eq!(stage, [("0", 1, true), ("1–5", 5, false)]);
+    }
+}

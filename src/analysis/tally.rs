@@ -90,8 +90,12 @@ pub struct Stackless {
 
 impl Stackless {
     pub fn among(view: DeviceView, ids: &[AllocationId]) -> Self {
-        let inferred =
-            || ids.iter().filter(|&&id| view.training[id].is_stackless).map(|&id| &view.timeline[id]);
+        // The recorder's note on the call that made a tensor says all that a stack would.
+        let is_inferred = |&&id: &&AllocationId| {
+            view.training[id].is_stackless
+                && view.analysis.snapshot.note(view.timeline[id].details).phase.is_none()
+        };
+        let inferred = || ids.iter().filter(is_inferred).map(|&id| &view.timeline[id]);
         let bytes = inferred().map(|allocation| allocation.size_bytes).sum();
         let old_bytes: u64 = inferred().filter(|a| a.is_older_than_trace()).map(|a| a.size_bytes).sum();
         let with_stacks =

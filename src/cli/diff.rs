@@ -17,7 +17,7 @@ pub struct Args {
     /// The form of the comparison
     #[arg(long, value_enum, default_value_t)]
     format: Format,
-    /// Where the differences by category, line and layer are taken
+    /// Where the differences by category, module, line and layer are taken
     #[arg(long, value_enum, default_value_t)]
     at: Basis,
     #[command(flatten)]

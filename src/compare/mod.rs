@@ -23,7 +23,7 @@ use crate::model::Bytes;
 use crate::text::Align::{Left, Right};
 use crate::text::{Document, Markup, Table};
 
-/// Of the lines and of the layers, in the summary. The JSON has them all.
+/// Of the modules, the lines and the layers, in the summary. The JSON has them all.
 const ROWS_LISTED: usize = 10;
 
 /// Runs held against the first of them. A negative difference means less memory than in the first.
@@ -34,11 +34,13 @@ pub struct Comparison {
     pub headline: String,
     /// The steady steps, what changed and what did not, and what makes the runs hard to compare.
     pub remarks: Vec<String>,
-    /// The moment of each run that `categories`, `lines` and `layers` describe.
+    /// The moment of each run that `categories`, `modules`, `lines` and `layers` describe.
     pub at: Basis,
     pub runs: Vec<Side>,
     /// Here and below, the largest difference comes first.
     pub categories: Vec<Difference>,
+    /// Empty unless all runs name their modules in the same way.
+    pub modules: Vec<Difference>,
     pub lines: Vec<Difference>,
     pub layers: Vec<Difference>,
 }
@@ -58,7 +60,7 @@ impl Comparison {
         let headline =
             dry.fold(headline, |headline, (letter, _)| format!("{headline} {letter} is a dry run."));
         let (lines, layers) = (lines::by_line(&sides), rows::by_layer(&sides));
-        Self { headline, remarks, at, runs, categories, lines, layers }
+        Self { headline, remarks, at, runs, categories, modules: rows::by_module(&sides), lines, layers }
     }
 
     /// Whether both the run and the first reached their peaks, without which their difference is no saving.
@@ -75,7 +77,7 @@ impl Comparison {
         document.table(&self.run_table());
         document.paragraph(&words::caption(&self.runs, self.at));
         document.table(&self.table("Category", self.categories.iter()));
-        for (title, rows) in [("Line", &self.lines), ("Layer", &self.layers)] {
+        for (title, rows) in [("Module", &self.modules), ("Line", &self.lines), ("Layer", &self.layers)] {
             document.table(&self.table(title, rows.iter().filter(|row| row.has_changed()).take(ROWS_LISTED)));
         }
         document.finish()

@@ -1,4 +1,4 @@
-//! What each run holds at the moment of comparison, by category and by layer.
+//! What each run holds at the moment of comparison, by category, module and layer.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -7,6 +7,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::analysis::modules::{NO_MODULE, NO_MODULE_NAME};
 use crate::analysis::{DeviceView, Tally};
 use crate::model::{AllocationId, Bytes, Id, LabelId, Moment};
 
@@ -41,11 +42,11 @@ impl<'a> Holdings<'a> {
     }
 }
 
-/// One category, line or layer in every run.
+/// One category, module, line or layer in every run.
 #[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct Difference {
-    /// A category's or layer's key, or a line as the first run numbers it; `none` for what has no line or
-    /// layer.
+    /// A category's or layer's key, a module's path with `*` for a block's number, or a line as the first run
+    /// numbers it; `none` for what has none of these.
     pub key: String,
     pub title: String,
     /// One for each run.
@@ -92,6 +93,26 @@ pub fn by_layer(sides: &[Holdings]) -> Vec<Difference> {
         let (key, title) =
             layer.map_or(("none", "No layer, or no stack"), |layer| (layer.key(), layer.title()));
         Difference::new(key, title, bytes)
+    }))
+}
+
+/// A row is what one module of all blocks holds itself, such as `layers.*.mlp`. There are none where some runs
+/// have their modules' real names and others do not.
+pub fn by_module(sides: &[Holdings]) -> Vec<Difference> {
+    let trees: Vec<_> = sides.iter().map(|side| side.view.training.module_tree()).collect();
+    if trees.iter().any(|tree| tree.is_empty() || tree.is_recorded != trees[0].is_recorded) {
+        return Vec::new();
+    }
+    let mut modules = BTreeMap::new();
+    for (index, (side, tree)) in sides.iter().zip(trees).enumerate() {
+        for (module, tally) in Tally::by(side.view, side.alive.iter().copied(), |id| tree.owner(id)) {
+            modules.entry(tree.path_in_any_block(module)).or_insert_with(|| vec![0; sides.len()])[index] +=
+                tally.bytes;
+        }
+    }
+    largest_first(modules.into_iter().map(|(path, bytes)| match &*path {
+        "" => Difference::new(NO_MODULE, NO_MODULE_NAME, bytes),
+        path => Difference::new(path, path, bytes),
     }))
 }
 

@@ -1,6 +1,6 @@
 //! The report as people read it, in a terminal or a pull request.
 
-use super::{DeviceReport, HeldBy, Holders, Report, when};
+use super::{DeviceReport, HeldBy, Holders, Report};
 use crate::analysis::DeviceView;
 use crate::model::{AllocationId, Bytes, DeviceId, DryRun, Moment, Percent};
 use crate::text::Align::{Left, Right};
@@ -28,8 +28,7 @@ impl Breakdown {
     pub fn new(view: DeviceView, moment: Moment, ids: &[AllocationId], by: &[HeldBy]) -> Self {
         let holders = Holders { view, ids, whole_bytes: view.timeline.requested.at(moment) };
         let tree = view.training.module_tree();
-        let when = Some(when(view, moment)).filter(|when| !when.is_empty());
-        let when = when.map(|when| format!(" ({})", when.trim_start())).unwrap_or_default();
+        let when = view.when(moment).map(|when| format!(" ({when})")).unwrap_or_default();
         Self {
             caption: format!("{}{when}: {}", capitalised(&view.at(moment)), Bytes(holders.whole_bytes)),
             tables: [holders.category_table()]

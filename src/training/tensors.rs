@@ -142,10 +142,15 @@ impl<'a> Tensor<'a> {
     /// What it is to its module, such as `output, 8×256×50257, float32`. None where the recorder noted nothing.
     pub fn description(self) -> Option<String> {
         let output = self.is_module_output().then_some("output");
-        let what = self.noted(|note| note.name).or(output).or(self.noted(|note| note.op));
+        let what = match (self.noted(|note| note.name), self.noted(|note| note.op)) {
+            (Some(name), Some(op)) if self.note().category.is_none() => Some(format!("{name} of {op}")),
+            (name, op) => name.or(output).or(op).map(str::to_owned),
+        };
         let shape = self.noted(|note| note.shape).map(|shape| shape.replace('x', "×"));
-        let parts: Vec<_> =
-            [what, shape.as_deref(), self.noted(|note| note.dtype)].into_iter().flatten().collect();
+        let parts: Vec<_> = [what.as_deref(), shape.as_deref(), self.noted(|note| note.dtype)]
+            .into_iter()
+            .flatten()
+            .collect();
         (!parts.is_empty()).then(|| parts.join(", "))
     }
 

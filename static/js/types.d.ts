@@ -40,7 +40,7 @@ export type Created = { id: string, kind: Kind, url: string, peak_url: string, d
 
 export type Curves = { edges: Array<number>, bands: Array<PredictedBand>, recorded_bytes: Array<number>, };
 
-export type Detail = { "kind": "block" } & BlockDetail | { "kind": "group", name: string, amount: Amount, stack_count: number, stacks: Array<StackShare>, } | { "kind": "nothing" };
+export type Detail = { "kind": "block" } & BlockDetail | { "kind": "group", name: string, amount: Amount, stack_count: number, stacks: Array<StackShare>, tensors: Array<TensorShare>, } | { "kind": "nothing" };
 
 export type EventId = number;
 
@@ -147,6 +147,8 @@ export type StepRow = { number: number | null, levels: StepLevels, phases: Array
 export type Steps = { paging: Paging, steps: Array<StepRow>, };
 
 export type Stripe = { segment: number, first: number, last: number, offset: number, bytes: number, reserved_at: number | null, location: string | null, };
+
+export type TensorShare = { amount: Amount, largest_block: AllocationId | null, module: string | null, tensor: string | null, };
 
 export type TreeRow = { key: string, name: string, depth: number, copies: number, is_even: boolean, usual_bytes: number | null, is_numbered: boolean, call: string | null, amount: Amount, cells: Array<number>, };
 

@@ -51,12 +51,14 @@ test("Code: bytes by line, with library frames one click away", async ({ page, s
   await expectLinkRestores(page, browser);
 });
 
-test("Layers: by type and call site, and the first layers cost the most", async ({
+test("Modules: by type and call site, and the first layers cost the most", async ({
   page,
   server,
   browser,
 }) => {
-  const panel = await openTab(page, server, "Layers");
+  const panel = await openTab(page, server, "Modules");
+  await panel.getByRole("button", { name: "By type" }).click();
+  await settled(page);
   const convolutions = total(alive.filter(({ layer }) => layer === "conv2d"));
   expect((await figures(panel))[0]).toEqual({ name: "Conv2d", bytes: [convolutions] });
   await panel.getByRole("button", { name: "Conv2d" }).click();

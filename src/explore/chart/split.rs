@@ -140,6 +140,10 @@ fn forward_order(device: DeviceView, grouping: &Grouping) -> Vec<usize> {
         *first = place.min(*first);
         pending.extend(tree[module].children.iter().rev());
     }
+    // What has no module is the weights in a plain snapshot, and passing scratch in a recorded one.
+    if tree.is_recorded {
+        order[grouping.index_of_module(ModuleTree::ROOT)] = usize::MAX;
+    }
     order
 }
 

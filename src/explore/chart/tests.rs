@@ -147,7 +147,7 @@ fn a_private_pool_holds_what_its_blocks_have_freed() {
     snapshot.devices[0].segments[0].pool = PoolId(0, 1);
     let analysis = analyse(snapshot);
     let held = chart(&analysis, "", 100).bands.pop().unwrap();
-    assert_eq!((held.key.as_str(), held.bytes), ("held", vec![4120, 24, 24, 4120]));
+    assert_eq!((held.key.as_str(), held.bytes), ("held", vec![4096, 0, 0, 4096]));
     assert!(chart(&analysis, "levels=reserved", 100).bands.iter().all(|band| band.key != "held"));
 }
 

@@ -2,10 +2,11 @@
 
 use std::cmp::Reverse;
 
+use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::allocations::AllocationRow;
-use super::parts::{Amount, when};
+use super::parts::Amount;
 use crate::analysis::{Analysis, DeviceView, Tally};
 use crate::explore::chart::{Scale, Times};
 use crate::explore::view::{Mode, View};
@@ -26,8 +27,11 @@ pub enum Detail {
     Group {
         name: String,
         amount: Amount,
+        /// How many there are of the stacks, or of the kinds of tensor, of which the largest are listed.
         stack_count: usize,
         stacks: Vec<StackShare>,
+        /// In place of stacks, for a module that the recorder named.
+        tensors: Vec<TensorShare>,
     },
     Nothing,
 }
@@ -68,6 +72,16 @@ pub struct StackShare {
     stack: Vec<StackFrame>,
 }
 
+/// The tensors that are alike but for the block that they are in.
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct TensorShare {
+    amount: Amount,
+    largest_block: Option<AllocationId>,
+    module: Option<String>,
+    tensor: Option<String>,
+}
+
 impl Detail {
     pub fn new(device: DeviceView, view: &View) -> Self {
         let selected =
@@ -80,6 +94,9 @@ impl Detail {
         let ids = selection.alive_at(device, view.cursor(device));
         match selection.selected_names(device).join(" at ") {
             name if name.is_empty() => largest(device, ids).map_or(Self::Nothing, block),
+            name if view.module.is_some() && device.training.module_tree().is_recorded => {
+                Self::tensors(device, name, &ids)
+            }
             name => Self::group(device, name, &ids),
         }
     }
@@ -99,7 +116,28 @@ impl Detail {
             amount: Tally::of(device, ids.iter().copied()).into(),
             stack_count,
             stacks: stacks.collect(),
+            tensors: Vec::new(),
         }
+    }
+
+    fn tensors(device: DeviceView, name: String, ids: &[AllocationId]) -> Self {
+        let tree = device.training.module_tree();
+        let mut kinds: IndexMap<_, Vec<_>> = IndexMap::new();
+        for &id in ids {
+            let kind = (tree.path_in_any_block(tree.owner(id)), device.training.tensor(id).description());
+            kinds.entry(kind).or_default().push(id);
+        }
+        kinds.sort_by_cached_key(|_, ids| Reverse(device.timeline.bytes_of(ids)));
+        let stack_count = kinds.len();
+        let tensors = kinds.into_iter().take(MAX_STACKS).map(|((path, tensor), ids)| TensorShare {
+            amount: Tally::of(device, ids.iter().copied()).into(),
+            // The pane's heading has the rest of the path.
+            module: path.rsplit('.').next().filter(|name| !["", "*"].contains(name)).map(str::to_owned),
+            tensor: tensor.or(Some("Unnamed".into())),
+            largest_block: largest(device, ids),
+        });
+        let amount = Tally::of(device, ids.iter().copied()).into();
+        Self::Group { name, amount, stack_count, stacks: Vec::new(), tensors: tensors.collect() }
     }
 }
 
@@ -124,8 +162,8 @@ impl BlockDetail {
             block_bytes: allocation.block_bytes,
             extent: [allocation.born, allocation.died.min(device.timeline.end.next())]
                 .map(|end| scale.position(end)),
-            allocated_in: when(device, allocation.born),
-            freed_in: when(device, allocation.died),
+            allocated_in: device.when(allocation.born),
+            freed_in: device.when(allocation.died),
             lifetime_us: times.map(|times| times.at(allocation.died) - times.at(allocation.born)),
             release_event: allocation.released.event().filter(|_| is_delayed).map(|event| event.0),
             pool: pool.is_private().then(|| pool.to_string()),

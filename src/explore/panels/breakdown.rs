@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use serde::Serialize;
 
-use super::parts::{Amount, when};
+use super::parts::Amount;
 use super::range::Range;
 use crate::analysis::{DeviceView, Stackless, Tally};
 use crate::explore::cache::Cache;
@@ -78,7 +78,7 @@ impl Breakdown {
             cursor,
             range: Range::ends(device, view).map(|end| scale.position(end.next()) as f64),
             title: title(device, moment),
-            when: when(device, moment),
+            when: device.when(moment),
             time_us: Times::of(device).map(|times| times.at(moment).max(0)),
             only: view.bands(device).and_then(|_| view.isolation().category_names(device)),
             rows,

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::parts::{Paging, Place, when};
+use super::parts::{Paging, Place};
 use crate::analysis::DeviceView;
 use crate::explore::groups::{Depth, GroupBy, Grouping};
 use crate::explore::view::{View, event_of};
@@ -61,7 +61,7 @@ impl ForwardOrder {
             kept_bytes: kept_bytes(call),
         };
         Some(Self {
-            when: when(device, forward.end),
+            when: device.when(forward.end),
             allocated_bytes: timeline.bytes_of(&ids),
             kept_bytes: kept_bytes(&ids),
             paging,

@@ -4,7 +4,6 @@ use serde::Serialize;
 
 use crate::analysis::{DeviceView, Tally};
 use crate::explore::groups::Group;
-use crate::model::Moment;
 use crate::stacks::Origin;
 
 /// The rows of a table that is not paged. The rest are added up in one.
@@ -74,11 +73,4 @@ impl Paging {
         let shown = rows.chunks(page_size).nth(page - 1).unwrap_or_default();
         (Self { page, pages, page_size, rows: rows.len() }, shown)
     }
-}
-
-/// Such as `backward, step 2`.
-pub fn when(device: DeviceView, moment: Moment) -> Option<String> {
-    let phase = device.training.phase_at(moment)?.name();
-    let step = device.training.step_at(moment).map(|step| format!(", step {}", step.number));
-    Some(format!("{phase}{}", step.unwrap_or_default()))
 }

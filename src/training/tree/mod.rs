@@ -42,6 +42,10 @@ impl Module {
     pub fn number(&self) -> Option<u32> {
         self.name().parse().ok()
     }
+
+    fn is_block(&self) -> bool {
+        self.number().is_some() && !self.children.is_empty()
+    }
 }
 
 #[derive(Debug)]
@@ -72,11 +76,19 @@ impl ModuleTree {
         self.modules.iter().map(|module| module.depth).max().unwrap_or(0)
     }
 
-    /// That of the outermost numbered modules that have modules in them.
+    /// That of the outermost blocks.
     pub fn depth_of_blocks(&self) -> Option<usize> {
-        let blocks =
-            self.modules.iter().filter(|module| module.number().is_some() && !module.children.is_empty());
-        blocks.map(|module| module.depth).min()
+        self.modules.iter().filter(|module| module.is_block()).map(|module| module.depth).min()
+    }
+
+    /// Its path with `*` for the number of each block that it lies in.
+    pub fn path_in_any_block(&self, id: ModuleId) -> String {
+        let around = std::iter::successors(Some(&self[id]), |module| Some(&self[module.parent]));
+        let names =
+            around.take(self[id].depth).map(|module| if module.is_block() { "*" } else { module.name() });
+        let mut names: Vec<_> = names.collect();
+        names.reverse();
+        names.join(".")
     }
 
     /// For each module, whether it or one around it passes the test.

@@ -9,7 +9,7 @@ import { stackView } from "./stack.js";
 import { GROUP_KEYS, hasAny, selecting, setView, view, without } from "./view.js";
 
 /** @import {Child} from "../lib/dom.js" */
-/** @import {BlockDetail, Detail, StackShare} from "../types.js" */
+/** @import {BlockDetail, Detail, StackShare, TensorShare} from "../types.js" */
 
 const pane = find("#detail", HTMLElement);
 
@@ -111,16 +111,23 @@ function properties(block) {
 }
 
 /** @param {Extract<Detail, {kind: "group"}>} group */
-function groupView({ name, amount, stack_count, stacks }) {
+function groupView({ name, amount, stack_count, stacks, tensors }) {
   const total = viewLink({ tab: "allocations", page: null }, formatAmount(amount));
-  const leftOut = stack_count - stacks.length;
+  const leftOut = stack_count - stacks.length - tensors.length;
+  const unit = tensors.length > 0 ? "kind" : "stack";
   return [
     heading(name, GROUP_KEYS),
     amount.count === 0
       ? remark("It holds nothing at the cursor.")
-      : h("p", {}, total, stack_count > 1 && `, from ${plural(stack_count, "stack")}`),
+      : h(
+          "p",
+          {},
+          total,
+          stack_count > 1 && `, ${tensors.length > 0 ? "of" : "from"} ${plural(stack_count, unit)}`,
+        ),
+    ...tensors.map(tensorShare),
     ...stacks.map((share, index) => stackShare(share, index === 0)),
-    leftOut > 0 && remark(`And ${plural(leftOut, "smaller stack")}.`),
+    leftOut > 0 && remark(`And ${plural(leftOut, `smaller ${unit}`)}.`),
   ];
 }
 
@@ -146,5 +153,18 @@ function stackShare({ amount, largest_block, forward_frames, stack }, open) {
     stackView(stack) ?? remark("The file has no stack for these blocks."),
     forwardFrames(forward_frames),
     h("div", { class: "small" }, viewLink({ block: largest_block }, "Show the largest block")),
+  );
+}
+
+/** @param {TensorShare} share */
+function tensorShare(share) {
+  const { amount, largest_block } = share;
+  const main = facts.labels[amount.labels.indexOf(Math.max(...amount.labels))];
+  return h(
+    "button",
+    { class: "tensor-share", title: main.name, onclick: () => setView({ block: largest_block }) },
+    swatch(main.colour),
+    h("span", { class: "tensor-name" }, tensorName(share), amount.count > 1 && ` (${amount.count} of them)`),
+    h("span", { class: "muted" }, formatBytes(amount.bytes)),
   );
 }

@@ -26,9 +26,10 @@ pub struct Differences {
 impl askama::filters::HtmlSafe for Differences {}
 
 impl Differences {
-    pub fn all(comparison: &Comparison) -> [Self; 3] {
-        let Comparison { categories, lines, layers, runs, .. } = comparison;
-        let changes = [categories, lines, layers].into_iter().flatten().flat_map(|row| &row.difference_bytes);
+    pub fn all(comparison: &Comparison) -> Vec<Self> {
+        let Comparison { categories, modules, lines, layers, runs, .. } = comparison;
+        let changes =
+            [categories, modules, lines, layers].into_iter().flatten().flat_map(|row| &row.difference_bytes);
         let full_bytes = changes.map(|bytes| bytes.unsigned_abs()).max().unwrap_or(0).max(1);
         let table = |subject, mut rows: Vec<Difference>| {
             let rest = rows.iter().skip(ROWS_SHOWN).filter(|row| row.has_changed()).count();
@@ -43,11 +44,13 @@ impl Differences {
             }
         };
         let changed = |rows: &[Difference]| rows.iter().filter(|row| row.has_changed()).cloned().collect();
-        [
-            table("category", categories.clone()),
-            table("line", changed(lines)),
-            table("layer", changed(layers)),
-        ]
+        let tables = [
+            Some(table("category", categories.clone())),
+            (!modules.is_empty()).then(|| table("module", changed(modules))),
+            Some(table("line", changed(lines))),
+            Some(table("layer", changed(layers))),
+        ];
+        tables.into_iter().flatten().collect()
     }
 
     fn has_swatch(&self, row: &Difference) -> bool {

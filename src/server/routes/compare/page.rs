@@ -36,7 +36,7 @@ struct Compared {
     comparison: Comparison,
     categories: Vec<IndexMap<String, u64>>,
     plots: Vec<Plot>,
-    tables: [Differences; 3],
+    tables: Vec<Differences>,
 }
 
 /// A size, and how it differs from the baseline's where that means something.

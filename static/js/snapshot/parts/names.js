@@ -52,7 +52,7 @@ export function placeName({ key, name, function: within, file, source, is_librar
 export function tensorName({ module, tensor }) {
   if (!tensor) return null;
   return [
-    module && h("span", { class: "mono" }, module),
+    module && h("span", { class: "mono truncate path", title: module }, h("bdi", {}, module)),
     module && " ",
     h("span", { class: "tensor" }, tensor),
   ];

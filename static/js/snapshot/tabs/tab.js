@@ -9,7 +9,7 @@
  * @property {string} [otherKey] A value of `tab` that opens it in another arrangement.
  * @property {string} title
  * @property {string[]} keys Those of the view that it depends on.
- * @property {boolean} [isWide] Whether it takes the room of the pane of details, until a block is selected.
+ * @property {boolean} [isWide] Whether it takes the room of the pane of details, until something is selected.
  * @property {boolean} [isTall] Whether it needs the whole window, so that choosing it scrolls the chart away.
  * @property {(facts: Facts) => string | false | undefined} [unavailable]
  *   Why this file has nothing for it, if so.

@@ -62,6 +62,9 @@ export const tab = {
   key: "modules",
   otherKey: "layers",
   title: "Modules",
+  get isWide() {
+    return arrangement() === "tree";
+  },
   keys: ["cursor", "by", "layer", "page", ...SEARCH_KEYS],
   unavailable: (facts) => Object.keys(ARRANGEMENTS).length === 0 && needsStacks(facts),
   mount: (panel) => async (view, signal) => {

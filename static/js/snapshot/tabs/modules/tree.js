@@ -71,7 +71,7 @@ function remarks({ amount, copies, is_even, usual_bytes, call, is_numbered }) {
   const difference = amount.bytes / copies - (usual_bytes ?? 0);
   const odd = `${difference < 0 ? "" : "+"}${formatBytes(Math.round(difference))}`;
   return [
-    copies > 1 && h("span", { class: "muted each" }, each),
+    copies > 1 && h("span", { class: is_numbered ? "muted each" : "muted each inner" }, each),
     usual_bytes !== null && h("span", { class: "badge warning", title }, odd),
     call && !is_numbered && h("span", { class: "muted truncate call", title: `Called at ${call}` }, call),
   ];
@@ -131,7 +131,7 @@ export function treeView({ columns, total, rows }, redraw) {
       return [row, ...(open ? rowsOf(branch.children, branch.name, isInBlock || branch.is_numbered) : [])];
     });
   const inferred = "The names are inferred from stacks; vramscope run records the real ones.";
-  const note = summary(`Memory ${NOW}, in forward order. `, !facts.hasRecordedModules && inferred);
+  const note = summary(`Memory ${NOW}, by module. `, !facts.hasRecordedModules && inferred);
   if (rows.length === 0) return [note, nothingHere()];
   const heads = columns.map((name) =>
     h("th", { scope: "col", class: "number purpose", title: COLUMN_HELP[name] }, name),
