@@ -80,7 +80,7 @@ test("a module is selected, searched for and stacked at a depth", async ({ page,
   await page.locator("#breakdown").getByRole("button", { name: "0–3.mlp" }).click();
   expect(await keyOf(page, "module")).toBe(key);
   await expect(page.locator(".module-tree [aria-current]")).toContainText("mlp");
-  await expect(page.locator("#detail")).toContainText("gate_proj weight, 2816×1024, float32 (4 of them)");
+  await expect(page.locator("#detail")).toContainText("4 × gate_proj weight, 2816×1024, float32");
   await expectLinkRestores(page, browser);
 
   await page.getByRole("button", { name: "Less deep" }).click();

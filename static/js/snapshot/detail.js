@@ -164,7 +164,7 @@ function tensorShare(share) {
     "button",
     { class: "tensor-share", title: main.name, onclick: () => setView({ block: largest_block }) },
     swatch(main.colour),
-    h("span", { class: "tensor-name" }, tensorName(share), amount.count > 1 && ` (${amount.count} of them)`),
+    h("span", { class: "tensor-name" }, amount.count > 1 && `${amount.count} × `, tensorName(share)),
     h("span", { class: "muted" }, formatBytes(amount.bytes)),
   );
 }

@@ -82,7 +82,8 @@ function remarks({ amount, copies, is_even, usual_bytes, call, is_numbered }) {
  * @param {Held} total
  */
 function cellsOf({ amount, cells }, total) {
-  const parts = cells.map((bytes) => bytesCell(bytes, true));
+  // A dash would say that the module has none, where stacks only do not show it.
+  const parts = cells.map((bytes) => (bytes > 0 || facts.hasRecordedModules ? bytesCell(bytes, true) : h("td")));
   for (const cell of parts) cell.classList.add("purpose");
   return [
     categoriesCell(amount.labels, total.amount.bytes),
@@ -130,7 +131,7 @@ export function treeView({ columns, total, rows }, redraw) {
       row.cells[0].prepend(toggle(branch, open, redraw));
       return [row, ...(open ? rowsOf(branch.children, branch.name, isInBlock || branch.is_numbered) : [])];
     });
-  const inferred = "The names are inferred from stacks; vramscope run records the real ones.";
+  const inferred = "Names are inferred from stacks, which tie no weight to a module; vramscope run records both.";
   const note = summary(`Memory ${NOW}, by module. `, !facts.hasRecordedModules && inferred);
   if (rows.length === 0) return [note, nothingHere()];
   const heads = columns.map((name) =>
