@@ -1,21 +1,24 @@
 #!/usr/bin/env python3
 """Writes a large snapshot by repeating one whole training step of a smaller one.
 
-Usage: grow.py SOURCE EVENTS OUT [--unshared]
+Usage: grow.py SOURCE EVENTS OUT [--unshared | --streamed]
 
 SOURCE is one of the gzipped pickles in fixtures/. Python loads it, so give it no stranger's file.
 
 A step is the longest stretch that ends with the same blocks alive as it began with. As in
 PyTorch's own output, every event has its own list of frames and the frames are shared objects.
 With --unshared every frame is written out in full, as in a snapshot that went through JSON.
+Python needs 500 bytes of memory for each event, except with --streamed, which writes the opcodes itself.
 """
 
 from __future__ import annotations
 
 import gzip
+import io
+import itertools
 import pickle
 import sys
-from typing import Any
+from typing import Any, BinaryIO
 
 
 def steady_stretch(trace: list[dict[str, Any]]) -> tuple[int, int]:
@@ -48,13 +51,21 @@ def repeated_notes(
     return sorted(repeated, key=lambda note: note["time_us"])
 
 
-def grow(snapshot: dict[str, Any], events: int, unshared: bool) -> None:
+def plan_laps(snapshot: dict[str, Any], events: int) -> tuple[list[dict[str, Any]], int, int, int, int]:
+    """Repeats the annotations. Returns the trace, the step's start, end and period, and its repeats."""
     trace = max(snapshot["device_traces"], key=len)
     start, end = steady_stretch(trace)
     if end - start < 500:
         sys.exit("no step of this snapshot ends as it began: pick a source with more steps")
     began, period = trace[start]["time_us"], trace[end - 1]["time_us"] - trace[start]["time_us"] + 1
     repeats = max(0, (events - len(trace)) // (end - start))
+    notes = snapshot.get("external_annotations", [])
+    snapshot["external_annotations"] = repeated_notes(notes, began, period, repeats)
+    return trace, start, end, period, repeats
+
+
+def grow(snapshot: dict[str, Any], events: int, unshared: bool) -> None:
+    trace, start, end, period, repeats = plan_laps(snapshot, events)
     lists: dict[int, list[Any]] = {}
 
     def shifted(entry: dict[str, Any], laps: int) -> dict[str, Any]:
@@ -64,16 +75,58 @@ def grow(snapshot: dict[str, Any], events: int, unshared: bool) -> None:
             )
         return {**entry, "time_us": entry["time_us"] + laps * period, "frames": lists[id(entry["frames"])]}
 
-    notes = snapshot.get("external_annotations", [])
-    snapshot["external_annotations"] = repeated_notes(notes, began, period, repeats)
     trace[end:] = [shifted(e, lap) for lap in range(1, repeats + 1) for e in trace[start:end]] + [
         shifted(e, repeats) for e in trace[end:]
     ]
 
 
+def opcodes(value: object) -> bytes:
+    """Those that put the value on the stack, without using the memo."""
+    buffer = io.BytesIO()
+    pickler = pickle.Pickler(buffer, 3)
+    pickler.fast = True
+    pickler.dump(value)
+    return buffer.getvalue()[2:-1]
+
+
+def stream(snapshot: dict[str, Any], events: int, out: BinaryIO) -> None:
+    trace, start, end, period, repeats = plan_laps(snapshot, events)
+    slots: dict[bytes, int] = {}
+
+    def field(value: object) -> bytes:
+        if isinstance(value, list):
+            frames = pickle.MARK + b"".join(map(field, value)) + pickle.APPENDS if value else b""
+            return pickle.EMPTY_LIST + pickle.MEMOIZE + frames
+        if not isinstance(value, (str, dict)):
+            return opcodes(value)
+        slot = slots.setdefault(opcodes(value), len(slots))
+        return (
+            pickle.BINGET + bytes([slot]) if slot < 256 else pickle.LONG_BINGET + slot.to_bytes(4, "little")
+        )
+
+    def up_to_time(entry: dict[str, Any]) -> bytes:
+        fields = b"".join(field(key) + field(value) for key, value in entry.items() if key != "time_us")
+        return b"}\x94(" + fields + field("time_us") + pickle.LONG1 + b"\x08"
+
+    entries = [(up_to_time(entry), entry["time_us"]) for entry in trace]
+    trace[:] = ["the entries"]
+    before, after = opcodes(snapshot).split(opcodes(trace))
+    shared = b"".join(value + pickle.MEMOIZE + pickle.POP for value in slots)
+    out.write(pickle.PROTO + b"\x04" + shared + before + pickle.EMPTY_LIST)
+    laps = ((entries[start:end], lap) for lap in range(1, repeats + 1))
+    for part, lap in itertools.chain([(entries[:end], 0)], laps, [(entries[end:], repeats)]):
+        shifted = [head + (time + lap * period).to_bytes(8, "little") + b"u" for head, time in part]
+        for first in range(0, len(shifted), 1000):
+            out.write(pickle.MARK + b"".join(shifted[first : first + 1000]) + pickle.APPENDS)
+    out.write(after + pickle.STOP)
+
+
 if __name__ == "__main__":
     with gzip.open(sys.argv[1]) as source:
         grown = pickle.load(source)
-    grow(grown, int(sys.argv[2]), "--unshared" in sys.argv)
     with open(sys.argv[3], "wb") as out:
-        pickle.dump(grown, out, 4)
+        if "--streamed" in sys.argv:
+            stream(grown, int(sys.argv[2]), out)
+        else:
+            grow(grown, int(sys.argv[2]), "--unshared" in sys.argv)
+            pickle.dump(grown, out, 4)

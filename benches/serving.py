@@ -11,11 +11,11 @@ import re
 import subprocess
 import tempfile
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from http import HTTPStatus
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, Union
 from urllib.parse import urlencode
 
 MIB = 1 << 20
@@ -23,6 +23,8 @@ SNAPSHOTS = "/api/v1/snapshots"
 TIMEOUT_SECONDS = 120
 # The developer's own settings may name a real database.
 ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith("VRAMSCOPE_")}
+
+Body = Union[bytes, IO[bytes], Iterable[bytes]]
 
 
 @dataclass
@@ -67,7 +69,7 @@ class Server:
         self,
         method: str,
         route: str,
-        body: bytes | IO[bytes] | None = None,
+        body: Body | None = None,
         headers: dict[str, str] | None = None,
     ) -> Answer:
         if not hasattr(self._thread, "connection"):
@@ -89,7 +91,7 @@ class Server:
     def post_json(self, route: str, value: object) -> Answer:
         return self.request("POST", route, json.dumps(value).encode(), {"Content-Type": "application/json"})
 
-    def upload(self, file: bytes | IO[bytes], **labels: str) -> Answer:
+    def upload(self, file: Body, **labels: str) -> Answer:
         return self.request("POST", f"{SNAPSHOTS}?{urlencode(labels)}", file)
 
     def metric(self, name: str) -> int:
@@ -98,7 +100,14 @@ class Server:
         )
 
     def peak_mib(self) -> float:
-        return int(re.search(r"VmHWM:\s*(\d+)", (self.proc / "status").read_text())[1]) / 1024
+        return self._status_mib("VmHWM")
+
+    def own_mib(self) -> float:
+        """Without the pages of mapped files, which the system takes back when it needs them."""
+        return self._status_mib("RssAnon")
+
+    def _status_mib(self, field: str) -> float:
+        return int(re.search(rf"{field}:\s*(\d+)", (self.proc / "status").read_text())[1]) / 1024
 
 
 @contextlib.contextmanager

@@ -13,7 +13,7 @@ import sys
 import time
 from pathlib import Path
 
-from trials import damage, disk, drops, kills, library, load, memory, outage, text, volume
+from trials import damage, disk, drops, kills, library, load, memory, outage, saving, text, volume
 from trials.promises import Broken, Setup
 
 TRIALS = {
@@ -23,6 +23,7 @@ TRIALS = {
     "disk": disk.run,
     "drops": drops.run,
     "damage": damage.run,
+    "saving": saving.run,
     "volume": volume.run,
     "outage": outage.run,
     "library": library.run,

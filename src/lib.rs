@@ -14,6 +14,7 @@ mod allocator;
 mod analysis;
 mod capacity;
 mod cli;
+mod column;
 mod compare;
 #[cfg(has_dry_run)]
 mod dry;

@@ -28,7 +28,7 @@ def cut_short(file: Path, dice: random.Random) -> None:
 
 def swap(file: Path, dice: random.Random) -> None:
     """For another upload's file, as a restore that went wrong would."""
-    file.write_bytes(dice.choice(sorted(set(file.parent.glob("*.zst")) - {file})).read_bytes())
+    file.write_bytes(dice.choice(sorted(set(file.parent.glob(f"*{file.suffix}")) - {file})).read_bytes())
 
 
 HARMS = [flip_byte, cut_short, swap, lambda file, _: file.write_bytes(b""), lambda file, _: file.unlink()]
@@ -36,7 +36,7 @@ HARMS = [flip_byte, cut_short, swap, lambda file, _: file.write_bytes(b""), lamb
 
 def run(setup: Setup) -> str:
     ledger = Ledger()
-    with serve(setup.binary, "--cache", "0") as server:
+    with serve(setup.binary, "--cache=0", "--disk-cache=0") as server:
         for number, harm in enumerate(HARMS * ROUNDS):
             before, ending = set(server.folder.glob("files/*")), b"file %d" % number
             id = expect(ledger.upload(server, ending), "an upload", "201").json()["id"]

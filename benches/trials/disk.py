@@ -40,6 +40,10 @@ def use_while_full(setup: Setup, server: Server, ledger: Ledger) -> int:
     refused = sum(expect(answer, "an upload", "201", FULL).outcome == FULL for answer in answers)
 
     fill(filler, leave_bytes=0)
+    while saved_bytes := server.metric("disk_cache_bytes"):
+        expect(ledger.upload(server, dice.randbytes(MIB)), "an upload", "201", FULL)
+        check(server.metric("disk_cache_bytes") < saved_bytes, "saved analyses give way to uploads")
+        fill(filler, leave_bytes=0)
     expect(ledger.upload(server, dice.randbytes(MIB)), "an upload to a full disk", FULL)
     id = next(iter(ledger.endings))
     expect(server.post_json(f"{SNAPSHOTS}/{id}/pins", {"device": 0, "text": "here"}), "a pin", "201", FULL)

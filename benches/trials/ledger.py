@@ -101,8 +101,10 @@ class Ledger:
         endings = self.audit(server)
 
         def stored_files() -> int:
-            paths = server.folder.rglob("*")
-            return sum(path.is_file() and not path.name.startswith(OWN_FILES) for path in paths)
+            """A saved analysis counts too if its upload's file has gone."""
+            paths = [path for path in server.folder.rglob("*") if path.is_file()]
+            analyses = {f"{path.stem}.analysis" for path in paths if path.suffix == ".zst"}
+            return sum(not path.name.startswith(OWN_FILES) and path.name not in analyses for path in paths)
 
         eventually(lambda: stored_files() == len(set(endings.values())), "no stray file remains")
         return endings

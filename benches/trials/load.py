@@ -22,7 +22,6 @@ UPLOADS = 4
 IDLE_SECONDS = 5
 SECONDS_BETWEEN_ZOOMS = 0.5
 LATENCY_RATIO = 5
-# Room for two of the five analyses.
 CACHE_MIB = 384
 
 

@@ -85,7 +85,8 @@ def under_cap(setup: Setup, flag: str, rank: bytes) -> str:
             ]
             check(all("changed" in each["peak_categories"] for each in ranks), "every summary is renewed")
             outcomes = use(server, [each["id"] for each in ranks])
-            check(outcomes[TOO_LARGE] == 1, "a comparison that can never fit is refused")
+            # Only a cap on addresses counts the mapped analyses.
+            check(outcomes[TOO_LARGE] == (flag == "-v"), "a comparison is refused if it can never fit")
             eventually(
                 lambda: server.metric("memory_leased_bytes") == server.metric("cache_bytes"),
                 "only the cache holds memory in the end",

@@ -3,6 +3,9 @@
 //! Events do not always name the pool, and a block that is older than the trace has no event, so both
 //! come from the segment that the block lies in.
 
+use serde::{Deserialize, Serialize};
+
+use crate::column::{Held, held_by};
 use crate::model::{AllocationId, Moment, PoolId};
 use crate::timeline::{Level, SegmentLife, Timeline, Trace};
 
@@ -45,8 +48,14 @@ impl Placement {
     }
 }
 
+impl Held for Placement {
+    fn held_bytes(&self) -> u64 {
+        self.segments.held_bytes()
+    }
+}
+
 /// A CUDA graph replays into blocks that the trace shows as freed. Nothing else can use them.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct PrivatePools {
     reserved: Level,
     requested: Level,
@@ -64,5 +73,11 @@ impl PrivatePools {
     /// What the pools have reserved beyond their live blocks.
     pub fn held_bytes(&self, moment: Moment) -> u64 {
         self.reserved.at(moment).saturating_sub(self.requested.at(moment))
+    }
+}
+
+impl Held for PrivatePools {
+    fn held_bytes(&self) -> u64 {
+        held_by(&[&self.reserved, &self.requested])
     }
 }

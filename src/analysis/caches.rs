@@ -5,16 +5,35 @@
 
 use std::any::Any;
 use std::collections::VecDeque;
+use std::fmt;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
+use crate::column::Held;
+
 /// A list that only grows, so that it can lend out its items without a lock.
-#[derive(Debug, Default)]
-pub struct Caches(OnceLock<(Box<dyn Any + Send + Sync>, Box<Caches>)>);
+#[derive(Default)]
+pub struct Caches(OnceLock<(Box<dyn Cache>, Box<Caches>)>);
+
+trait Cache: Any + Held + Send + Sync {}
+
+impl<T: Any + Held + Send + Sync> Cache for T {}
 
 impl Caches {
-    pub fn of<T: Any + Default + Send + Sync>(&self) -> &T {
+    pub fn of<T: Any + Default + Held + Send + Sync>(&self) -> &T {
         let (first, rest) = self.0.get_or_init(|| (Box::new(T::default()), Box::default()));
-        first.downcast_ref().unwrap_or_else(|| rest.of())
+        (&**first as &dyn Any).downcast_ref().unwrap_or_else(|| rest.of())
+    }
+}
+
+impl Held for Caches {
+    fn held_bytes(&self) -> u64 {
+        self.0.get().map_or(0, |(first, rest)| first.held_bytes() + rest.held_bytes())
+    }
+}
+
+impl fmt::Debug for Caches {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("Caches")
     }
 }
 
@@ -45,6 +64,13 @@ impl<K: PartialEq, V, const CAPACITY: usize> Recent<K, V, CAPACITY> {
     }
 }
 
+impl<K, V: Held, const CAPACITY: usize> Held for Recent<K, V, CAPACITY> {
+    fn held_bytes(&self) -> u64 {
+        let slots = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        slots.iter().filter_map(|(_, slot)| slot.get()).map(|value| value.held_bytes()).sum()
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -52,13 +78,14 @@ mod tests {
     #[test]
     fn a_cache_keeps_what_is_in_use_and_evicts_nothing_from_another() {
         let caches = Caches::default();
-        caches.of::<OnceLock<&str>>().get_or_init(|| "findings");
-        let searches = caches.of::<Recent<usize, usize, 2>>();
+        caches.of::<OnceLock<Vec<u8>>>().get_or_init(|| vec![7]);
+        let searches = caches.of::<Recent<u8, Vec<u8>, 2>>();
         for key in 1..5 {
-            assert_eq!(*searches.get(0, || key), 1);
-            searches.get(key, || key);
+            assert_eq!(*searches.get(0, || vec![key]), [1]);
+            searches.get(key, || vec![key]);
         }
-        assert_eq!(*searches.get(1, || 99), 99);
-        assert_eq!(caches.of::<OnceLock<&str>>().get(), Some(&"findings"));
+        assert_eq!(*searches.get(1, || vec![99; 10]), [99; 10]);
+        assert_eq!(caches.of::<OnceLock<Vec<u8>>>().get(), Some(&vec![7]));
+        assert_eq!(caches.held_bytes(), 12);
     }
 }

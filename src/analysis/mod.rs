@@ -10,9 +10,13 @@ use std::io::Read;
 use std::sync::OnceLock;
 
 use caches::Caches;
+use serde::{Deserialize, Serialize};
 
 use crate::allocator::{Failure, Fidelity, Placement, PrivatePools, Replay};
+use crate::column::fields::once;
+use crate::column::{Held, held_by};
 use crate::import::{self, ImportError, Limits};
+use crate::interrupt::checkpoint;
 use crate::model::{
     AllocationId, Device, DeviceId, EventId, FrameId, Id, LabelId, Moment, PoolId, Snapshot, StackId,
 };
@@ -42,22 +46,32 @@ pub struct Analysis {
     results: Vec<DeviceResults>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 struct DeviceResults {
     timeline: Timeline,
     description: Description,
+    indexes: Indexes,
+    #[serde(skip)]
     caches: Caches,
 }
 
-/// The indexes behind the methods of [`DeviceView`].
-#[derive(Default)]
+/// The indexes behind the methods of [`DeviceView`]. Those that every page needs are saved.
+#[derive(Debug, Default, Serialize, Deserialize)]
 struct Indexes {
+    #[serde(with = "once")]
     bands: OnceLock<Bands>,
+    #[serde(skip)]
     fidelity: OnceLock<Option<Fidelity>>,
+    #[serde(with = "once")]
     uncertain_labels: OnceLock<Vec<bool>>,
+    #[serde(skip)]
     placement: OnceLock<Placement>,
+    #[serde(with = "once")]
     private_pools: OnceLock<Option<PrivatePools>>,
 }
+
+#[derive(Deserialize)]
+pub(crate) struct Parts(Snapshot, Vec<DeviceResults>);
 
 impl Analysis {
     /// Reads a snapshot in any supported form. Nothing in it is run.
@@ -66,19 +80,37 @@ impl Analysis {
     }
 
     /// The snapshot must have a device, as every imported one does.
-    pub(crate) fn new(snapshot: Snapshot, rules: &Rules) -> Self {
+    pub(crate) fn new(mut snapshot: Snapshot, rules: &Rules) -> Self {
+        snapshot.devices.iter_mut().for_each(|device| device.events.shrink_to_fit());
         let code = Code::new(&snapshot.stacks, &rules.own_packages);
         let rulebook = Rulebook::new(rules, &snapshot.stacks);
         let analyse = |device| {
             let timeline = Timeline::new(&snapshot, device);
+            checkpoint();
             let description = Description::new(
                 Trace { snapshot: &snapshot, device, timeline: &timeline },
                 &code,
                 &rulebook,
             );
-            DeviceResults { timeline, description, caches: Caches::default() }
+            DeviceResults { timeline, description, indexes: Indexes::default(), caches: Caches::default() }
         };
         let results = snapshot.devices.iter().map(analyse).collect();
+        Self { snapshot, code, labels: rules.labels().clone(), results }
+    }
+
+    /// All that takes a pass over a trace to work out, the indexes included. It reads back as [`Parts`].
+    pub(crate) fn parts(&self) -> impl Serialize {
+        for view in self.devices() {
+            view.bands();
+            view.is_uncertain(LabelId::default());
+            view.private_pools();
+        }
+        (&self.snapshot, &self.results)
+    }
+
+    /// The rules must be those under which the parts were made.
+    pub(crate) fn from_parts(Parts(snapshot, results): Parts, rules: &Rules) -> Self {
+        let code = Code::new(&snapshot.stacks, &rules.own_packages);
         Self { snapshot, code, labels: rules.labels().clone(), results }
     }
 
@@ -121,11 +153,23 @@ impl Analysis {
     }
 
     fn view(&self, index: usize) -> DeviceView<'_> {
-        let DeviceResults { timeline, description, caches } = &self.results[index];
+        let DeviceResults { timeline, description, indexes, caches } = &self.results[index];
         let device = &self.snapshot.devices[index];
         let training =
             Training::new(Trace { snapshot: &self.snapshot, device, timeline }, &self.code, description);
-        DeviceView { analysis: self, device, timeline, training, ooms: &timeline.ooms, caches }
+        DeviceView { analysis: self, device, timeline, training, ooms: &timeline.ooms, caches, indexes }
+    }
+}
+
+/// Without the snapshot's tables of strings, stacks and segments, which do not change and take long to count.
+impl Held for Analysis {
+    fn held_bytes(&self) -> u64 {
+        let of_device = |view: DeviceView| {
+            let Indexes { bands, placement, private_pools, .. } = view.indexes;
+            held_by(&[&view.device.events, view.timeline, view.caches, bands, placement, private_pools])
+        };
+        let descriptions = self.results.iter().map(|results| results.description.held_bytes());
+        self.devices().map(of_device).chain(descriptions).sum()
     }
 }
 
@@ -138,6 +182,7 @@ pub(crate) struct DeviceView<'a> {
     pub training: Training<'a>,
     pub ooms: &'a [EventId],
     pub caches: &'a Caches,
+    indexes: &'a Indexes,
 }
 
 impl<'a> DeviceView<'a> {
@@ -157,9 +202,7 @@ impl<'a> DeviceView<'a> {
 
     /// Requested bytes by label, indexed by `LabelId`. Quick enough to ask for every pixel column.
     pub fn label_bytes_at(self, moment: Moment) -> Vec<u64> {
-        let label_of = |id| self.training[id].label.index();
-        let build = || Bands::new(self.timeline, self.analysis.labels.len(), label_of);
-        self.indexes().bands.get_or_init(build).at(self.timeline, moment)
+        self.bands().at(self.timeline, moment)
     }
 
     /// Whether much of a band, summed over the trace, has its category on weak evidence.
@@ -174,12 +217,12 @@ impl<'a> DeviceView<'a> {
             }
             areas.into_iter().map(|[firm, uncertain]| uncertain * FIRM_PER_UNCERTAIN > firm).collect()
         };
-        self.indexes().uncertain_labels.get_or_init(find)[label.index()]
+        self.indexes.uncertain_labels.get_or_init(find)[label.index()]
     }
 
     /// How well the model of the allocator reproduces the recording. None where there is nothing to replay.
     pub fn fidelity(self) -> Option<Fidelity> {
-        *self.indexes().fidelity.get_or_init(|| Replay::of(self.trace()).map(|replay| replay.fidelity()))
+        *self.indexes.fidelity.get_or_init(|| Replay::of(self.trace()).map(|replay| replay.fidelity()))
     }
 
     /// The replay under the rules that reproduce the recording best.
@@ -203,17 +246,15 @@ impl<'a> DeviceView<'a> {
 
     /// None where there is no private pool.
     pub fn private_pools(self) -> Option<&'a PrivatePools> {
-        self.indexes()
-            .private_pools
-            .get_or_init(|| PrivatePools::new(self.trace(), self.placement()))
-            .as_ref()
+        self.indexes.private_pools.get_or_init(|| PrivatePools::new(self.trace(), self.placement())).as_ref()
+    }
+
+    fn bands(self) -> &'a Bands {
+        let label_of = |id| self.training[id].label.index();
+        self.indexes.bands.get_or_init(|| Bands::new(self.timeline, self.analysis.labels.len(), label_of))
     }
 
     fn placement(self) -> &'a Placement {
-        self.indexes().placement.get_or_init(|| Placement::new(self.timeline))
-    }
-
-    fn indexes(self) -> &'a Indexes {
-        self.caches.of()
+        self.indexes.placement.get_or_init(|| Placement::new(self.timeline))
     }
 }

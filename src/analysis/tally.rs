@@ -4,11 +4,12 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
 
 use crate::analysis::DeviceView;
 use crate::model::{AllocationId, FrameId, Id, LabelId, Source, StackId};
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tally {
     /// Requested bytes.
     pub bytes: u64,
@@ -94,8 +95,8 @@ impl Stackless {
             || ids.iter().filter(|&&id| view.training[id].is_stackless).map(|&id| &view.timeline[id]);
         let bytes = inferred().map(|allocation| allocation.size_bytes).sum();
         let old_bytes: u64 = inferred().filter(|a| a.is_older_than_trace()).map(|a| a.size_bytes).sum();
-        let with_stacks =
-            || view.timeline.allocations.iter().filter(|allocation| allocation.stack != StackId::EMPTY);
+        let mut old =
+            view.timeline.allocations.iter().take_while(|allocation| allocation.is_older_than_trace());
         let source = view.analysis.snapshot.source;
         let advice = if matches!(source, Source::ChromeTrace { .. }) {
             "Profile with with_stack=True and record_shapes=True, and build the model inside the profile."
@@ -105,9 +106,7 @@ impl Stackless {
             "Call _record_memory_history(context=\"all\") before the model is built to record stacks."
         } else if old_bytes < bytes - old_bytes {
             "Backward has no Python frames: record with stacks=\"all\" (on Linux) to get its C++ frames."
-        } else if view.timeline.has_history()
-            && with_stacks().any(|allocation| allocation.is_older_than_trace())
-        {
+        } else if view.timeline.has_history() && old.any(|allocation| allocation.stack != StackId::EMPTY) {
             "The trace has lost its beginning: raise max_entries, and start recording before the model is \
              built."
         } else {

@@ -7,6 +7,7 @@ use super::filter::{Filter, Matcher};
 use super::groups::{Depth, Grouping};
 use super::panels::{Listing, Sorted};
 use crate::analysis::{DeviceView, Recent};
+use crate::column::{Held, held_by};
 
 /// Enough for a few people who look at one device in different ways. Each entry of `heights` and
 /// `listings` takes some bytes for every allocation.
@@ -31,5 +32,12 @@ pub struct Cache {
 impl Cache {
     pub fn of(device: DeviceView<'_>) -> &Self {
         device.caches.of()
+    }
+}
+
+/// The others grow only with the stacks and the annotations.
+impl Held for Cache {
+    fn held_bytes(&self) -> u64 {
+        held_by(&[&self.times, &self.heights, &self.listings])
     }
 }

@@ -1,5 +1,7 @@
 //! Where the whole device's memory was when a request failed.
 
+use serde::{Deserialize, Serialize};
+
 use super::finding::{Finding, Kind};
 use super::idle_cache;
 use super::scene::Scene;
@@ -8,7 +10,7 @@ use crate::analysis::Tally;
 use crate::model::{AllocationId, LabelId};
 
 /// The parts add up to the device, as far as the file shows it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Account {
     /// The tensors that are none of the below, largest first.
     pub live: Vec<(LabelId, u64)>,

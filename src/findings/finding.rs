@@ -1,12 +1,14 @@
 //! What a finding consists of.
 
+use serde::{Deserialize, Serialize};
 use strum::{EnumString, IntoStaticStr};
 
 use super::oom::Diagnosis;
 use crate::analysis::Tally;
+use crate::column::fields::{Literal, literals};
 use crate::model::{AllocationId, FrameId, Moment};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString, IntoStaticStr)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString, IntoStaticStr, Serialize, Deserialize)]
 #[strum(serialize_all = "snake_case")]
 pub enum Kind {
     Oom,
@@ -28,7 +30,7 @@ pub enum Kind {
 }
 
 /// An error ends a program, a warning is memory that does no work, and a note explains a sound program's peak.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, IntoStaticStr)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, IntoStaticStr, Serialize, Deserialize)]
 #[strum(serialize_all = "snake_case")]
 pub enum Severity {
     Error,
@@ -72,7 +74,7 @@ impl Kind {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Finding {
     pub kind: Kind,
     pub severity: Severity,
@@ -84,9 +86,11 @@ pub struct Finding {
     /// The lines that hold the blocks in question, the largest first.
     pub lines: Vec<(FrameId, Tally)>,
     /// Which case of its kind it is, such as `full` or `fragmented`.
-    pub verdict: Option<&'static str>,
+    #[serde(deserialize_with = "literals::optional")]
+    pub verdict: Option<Literal>,
     /// The numbers behind the words, for scripts.
-    pub figures: Vec<(&'static str, u64)>,
+    #[serde(deserialize_with = "literals::keys")]
+    pub figures: Vec<(Literal, u64)>,
     pub words: Words,
     /// The blocks in question, oldest first.
     pub blocks: Vec<AllocationId>,
@@ -102,7 +106,7 @@ impl Finding {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Words {
     /// One sentence that stands alone.
     pub title: String,

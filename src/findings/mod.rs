@@ -35,10 +35,25 @@ pub use oom::Cause;
 use scene::Scene;
 
 use crate::analysis::DeviceView;
+use crate::column::Held;
+
+#[derive(Default)]
+struct Cache(OnceLock<Vec<Finding>>);
+
+impl Held for Cache {
+    fn held_bytes(&self) -> u64 {
+        self.0.get().into_iter().flatten().map(|finding| finding.blocks.held_bytes()).sum()
+    }
+}
 
 /// An OOM first, then by severity, then by the bytes at stake.
 pub fn of(view: DeviceView<'_>) -> &[Finding] {
-    view.caches.of::<OnceLock<Vec<Finding>>>().get_or_init(|| on_device(view, None))
+    view.caches.of::<Cache>().0.get_or_init(|| on_device(view, None))
+}
+
+/// Makes [`of`] give what it gave before the analysis was saved.
+pub fn restore(view: DeviceView, findings: Vec<Finding>) {
+    view.caches.of::<Cache>().0.get_or_init(|| findings);
 }
 
 /// The same for a GPU of that size.

@@ -1,5 +1,6 @@
 //! A request failed: why was there no room for it?
 
+use serde::{Deserialize, Serialize};
 use strum::IntoStaticStr;
 
 use super::account::Account;
@@ -20,7 +21,7 @@ const MUCH_LESS_SHARE: f64 = 0.6;
 /// State of this share of the capacity leaves no room for any batch to speak of.
 const FILLING_SHARE: f64 = 0.75;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr, Serialize, Deserialize)]
 #[strum(serialize_all = "snake_case")]
 pub enum Cause {
     Activations,
@@ -36,7 +37,7 @@ pub enum Cause {
 }
 
 /// What only an OOM's finding has.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Diagnosis {
     pub cause: Cause,
     /// The cause in a few words, to follow "Out of memory:".

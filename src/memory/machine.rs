@@ -41,6 +41,11 @@ fn resident_limit() -> u64 {
     limits.filter(|&bytes| bytes > 0).min().unwrap_or(u64::MAX)
 }
 
+pub fn limits_addresses() -> bool {
+    let [address_space, _] = process_limits();
+    address_space.is_some()
+}
+
 /// `ulimit -v` and `ulimit -d`.
 #[cfg(target_os = "linux")]
 fn process_limits() -> [Option<u64>; 2] {

@@ -5,10 +5,12 @@
 //! file is refused by name. If others hold the room for now, the reader gives up all that it has and waits
 //! its turn, so two readers never wait for each other.
 
+mod admitted;
 mod footprint;
 mod machine;
 
-use std::ops::Deref;
+use std::fs::File;
+use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU64};
@@ -16,6 +18,7 @@ use std::time::Duration;
 
 use tokio::sync::{Mutex, watch};
 
+pub use admitted::{Admitted, Need};
 use footprint::Footprint;
 pub use footprint::Work;
 pub use machine::{budget_bytes, tune_allocator};
@@ -47,6 +50,8 @@ pub enum MemoryError {
 
 pub struct Memory {
     budget_bytes: u64,
+    /// Under `ulimit -v` a mapped file counts in full, though it takes no memory.
+    counts_mappings: bool,
     leased_bytes: AtomicU64,
     /// The part of that which finished analyses hold.
     kept_bytes: AtomicU64,
@@ -61,7 +66,8 @@ pub struct Memory {
 impl Memory {
     pub fn new(budget_bytes: u64, evict: impl Fn() -> bool + Send + Sync + 'static) -> Arc<Self> {
         let (leased_bytes, kept_bytes, line, waiters) = Default::default();
-        Arc::new(Self { budget_bytes, leased_bytes, kept_bytes, evict: Box::new(evict), line, waiters })
+        let (counts_mappings, evict) = (machine::limits_addresses(), Box::new(evict));
+        Arc::new(Self { budget_bytes, counts_mappings, leased_bytes, kept_bytes, evict, line, waiters })
     }
 
     pub fn budget_bytes(&self) -> u64 {
@@ -86,6 +92,15 @@ impl Memory {
     pub async fn lease_in_turn(self: &Arc<Self>, bytes: u64) -> Result<Arc<Lease>, MemoryError> {
         let _turn = self.line.lock().await;
         self.wait_for(bytes.min(self.budget_bytes)).await
+    }
+
+    /// For [`Lease::map`].
+    pub async fn lease_to_map(self: &Arc<Self>, file_bytes: u64) -> Result<Arc<Lease>, MemoryError> {
+        self.wait_for(self.cost_to_map(file_bytes).min(self.budget_bytes)).await
+    }
+
+    fn cost_to_map(&self, file_bytes: u64) -> u64 {
+        if self.counts_mappings { file_bytes } else { 0 }
     }
 
     async fn wait_for(self: &Arc<Self>, bytes: u64) -> Result<Arc<Lease>, MemoryError> {
@@ -136,13 +151,25 @@ impl Lease {
     /// It takes no snapshot that could not be looked at afterwards.
     pub fn analyse(&self, snapshot: Snapshot, rules: &Rules) -> Result<Admitted, ImportError> {
         checkpoint();
-        let mut footprint = Footprint::of(&snapshot);
-        self.claim(footprint.analysis_bytes + footprint.work_bytes(Work::View))?;
-        footprint.reading_bytes = self.wanted_bytes() - footprint.analysis_bytes;
-        let analysis = Analysis::new(snapshot, rules);
-        self.bytes.fetch_sub(footprint.analysis_bytes, SeqCst);
-        self.memory.kept_bytes.fetch_add(footprint.analysis_bytes, SeqCst);
-        Ok(Admitted { analysis, share: Share { memory: self.memory.clone(), footprint } })
+        let footprint = Footprint::of(&snapshot);
+        self.claim(footprint.building_bytes + footprint.work_bytes(Work::View))?;
+        Ok(Admitted::new(self, Analysis::new(snapshot, rules), footprint, None))
+    }
+
+    /// For the analysis that `open` maps from the file.
+    pub fn map<E: From<io::Error>>(
+        &self,
+        file: &File,
+        open: impl FnOnce() -> Result<Analysis, E>,
+    ) -> Result<Admitted, E> {
+        let metadata = file.metadata()?;
+        let cost_bytes = self.memory.cost_to_map(metadata.len());
+        if cost_bytes > 0 && !self.grow_to(cost_bytes) {
+            return Err(io::Error::from(io::ErrorKind::OutOfMemory).into());
+        }
+        let analysis = open()?;
+        let footprint = Footprint::of_analysis(&analysis);
+        Ok(Admitted::new(self, analysis, footprint, Some(metadata)))
     }
 
     /// The most that was asked of it.
@@ -175,89 +202,17 @@ impl Lease {
         }
         is_granted
     }
+
+    fn give_back(&self, most_bytes: u64) {
+        let bytes = most_bytes.min(self.bytes.load(SeqCst));
+        self.bytes.fetch_sub(bytes, SeqCst);
+        self.memory.leased_bytes.fetch_sub(bytes, SeqCst);
+    }
 }
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        self.memory.leased_bytes.fetch_sub(*self.bytes.get_mut(), SeqCst);
-    }
-}
-
-/// An analysis that counts against the budget for as long as it exists.
-pub struct Admitted {
-    analysis: Analysis,
-    /// After the analysis, so that the memory is free by the time it is given back.
-    share: Share,
-}
-
-struct Share {
-    memory: Arc<Memory>,
-    footprint: Footprint,
-}
-
-impl Drop for Share {
-    fn drop(&mut self) {
-        self.memory.kept_bytes.fetch_sub(self.footprint.analysis_bytes, SeqCst);
-        self.memory.leased_bytes.fetch_sub(self.footprint.analysis_bytes, SeqCst);
-    }
-}
-
-impl Deref for Admitted {
-    type Target = Analysis;
-
-    fn deref(&self) -> &Analysis {
-        &self.analysis
-    }
-}
-
-impl Admitted {
-    pub fn bytes(&self) -> u64 {
-        self.share.footprint.analysis_bytes
-    }
-
-    pub fn need(&self, work: Work) -> Need {
-        let Share { memory, footprint } = &self.share;
-        Need {
-            memory: Some(memory.clone()),
-            held_bytes: self.bytes(),
-            work_bytes: footprint.work_bytes(work),
-        }
-    }
-}
-
-/// The memory for some work, beside the analyses that it is done on.
-#[derive(Clone, Default)]
-pub struct Need {
-    /// None for work on no analysis.
-    memory: Option<Arc<Memory>>,
-    held_bytes: u64,
-    work_bytes: u64,
-}
-
-impl Need {
-    pub fn and(self, other: Self) -> Self {
-        Self {
-            memory: self.memory.or(other.memory),
-            held_bytes: self.held_bytes + other.held_bytes,
-            work_bytes: self.work_bytes + other.work_bytes,
-        }
-    }
-
-    pub fn check(&self) -> Result<(), MemoryError> {
-        let needed_bytes = self.held_bytes + self.work_bytes;
-        let budget_bytes = self.memory.as_ref().map_or(u64::MAX, |memory| memory.budget_bytes);
-        if needed_bytes > budget_bytes {
-            Err(MemoryError::NeverFits { needed_bytes, budget_bytes })
-        } else {
-            Ok(())
-        }
-    }
-
-    /// It does not wait in line, because the readers there may be waiting for its analyses to be let go.
-    pub async fn lease(self) -> Result<Option<Arc<Lease>>, MemoryError> {
-        self.check()?;
-        let Some(memory) = self.memory else { return Ok(None) };
-        memory.wait_for(self.work_bytes).await.map(Some)
+        self.give_back(u64::MAX);
     }
 }
 

@@ -1,9 +1,9 @@
 //! What a snapshot from `vramscope run --dry` says of itself.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-#[derive(Clone, Debug, Default, Serialize, ToSchema)]
+#[derive(Clone, Debug, Default, Serialize, ToSchema, Deserialize)]
 pub struct DryRun {
     /// Where the job read values back from the GPU, the most often first.
     pub reads: Vec<ReadBack>,
@@ -11,7 +11,7 @@ pub struct DryRun {
     pub assumptions: Vec<String>,
 }
 
-#[derive(Clone, Debug, Serialize, ToSchema)]
+#[derive(Clone, Debug, Serialize, ToSchema, Deserialize)]
 pub struct ReadBack {
     /// Such as `train.py:40`.
     pub location: String,

@@ -1,10 +1,16 @@
 //! A device's trace, as columns: a pass over one field of ten million events touches only that field.
 
+use bytemuck::{CheckedBitPattern, NoUninit};
+use serde::{Deserialize, Serialize};
 use strum::{IntoStaticStr, VariantArray};
 
 use super::{Category, DetailsId, EventId, Id, Moment, NoteId, PoolId, StackId, StringId};
+use crate::column::{Column, Held, held_by};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, IntoStaticStr, VariantArray)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, IntoStaticStr, VariantArray, NoUninit, CheckedBitPattern,
+)]
+#[repr(u8)]
 #[strum(serialize_all = "snake_case")]
 pub enum Action {
     Alloc,
@@ -23,7 +29,7 @@ pub enum Action {
 }
 
 /// The fields of an event that rarely differ from one to the next, interned as a whole.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Details {
     pub stream: u64,
     pub pool: PoolId,
@@ -53,14 +59,14 @@ pub struct Event {
 }
 
 /// All columns have the same length.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Events {
-    pub action: Vec<Action>,
-    pub address: Vec<u64>,
-    pub size_bytes: Vec<u64>,
-    pub stack: Vec<StackId>,
-    pub time_us: Vec<i64>,
-    pub details: Vec<DetailsId>,
+    pub action: Column<Action>,
+    pub address: Column<u64>,
+    pub size_bytes: Column<u64>,
+    pub stack: Column<StackId>,
+    pub time_us: Column<i64>,
+    pub details: Column<DetailsId>,
 }
 
 impl Events {
@@ -110,6 +116,16 @@ impl Events {
         self.details[row] = event.details;
     }
 
+    /// Gives back the room that the columns took to grow.
+    pub fn shrink_to_fit(&mut self) {
+        self.action.to_mut().shrink_to_fit();
+        self.address.to_mut().shrink_to_fit();
+        self.size_bytes.to_mut().shrink_to_fit();
+        self.stack.to_mut().shrink_to_fit();
+        self.time_us.to_mut().shrink_to_fit();
+        self.details.to_mut().shrink_to_fit();
+    }
+
     pub fn ids(&self) -> impl DoubleEndedIterator<Item = EventId> + use<> {
         (0..self.len()).map(EventId::new)
     }
@@ -121,6 +137,13 @@ impl Events {
     /// The events of the given kinds, in order.
     pub fn of_kind(&self, kinds: &[Action]) -> impl DoubleEndedIterator<Item = EventId> {
         self.ids().filter(|id| kinds.contains(&self.action[id.index()]))
+    }
+}
+
+impl Held for Events {
+    fn held_bytes(&self) -> u64 {
+        let Self { action, address, size_bytes, stack, time_us, details } = self;
+        held_by(&[action, address, size_bytes, stack, time_us, details])
     }
 }
 

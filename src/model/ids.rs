@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use bytemuck::{Pod, Zeroable};
 use serde::{Deserialize, Serialize};
 
 /// A position in a table. Import refuses files whose tables would outgrow 32 bits.
@@ -14,7 +15,9 @@ macro_rules! ids {
     ($($(#[$doc:meta])* $name:ident;)*) => {$(
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[derive(Pod, Zeroable)]
         #[cfg_attr(test, derive(ts_rs::TS))]
+        #[repr(transparent)]
         pub struct $name(pub u32);
 
         impl Id for $name {

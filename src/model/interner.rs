@@ -7,10 +7,12 @@ use std::ops::Index;
 
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
+use serde::{Deserialize, Serialize};
 
 use super::Id;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(bound(serialize = "T: Serialize", deserialize = "T: Deserialize<'de> + Hash + Eq"))]
 pub struct Interner<I, T> {
     values: IndexSet<T, RandomState>,
     id: PhantomData<I>,

@@ -1,11 +1,17 @@
 //! Memory has a level between events, not at them, and also before the first one.
 
+use bytemuck::{Pod, Zeroable};
+use serde::{Deserialize, Serialize};
+
 use super::{EventId, Id};
 
 /// A state of one device, named by how many events have happened.
 ///
 /// Users know a moment by the event before it: moment 0 is their `null`, moment `e + 1` their event `e`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, Pod, Zeroable,
+)]
+#[repr(transparent)]
 pub struct Moment(pub u32);
 
 impl Moment {

@@ -1,12 +1,12 @@
 //! What vramscope's recorder notes beside the allocator's trace.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{Bytes, Category, Phase, StringId};
 
 /// The GPU that a snapshot was recorded on, as its driver saw it when the file was written.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, ToSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, ToSchema, Deserialize)]
 pub struct GpuNote {
     pub name: String,
     pub total_bytes: u64,
@@ -25,7 +25,7 @@ impl GpuNote {
 }
 
 /// About the tensor in one block. An empty string means that it is not known.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct TensorNote {
     /// Such as `model.layers.7.mlp.gate_proj`.
     pub module: StringId,

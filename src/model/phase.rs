@@ -1,11 +1,11 @@
 //! Steps, and the phases inside them.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use strum::IntoStaticStr;
 
 use super::{Category, Moment};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, IntoStaticStr)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, IntoStaticStr, Deserialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
@@ -70,7 +70,7 @@ impl Phase {
 }
 
 /// One unbroken stretch of a phase: the events between two moments.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PhaseSpan {
     pub phase: Phase,
     /// The state before its first event.
@@ -80,7 +80,7 @@ pub struct PhaseSpan {
 }
 
 /// Spans that follow one another and cover the whole trace.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Phases {
     pub spans: Vec<PhaseSpan>,
 }
@@ -135,7 +135,7 @@ impl Phases {
 }
 
 /// One turn of the program's loop: up to an optimizer step, else one backward, else one forward.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Step {
     /// Counted from 1 within the trace.
     pub number: u32,

@@ -2,13 +2,15 @@
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
+
 use super::{
     Details, DetailsId, DeviceId, DryRun, Events, GpuNote, Interner, Moment, NoteId, Segment, StackTable,
     StringId, TensorNote,
 };
 
 /// Which of PyTorch's tools wrote the file, and so what it can hold.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Source {
     /// `_dump_snapshot` and its relatives.
     #[default]
@@ -48,14 +50,14 @@ impl Source {
 }
 
 /// A `record_function` range. A wrapped ring or a late start can lose either end.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Annotation {
     pub name: StringId,
     pub start_us: Option<i64>,
     pub end_us: Option<i64>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Device {
     pub id: DeviceId,
     pub events: Events,
@@ -72,7 +74,7 @@ pub struct Device {
     pub ranks: Option<u32>,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Snapshot {
     pub source: Source,
     /// Only those with a segment, an allocation or an OOM: GPUs by index, then the host.
@@ -95,7 +97,7 @@ impl Snapshot {
 }
 
 /// The allocator's settings at the time of the dump.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Settings {
     /// `PYTORCH_CUDA_ALLOC_CONF`.
     pub config: String,

@@ -2,9 +2,11 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
 use super::{FrameId, Interner, StackId, StringId};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Frame {
     pub name: StringId,
     pub file: StringId,
@@ -14,7 +16,7 @@ pub struct Frame {
     pub fx_source: StringId,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct StackTable {
     pub strings: Interner<StringId, Box<str>>,
     pub frames: Interner<FrameId, Frame>,

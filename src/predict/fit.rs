@@ -182,6 +182,11 @@ pub fn plan_after_oom(view: DeviceView<'_>) -> &[Remedy] {
     })
 }
 
+/// Makes [`plan_after_oom`] give what it gave before the analysis was saved.
+pub fn restore_plan(view: DeviceView, plan: Vec<Remedy>) {
+    view.caches.of::<OnceLock<Vec<Remedy>>>().get_or_init(|| plan);
+}
+
 impl FitOption {
     /// None unless the change with this key applies, and saves something.
     fn new(

@@ -22,7 +22,7 @@ mod schedule;
 mod tests;
 mod words;
 
-pub use fit::plan_after_oom;
+pub use fit::{plan_after_oom, restore_plan};
 pub use plan::Remedy;
 pub use report::{AllocatorAnswer, FitAnswer, PeakAnswer, PredictionReport, RecordedAnswer};
 pub use scenario::Scenario;

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::BTreeSet;
 
 use foldhash::HashMap;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use strum::VariantArray;
 use utoipa::ToSchema;
 
@@ -17,6 +17,7 @@ use super::reserved::Judge;
 use super::scenario::Scenario;
 use super::schedule::Life;
 use crate::analysis::DeviceView;
+use crate::column::fields::{Literal, literals};
 use crate::findings::{self, Cause, Kind};
 use crate::model::{Bytes, Category};
 use crate::text::{Document, capitalised, listed};
@@ -31,20 +32,24 @@ const PARTS: [u32; 5] = [2, 4, 8, 16, 32];
 const RANK_MULTIPLES: [u32; 4] = [1, 2, 4, 8];
 
 /// One combination of changes that makes a run fit.
-#[derive(Clone, Debug, Serialize, ToSchema)]
+#[derive(Clone, Debug, Serialize, ToSchema, Deserialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]
 #[non_exhaustive]
 pub struct Remedy {
     pub title: String,
     /// `free` for settings and waste, `time` if the result stays the same, else `result` or `hardware`.
-    pub cost: &'static str,
+    #[serde(deserialize_with = "literals::one")]
+    #[schema(value_type = String)]
+    pub cost: Literal,
     pub peak_bytes: u64,
     pub low_bytes: u64,
     pub high_bytes: u64,
     /// True where the rest of the failed step is unknown, so that it fits only up to the failure.
     pub is_lower_bound: bool,
     /// What the file of a failed first step leaves open.
-    pub assumes: Option<&'static str>,
+    #[serde(deserialize_with = "literals::optional")]
+    #[schema(value_type = Option<String>)]
+    pub assumes: Option<Literal>,
     /// What to change, a sentence for each. Code stands in backticks.
     pub edits: Vec<String>,
     pub scenario: Scenario,

@@ -7,6 +7,7 @@ use super::completion::{self, Completion};
 use super::model::Model;
 use super::schedule::{INSTANT, Life, Schedule, Time, time};
 use crate::analysis::DeviceView;
+use crate::column::{Held, held_by};
 use crate::model::{AllocationId, Category, Id, Moment, Phase};
 use crate::training::{Pass, Role, Scaling, Tensor, Training};
 
@@ -35,6 +36,13 @@ struct Cache {
     abridged: OnceLock<Recording>,
     /// When the most is alive that grows with the batch.
     heaviest: OnceLock<Moment>,
+}
+
+impl Held for Cache {
+    fn held_bytes(&self) -> u64 {
+        let recordings = [&self.whole, &self.abridged].into_iter().filter_map(OnceLock::get);
+        recordings.map(|recording| held_by(&[&recording.schedule.tensors, &recording.passes])).sum()
+    }
 }
 
 impl Recording {

@@ -42,6 +42,7 @@ pub async fn serve(
         result = server.into_future() => result?,
         () = out_of_grace => tracing::warn!("stopped with requests in progress"),
         () = store.keep_sweeping() => {}
+        () = store.keep_trimming() => {}
     }
     store.catalogue().close().await;
     Ok(())

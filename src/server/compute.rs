@@ -1,5 +1,6 @@
 //! Work off the async threads.
 
+use std::array;
 use std::num::NonZero;
 use std::sync::LazyLock;
 
@@ -9,11 +10,14 @@ use super::{AppError, Result};
 use crate::interrupt::interruptible;
 use crate::memory::Need;
 
-/// More than one a core, so that a long export does not hold up everybody's charts.
-const COMPUTATIONS_PER_CORE: usize = 4;
+/// In each lane. More than one, since the requests of one page often wait for the same index.
+const TURNS_PER_CORE: usize = 2;
 
-static COMPUTATIONS: LazyLock<Semaphore> = LazyLock::new(|| {
-    Semaphore::new(COMPUTATIONS_PER_CORE * std::thread::available_parallelism().map_or(1, NonZero::get))
+/// Views have other lanes than predictions and comparisons, and small files other lanes than large ones. So work
+/// waits only behind work that is about as slow.
+static LANES: LazyLock<[[Semaphore; 2]; 2]> = LazyLock::new(|| {
+    let turns = TURNS_PER_CORE * std::thread::available_parallelism().map_or(1, NonZero::get);
+    array::from_fn(|_| array::from_fn(|_| Semaphore::new(turns)))
 });
 
 /// Runs work that takes more than a moment, once its memory is free. It stops if its request is dropped.
@@ -21,8 +25,10 @@ pub async fn compute<T: Send + 'static>(
     need: Need,
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
+    let lane = &LANES[usize::from(need.is_view)][usize::from(need.is_large)];
+    // The turn comes first, so that a long queue holds no memory that another lane could use.
+    let turn = lane.acquire().await.map_err(AppError::internal)?;
     let lease = need.lease().await?;
-    let turn = COMPUTATIONS.acquire().await.map_err(AppError::internal)?;
     let (_interest, work) = interruptible(move || {
         let _held = (lease, turn);
         work()

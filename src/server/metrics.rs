@@ -50,6 +50,7 @@ impl Metrics {
             ("analyses_running", "Files being analysed", Some(load.running as u64)),
             ("analyses_waiting", "Files waiting for a worker or for memory", Some(load.waiting as u64)),
             ("cache_bytes", "Memory of the analyses that are kept ready", Some(load.cached_bytes)),
+            ("disk_cache_bytes", "Size of the saved analyses", store.saved_bytes().await.ok()),
             (
                 "memory_leased_bytes",
                 "Memory that analyses and the work on them hold",

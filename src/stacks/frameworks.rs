@@ -48,7 +48,7 @@ pub const PLUMBING: &[&str] = &[
 ];
 
 /// What some code is known to allocate.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub enum Purpose {
     Weights,
     OptimizerSetup,
@@ -377,7 +377,7 @@ pub const CONVOLUTION_FUNCTION: &str = "_conv_forward";
 pub const OPTIMIZER_ANNOTATION: &str = "Optimizer.step#";
 
 /// In the order of how much state they may keep.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 pub enum OptimizerFamily {
     Sgd,
     Adagrad,

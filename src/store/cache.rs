@@ -20,6 +20,7 @@ const WATCHED_FOR: Duration = Duration::from_secs(60);
 const ABANDONED_AFTER: Duration = Duration::from_millis(500);
 
 pub trait Weigh {
+    /// It may change while the value is in the cache.
     fn weight_bytes(&self) -> u64;
 }
 
@@ -39,7 +40,7 @@ struct Entries<T> {
 
 struct Entry<T> {
     value: Arc<T>,
-    weight_bytes: u64,
+    added_at: Instant,
     /// None for an upload that nobody has opened yet.
     requested_at: Option<Instant>,
 }
@@ -107,24 +108,37 @@ impl<T: Weigh + Send + Sync + 'static> Cache<T> {
     }
 
     pub fn insert(&self, key: &str, value: T) -> Arc<T> {
-        let (weight_bytes, value) = (value.weight_bytes(), Arc::new(value));
+        let (value, added_at) = (Arc::new(value), Instant::now());
         let mut entries = self.lock();
         let requested_at = entries.ready.shift_remove(key).and_then(|old| old.requested_at);
-        entries.ready.insert(key.to_owned(), Entry { value: value.clone(), weight_bytes, requested_at });
+        entries.ready.insert(key.to_owned(), Entry { value: value.clone(), added_at, requested_at });
         entries.trim(self.budget_bytes);
         value
+    }
+
+    /// The latest stays for a while even if it is too large, or each request would read its file again.
+    pub fn trim(&self) {
+        let mut entries = self.lock();
+        let is_recent =
+            |entry: &&Entry<T>| entry.requested_at.unwrap_or(entry.added_at).elapsed() < WATCHED_FOR;
+        let _in_use = entries.ready.values().next_back().filter(is_recent).map(|entry| entry.value.clone());
+        entries.trim(self.budget_bytes);
     }
 
     /// Drops the one that is needed least, unless all are in use.
     pub fn evict(&self) -> bool {
         let mut entries = self.lock();
-        let used_bytes = entries.used_bytes();
+        let (count, used_bytes) = (entries.ready.len(), entries.used_bytes());
         entries.trim(used_bytes.saturating_sub(1));
-        entries.used_bytes() < used_bytes
+        entries.ready.len() < count
     }
 
     pub fn remove(&self, key: &str) {
         self.lock().ready.shift_remove(key);
+    }
+
+    pub fn keys(&self) -> Vec<String> {
+        self.lock().ready.keys().cloned().collect()
     }
 
     pub fn used_bytes(&self) -> u64 {
@@ -136,7 +150,7 @@ impl<T: Weigh + Send + Sync + 'static> Cache<T> {
     }
 }
 
-impl<T> Entries<T> {
+impl<T: Weigh> Entries<T> {
     fn touch(&mut self, key: &str) -> Option<Arc<T>> {
         let (index, _, entry) = self.ready.get_full_mut(key)?;
         entry.requested_at = Some(Instant::now());
@@ -146,7 +160,7 @@ impl<T> Entries<T> {
     }
 
     fn used_bytes(&self) -> u64 {
-        self.ready.values().map(|entry| entry.weight_bytes).sum()
+        self.ready.values().map(|entry| entry.value.weight_bytes()).sum()
     }
 
     fn trim(&mut self, budget_bytes: u64) {
@@ -161,7 +175,7 @@ impl<T> Entries<T> {
         self.ready.retain(|_, entry| {
             let stays = used_bytes <= budget_bytes || Arc::strong_count(&entry.value) > 1 || is_spared(entry);
             if !stays {
-                used_bytes -= entry.weight_bytes;
+                used_bytes = used_bytes.saturating_sub(entry.value.weight_bytes());
             }
             stays
         });
@@ -180,10 +194,6 @@ mod tests {
         }
     }
 
-    fn keys(cache: &Cache<u64>) -> Vec<String> {
-        cache.lock().ready.keys().cloned().collect()
-    }
-
     #[tokio::test]
     async fn the_least_recently_used_goes_first() {
         let cache = Cache::new(10);
@@ -191,7 +201,7 @@ mod tests {
         cache.insert("b", 4);
         cache.get_or_build("a", async { Err(StoreError::Busy) }).await.unwrap();
         cache.insert("c", 4);
-        assert_eq!(keys(&cache), ["a", "c"]);
+        assert_eq!(cache.keys(), ["a", "c"]);
     }
 
     #[tokio::test]
@@ -201,9 +211,9 @@ mod tests {
         for upload in ["a", "b", "c"] {
             cache.insert(upload, 4);
         }
-        assert_eq!(keys(&cache), ["watched", "c"]);
+        assert_eq!(cache.keys(), ["watched", "c"]);
         cache.insert("large", 8);
-        assert_eq!(keys(&cache), ["large"]);
+        assert_eq!(cache.keys(), ["large"]);
     }
 
     #[test]
@@ -214,7 +224,18 @@ mod tests {
         assert_eq!(cache.used_bytes(), 21);
         drop(held);
         cache.insert("c", 1);
-        assert_eq!(keys(&cache), ["b", "c"]);
+        assert_eq!(cache.keys(), ["b", "c"]);
+    }
+
+    #[test]
+    fn what_was_in_use_is_given_back_but_for_the_latest() {
+        let cache = Cache::new(10);
+        let held = ["a", "b", "c"].map(|key| cache.insert(key, 11));
+        cache.trim();
+        assert_eq!(cache.used_bytes(), 33);
+        drop(held);
+        cache.trim();
+        assert_eq!(cache.keys(), ["c"]);
     }
 
     #[tokio::test]

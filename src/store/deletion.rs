@@ -60,8 +60,7 @@ impl Store {
         self.claim_storage().await?;
         for hash in hashes {
             let delete = async {
-                self.cache.remove(hash);
-                self.needs().remove(hash);
+                self.forget(hash).await?;
                 self.files.delete(hash).await
             };
             self.catalogue.release_file(hash, delete).await?;

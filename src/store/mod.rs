@@ -1,14 +1,15 @@
 //! The catalogue and the stored files.
 //!
 //! The uploaded bytes are the only truth. The `catalogue` names them and keeps a summary, `files`
-//! holds them, and analyses are rebuilt into a `cache` when needed. So a better classifier improves
-//! old links, and replicas share nothing but the two stores.
+//! holds them, and analyses are rebuilt when needed, saved in a `disk_cache` and kept open in a `cache`.
+//! So a better classifier improves old links, and replicas share nothing but the two stores.
 
 mod background;
 mod binding;
 mod cache;
 mod catalogue;
 mod deletion;
+mod disk_cache;
 mod error;
 mod files;
 mod folders;
@@ -18,6 +19,8 @@ mod labels;
 mod reading;
 mod retention;
 mod runs;
+mod saved;
+mod saving;
 mod secret;
 mod spool;
 mod stored_file;
@@ -36,12 +39,14 @@ use binding::Whereabouts;
 use cache::Cache;
 use catalogue::Catalogue;
 pub use catalogue::{Listing, NewPin, Order, Pin, RunChoice, Search};
+use disk_cache::DiskCache;
 pub use error::{Result, StoreError};
 use files::Files;
 pub use files::{Bucket, Location};
 pub use intake::{Intake, Progress, Receipt, Submission};
 pub use labels::{Edit, Labels};
 pub use retention::Retention;
+use saved::Maker;
 pub use secret::Secret;
 pub use upload::{Kind, Owner, Upload};
 use workers::Workers;
@@ -52,6 +57,7 @@ use crate::memory::{Admitted, Memory};
 use crate::model::MIB;
 use crate::training::Rules;
 
+const ANALYSES: &str = "analyses";
 const CATALOGUE: &str = "catalogue.db";
 const FILES: &str = "files";
 const LOCK: &str = "lock";
@@ -67,6 +73,7 @@ pub struct StoreOptions {
     /// For all analyses and the work on them, the cached ones included.
     pub memory_bytes: u64,
     pub cache_bytes: u64,
+    pub disk_cache_bytes: u64,
     pub workers: usize,
     pub queue_length: usize,
     pub max_upload_bytes: u64,
@@ -92,6 +99,8 @@ pub struct Store {
     identity: (String, Whereabouts),
     files: Files,
     cache: Arc<Cache<Admitted>>,
+    disk_cache: Arc<DiskCache>,
+    maker: Maker,
     memory: Arc<Memory>,
     /// The memory that large files were found to need, by hash.
     needs: Mutex<HashMap<String, u64>>,
@@ -120,7 +129,13 @@ impl Store {
             }
         };
         let cache = Cache::new(options.cache_bytes);
-        let evicting = cache.clone();
+        let (evicting, unmapping, analyses) = (cache.clone(), cache.clone(), folder.join(ANALYSES));
+        if analyses.is_dir() {
+            folders::make_private(&analyses, disk_cache::is_own_name)?;
+        }
+        let disk_cache =
+            DiskCache::new(analyses, options.disk_cache_bytes, move |hash| unmapping.remove(hash));
+        let stamp = format!("{ANALYSIS_VERSION}:{}", options.rules.fingerprint());
         let queue_length =
             options.queue_length.min((options.memory_bytes / BUDGET_BYTES_PER_UPLOAD) as usize);
         Ok(Arc::new(Self {
@@ -130,10 +145,12 @@ impl Store {
                 options.storage.clone().unwrap_or_else(|| Location::Folder(folder.join(FILES))),
             )?,
             cache,
+            disk_cache: Arc::new(disk_cache),
+            maker: Maker::new(&stamp),
             memory: Memory::new(options.memory_bytes, move || evicting.evict()),
             needs: Mutex::default(),
             workers: Workers::new(options.workers, queue_length)?,
-            stamp: format!("{ANALYSIS_VERSION}:{}", options.rules.fingerprint()),
+            stamp,
             // NFS gives a shared lock only on a file that is open for reading.
             lock: File::options().read(true).append(true).create(true).open(folder.join(LOCK))?,
             options,
@@ -214,5 +231,5 @@ impl Store {
 
 /// Whether vramscope wrote the entry of this name in a data folder.
 fn is_own_name(name: &str) -> bool {
-    name.starts_with(CATALOGUE) || [FILES, LOCK, TOKEN, deletion::RESERVE].contains(&name)
+    name.starts_with(CATALOGUE) || [ANALYSES, FILES, LOCK, TOKEN, deletion::RESERVE].contains(&name)
 }

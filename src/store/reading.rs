@@ -4,6 +4,7 @@ use std::io::Read;
 use std::sync::{Arc, MutexGuard, PoisonError};
 
 use foldhash::HashMap;
+use tokio::task::spawn_blocking;
 
 use super::cache::Weigh;
 use super::stored_file::StoredFile;
@@ -11,8 +12,11 @@ use super::workers::Place;
 use super::{Result, Store, StoreError, Upload, background};
 use crate::import::{self, ImportError, Several, Survey};
 use crate::memory::{Admitted, Lease};
-use crate::model::Snapshot;
+use crate::model::{MIB, Snapshot};
 use crate::report::PeakSummary;
+
+/// Such a file is read in a fraction of a second, even if it is compressed.
+const LARGEST_EXPRESS_BYTES: u64 = 16 * MIB;
 
 /// For files that were stored whole, before such files became runs.
 const ONLY_THE_FIRST: &str = "This file holds more than one snapshot, and only the first is shown. Download it \
@@ -33,7 +37,24 @@ pub enum Content {
 impl Store {
     /// Taking an [`Upload`] makes sure that the catalogue was asked first: the cache may outlive a deletion.
     pub async fn analysis(self: &Arc<Self>, upload: &Upload) -> Result<Arc<Admitted>> {
-        self.cache.get_or_build(&upload.hash, self.clone().rebuild(upload.clone())).await
+        let cached = || self.cache.get_or_build(&upload.hash, self.clone().open_analysis(upload.clone()));
+        let analysis = cached().await?;
+        if self.is_intact(&upload.hash, &analysis).await? {
+            return Ok(analysis);
+        }
+        drop(analysis);
+        self.cache.remove(&upload.hash);
+        cached().await
+    }
+
+    async fn open_analysis(self: Arc<Self>, upload: Upload) -> Result<Admitted> {
+        let Some(analysis) = self.open_saved(&upload.hash).await? else { return self.rebuild(upload).await };
+        if upload.summary_stamp == self.stamp {
+            return Ok(analysis);
+        }
+        let (summary, analysis) = spawn_blocking(|| (PeakSummary::new(&analysis), analysis)).await?;
+        self.renew_summary(&upload, &summary).await;
+        Ok(analysis)
     }
 
     async fn rebuild(self: Arc<Self>, upload: Upload) -> Result<Admitted> {
@@ -48,14 +69,23 @@ impl Store {
                 parsed => file.verify().and(parsed),
             }
         };
-        let parsed = self.in_turn(&upload.hash, || self.read(&upload), parse).await?;
+        let is_small = upload.size_bytes <= LARGEST_EXPRESS_BYTES;
+        let parsed = self.in_turn(&upload.hash, is_small, || self.read(&upload), parse).await?;
+        let parsed = self.save(&upload.hash, parsed).await?;
+        // A deletion during the reading found nothing to remove yet.
+        if let Err(StoreError::Deleted | StoreError::Expired) = self.upload(&upload.id).await {
+            self.forget(&upload.hash).await?;
+        }
+        self.renew_summary(&upload, &parsed.summary).await;
+        Ok(parsed.analysis)
+    }
+
+    async fn renew_summary(&self, upload: &Upload, summary: &PeakSummary) {
         if upload.summary_stamp != self.stamp
-            && let Err(error) =
-                self.catalogue.replace_summary(&upload.hash, &parsed.summary, &self.stamp).await
+            && let Err(error) = self.catalogue.replace_summary(&upload.hash, summary, &self.stamp).await
         {
             tracing::warn!(%error, "could not renew a summary");
         }
-        Ok(parsed.analysis)
     }
 
     /// Runs `parse` once there is a worker and memory for it, and again if others crowd it out.
@@ -66,6 +96,7 @@ impl Store {
     >(
         self: &Arc<Self>,
         hash: &str,
+        is_small_link: bool,
         open: impl Fn() -> Opening,
         parse: impl FnOnce(&Self, File, &Arc<Lease>, Place) -> Result<T> + Clone + Send + 'static,
     ) -> Result<T> {
@@ -75,8 +106,14 @@ impl Store {
             return Err(ImportError::TooLargeForMemory(budget_bytes).into());
         }
         loop {
-            let worker = self.workers.wait_for_idle().await?;
-            let lease = self.memory.lease_in_turn(expected_bytes).await?;
+            // A file that was crowded out, or that unpacks to much, has shown that it is not small.
+            let is_express = is_small_link && expected_bytes == 0;
+            let worker = self.workers.wait_for_idle(is_express).await?;
+            let lease = if is_express {
+                self.memory.lease()
+            } else {
+                self.memory.lease_in_turn(expected_bytes).await?
+            };
             let (store, file, parse, held) = (self.clone(), open().await?, parse.clone(), lease.clone());
             let outcome = self.workers.run(move || parse(&store, file, &held, worker)).result().await?;
             if !lease.was_crowded_out() {

@@ -11,6 +11,7 @@ use super::{Result, Store, StoreError, Upload};
 const ABANDONED_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
 const REMOVED_PINS_KEPT: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 const SWEEP_PERIOD: Duration = Duration::from_secs(60);
+const TRIM_PERIOD: Duration = Duration::from_millis(500);
 
 impl Store {
     /// Never returns. Replicas may sweep at the same time.
@@ -30,10 +31,19 @@ impl Store {
         }
     }
 
+    /// Never returns. Analyses that were in use, or have grown, may have left the cache above its budget.
+    pub async fn keep_trimming(&self) {
+        loop {
+            tokio::time::sleep(TRIM_PERIOD).await;
+            self.cache.trim();
+        }
+    }
+
     async fn sweep(&self) -> Result<()> {
         if let Some(retention) = self.options.retention {
             self.expire(retention.cutoff(Timestamp::now())).await?;
         }
+        self.forget_deleted().await?;
         self.catalogue.forget_sessions().await?;
         self.catalogue.forget_pins(ago(REMOVED_PINS_KEPT)).await?;
         for id in self.catalogue.empty_runs(ago(ABANDONED_AFTER)).await? {

@@ -15,6 +15,8 @@ pub struct Workers {
     pool: Pool,
     count: usize,
     idle: Arc<Semaphore>,
+    /// One more worker, which only small links may take, so that they never wait behind large files.
+    express: Arc<Semaphore>,
     waiting: AtomicUsize,
     /// Apart from `reads`, so that a burst of uploads cannot lock viewers out.
     uploads: Arc<Semaphore>,
@@ -25,9 +27,10 @@ impl Workers {
     pub fn new(count: usize, queue_length: usize) -> Result<Self> {
         let places = |count| Arc::new(Semaphore::new(count));
         Ok(Self {
-            pool: Pool::new(count)?,
+            pool: Pool::new(count + 1)?,
             count,
             idle: places(count),
+            express: places(1),
             waiting: AtomicUsize::new(0),
             uploads: places(count + queue_length),
             reads: places(count + queue_length),
@@ -47,10 +50,15 @@ impl Workers {
         self.idle.clone().try_acquire_owned().ok()
     }
 
-    pub async fn wait_for_idle(&self) -> Result<Place> {
+    pub async fn wait_for_idle(&self, is_express: bool) -> Result<Place> {
         self.waiting.fetch_add(1, Ordering::Relaxed);
         let _waiter = Waiter(&self.waiting);
-        self.idle.clone().acquire_owned().await.map_err(|_| StoreError::Busy)
+        let worker = tokio::select! {
+            biased;
+            worker = self.idle.clone().acquire_owned() => worker,
+            worker = self.express.clone().acquire_owned(), if is_express => worker,
+        };
+        worker.map_err(|_| StoreError::Busy)
     }
 
     /// Take an idle worker first.
@@ -63,7 +71,7 @@ impl Workers {
     }
 
     pub fn running(&self) -> usize {
-        self.count - self.idle.available_permits()
+        self.count + 1 - self.idle.available_permits() - self.express.available_permits()
     }
 
     pub fn waiting(&self) -> usize {

@@ -1,8 +1,11 @@
 //! The life of one block.
 
+use bytemuck::{Pod, Zeroable};
+
 use crate::model::{DetailsId, Event, Moment, StackId};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C)]
 pub struct Allocation {
     pub address: u64,
     /// What was asked for.
@@ -20,6 +23,8 @@ pub struct Allocation {
     pub stack: StackId,
     /// Those of its first event, or of its final block if the trace never mentions it.
     pub details: DetailsId,
+    /// A value in a column may have no gap.
+    pub(super) padding: u32,
 }
 
 impl Allocation {
@@ -45,6 +50,7 @@ impl Allocation {
             died: Moment::NEVER,
             stack: StackId::EMPTY,
             details: DetailsId::default(),
+            padding: 0,
         }
     }
 

@@ -2,15 +2,19 @@
 //!
 //! A chart makes thousands of searches, and in millions of rows most steps of a bisection miss the cache.
 
+use serde::{Deserialize, Serialize};
+
+use crate::column::{Column, Held};
+
 /// A few cache lines.
 const ROWS_PER_BUCKET: usize = 32;
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Directory {
     /// A key's bucket is the key without these low bits.
     bits: u32,
     /// For each bucket, and one more, the number of rows in earlier ones.
-    starts: Vec<u32>,
+    starts: Column<u32>,
 }
 
 impl Directory {
@@ -22,7 +26,7 @@ impl Directory {
             starts.resize((key(row) >> bits) as usize + 1, index);
         }
         starts.push(rows.len() as u32);
-        Self { bits, starts }
+        Self { bits, starts: starts.into() }
     }
 
     /// As `rows.partition_point(is_before)`, where the answer changes at `key`.
@@ -30,6 +34,12 @@ impl Directory {
         let bucket = (key >> self.bits).min(self.starts.len() as u64 - 2) as usize;
         let (start, end) = (self.starts[bucket] as usize, self.starts[bucket + 1] as usize);
         start + rows[start..end].partition_point(is_before)
+    }
+}
+
+impl Held for Directory {
+    fn held_bytes(&self) -> u64 {
+        self.starts.held_bytes()
     }
 }
 

@@ -2,7 +2,10 @@
 
 use std::ops::RangeInclusive;
 
+use serde::{Deserialize, Serialize};
+
 use super::{Allocation, Directory, Pyramid};
+use crate::column::{Column, Held, held_by};
 use crate::model::{AllocationId, Id, Moment};
 
 /// In place of an `Option`, which would double the size of a slot for each event.
@@ -14,10 +17,10 @@ pub struct Peak {
     pub bytes: u64,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Level {
     /// In order, beginning with the start. Of several steps at one moment the last holds.
-    moments: Vec<Moment>,
+    moments: Column<Moment>,
     directory: Directory,
     bytes: Pyramid<u64>,
 }
@@ -32,7 +35,7 @@ impl Level {
     fn new(moments: Vec<Moment>, bytes: Vec<u64>) -> Self {
         Self {
             directory: Directory::new(&moments[1..], |moment| moment.0.into()),
-            moments,
+            moments: moments.into(),
             bytes: Pyramid::new(bytes),
         }
     }
@@ -100,6 +103,12 @@ impl Level {
 
     pub(super) fn change_moments(&self) -> &[Moment] {
         &self.moments[1..]
+    }
+}
+
+impl Held for Level {
+    fn held_bytes(&self) -> u64 {
+        held_by(&[&self.moments, &self.directory, &self.bytes])
     }
 }
 

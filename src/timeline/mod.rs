@@ -28,7 +28,10 @@ pub use level::{Level, Peak};
 use lives::Lives;
 pub use pyramid::Pyramid;
 pub use segments::SegmentLife;
+use serde::{Deserialize, Serialize};
 
+use crate::column::{Column, Held, held_by};
+use crate::interrupt::checkpoint;
 use crate::model::{Action, AllocationId, DetailsId, Device, EventId, Id, Moment, Snapshot, StackId, Step};
 
 /// One device as it was recorded: what the file says about it, and the timeline that follows from that.
@@ -55,10 +58,10 @@ impl Trace<'_> {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Timeline {
     /// In order of birth.
-    pub allocations: Vec<Allocation>,
+    pub allocations: Column<Allocation>,
     /// In order of birth.
     pub segments: Vec<SegmentLife>,
     /// What tensors asked for, from `alloc` to `free_completed`. The peak is this level's.
@@ -76,7 +79,7 @@ pub struct Timeline {
     has_history: bool,
     has_reserved: bool,
     /// The allocation that is born or dies at each change of `requested`.
-    changes: Vec<AllocationId>,
+    changes: Column<AllocationId>,
     deaths: Pyramid<Moment>,
     /// The `annotate` entries, by the allocation that each is about.
     remarks: Vec<(AllocationId, EventId)>,
@@ -85,8 +88,10 @@ pub struct Timeline {
 impl Timeline {
     pub fn new(snapshot: &Snapshot, device: &Device) -> Self {
         let end = device.events.end();
-        let Lives { allocations, segments, reserved, warnings, has_history, has_reserved } =
+        let Lives { mut allocations, segments, reserved, warnings, has_history, has_reserved } =
             Lives::new(snapshot, device);
+        allocations.shrink_to_fit();
+        checkpoint();
         // Much of a level's cost is the system's time for fresh pages, which a second core shares well.
         let (allocated, (requested, changes)) = std::thread::scope(|scope| {
             let allocated = scope.spawn(|| {
@@ -98,7 +103,7 @@ impl Timeline {
         let deaths = Pyramid::new(allocations.iter().map(|allocation| allocation.died).collect());
         Self {
             remarks: remarks::find(device, &allocations),
-            allocations,
+            allocations: allocations.into(),
             segments,
             requested,
             allocated,
@@ -108,7 +113,7 @@ impl Timeline {
             warnings,
             has_history,
             has_reserved,
-            changes,
+            changes: changes.into(),
             deaths,
         }
     }
@@ -208,5 +213,21 @@ impl Index<AllocationId> for Timeline {
 
     fn index(&self, id: AllocationId) -> &Allocation {
         &self.allocations[id.index()]
+    }
+}
+
+impl Held for Timeline {
+    fn held_bytes(&self) -> u64 {
+        held_by(&[
+            &self.allocations,
+            &self.segments,
+            &self.requested,
+            &self.allocated,
+            &self.reserved,
+            &self.ooms,
+            &self.changes,
+            &self.deaths,
+            &self.remarks,
+        ])
     }
 }

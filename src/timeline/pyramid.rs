@@ -2,13 +2,18 @@
 
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
+
+use crate::column::{Column, Held};
+
 /// Two cache lines of levels. The layers above then add a fifteenth to the memory.
 const FAN_OUT: usize = 16;
 
-#[derive(Debug)]
-pub struct Pyramid<T> {
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(bound = "T: bytemuck::Pod")]
+pub struct Pyramid<T: 'static> {
     /// The values, then the maximum of every `FAN_OUT` of the layer below, up to one short layer.
-    layers: Vec<Vec<T>>,
+    layers: Vec<Column<T>>,
 }
 
 impl<T: Copy + Ord> Pyramid<T> {
@@ -17,7 +22,7 @@ impl<T: Copy + Ord> Pyramid<T> {
             let maxima = layer.chunks(FAN_OUT).filter_map(|chunk| chunk.iter().max().copied());
             (layer.len() > FAN_OUT).then(|| maxima.collect())
         };
-        Self { layers: std::iter::successors(Some(values), above).collect() }
+        Self { layers: std::iter::successors(Some(values), above).map(Column::from).collect() }
     }
 
     pub fn values(&self) -> &[T] {
@@ -30,7 +35,7 @@ impl<T: Copy + Ord> Pyramid<T> {
     }
 
     fn first_max_in(&self, depth: usize, range: Range<usize>) -> Option<usize> {
-        let layer = &self.layers[depth];
+        let layer = &*self.layers[depth];
         let better = |best: usize, next: usize| if layer[next] > layer[best] { next } else { best };
         let whole = range.start.div_ceil(FAN_OUT)..range.end / FAN_OUT;
         if whole.is_empty() || depth + 1 == self.layers.len() {
@@ -54,8 +59,14 @@ impl<T: Copy + Ord> Pyramid<T> {
     }
 }
 
-struct Descent<'a, T> {
-    layers: &'a [Vec<T>],
+impl<T> Held for Pyramid<T> {
+    fn held_bytes(&self) -> u64 {
+        self.layers.iter().map(Held::held_bytes).sum()
+    }
+}
+
+struct Descent<'a, T: 'static> {
+    layers: &'a [Column<T>],
     range: Range<usize>,
     floor: T,
 }

@@ -6,13 +6,15 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
+
 use super::{Allocation, Level};
 use crate::model::{
     Action, Details, DetailsId, Device, Event, Interner, Moment, PoolId, Segment, SizeClass, Sizing, StackId,
 };
 
 /// An ordinary segment, or pages of an expandable one that were mapped and unmapped together.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SegmentLife {
     pub address: u64,
     pub size_bytes: u64,

@@ -1,5 +1,7 @@
 //! Everything that is known about one device before any reasoning.
 
+use serde::{Deserialize, Serialize};
+
 use super::teardown;
 use crate::model::{Action, Category, Id, Moment, Phase, StackId};
 use crate::stacks::{self, Code, OptimizerFamily, Reading};
@@ -11,7 +13,7 @@ pub const PASSES_EXAMINED: usize = 16;
 pub const LARGEST_SCALAR_BYTES: u64 = 8;
 
 /// How much of a device's recording has stacks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum StackCoverage {
     Nothing,
     /// Some blocks have one, but no event has one that names a phase, as under `context="state"`.

@@ -26,6 +26,7 @@ mod teardown;
 mod tensors;
 #[cfg(test)]
 mod tests;
+mod verdicts;
 mod weights;
 
 use std::ops::Index;
@@ -44,18 +45,22 @@ pub use parts::Part;
 pub use passes::Pass;
 pub use roles::Role;
 pub use rules::{Rulebook, Rules, RulesError};
+use serde::{Deserialize, Serialize};
 pub use sharding::Sharding;
 pub use storage::{ADAPTER_ELEMENT_BYTES, Matrix, WeightType, ZeroStage};
 pub use tensors::{Scaling, Tensor};
+use verdicts::Verdicts;
 pub use weights::Precision;
 use weights::Weights;
 
-use crate::model::{AllocationId, Category, Id, Moment, Phase, Phases, Step};
+use crate::column::{Held, held_by};
+use crate::interrupt::checkpoint;
+use crate::model::{AllocationId, Category, Moment, Phase, Phases, Step};
 use crate::stacks::{Code, OptimizerFamily};
 use crate::timeline::{Timeline, Trace};
 
 /// What has been found out about one device. It is read through [`Training`].
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Description {
     stacks: StackCoverage,
     phases: Phases,
@@ -63,18 +68,24 @@ pub struct Description {
     steps: Vec<Step>,
     fatal_oom: Option<Moment>,
     end_of_work: Moment,
-    /// For each allocation.
-    verdicts: Vec<Verdict>,
+    verdicts: Verdicts,
     trained_sizes: Sizes,
     optimizer_family: Option<OptimizerFamily>,
+    #[serde(skip)]
     typical_step: OnceLock<Option<Step>>,
     /// The sizes of the last step's largest input and activation.
+    #[serde(skip)]
     largest_in_step: OnceLock<[u64; 2]>,
+    #[serde(skip)]
     weights: OnceLock<Weights>,
+    #[serde(skip)]
     precision: OnceLock<Precision>,
+    #[serde(skip)]
     optimizer: OnceLock<Option<Optimizer>>,
     /// For each allocation.
+    #[serde(skip)]
     roles: OnceLock<Vec<Option<Role>>>,
+    #[serde(skip)]
     parts: OnceLock<Vec<Option<Part>>>,
 }
 
@@ -84,6 +95,7 @@ impl Description {
         let phases = phases::find(&evidence);
         let passes = passes::find(timeline, &phases);
         let fatal_oom = fatal_oom(timeline, &phases);
+        checkpoint();
         let (reasons, trained_sizes) = categories::find(&evidence, &phases, &passes);
         let steps = steps::find(trace, &phases, &passes, &reasons, fatal_oom);
         let are_phases_guessed = !evidence.has_named_phases();
@@ -108,6 +120,12 @@ impl Description {
             roles: OnceLock::new(),
             parts: OnceLock::new(),
         }
+    }
+}
+
+impl Held for Description {
+    fn held_bytes(&self) -> u64 {
+        held_by(&[&self.phases.spans, &self.passes, &self.steps, &self.verdicts, &self.roles, &self.parts])
     }
 }
 
@@ -181,6 +199,6 @@ impl Index<AllocationId> for Training<'_> {
     type Output = Verdict;
 
     fn index(&self, id: AllocationId) -> &Verdict {
-        &self.description.verdicts[id.index()]
+        &self.description.verdicts[id]
     }
 }

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
+
 use super::Training;
 use crate::model::{Category, Id, Moment, PassId, Phase, PhaseSpan, Phases, Step, reaches};
 use crate::timeline::Timeline;
@@ -12,7 +14,7 @@ const RECOMPUTED_SHARE: f64 = 0.1;
 const FEWEST_IN_GRAPH: usize = 2;
 
 /// One batch's way through the model. Predictions put its ends on an axis of their own, `T`.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Pass<T = Moment> {
     pub id: PassId,
     /// It reaches up to backward, and holds any derivative that the loss is made of. Empty where the trace begins inside backward.

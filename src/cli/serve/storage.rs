@@ -13,7 +13,7 @@ use crate::cli::input::AnalysisOptions;
 use crate::store::{Bucket, Location, Retention, Secret, StoreOptions};
 
 /// One of the runtime, and those that compute views.
-const THREADS_PER_CORE: usize = 5;
+const THREADS_PER_CORE: usize = 9;
 /// For the catalogue's connections, downloads and uploads on their way in.
 const OTHER_THREADS: usize = 48;
 
@@ -54,6 +54,9 @@ pub struct Options {
     /// The memory for analyses that are kept ready, within --memory
     #[arg(long, env = "VRAMSCOPE_CACHE", value_name = "SIZE", default_value = "2GiB")]
     cache: ByteSize,
+    /// The disk space for saved analyses, from which links open at once; 0 saves none
+    #[arg(long, env = "VRAMSCOPE_DISK_CACHE", value_name = "SIZE", default_value = "20GiB")]
+    disk_cache: ByteSize,
     /// How many files are analysed at once [default: one per core]
     #[arg(long, env = "VRAMSCOPE_WORKERS", value_name = "N")]
     workers: Option<NonZero<u16>>,
@@ -74,6 +77,7 @@ impl Options {
             database_url: self.database_url.clone(),
             storage: self.storage_url.as_ref().map(|url| self.location(url)).transpose()?,
             cache_bytes: self.cache.as_u64(),
+            disk_cache_bytes: self.disk_cache.as_u64(),
             workers,
             queue_length: self.queue.into(),
             max_upload_bytes: self.max_upload_size.as_u64(),

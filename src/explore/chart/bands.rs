@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::split::{Series, Split, SplitBy};
 use crate::analysis::DeviceView;
+use crate::column::{Held, held_by};
 use crate::explore::cache::Cache;
 use crate::explore::palette::Colour;
 use crate::explore::view::View;
@@ -61,7 +62,8 @@ impl Band {
 pub struct Heights {
     split: Arc<Split>,
     /// Two slots for each band, the unmatched bytes and the matched ones, then one for what is hidden.
-    slots: Bands,
+    /// None for the plain chart of labels, whose index is saved with the analysis.
+    slots: Option<Bands>,
     has_matches: bool,
     /// Where some categories are hidden, the total of the others.
     isolated: Option<Level>,
@@ -81,7 +83,8 @@ impl Heights {
                 }
                 2 * band_of(id) + usize::from(has_matches && matched.passes(device, id))
             };
-            let slots = Bands::new(device.timeline, hidden + 1, slot_of);
+            let is_plain = SplitBy::of(view) == SplitBy::Label && selection.is_empty();
+            let slots = (!is_plain).then(|| Bands::new(device.timeline, hidden + 1, slot_of));
             let isolated =
                 (!isolation.is_empty()).then(|| device.timeline.level_of(|id| shown.passes(device, id)));
             Self { split: split.clone(), slots, has_matches, isolated }
@@ -93,7 +96,11 @@ impl Heights {
     }
 
     pub fn bands(&self, device: DeviceView, shown: &[Moment]) -> Vec<Band> {
-        let columns: Vec<_> = shown.iter().map(|&moment| self.slots.at(device.timeline, moment)).collect();
+        let slots_at = |&moment| match &self.slots {
+            Some(slots) => slots.at(device.timeline, moment),
+            None => device.label_bytes_at(moment).into_iter().flat_map(|bytes| [bytes, 0]).collect(),
+        };
+        let columns: Vec<_> = shown.iter().map(slots_at).collect();
         let band = |(index, series): (usize, &Series)| {
             let bytes = columns.iter().map(|slots| slots[2 * index] + slots[2 * index + 1]).collect();
             let matched =
@@ -101,5 +108,11 @@ impl Heights {
             Band::new(series, bytes, matched)
         };
         self.split.series.iter().enumerate().filter_map(band).collect()
+    }
+}
+
+impl Held for Heights {
+    fn held_bytes(&self) -> u64 {
+        held_by(&[&self.slots, &self.isolated])
     }
 }

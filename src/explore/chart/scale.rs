@@ -2,7 +2,10 @@
 
 use std::ops::RangeInclusive;
 
+use serde::{Deserialize, Serialize};
+
 use crate::analysis::{DeviceView, MAX_COLUMNS};
+use crate::column::{Column, Held, held_by};
 use crate::explore::cache::Cache;
 use crate::explore::view::{Axis, View, event_of, moment_of};
 use crate::model::{Id, Moment};
@@ -12,8 +15,9 @@ use crate::timeline::Directory;
 const MARGINS_PER_TRACE: i64 = 200;
 
 /// The position of every moment in microseconds since the first event, and then where the last one ends.
+#[derive(Serialize, Deserialize)]
 pub struct Times {
-    positions: Vec<i64>,
+    positions: Column<i64>,
     directory: Directory,
 }
 
@@ -24,11 +28,17 @@ impl Times {
         events.has_times().then(|| Cache::of(device).times.get_or_init(|| Self::new(&events.time_us)))
     }
 
+    /// Makes [`Self::of`] give what it gave before the analysis was saved.
+    pub fn restore(self, device: DeviceView) {
+        Cache::of(device).times.get_or_init(|| self);
+    }
+
     /// A wall clock can step back, and some events have no time: those take the time before them.
     fn new(time_us: &[i64]) -> Self {
         let first = time_us.iter().copied().find(|&time| time != 0).unwrap_or(0);
         let mut latest = 0;
-        let mut times = vec![0];
+        let mut times = Vec::with_capacity(time_us.len() + 2);
+        times.push(0);
         times.extend(time_us.iter().map(|time| {
             latest = time.saturating_sub(first).clamp(latest, i64::MAX / 2);
             latest
@@ -36,7 +46,7 @@ impl Times {
         let margin = (latest / MARGINS_PER_TRACE).max(1);
         times[0] = -margin;
         times.push(latest + margin);
-        Self { directory: Directory::new(&times, |time| time.abs_diff(-margin)), positions: times }
+        Self { directory: Directory::new(&times, |time| time.abs_diff(-margin)), positions: times.into() }
     }
 
     pub fn at(&self, moment: Moment) -> i64 {
@@ -47,6 +57,12 @@ impl Times {
     fn before(&self, position: i64) -> usize {
         let key = position.saturating_sub(self.positions[0]).max(0).unsigned_abs();
         self.directory.partition_point(&self.positions, key, |&time| time < position)
+    }
+}
+
+impl Held for Times {
+    fn held_bytes(&self) -> u64 {
+        held_by(&[&self.positions, &self.directory])
     }
 }
 

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::parts::{Amount, Paging, Place};
 use crate::analysis::{DeviceView, Tally};
+use crate::column::Held;
 use crate::explore::cache::Cache;
 use crate::explore::chart::Scale;
 use crate::explore::filter::Filter;
@@ -96,6 +97,12 @@ pub struct Listing {
 pub struct Sorted {
     ids: Vec<AllocationId>,
     total: Tally,
+}
+
+impl Held for Sorted {
+    fn held_bytes(&self) -> u64 {
+        self.ids.held_bytes()
+    }
 }
 
 impl Listing {

@@ -69,7 +69,10 @@ impl Store {
     fn start_packer(&self) -> Result<(mpsc::Sender<Bytes>, Running<io::Result<Spool>>)> {
         let (sender, mut chunks) = mpsc::channel::<Bytes>(CHUNKS_IN_FLIGHT);
         let mut writer = SpoolWriter::new(&self.options.data_dir)?;
+        let disk_cache = self.disk_cache.clone();
         let packer = background::spawn(move || {
+            // On a disk that others have filled, saved analyses give way to uploads.
+            disk_cache.make_room(0);
             while let Some(chunk) = chunks.blocking_recv() {
                 writer.write_all(&chunk)?;
             }

@@ -7,7 +7,6 @@ use super::progress::{Counted, Progress};
 use super::receive::Received;
 use crate::import::ImportError;
 use crate::memory::Lease;
-use crate::report::PeakSummary;
 use crate::store::catalogue::Pending;
 use crate::store::reading::{Content, Parsed};
 use crate::store::secret::random_id;
@@ -50,7 +49,7 @@ impl Job {
         self.stage_content(name, received.spool, content, true).await
     }
 
-    /// Few of a run's ranks will be opened, so their analyses do not push everybody else's out of the cache.
+    /// Few of a run's ranks will be opened, so their analyses do not push everybody else's out of the caches.
     pub async fn stage_content(
         self: Arc<Self>,
         name: String,
@@ -58,19 +57,14 @@ impl Job {
         content: Result<Content>,
         is_cached: bool,
     ) -> Result<Vec<Outcome>> {
-        let summary = match content {
+        let parsed = match content {
             Ok(Content::Several(several)) => return self.stage_several(name, spool, several).await,
-            Ok(Content::Snapshot(parsed)) => {
-                let Parsed { analysis, summary, worker: _worker } = *parsed;
-                if is_cached {
-                    self.store.cache.insert(&spool.hash, analysis);
-                }
-                summary
-            }
+            Ok(Content::Snapshot(parsed)) => *parsed,
             Err(error) => return Ok(vec![Outcome::rejected(name, error)?]),
         };
         // In a task of its own: a write that was dropped halfway could finish after its clean-up.
-        let staged = tokio::spawn(async move { self.write(&name, &spool, summary).await }).await??;
+        let staged =
+            tokio::spawn(async move { self.write(&name, &spool, parsed, is_cached).await }).await??;
         Ok(vec![Outcome::Staged(staged)])
     }
 
@@ -78,10 +72,10 @@ impl Job {
         let parse = move |store: &Store, file, lease: &Arc<Lease>, worker| {
             store.parse(Counted::new(file, &progress), lease, worker)
         };
-        self.store.in_turn(&spool.hash, || async { Ok(spool.unpacked()?) }, parse).await
+        self.store.in_turn(&spool.hash, false, || async { Ok(spool.unpacked()?) }, parse).await
     }
 
-    async fn write(&self, name: &str, spool: &Spool, summary: PeakSummary) -> Result<Staged> {
+    async fn write(&self, name: &str, spool: &Spool, parsed: Parsed, is_cached: bool) -> Result<Staged> {
         let store = &self.store;
         store.claim_storage().await?;
         let staged = Staged {
@@ -94,13 +88,20 @@ impl Job {
             id: &staged.id,
             name,
             spool,
-            summary: &summary,
+            summary: &parsed.summary,
             summary_stamp: &store.stamp,
             owner: &self.owner,
         };
         // An upload must not take the room that the next deletion needs.
         store.keep_reserve().await;
         store.catalogue.add_pending(&pending, store.options.quota_bytes).await?;
+        // Only now, or the sweep could take the analysis for that of a deleted file.
+        if is_cached {
+            let Parsed { analysis, worker: _worker, .. } = store.save(&spool.hash, parsed).await?;
+            store.cache.insert(&spool.hash, analysis);
+        } else {
+            drop(parsed);
+        }
         store.files.write(spool).await?;
         Ok(staged)
     }

@@ -1,9 +1,11 @@
 //! Why a block has its category. Each reason implies one category, so the two cannot disagree.
 
+use serde::{Deserialize, Serialize};
+
 use crate::model::{Category, LabelId};
 use crate::stacks::Purpose;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Verdict {
     pub reason: Reason,
     /// The band that it is shown in: its category's, unless a rule gives it a label.
@@ -32,7 +34,7 @@ macro_rules! reasons {
         $($category:ident { $($name:ident: $text:literal,)* })*
         _ { $($any_name:ident: $any_text:literal,)* }
     ) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
         pub enum Reason {
             $($($name,)*)*
             $($any_name(Category),)*

@@ -41,7 +41,7 @@ async fn relay(url: &mut String) -> watch::Sender<bool> {
 async fn an_outage_is_named_and_needs_no_restart_on_postgres_and_s3() {
     let mut shared = Shared::new().await;
     let (database, bucket) = (relay(&mut shared.postgres).await, relay(&mut shared.s3).await);
-    let mut server = shared.start(&[]);
+    let mut server = shared.start(&["--disk-cache=0"]);
     let upload = created(server.post_file("", distinct_file(0))).await;
 
     for (switch, expected) in [(&database, "503 database_unavailable"), (&bucket, "503 storage_unavailable")]
@@ -63,7 +63,7 @@ async fn an_outage_is_named_and_needs_no_restart_on_postgres_and_s3() {
 
 #[tokio::test]
 async fn a_folder_that_is_away_is_not_taken_for_damage_and_takes_no_upload() {
-    let mut server = Server::start();
+    let mut server = Server::with(&["--disk-cache=0"]);
     let upload = created(server.post_file("", distinct_file(0))).await;
     server.restart();
     let [here, away] = ["files", "away"].map(|name| server.data_dir.path().join(name));

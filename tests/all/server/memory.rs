@@ -16,7 +16,7 @@ const EVENTS: usize = 40_000;
 
 #[tokio::test]
 async fn what_can_never_fit_is_refused_by_name_and_harms_nothing() {
-    let server = Server::with(&[BUDGET]);
+    let server = Server::with(&[BUDGET, "--disk-cache=0"]);
     assert_eq!(
         refusal(server.post_file("", zstd(&long_trace(10 * EVENTS, 0)))).await,
         "413 too_large_for_memory"
@@ -36,7 +36,7 @@ async fn what_can_never_fit_is_refused_by_name_and_harms_nothing() {
 
 #[tokio::test]
 async fn ranks_that_fit_only_alone_are_read_and_renewed_in_turn() {
-    let mut server = Server::with(&[BUDGET, "--workers=4"]);
+    let mut server = Server::with(&[BUDGET, "--workers=4", "--disk-cache=0"]);
     let files: Vec<_> = (0..4).map(|rank| (format!("rank{rank}.pkl"), long_trace(EVENTS, rank))).collect();
     let parts: Vec<_> = files.iter().map(|(name, file)| ("file", Some(&**name), &file[..])).collect();
     let run = created(post_form(&server, &parts)).await;
@@ -49,6 +49,30 @@ async fn ranks_that_fit_only_alone_are_read_and_renewed_in_turn() {
         assert!(report["ranks"].as_array().unwrap().iter().all(|rank| rank["peak_bytes"] != 0), "{report}");
     }
     assert!(server.metric("memory_leased_bytes").await <= server.metric("memory_budget_bytes").await);
+}
+
+#[tokio::test]
+async fn the_cache_gives_back_what_a_comparison_held_above_its_budget() {
+    let server = Server::with(&["--cache=4MiB", "--disk-cache=0"]);
+    let mut comparison = "/api/v1/compare?at=peak".to_owned();
+    for variant in 0..4 {
+        let upload = created(server.post_file("", long_trace(EVENTS, variant))).await;
+        comparison += &format!("&s={}", upload["id"].as_str().unwrap());
+    }
+    server.json(&comparison).await;
+    eventually("it is within its budget", async || server.metric("memory_leased_bytes").await <= 4 << 20)
+        .await;
+}
+
+#[tokio::test]
+async fn a_saved_analysis_counts_as_little_until_a_view_builds_an_index() {
+    let server = Server::start();
+    let upload = created(server.post_file("", long_trace(EVENTS, 0))).await;
+    server.json(&(route(&upload) + "/chart")).await;
+    let at_first = server.metric("cache_bytes").await;
+    assert!(at_first < server.metric("disk_cache_bytes").await / 10, "{at_first}");
+    server.json(&(route(&upload) + "/allocations?scope=all")).await;
+    assert!(server.metric("cache_bytes").await >= at_first + 2 * EVENTS as u64);
 }
 
 #[tokio::test]

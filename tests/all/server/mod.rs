@@ -11,6 +11,7 @@ mod memory;
 mod operation;
 mod page;
 mod runs;
+mod saved;
 mod store;
 mod stored;
 mod uploads;

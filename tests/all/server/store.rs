@@ -87,7 +87,7 @@ async fn the_quota_refuses_new_files_until_some_are_deleted(back_end: BackEnd) {
 }
 
 async fn a_damaged_file_is_reported_and_repaired_by_sending_it_again(back_end: BackEnd) {
-    let mut server = back_end.start(&[]);
+    let mut server = back_end.start(&["--disk-cache=0"]);
     let upload = created(server.post_file("", fixture(SMALL))).await;
     let (objects, name) = (back_end.objects(&server), back_end.files(&server).await.remove(0));
     let whole = objects.get(&name).await.unwrap().bytes().await.unwrap().to_vec();
