@@ -30,7 +30,8 @@ def run(setup: Setup) -> str:
             if number % 2:
                 mount_point.mkdir()
             with serve(*command, folder=data) as server, ledger.traffic(server, setup.dice, failures=(AWAY,)):
-                expect(server.get(f"{SNAPSHOTS}/{first}"), "a link while the volume is away", AWAY)
+                expect(server.get(f"{SNAPSHOTS}/{first}"), "a link with a saved analysis", "200")
+                expect(server.get(f"{SNAPSHOTS}/{first}/original"), "a file while the volume is away", AWAY)
                 expect(ledger.upload(server, b"lost"), "an upload while the volume is away", AWAY)
                 time.sleep(setup.dice.uniform(0, LONGEST_SPELL_SECONDS))
                 check(not any(mount_point.glob("*")), "nothing is written where the volume belongs")

@@ -32,7 +32,7 @@ async fn a_volume_that_is_away_at_the_start_takes_no_upload() {
     {
         let volume = TempDir::new().unwrap();
         let [here, away] = ["here", "away"].map(|name| volume.path().join(name));
-        let mut server = Server::with(&["--storage-url", &url(&here)]);
+        let mut server = Server::with(&["--storage-url", &url(&here), "--disk-cache=0"]);
         let mut links = Vec::new();
         for number in 0..uploads {
             links.push(route(&created(server.post_file("", distinct_file(number))).await));
