@@ -7,8 +7,10 @@ It exits with 1 if a figure misses its target. It needs Linux, 10 GiB of memory 
 from __future__ import annotations
 
 import argparse
+import contextlib
 import os
 import random
+import socket
 import statistics
 import subprocess
 import sys
@@ -18,7 +20,7 @@ from pathlib import Path
 
 from run import ROOT, make_input, measure
 from serving import SNAPSHOTS, Server, serve
-from trials.promises import expect
+from trials.promises import eventually, expect, fixture
 
 LINKS = 6
 ZOOMS = 60
@@ -80,6 +82,19 @@ def drop_from_page_cache(folder: str) -> None:
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
+def beside_large_reads(server: Server, small: str, large: list[str]) -> tuple[float, float]:
+    """The small link's time while the others are read, and how soon that stops once nobody waits."""
+    with contextlib.ExitStack() as connections:
+        for id in large:
+            connection = connections.enter_context(socket.create_connection(server.address))
+            connection.sendall(f"GET /s/{id} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode())
+        eventually(lambda: server.metric("analyses_waiting"), "the workers are taken")
+        small_seconds = first_view_seconds(server, small)
+    start = time.perf_counter()
+    eventually(lambda: not server.metric("analyses_running"), "the reading stops")
+    return small_seconds, time.perf_counter() - start
+
+
 def row(what: str, figure: str, target: str = "", is_met: bool = True) -> bool:
     print(f"| {what} | {figure} | {target}{'' if is_met else ', MISSED'} |", flush=True)
     return is_met
@@ -90,6 +105,7 @@ def large_links(program: str, path: Path, runs: int) -> bool:
         with serve(program, folder=folder) as server:
             ids = [upload(server, path, bytes([number])) for number in range(LINKS)]
             saved_mb = server.metric("disk_cache_bytes") / LINKS / 1e6
+            small = server.upload(fixture("labelled/resnet18.python-whole")).json()["id"]
         os.sync()
 
         def after_restart() -> float:
@@ -103,6 +119,8 @@ def large_links(program: str, path: Path, runs: int) -> bool:
             zooms = [(zoom_seconds(server, ids[:1]), zoom_seconds(server, ids)) for _ in range(runs)]
         drop_from_page_cache(folder)
         cold = after_restart()
+        with serve(program, "--disk-cache=0", "--workers=2", folder=folder) as server:
+            crowded, stopping = beside_large_reads(server, small, ids)
     report, first = map(statistics.median, zip(*turns))
     one, several = map(statistics.median, zip(*zooms))
     share, slowdown = first / report, several / one
@@ -124,6 +142,8 @@ def large_links(program: str, path: Path, runs: int) -> bool:
                 f"{MOST_SLOWDOWN} times",
                 slowdown <= MOST_SLOWDOWN,
             ),
+            row(f"With nothing saved: a small link behind those {LINKS}", f"{crowded:.3f} s"),
+            row("Until their reading stops, once nobody waits", f"{stopping:.1f} s"),
         ]
     )
 

@@ -94,7 +94,7 @@ def under_cap(setup: Setup, flag: str, rank: bytes) -> str:
             budget_mib, peak_mib = server.metric("memory_budget_bytes") / MIB, server.peak_mib()
     return (
         f"ulimit {flag}: refused in {seconds:.1f} s, {outcomes['200']} answers, "
-        f"{peak_mib:.0f} MiB resident of a budget of {budget_mib:.0f}"
+        f"a budget of {budget_mib:.0f} MiB, {peak_mib:.0f} resident with the mapped files"
     )
 
 

@@ -32,7 +32,9 @@ impl Level {
         Self::new(moments, bytes)
     }
 
-    fn new(moments: Vec<Moment>, bytes: Vec<u64>) -> Self {
+    fn new(mut moments: Vec<Moment>, mut bytes: Vec<u64>) -> Self {
+        moments.shrink_to_fit();
+        bytes.shrink_to_fit();
         Self {
             directory: Directory::new(&moments[1..], |moment| moment.0.into()),
             moments: moments.into(),
