@@ -26,7 +26,7 @@ LINKS = 6
 ZOOMS = 60
 CHART = "chart?width=1200"
 # What a reader may go on to, each of which builds an index.
-OTHER_VIEWS = ["mode=line", "mode=layer", "mode=allocation", "x=time", "q=attn", "category=activations"]
+OTHER_VIEWS = ["mode=line", "mode=module", "mode=allocation", "x=time", "q=attn", "category=activations"]
 MOST_SHARE_OF_REPORT = 0.1
 MOST_SLOWDOWN = 3
 MOST_OWN_MIB = 1024

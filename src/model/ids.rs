@@ -50,6 +50,8 @@ ids! {
     LabelId;
     /// Passes are numbered in order of time.
     PassId;
+    /// The default stands for no module.
+    ModuleId;
 }
 
 impl StackId {

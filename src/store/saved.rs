@@ -88,7 +88,7 @@ mod tests {
     use crate::report::Report;
 
     const KEY: Key = [0; 32];
-    const VIEWS: [&str; 3] = ["", "x=time&mode=allocation", "mode=line&q=forward&from=100&to=600"];
+    const VIEWS: [&str; 3] = ["", "x=time&mode=allocation", "mode=module&q=forward&from=100&to=600"];
 
     fn saved_copy(analysis: &Analysis) -> Analysis {
         let file = tempfile::tempfile().unwrap();

@@ -26,11 +26,14 @@ mod teardown;
 mod tensors;
 #[cfg(test)]
 mod tests;
+mod tree;
 mod verdicts;
 mod weights;
 
 use std::ops::Index;
 use std::sync::OnceLock;
+
+use serde::{Deserialize, Serialize};
 
 pub use categories::{Sizes, Verdict};
 pub use cut_short::Growth;
@@ -45,17 +48,18 @@ pub use parts::Part;
 pub use passes::Pass;
 pub use roles::Role;
 pub use rules::{Rulebook, Rules, RulesError};
-use serde::{Deserialize, Serialize};
 pub use sharding::Sharding;
 pub use storage::{ADAPTER_ELEMENT_BYTES, Matrix, WeightType, ZeroStage};
 pub use tensors::{Scaling, Tensor};
+pub use tree::ModuleTree;
 use verdicts::Verdicts;
 pub use weights::Precision;
 use weights::Weights;
 
+use crate::column::fields::once;
 use crate::column::{Held, held_by};
 use crate::interrupt::checkpoint;
-use crate::model::{AllocationId, Category, Moment, Phase, Phases, Step};
+use crate::model::{AllocationId, Category, LabelId, Moment, Phase, Phases, Step};
 use crate::stacks::{Code, OptimizerFamily};
 use crate::timeline::{Timeline, Trace};
 
@@ -87,6 +91,8 @@ pub struct Description {
     roles: OnceLock<Vec<Option<Role>>>,
     #[serde(skip)]
     parts: OnceLock<Vec<Option<Part>>>,
+    #[serde(with = "once")]
+    tree: OnceLock<ModuleTree>,
 }
 
 impl Description {
@@ -119,13 +125,15 @@ impl Description {
             optimizer: OnceLock::new(),
             roles: OnceLock::new(),
             parts: OnceLock::new(),
+            tree: OnceLock::new(),
         }
     }
 }
 
 impl Held for Description {
     fn held_bytes(&self) -> u64 {
-        held_by(&[&self.phases.spans, &self.passes, &self.steps, &self.verdicts, &self.roles, &self.parts])
+        let Self { phases, passes, steps, verdicts, roles, parts, tree, .. } = self;
+        held_by(&[&phases.spans, passes, steps, verdicts, roles, parts, tree])
     }
 }
 
@@ -182,6 +190,11 @@ impl<'a> Training<'a> {
 
     pub fn category(self, id: AllocationId) -> Category {
         self[id].category()
+    }
+
+    /// Whether any allocation of the trace has the label.
+    pub fn has_label(self, label: LabelId) -> bool {
+        self.description.verdicts.distinct().iter().any(|verdict| verdict.label == label)
     }
 
     /// Those of the allocations that have the category.

@@ -16,6 +16,12 @@ pub struct Verdicts {
     numbers: Column<u16>,
 }
 
+impl Verdicts {
+    pub fn distinct(&self) -> &[Verdict] {
+        &self.distinct
+    }
+}
+
 impl FromIterator<Verdict> for Verdicts {
     fn from_iter<T: IntoIterator<Item = Verdict>>(verdicts: T) -> Self {
         let mut distinct = IndexSet::<_, RandomState>::default();

@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::split::{Series, Split, SplitBy};
+use super::split::{Series, Split};
 use crate::analysis::DeviceView;
 use crate::column::{Held, held_by};
 use crate::explore::cache::Cache;
 use crate::explore::palette::Colour;
 use crate::explore::view::View;
-use crate::model::{AllocationId, Moment};
+use crate::model::{AllocationId, Category, Moment};
 use crate::timeline::{Bands, Level};
 
 #[derive(Clone, Debug, Serialize)]
@@ -65,14 +65,15 @@ pub struct Heights {
     /// None for the plain chart of labels, whose index is saved with the analysis.
     slots: Option<Bands>,
     has_matches: bool,
+    has_passing_workspace: bool,
     /// Where some categories are hidden, the total of the others.
     isolated: Option<Level>,
 }
 
 impl Heights {
     pub fn of(device: DeviceView, view: &View) -> Arc<Self> {
-        let (isolation, selection) = (view.isolation(), view.selection());
-        Cache::of(device).heights.get((SplitBy::of(view), selection.clone()), || {
+        let (isolation, selection) = (view.isolation(), view.selection(device));
+        Cache::of(device).heights.get((view.bands(device), selection.clone()), || {
             let (split, shown, matched) =
                 (Split::of(device, view), isolation.matcher(device), selection.matcher(device));
             let (hidden, has_matches) = (2 * split.series.len(), selection != isolation);
@@ -83,11 +84,12 @@ impl Heights {
                 }
                 2 * band_of(id) + usize::from(has_matches && matched.passes(device, id))
             };
-            let is_plain = SplitBy::of(view) == SplitBy::Label && selection.is_empty();
+            let is_plain = view.bands(device).is_none() && selection.is_empty();
             let slots = (!is_plain).then(|| Bands::new(device.timeline, hidden + 1, slot_of));
             let isolated =
                 (!isolation.is_empty()).then(|| device.timeline.level_of(|id| shown.passes(device, id)));
-            Self { split: split.clone(), slots, has_matches, isolated }
+            let has_passing_workspace = view.bands(device).is_none() && has_passing_workspace(device);
+            Self { split: split.clone(), slots, has_matches, has_passing_workspace, isolated }
         })
     }
 
@@ -107,7 +109,12 @@ impl Heights {
                 self.has_matches.then(|| columns.iter().map(|slots| slots[2 * index + 1]).collect());
             Band::new(series, bytes, matched)
         };
-        self.split.series.iter().enumerate().filter_map(band).collect()
+        let mut bands: Vec<_> = self.split.series.iter().enumerate().filter_map(band).collect();
+        // Low in the stack, a workspace that comes and goes would make every band above it jagged.
+        if self.has_passing_workspace {
+            bands.sort_by_key(|band| band.key == Category::Workspace.key());
+        }
+        bands
     }
 }
 
@@ -115,4 +122,11 @@ impl Held for Heights {
     fn held_bytes(&self) -> u64 {
         held_by(&[&self.slots, &self.isolated])
     }
+}
+
+fn has_passing_workspace(device: DeviceView) -> bool {
+    device.training.typical_pass().is_some_and(|pass| {
+        let mut tensors = device.training.tensors_born(&pass.extent());
+        tensors.any(|tensor| tensor.is(Category::Workspace) && tensor.life.died <= pass.end())
+    })
 }
