@@ -85,7 +85,8 @@ def under_cap(setup: Setup, flag: str, rank: bytes) -> str:
             ]
             check(all("changed" in each["peak_categories"] for each in ranks), "every summary is renewed")
             outcomes = use(server, [each["id"] for each in ranks])
-            check(outcomes[TOO_LARGE] == 1, "a comparison that can never fit is refused")
+            # Only a cap on addresses counts the mapped analyses.
+            check(outcomes[TOO_LARGE] == (flag == "-v"), "a comparison is refused if it can never fit")
             eventually(
                 lambda: server.metric("memory_leased_bytes") == server.metric("cache_bytes"),
                 "only the cache holds memory in the end",
@@ -93,7 +94,7 @@ def under_cap(setup: Setup, flag: str, rank: bytes) -> str:
             budget_mib, peak_mib = server.metric("memory_budget_bytes") / MIB, server.peak_mib()
     return (
         f"ulimit {flag}: refused in {seconds:.1f} s, {outcomes['200']} answers, "
-        f"{peak_mib:.0f} MiB resident of a budget of {budget_mib:.0f}"
+        f"a budget of {budget_mib:.0f} MiB, {peak_mib:.0f} resident with the mapped files"
     )
 
 

@@ -8,6 +8,7 @@ use super::filter::{Filter, Matcher};
 use super::groups::{DEEPEST_MODULES, Depth, GroupBy, Grouping};
 use super::panels::{Listing, Sorted};
 use crate::analysis::{DeviceView, Recent};
+use crate::column::{Held, held_by};
 
 /// Enough for a few people who look at one device in different ways. Each entry of `heights` and
 /// `listings` takes some bytes for every allocation.
@@ -36,5 +37,12 @@ pub struct Cache {
 impl Cache {
     pub fn of(device: DeviceView<'_>) -> &Self {
         device.caches.of()
+    }
+}
+
+/// The others grow only with the stacks, the modules and the annotations.
+impl Held for Cache {
+    fn held_bytes(&self) -> u64 {
+        held_by(&[&self.times, &self.by_annotation, &self.by_metadata, &self.heights, &self.listings])
     }
 }

@@ -12,6 +12,7 @@ use super::annotations::Annotations;
 use super::cache::Cache;
 use crate::analysis::modules::{NO_MODULE, NO_MODULE_NAME, pattern_name};
 use crate::analysis::{Analysis, DeviceView, Tally};
+use crate::column::{Held, held_by};
 use crate::model::{AllocationId, FrameId, Id, ModuleId, StackId};
 use crate::stacks::Origin;
 use crate::training::ModuleTree;
@@ -109,6 +110,12 @@ pub struct Grouping {
     unit: Unit,
     /// The group of each unit.
     members: Vec<u32>,
+}
+
+impl Held for Grouping {
+    fn held_bytes(&self) -> u64 {
+        held_by(&[&self.groups, &self.members])
+    }
 }
 
 /// What is sorted into groups.

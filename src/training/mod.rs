@@ -27,10 +27,13 @@ mod tensors;
 #[cfg(test)]
 mod tests;
 mod tree;
+mod verdicts;
 mod weights;
 
 use std::ops::Index;
 use std::sync::OnceLock;
+
+use serde::{Deserialize, Serialize};
 
 pub use categories::{Sizes, Verdict};
 pub use cut_short::Growth;
@@ -49,15 +52,19 @@ pub use sharding::Sharding;
 pub use storage::{ADAPTER_ELEMENT_BYTES, Matrix, WeightType, ZeroStage};
 pub use tensors::{Scaling, Tensor};
 pub use tree::ModuleTree;
+use verdicts::Verdicts;
 pub use weights::Precision;
 use weights::Weights;
 
-use crate::model::{AllocationId, Category, Id, Moment, Phase, Phases, Step};
+use crate::column::fields::once;
+use crate::column::{Held, held_by};
+use crate::interrupt::checkpoint;
+use crate::model::{AllocationId, Category, LabelId, Moment, Phase, Phases, Step};
 use crate::stacks::{Code, OptimizerFamily};
 use crate::timeline::{Timeline, Trace};
 
 /// What has been found out about one device. It is read through [`Training`].
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Description {
     stacks: StackCoverage,
     phases: Phases,
@@ -65,19 +72,26 @@ pub struct Description {
     steps: Vec<Step>,
     fatal_oom: Option<Moment>,
     end_of_work: Moment,
-    /// For each allocation.
-    verdicts: Vec<Verdict>,
+    verdicts: Verdicts,
     trained_sizes: Sizes,
     optimizer_family: Option<OptimizerFamily>,
+    #[serde(skip)]
     typical_step: OnceLock<Option<Step>>,
     /// The sizes of the last step's largest input and activation.
+    #[serde(skip)]
     largest_in_step: OnceLock<[u64; 2]>,
+    #[serde(skip)]
     weights: OnceLock<Weights>,
+    #[serde(skip)]
     precision: OnceLock<Precision>,
+    #[serde(skip)]
     optimizer: OnceLock<Option<Optimizer>>,
     /// For each allocation.
+    #[serde(skip)]
     roles: OnceLock<Vec<Option<Role>>>,
+    #[serde(skip)]
     parts: OnceLock<Vec<Option<Part>>>,
+    #[serde(with = "once")]
     tree: OnceLock<ModuleTree>,
 }
 
@@ -87,6 +101,7 @@ impl Description {
         let phases = phases::find(&evidence);
         let passes = passes::find(timeline, &phases);
         let fatal_oom = fatal_oom(timeline, &phases);
+        checkpoint();
         let (reasons, trained_sizes) = categories::find(&evidence, &phases, &passes);
         let steps = steps::find(trace, &phases, &passes, &reasons, fatal_oom);
         let are_phases_guessed = !evidence.has_named_phases();
@@ -112,6 +127,13 @@ impl Description {
             parts: OnceLock::new(),
             tree: OnceLock::new(),
         }
+    }
+}
+
+impl Held for Description {
+    fn held_bytes(&self) -> u64 {
+        let Self { phases, passes, steps, verdicts, roles, parts, tree, .. } = self;
+        held_by(&[&phases.spans, passes, steps, verdicts, roles, parts, tree])
     }
 }
 
@@ -170,6 +192,11 @@ impl<'a> Training<'a> {
         self[id].category()
     }
 
+    /// Whether any allocation of the trace has the label.
+    pub fn has_label(self, label: LabelId) -> bool {
+        self.description.verdicts.distinct().iter().any(|verdict| verdict.label == label)
+    }
+
     /// Those of the allocations that have the category.
     pub fn only(self, category: Category, ids: &[AllocationId]) -> Vec<AllocationId> {
         ids.iter().copied().filter(|&id| self.category(id) == category).collect()
@@ -185,6 +212,6 @@ impl Index<AllocationId> for Training<'_> {
     type Output = Verdict;
 
     fn index(&self, id: AllocationId) -> &Verdict {
-        &self.description.verdicts[id.index()]
+        &self.description.verdicts[id]
     }
 }

@@ -82,8 +82,7 @@ impl Split {
             colour: palette::of_label(id),
             is_uncertain: device.is_uncertain(id),
         });
-        let mut is_used = vec![false; device.analysis.labels.len()];
-        device.timeline.ids().for_each(|id| is_used[device.training[id].label.index()] = true);
+        let is_used = device.analysis.labels.iter().map(|(id, _)| device.training.has_label(id)).collect();
         Self { series: series.collect(), is_used, by: None, bands: Vec::new() }
     }
 

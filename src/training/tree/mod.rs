@@ -11,15 +11,17 @@ mod tests;
 use std::ops::Index;
 
 use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
 
 use super::Training;
 use super::tensors::{Known, Tensor};
+use crate::column::{Column, Held, held_by};
 use crate::model::{AllocationId, FrameId, Id, ModuleId};
 
 /// What lies deeper counts for the module at this depth.
 const DEEPEST: usize = 24;
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Module {
     pub parent: ModuleId,
     /// Such as `model.layers.7.mlp`.
@@ -48,12 +50,12 @@ impl Module {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct ModuleTree {
     /// Each comes after its parent. The root stands for no module.
     modules: Vec<Module>,
     /// For each allocation. Empty where no module is known.
-    owners: Vec<ModuleId>,
+    owners: Column<ModuleId>,
     pub is_recorded: bool,
 }
 
@@ -109,6 +111,12 @@ impl Index<ModuleId> for ModuleTree {
     }
 }
 
+impl Held for ModuleTree {
+    fn held_bytes(&self) -> u64 {
+        held_by(&[&self.modules, &self.owners])
+    }
+}
+
 /// Makes each module when its name is first met.
 struct Planter {
     modules: Vec<Module>,
@@ -139,7 +147,7 @@ impl Planter {
                 module.children.sort_by_key(|child| numbers[child.index()]);
             }
         }
-        ModuleTree { modules: self.modules, owners, is_recorded }
+        ModuleTree { modules: self.modules, owners: owners.into(), is_recorded }
     }
 }
 
