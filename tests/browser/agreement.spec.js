@@ -10,7 +10,7 @@ const RESNET = fixture("resnet18.python-whole");
 const MIB = 1 << 20;
 
 /** Writes a snapshot of one segment without a history. */
-function segmentFile(blocks, segment = {}) {
+function segmentFile(blocks, segment = {}, more = {}) {
   let address = 0;
   const placed = blocks.map((block) => {
     address += block.size;
@@ -34,7 +34,7 @@ function segmentFile(blocks, segment = {}) {
     },
   ];
   const file = test.info().outputPath("segment.json");
-  writeFileSync(file, JSON.stringify({ segments, device_traces: [] }));
+  writeFileSync(file, JSON.stringify({ segments, device_traces: [], ...more }));
   return file;
 }
 
@@ -59,6 +59,13 @@ test("the search for a line counts no other line", async ({ page, server }) => {
   await expect(page.locator("#matches")).toHaveText("2.00 MiB (14%) in 1 block");
 });
 
+test("a line shows its source text where the file has it", async ({ page, server }) => {
+  const frames = [{ filename: "/src/model.py", line: 39, name: "forward" }];
+  const vramscope = { version: 1, sources: [["/src/model.py", 39, "x = self.mlp(x)"]] };
+  await open(page, server, segmentFile([{ size: MIB, frames }], {}, { vramscope }), "?tab=code");
+  await expect(page.getByRole("row", { name: "model.py:39" })).toContainText("x = self.mlp(x)");
+});
+
 test("a click on the highlighted matches selects one of them", async ({ page, server }) => {
   const id = await open(page, server, RESNET, "?category=activations&q=batchnorm.py&from=2380&to=2390");
   await page.mouse.click(...(await chartPoint(page, 0.5, 0.72)));
@@ -80,7 +87,7 @@ test("summaries and pictures describe the cursor and say what is highlighted", a
   }
   const narrowed = "category=activations&q=conv&min_size=1048576";
   expect(await (await exported(page, id, "svg", narrowed)).text()).toMatch(
-    /Only Activations\. Highlighted: “conv”, at least 1\.00 MiB, with \d+ MiB at the peak\./,
+    /Only Activations\. Highlighted: “conv”, at least 1\.00 MiB, with [\d.]+ MiB at the peak\./,
   );
   expect(await (await exported(page, id, "markdown", narrowed)).text()).toContain("of: Activations, “conv”");
 });

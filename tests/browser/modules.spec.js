@@ -91,12 +91,9 @@ test("a module is selected, searched for and stacked at a depth", async ({ page,
   expect((await tree(page)).model).toBe(bytes / 4);
 });
 
-test("a block reads as a tensor, and a line shows its source", async ({ page, server }) => {
+test("a block reads as a tensor", async ({ page, server }) => {
   await open(page, server, LLAMA, "?tab=allocations&scope=all&q=8×384×32000");
   await expect(page.getByRole("tabpanel")).toContainText("lm_head output, 8×384×32000, bfloat16");
-  await page.getByRole("tab", { name: "Code" }).click();
-  await page.getByRole("searchbox").fill("bfloat16");
-  await expect(page.locator("#panel-code .source").first()).toContainText("model(");
 });
 
 for (const [by, file, name] of [

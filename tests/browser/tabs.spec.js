@@ -186,7 +186,8 @@ test("the tabs work from the keyboard", async ({ page, server }) => {
   await open(page, server, RESNET);
   await page.getByRole("tab", { name: "Code" }).focus();
   await page.keyboard.press("ArrowRight");
-  await expect(page.getByRole("tab", { name: "Layers" })).toBeFocused();
+  await expect(page.getByRole("tab", { name: "Modules" })).toBeFocused();
+  await page.getByRole("button", { name: "By type" }).press("Enter");
   const row = page.getByRole("tabpanel").getByRole("button", { name: "Conv2d" });
   await row.press("Enter");
   expect(await keyOf(page, "layer")).toBe("conv2d");
