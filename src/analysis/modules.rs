@@ -1,11 +1,15 @@
 //! Adds up allocations along the tree of modules, with equal blocks folded into one row.
 
+use std::sync::OnceLock;
+
+use foldhash::HashMap;
 use indexmap::IndexMap;
 use serde::Serialize;
 use strum::{EnumCount, VariantArray};
 
 use super::{DeviceView, Tally};
-use crate::model::{AllocationId, Category, FrameId, Id, ModuleId, is_most};
+use crate::column::Held;
+use crate::model::{AllocationId, Category, FrameId, Id, ModuleId, Moment, is_most};
 use crate::training::{ModuleTree, Tensor};
 
 /// Blocks are alike if no column differs by more than one part in this many of their size.
@@ -87,8 +91,8 @@ pub struct ModuleRow {
     /// How many modules it stands for, and whether they hold exactly the same.
     pub copies: usize,
     pub is_even: bool,
-    /// For a block that is unlike most of its neighbours: what each of those holds.
-    pub usual_bytes: Option<u64>,
+    /// For a block that is unlike most of its neighbours at the end of forward: how much more it holds then.
+    pub odd_bytes: Option<i64>,
     pub is_numbered: bool,
     pub call: Option<FrameId>,
     /// With the modules in it.
@@ -108,6 +112,11 @@ const OWN_NAME: &str = "(itself)";
 
 impl ModuleTable {
     pub fn new(device: DeviceView, ids: &[AllocationId]) -> Self {
+        Self::folded(device, ids, Some(odd_blocks(device))).0
+    }
+
+    /// Without `odd`, it also finds the blocks that are odd among these allocations.
+    fn folded(device: DeviceView, ids: &[AllocationId], odd: Option<&OddBlocks>) -> (Self, OddBlocks) {
         let tree = device.training.module_tree();
         let mut own = vec![Holding::sum(device, []); tree.ids().len()];
         for &id in ids {
@@ -120,15 +129,23 @@ impl ModuleTable {
             let parent = tree[id].parent.index();
             whole[parent] = Holding::sum(device, [&whole[parent], &whole[id.index()]]);
         }
-        let mut folder = Folder { device, tree, own: &own, whole: &whole, rows: Vec::new() };
+        let mut folder = Folder {
+            device,
+            tree,
+            own: &own,
+            whole: &whole,
+            odd,
+            found: OddBlocks::default(),
+            rows: Vec::new(),
+        };
         folder.add_children(&[ModuleTree::ROOT], "", 0);
-        let mut rows = folder.rows;
+        let Folder { mut rows, found, .. } = folder;
         while rows.len() > MOST_ROWS
             && let Some(deepest) = rows.iter().map(|row| row.depth).max().filter(|&depth| depth > 0)
         {
             rows.retain(|row| row.depth < deepest);
         }
-        Self { rows, total: whole.swap_remove(ModuleTree::ROOT.index()) }
+        (Self { rows, total: whole.swap_remove(ModuleTree::ROOT.index()) }, found)
     }
 
     /// Those that any module holds memory for.
@@ -137,11 +154,33 @@ impl ModuleTable {
     }
 }
 
+/// How much more each holds than its neighbours.
+#[derive(Default)]
+struct OddBlocks(HashMap<ModuleId, i64>);
+
+impl Held for OddBlocks {
+    fn held_bytes(&self) -> u64 {
+        (self.0.capacity() * size_of::<(ModuleId, i64)>()) as u64
+    }
+}
+
+/// Within a pass the blocks differ by how far it has come, so they are compared when all have run.
+fn odd_blocks(device: DeviceView<'_>) -> &OddBlocks {
+    device.caches.of::<OnceLock<OddBlocks>>().get_or_init(|| {
+        let is_finished = |end: &Moment| device.training.fatal_oom().is_none_or(|oom| end.next() < oom);
+        let end = device.training.typical_pass().map(|pass| pass.forward.end).filter(is_finished);
+        let alive = end.map(|end| device.timeline.alive_at(end)).unwrap_or_default();
+        ModuleTable::folded(device, &alive, None).1
+    })
+}
+
 struct Folder<'a> {
     device: DeviceView<'a>,
     tree: &'a ModuleTree,
     own: &'a [Holding],
     whole: &'a [Holding],
+    odd: Option<&'a OddBlocks>,
+    found: OddBlocks,
     rows: Vec<ModuleRow>,
 }
 
@@ -149,6 +188,7 @@ struct Folder<'a> {
 struct Namesakes<'a> {
     name: &'a str,
     number: Option<u32>,
+    odd_bytes: Option<i64>,
     members: Vec<ModuleId>,
     holding: Holding,
 }
@@ -166,13 +206,22 @@ impl<'a> Folder<'a> {
             let name =
                 if run.len() == 1 { first.name.into() } else { format!("{}-{}", first.name, last.name) };
             let members: Vec<_> = run.iter().flat_map(|child| child.members.iter().copied()).collect();
-            let is_odd = |usual: &&[Namesakes]| {
-                run.len() == 1 && first.number.is_some() && !usual[0].holding.is_like(&first.holding)
-            };
+            if let (Some([usual, ..]), [lone]) = (usual.copied(), run)
+                && lone.number.is_some()
+                && !usual.holding.is_like(&lone.holding)
+            {
+                let more_bytes =
+                    lone.holding.tally.bytes.wrapping_sub(usual.holding.tally.bytes).cast_signed();
+                self.found.0.insert(members[0], more_bytes / members.len() as i64);
+            }
             let key = format!("{prefix}{name}");
             self.rows.push(ModuleRow {
-                name: if run.len() == 1 { name } else { name.replace('-', "–") },
-                usual_bytes: usual.copied().filter(is_odd).map(|usual| usual[0].holding.tally.bytes),
+                name: match run {
+                    [_] if self.tree[members[0]].is_whole_model() => format!("{name} {OWN_NAME}"),
+                    [_] => name,
+                    _ => name.replace('-', "–"),
+                },
+                odd_bytes: first.odd_bytes,
                 is_numbered: first.number.is_some(),
                 call: self.tree[members[0]].call,
                 ..self.row(&key, depth, &members, self.whole)
@@ -194,6 +243,7 @@ impl<'a> Folder<'a> {
         let namesakes = by_name.into_iter().map(|(name, members)| Namesakes {
             name,
             number: self.tree[members[0]].number(),
+            odd_bytes: self.odd.and_then(|odd| odd.0.get(&members[0])).copied(),
             holding: Holding::sum(self.device, members.iter().map(|id| &self.whole[id.index()])),
             members,
         });
@@ -210,7 +260,7 @@ impl<'a> Folder<'a> {
             depth,
             copies,
             is_even: parts().all(|part| part.tally.bytes * copies as u64 == holding.tally.bytes),
-            usual_bytes: None,
+            odd_bytes: None,
             is_numbered: false,
             call: None,
             holding,
@@ -224,7 +274,11 @@ fn runs_of_alike<'a, 'b>(mut children: &'a [Namesakes<'b>]) -> Vec<&'a [Namesake
     while let Some(first) = children.first() {
         let follows = |&(offset, child): &(u32, &Namesakes)| {
             let expected = first.number.and_then(|number| number.checked_add(offset));
-            expected.is_some() && child.number == expected && first.holding.is_like(&child.holding)
+            let is_ordinary = first.odd_bytes.or(child.odd_bytes).is_none();
+            is_ordinary
+                && expected.is_some()
+                && child.number == expected
+                && first.holding.is_like(&child.holding)
         };
         let (run, rest) = children.split_at((0..).zip(children).take_while(follows).count().max(1));
         runs.push(run);
@@ -285,7 +339,7 @@ mod tests {
             let analysis = open(name);
             let device = analysis.default_device();
             let (tree, end) = (device.training.module_tree(), device.timeline.end.0);
-            for moment in (1..8).map(|part| crate::model::Moment(end * part / 8)) {
+            for moment in (1..8).map(|part| Moment(end * part / 8)) {
                 let alive = device.timeline.alive_at(moment);
                 let ModuleTable { rows, total } = ModuleTable::new(device, &alive);
                 let sum = |rows: &[ModuleRow], depth| {
@@ -313,7 +367,19 @@ mod tests {
         let end_of_forward = device.training.typical_pass().unwrap().forward.end;
         let table = ModuleTable::new(device, &device.timeline.alive_at(end_of_forward));
         let stage = table.rows.iter().filter(|row| row.is_numbered && row.key.starts_with("model.blocks_3."));
-        let stage: Vec<_> = stage.map(|row| (&*row.name, row.copies, row.usual_bytes.is_some())).collect();
+        let stage: Vec<_> = stage.map(|row| (&*row.name, row.copies, row.odd_bytes.is_some())).collect();
         assert_eq!(stage, [("0", 1, true), ("1–5", 5, false)]);
+    }
+
+    #[test]
+    fn neither_a_workspace_nor_the_progress_of_a_pass_makes_a_block_odd() {
+        for name in ["gpt2", "vit", "gemma-float32"] {
+            let analysis = open(name);
+            let device = analysis.default_device();
+            for moment in (0..device.timeline.end.0).step_by(97).map(Moment) {
+                let table = ModuleTable::new(device, &device.timeline.alive_at(moment));
+                assert!(table.rows.iter().all(|row| row.odd_bytes.is_none()), "{name} at {moment:?}");
+            }
+        }
     }
 }

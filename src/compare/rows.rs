@@ -7,9 +7,10 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::analysis::modules::{NO_MODULE, NO_MODULE_NAME};
+use crate::analysis::modules::{NO_MODULE, pattern_name};
 use crate::analysis::{DeviceView, Tally};
 use crate::model::{AllocationId, Bytes, Id, LabelId, Moment};
+use crate::training::ModuleTree;
 
 /// The moment of each run at which the runs are compared.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema, clap::ValueEnum)]
@@ -45,7 +46,8 @@ impl<'a> Holdings<'a> {
 /// One category, module, line or layer in every run.
 #[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct Difference {
-    /// A category's or layer's key, a module's path with `*` for a block's number, or a line as the first run
+    /// A category's or layer's key, a module's path with `*` for a block's number and a dot after it if it has
+    /// modules in it, or a line as the first run
     /// numbers it; `none` for what has none of these.
     pub key: String,
     pub title: String,
@@ -106,13 +108,19 @@ pub fn by_module(sides: &[Holdings]) -> Vec<Difference> {
     let mut modules = BTreeMap::new();
     for (index, (side, tree)) in sides.iter().zip(trees).enumerate() {
         for (module, tally) in Tally::by(side.view, side.alive.iter().copied(), |id| tree.owner(id)) {
-            modules.entry(tree.path_in_any_block(module)).or_insert_with(|| vec![0; sides.len()])[index] +=
-                tally.bytes;
+            let key = match &tree[module] {
+                _ if module == ModuleTree::ROOT => NO_MODULE.to_owned(),
+                // A wrapper such as FSDP changes the model's class.
+                model if model.is_whole_model() => ".".to_owned(),
+                inner if inner.children.is_empty() => tree.path_in_any_block(module),
+                _ => tree.path_in_any_block(module) + ".",
+            };
+            modules.entry(key).or_insert_with(|| vec![0; sides.len()])[index] += tally.bytes;
         }
     }
-    largest_first(modules.into_iter().map(|(path, bytes)| match &*path {
-        "" => Difference::new(NO_MODULE, NO_MODULE_NAME, bytes),
-        path => Difference::new(path, path, bytes),
+    largest_first(modules.into_iter().map(|(key, bytes)| match &*key {
+        "." => Difference::new(&key, "The model itself, and its loss", bytes),
+        _ => Difference::new(&key, &pattern_name(&key), bytes),
     }))
 }
 

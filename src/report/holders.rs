@@ -124,7 +124,13 @@ impl Holders<'_> {
         let each = Bytes(row.holding.tally.bytes / row.copies.max(1) as u64);
         let remarks = [
             (row.copies > 1).then(|| format!(", {}{each} each", if row.is_even { "" } else { "about " })),
-            row.usual_bytes.map(|bytes| format!(", where most hold {}", Bytes(bytes))),
+            row.odd_bytes.map(|bytes| {
+                format!(
+                    ", {} {} than most after forward",
+                    Bytes(bytes.unsigned_abs()),
+                    if bytes < 0 { "less" } else { "more" }
+                )
+            }),
             row.call.map(|frame| format!(" (called at {})", self.view.analysis.location(frame))),
         ];
         // Markdown and HTML would drop an indent of spaces.

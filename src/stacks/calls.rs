@@ -1,6 +1,6 @@
 //! The calls of modules that a stack passes through, without the wrappers between them.
 
-use super::frameworks::{CONTAINER_FILE, LAYER_FOLDER, WRAPPERS};
+use super::frameworks::{CONTAINER_FILE, LAYER_FOLDER, LINEAR_WRAPPERS, WRAPPERS};
 use super::origin::{Origin, Origins, normal_path};
 use crate::model::{FrameId, StackId, StackTable, StringId};
 
@@ -13,6 +13,8 @@ pub struct CallSite {
     helper: Option<FrameId>,
     /// That of the module's own code.
     file: StringId,
+    /// Whether the module is an adapted or quantised linear layer. The calls in one are left out.
+    pub is_linear: bool,
 }
 
 impl CallSite {
@@ -38,8 +40,14 @@ pub fn of(table: &StackTable, origins: &Origins, stack: StackId) -> Option<Vec<M
     for frame in python {
         let (file, origin) = (table.frames[frame].file, origins.of(frame));
         if is_module(table, origin, frame) {
-            calls.push(ModuleCall { site: CallSite { file, ..site }, progress: (frame, None) });
-            site = CallSite { line: Some(frame), helper: None, file };
+            let path = &table.strings[file];
+            let is_linear = origin == Origin::Library
+                && LINEAR_WRAPPERS.iter().any(|folder| normal_path(path).contains(folder));
+            calls.push(ModuleCall { site: CallSite { file, is_linear, ..site }, progress: (frame, None) });
+            if is_linear {
+                break;
+            }
+            site = CallSite { line: Some(frame), file, ..CallSite::default() };
         } else if let Some(call) = calls.last_mut() {
             if file == site.file {
                 site.helper = Some(frame);

@@ -382,6 +382,8 @@ pub const WRAPPERS: &[&str] = &[
     "/peft/tuners/tuners_utils.py",
     "fabric/wrappers.py",
 ];
+/// Their modules stand in for one linear layer, however many they call.
+pub const LINEAR_WRAPPERS: &[&str] = &["/peft/tuners/", "/bitsandbytes/", "/torchao/"];
 /// Tells the compiler behind `torch.compile` in which folder the CUDA driver is.
 pub const COMPILER_DRIVER_VARIABLE: &str = "TRITON_LIBCUDA_PATH";
 pub const MODULE_CALL_FUNCTION: &str = "_call_impl";

@@ -125,18 +125,12 @@ impl<'a> Tensor<'a> {
         self.is(Category::Activations) && self.training.phase_at(self.life.released) == Some(Phase::Backward)
     }
 
-    /// For an activation: whether it outlasts a forward that has a backward, or would have had one but for an OOM.
+    /// For an activation: whether it outlasts its forward, or is there when an OOM ends that.
     pub fn is_kept_for_backward(self) -> bool {
-        let (training, life) = (self.training, self.life);
-        let passes = training.passes();
-        let Some(pass) = passes.get(passes.partition_point(|pass| pass.end() < life.born)).or(passes.last())
-        else {
-            return false;
-        };
-        match training.fatal_oom().filter(|&oom| oom <= pass.forward.end.next()) {
-            Some(oom) => life.died > oom,
-            None => pass.backward.is_some() && life.died > pass.forward.end,
-        }
+        let passes = self.training.passes();
+        let pass = passes.get(passes.partition_point(|pass| pass.end() < self.life.born)).or(passes.last());
+        let oom = self.training.fatal_oom().unwrap_or(Moment::NEVER);
+        pass.is_some_and(|pass| self.life.died > pass.forward.end.min(oom))
     }
 
     /// What it is to its module, such as `output, 8×256×50257, float32`. None where the recorder noted nothing.

@@ -127,6 +127,7 @@ test("Range starts on a whole step, snaps to one, and ranks by net gain", async 
     [0.3, -5],
     [0.3, 6],
     [0.91, 25],
+    [0.97, -4],
   ]) {
     await page.goto(`/s/${id}`);
     await settled(page);

@@ -33,7 +33,7 @@ struct TreeRow {
     depth: usize,
     copies: usize,
     is_even: bool,
-    usual_bytes: Option<u64>,
+    odd_bytes: Option<i64>,
     is_numbered: bool,
     /// Where it is called, for a module that only stacks show.
     call: Option<String>,
@@ -55,7 +55,7 @@ impl Modules {
             depth: row.depth,
             copies: row.copies,
             is_even: row.is_even,
-            usual_bytes: row.usual_bytes,
+            odd_bytes: row.odd_bytes,
             is_numbered: row.is_numbered,
             call: row.call.map(|frame| device.analysis.location(frame)),
             held: held(row.holding),

@@ -72,12 +72,20 @@ impl Calls {
             let owner = *of_stack.entry((timeline[id].stack, is_recomputed)).or_insert_with(find);
             calls.owners[id.index()] = owner as u32;
         }
+        // A library's workspace serves all modules, whichever first needs it.
+        for id in timeline.ids().filter(|&id| training.category(id) == Category::Workspace) {
+            calls.owners[id.index()] = Self::OUTSIDE as u32;
+        }
         calls
     }
 
     /// Whether the site is called more than once within one call of the parent.
     pub fn repeats(&self, call: Call) -> bool {
-        self.known.contains_key(&Call { turn: Some(1), ..call })
+        self.is_made(call, 2)
+    }
+
+    pub fn is_made(&self, call: Call, times: u32) -> bool {
+        self.known.contains_key(&Call { turn: Some(times - 1), ..call })
     }
 
     fn unordered(&mut self, chain: &[ModuleCall], is_recomputed: bool) -> usize {

@@ -45,6 +45,11 @@ impl Module {
         self.name().parse().ok()
     }
 
+    /// Whether it stands for a model's own work. That has no path, so the recorder gives its class.
+    pub fn is_whole_model(&self) -> bool {
+        self.depth == 1 && self.children.is_empty() && self.path.starts_with(char::is_uppercase)
+    }
+
     fn is_block(&self) -> bool {
         self.number().is_some() && !self.children.is_empty()
     }

@@ -6,10 +6,14 @@ use super::calls::{Call, Calls};
 use super::{ModuleTree, Planter};
 use crate::model::{AllocationId, Id};
 use crate::stacks::{Layer, OperationKind};
-use crate::training::Training;
+use crate::training::{Operation, Training};
 
 /// A layer's kind is read from this many of its first allocations.
 const ALLOCATIONS_READ: u8 = 32;
+/// One line may call the same kind of layer a few times, as in a gated MLP. This often, it is a loop.
+const FEWEST_LOOPED_LAYERS: u32 = 4;
+/// A norm's output is at least one part in this many of an ordinary operation's. A table of positions is not.
+const OUTPUT_PER_NORM: u64 = 16;
 const UNKNOWN_TURN: &str = "?";
 
 /// What is known of a call, from its own allocations and from the calls in it.
@@ -37,8 +41,12 @@ pub fn tree(training: Training) -> ModuleTree {
             planter.child(parent, &if *count == 1 { kind.into() } else { format!("{kind}_{count}") }, line)
         };
         let kind = kind(&traits, call, index);
-        modules[index] = if calls.repeats(call) && !is_layer(&traits[index]) {
-            let name = if traits[index].has_blocks { kind } else { "blocks" };
+        modules[index] = if is_listed(&calls, call, &traits[index]) {
+            let name = match &traits[index] {
+                of_call if is_layer(of_call) => kind,
+                of_call if of_call.has_blocks => "stages",
+                _ => "blocks",
+            };
             let list = *lists.entry((call.parent, call.site)).or_insert_with(|| new_child(name));
             planter.child(list, &call.turn.map_or(UNKNOWN_TURN.into(), |turn| turn.to_string()), line)
         } else if call.turn.is_none() {
@@ -66,16 +74,29 @@ fn traits(training: Training, calls: &Calls) -> Vec<Traits> {
         }
     }
     let forward = training.typical_pass().filter(|_| !calls.owners.is_empty()).map(|pass| &pass.forward);
-    for operation in forward.into_iter().flat_map(|forward| training.operations(forward)) {
-        traits[calls.owners[operation.output.index()] as usize].is_norm |=
-            operation.kind == OperationKind::Norm;
+    let operations = forward.map(|forward| training.operations(forward)).unwrap_or_default();
+    let usual_bytes =
+        operations.iter().map(Operation::output_bytes).sum::<u64>() / operations.len().max(1) as u64;
+    for norm in operations.iter().filter(|operation| operation.kind == OperationKind::Norm) {
+        traits[calls.owners[norm.output.index()] as usize].is_norm |=
+            norm.output_bytes() >= usual_bytes / OUTPUT_PER_NORM;
     }
     for (index, &call) in calls.calls.iter().enumerate().skip(Calls::RECOMPUTED + 1).rev() {
-        let has_blocks = traits[index].has_blocks || (calls.repeats(call) && !is_layer(&traits[index]));
+        if call.site.is_linear {
+            traits[index].layers = vec![Layer::Linear];
+        }
+        let has_blocks =
+            traits[index].has_blocks || (is_listed(calls, call, &traits[index]) && !is_layer(&traits[index]));
         traits[call.parent].has_blocks |= has_blocks;
         traits[call.parent].children.push(index);
     }
     traits
+}
+
+/// Whether it is one of a loop's calls, which get numbers. Whole models, such as a policy and its reference, are not.
+fn is_listed(calls: &Calls, call: Call, of_call: &Traits) -> bool {
+    let is_model = call.parent == Calls::OUTSIDE && of_call.has_blocks;
+    calls.is_made(call, if is_layer(of_call) || is_model { FEWEST_LOOPED_LAYERS } else { 2 })
 }
 
 /// Whether it is one known layer, such as a convolution.
@@ -96,6 +117,9 @@ fn kind(traits: &[Traits], call: Call, index: usize) -> &'static str {
     match own.layers[..] {
         // These are one step of something larger, such as a router.
         [Layer::MatrixProduct | Layer::Softmax] if is_layer(own) => "module",
+        // Only C++ frames tell these apart, and a module should have one name with them and without.
+        [Layer::LayerNorm | Layer::RmsNorm] if is_layer(own) => "norm",
+        [layer] if is_layer(own) && layer.is_convolution() => "conv",
         [layer] if is_layer(own) => layer.key(),
         [] if is_layer(own) => "norm",
         _ if call.parent == Calls::RECOMPUTED => "block",

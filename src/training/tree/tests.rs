@@ -1,6 +1,6 @@
 use super::*;
 use crate::analysis::fixtures::{analyse, open};
-use crate::model::Phase;
+use crate::model::{Category, Phase};
 use crate::timeline::sketch::Sketch;
 
 const MODEL: &str = "model.py:50:forward < train.py:9:step";
@@ -52,7 +52,9 @@ fn stacks_give_the_blocks_the_numbers_that_the_recorder_saw() {
             let inferred = names::tree(training);
             let in_forward = training.passes().iter().flat_map(|pass| training.tensors_born(&pass.forward));
             let (mut right, mut all) = (0, 0);
-            for tensor in in_forward.filter(|tensor| tensor.note().phase == Some(Phase::Forward)) {
+            for tensor in in_forward.filter(|tensor| {
+                tensor.note().phase == Some(Phase::Forward) && !tensor.is(Category::Workspace)
+            }) {
                 let recorded = numbers(tensor.noted(|note| note.module).unwrap_or_default());
                 let found = numbers(&inferred[inferred.owner(tensor.id)].path);
                 if let Some(block) = recorded.first().filter(|_| !found.is_empty() || form != "sharded") {
@@ -85,4 +87,17 @@ fn no_block_gets_a_number_where_the_ring_has_lost_the_start_of_its_forward() {
     let found: Vec<_> =
         view.timeline.ids().filter_map(|id| view.training.tensor(id).module().value()).collect();
     assert_eq!(found[1..5], ["model.blocks.?", "model.blocks.0", "model.blocks.0", "model.blocks.1"]);
+}
+
+#[test]
+fn an_adapter_is_one_layer_and_a_second_model_no_block() {
+    let paths = |name| {
+        let analysis = open(name);
+        let tree = analysis.default_device().training.module_tree();
+        tree.ids().map(|id| tree[id].path.clone()).collect::<Vec<_>>()
+    };
+    let adapted = paths("trainer-lora");
+    let in_attention = adapted.iter().filter_map(|path| path.strip_prefix("model.body.blocks.1.attention."));
+    assert_eq!(Vec::from_iter(in_attention), ["linear", "linear_2", "linear_3", "linear_4"]);
+    assert!(paths("dpo").iter().any(|path| path == "model_2.body.blocks.1"));
 }

@@ -13,7 +13,7 @@ import {
 import { query } from "../facts.js";
 import { seriesName, tensorName } from "../parts/names.js";
 import { tipNote, tipRow } from "../parts/tooltip.js";
-import { hasDetailPane } from "../tabs/host.js";
+import { showsBlocks } from "../tabs/host.js";
 import { GROUP_KEYS, selecting, setView, view } from "../view.js";
 import { spanOver, totalAt } from "./frame.js";
 
@@ -45,7 +45,7 @@ export async function select({ mode }, hit) {
   const key = hit.band && hit.band.key !== "held" ? hit.band.key : null;
   if (GROUP_KEYS.includes(mode)) return setView({ cursor: hit.event, ...selecting({ [mode]: key }) });
   setView({ cursor: hit.event, block: hit.block?.id });
-  if (!key || hit.block || (mode === "category" && !hasDetailPane())) return;
+  if (!key || hit.block || (mode === "category" && !showsBlocks())) return;
   const before = view();
   const signal = nextSelection();
   const block = await blockAt(hit, signal);

@@ -57,7 +57,11 @@ export function endAt(frame, point) {
  */
 export function rangeOf(frame, from, to) {
   const spans = laneAt(frame, from)?.spans ?? [];
-  const ends = [from, to].map((point) => nearestEnd(frame, spans, point, Infinity) ?? endAt(frame, point));
+  const endOf = (/** @type {Point} */ point) =>
+    nearestEnd(frame, frame.chart.steps, point, STEP_PIXELS) ??
+    nearestEnd(frame, spans, point, Infinity) ??
+    endAt(frame, point);
+  const ends = [from, to].map(endOf);
   const within = spanOver(spans, frame.x.invert((from.x + to.x) / 2));
   return within && ends[0].event === ends[1].event ? endsOf(within) : ends;
 }

@@ -64,7 +64,7 @@ function flameView({ nodes, focus_depth }) {
 export const tab = {
   key: "flame",
   title: "Flame graph",
-  isWide: true,
+  detail: "never",
   keys: ["cursor", "focus", "unfold", ...SEARCH_KEYS],
   unavailable: needsStacks,
   mount: (panel) => async (view, signal) => refill(panel, ...flameView(await query("flame", view, signal))),

@@ -22,8 +22,9 @@ function currentTab() {
   return chosen ?? TABS.find((tab) => !tab.unavailable?.(facts)) ?? TABS[0];
 }
 
-export function hasDetailPane() {
-  return !currentTab().isWide;
+/** Whether a block that is clicked in the chart has a place beside the tab. */
+export function showsBlocks() {
+  return currentTab().detail !== "never";
 }
 
 /** @param {number} index */
@@ -50,7 +51,7 @@ function showChoice() {
   }
   const { offsetLeft, offsetWidth } = find(`#tab-${current.key}`, HTMLElement);
   list.scrollLeft = offsetLeft - (list.clientWidth - offsetWidth) / 2;
-  find("#detail", HTMLElement).hidden = !hasDetailPane() && !hasAny(SELECTION_KEYS);
+  find("#detail", HTMLElement).hidden = currentTab().detail !== undefined && !hasAny(SELECTION_KEYS);
   find("#detail", HTMLElement).classList.toggle("selected", hasAny(SELECTION_KEYS));
   const isTall = explorer.classList.toggle("tall", Boolean(current.isTall && !current.unavailable?.(facts)));
   if (isNew && isTall) explorer.scrollIntoView();

@@ -71,7 +71,7 @@ function stepsView({ paging, steps }) {
 export const tab = {
   key: "steps",
   title: "Steps",
-  isWide: true,
+  detail: "never",
   keys: ["cursor", "page"],
   unavailable: needsHistory,
   mount: (panel) => async (view, signal) => refill(panel, ...stepsView(await query("steps", view, signal))),

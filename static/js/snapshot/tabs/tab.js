@@ -9,7 +9,8 @@
  * @property {string} [otherKey] A value of `tab` that opens it in another arrangement.
  * @property {string} title
  * @property {string[]} keys Those of the view that it depends on.
- * @property {boolean} [isWide] Whether it takes the room of the pane of details, until something is selected.
+ * @property {"never" | "on demand"} [detail] With either, it takes the room of the pane of details until
+ *   something is selected. With `never`, a click in the chart by category only moves the cursor.
  * @property {boolean} [isTall] Whether it needs the whole window, so that choosing it scrolls the chart away.
  * @property {(facts: Facts) => string | false | undefined} [unavailable]
  *   Why this file has nothing for it, if so.

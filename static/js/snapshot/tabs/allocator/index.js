@@ -74,7 +74,7 @@ function mount(panel) {
 export const tab = {
   key: "allocator",
   title: "Allocator",
-  isWide: true,
+  detail: "never",
   keys: ["cursor", "block", "page", "allocator", "map_zoom", "x", ...ZOOM_KEYS],
   unavailable: ({ hasSegments }) => !hasSegments && NO_SEGMENTS,
   mount,

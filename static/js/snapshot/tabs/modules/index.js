@@ -62,10 +62,10 @@ export const tab = {
   key: "modules",
   otherKey: "layers",
   title: "Modules",
-  get isWide() {
-    return arrangement() === "tree";
+  get detail() {
+    return arrangement() === "tree" ? "on demand" : undefined;
   },
-  keys: ["cursor", "by", "layer", "page", ...SEARCH_KEYS],
+  keys: ["cursor", "by", "module", "layer", "page", ...SEARCH_KEYS],
   unavailable: (facts) => Object.keys(ARRANGEMENTS).length === 0 && needsStacks(facts),
   mount: (panel) => async (view, signal) => {
     const draw = await load(view, signal);

@@ -14,7 +14,7 @@ import { selecting, view } from "../../view.js";
 /** @type {Record<string, string | undefined>} */
 const COLUMN_HELP = {
   State: "The optimizer's state",
-  Kept: "Activations that are kept for backward",
+  Kept: "Activations that outlast forward, as those for backward do",
   Temporaries: "Those of backward and the optimizer, and activations that are not kept",
   Other: "Inputs, workspaces, communication and the rest",
 };
@@ -51,28 +51,48 @@ function hasBlocks({ children }) {
   return children.some((child) => child.is_numbered || hasBlocks(child));
 }
 
+function selectedParts() {
+  return view().module?.split(".") ?? [];
+}
+
 /**
- * At first the way to the repeated blocks is open, and the largest row of them.
+ * Whether its path begins that of the selection. Folded blocks count if any of them is selected.
+ * @param {TreeRow} row
+ */
+function isOnSelectedPath({ key }) {
+  const ends = (/** @type {string} */ part) => [part.split("-")[0], part.split("-").at(-1)].map(Number);
+  return key.split(".").every((part, index) => {
+    const selected = selectedParts()[index] ?? "?";
+    const [[low, high], [first, last]] = [ends(part), ends(selected)];
+    return part === selected || (part !== "" && selected !== "" && low <= last && first <= high);
+  });
+}
+
+/**
+ * At first the way to the repeated blocks is open, any row with most of its parent's memory, and the largest row of them.
  * @param {Branch} branch
  * @param {Branch[]} siblings
  * @param {boolean} isInBlock
  */
 function isOpen(branch, siblings, isInBlock) {
-  const leadsToSelection = view().module?.startsWith(`${branch.key}.`);
+  const leadsToSelection = selectedParts().length > branch.depth + 1 && isOnSelectedPath(branch);
+  const isMost =
+    2 * branch.amount.bytes >
+    siblings.reduce((sum, { key, amount }) => sum + (key === "none" ? 0 : amount.bytes), 0);
   const isLargest = siblings.every(({ amount }) => amount.bytes <= branch.amount.bytes);
-  const showsBlocks = !isInBlock && (branch.is_numbered ? isLargest : hasBlocks(branch));
+  const showsBlocks = !isInBlock && (branch.is_numbered ? isLargest : isMost || hasBlocks(branch));
   return toggled.get(identity(branch)) ?? (leadsToSelection || siblings.length === 1 || showsBlocks);
 }
 
 /** @param {TreeRow} row */
-function remarks({ amount, copies, is_even, usual_bytes, call, is_numbered }) {
+function remarks({ amount, copies, is_even, odd_bytes, call, is_numbered }) {
   const each = `${is_even ? "" : "about "}${formatBytes(Math.round(amount.bytes / copies))} each`;
-  const title = `Most of its neighbours hold ${formatBytes(usual_bytes ?? 0)} each`;
-  const difference = amount.bytes / copies - (usual_bytes ?? 0);
-  const odd = `${difference < 0 ? "" : "+"}${formatBytes(Math.round(difference))}`;
+  const more = odd_bytes ?? 0;
+  const title = `After forward it holds ${formatBytes(Math.abs(more))} ${more < 0 ? "less" : "more"} than most blocks beside it`;
+  const odd = `${more < 0 ? "" : "+"}${formatBytes(more)}`;
   return [
     copies > 1 && h("span", { class: is_numbered ? "muted each" : "muted each inner" }, each),
-    usual_bytes !== null && h("span", { class: "badge warning", title }, odd),
+    odd_bytes !== null && h("span", { class: "badge warning", title }, odd),
     call && !is_numbered && h("span", { class: "muted truncate call", title: `Called at ${call}` }, call),
   ];
 }
@@ -83,7 +103,9 @@ function remarks({ amount, copies, is_even, usual_bytes, call, is_numbered }) {
  */
 function cellsOf({ amount, cells }, total) {
   // A dash would say that the module has none, where stacks only do not show it.
-  const parts = cells.map((bytes) => (bytes > 0 || facts.hasRecordedModules ? bytesCell(bytes, true) : h("td")));
+  const parts = cells.map((bytes) =>
+    bytes > 0 || facts.hasRecordedModules ? bytesCell(bytes, true) : h("td"),
+  );
   for (const cell of parts) cell.classList.add("purpose");
   return [
     categoriesCell(amount.labels, total.amount.bytes),
@@ -128,10 +150,15 @@ export function treeView({ columns, total, rows }, redraw) {
       ];
       const row = selectableRow(selecting({ module: branch.key }), label, cellsOf(branch, total));
       row.style.setProperty("--depth", String(branch.depth));
+      row.classList.toggle(
+        "touched",
+        branch.key.split(".").length === selectedParts().length && isOnSelectedPath(branch),
+      );
       row.cells[0].prepend(toggle(branch, open, redraw));
       return [row, ...(open ? rowsOf(branch.children, branch.name, isInBlock || branch.is_numbered) : [])];
     });
-  const inferred = "Names are inferred from stacks, which tie no weight to a module; vramscope run records both.";
+  const inferred =
+    "Names are inferred from stacks, which tie no weight to a module; vramscope run records both.";
   const note = summary(`Memory ${NOW}, by module. `, !facts.hasRecordedModules && inferred);
   if (rows.length === 0) return [note, nothingHere()];
   const heads = columns.map((name) =>

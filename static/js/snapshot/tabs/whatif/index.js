@@ -128,7 +128,7 @@ function build(panel, gpus, recorded) {
 export const tab = {
   key: "whatif",
   title: "What if",
-  isWide: true,
+  detail: "never",
   isTall: true,
   keys: [...SCENARIO_KEYS, ...CAPACITY_KEYS],
   unavailable: needsHistory,
