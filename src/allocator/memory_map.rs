@@ -63,13 +63,20 @@ pub struct MemoryMap {
 impl MemoryMap {
     pub fn at(timeline: &Timeline, moment: Moment) -> Self {
         let mut segments = joined_segments(timeline, moment);
-        let mut alive = timeline.alive_at(moment);
-        alive.sort_by_key(|&id| timeline[id].address);
-        for id in alive {
+        let mut owner = 0;
+        // Blocks are dealt out in order of birth, which reads the allocations in a row and mostly stays in a segment.
+        for id in timeline.alive_at(moment) {
             let allocation = &timeline[id];
-            let following = segments.partition_point(|segment| segment.address <= allocation.address);
-            if let Some(segment) = segments[..following].last_mut() {
-                segment.place(MappedBlock {
+            let holds = |segment: &MappedSegment| {
+                (segment.address..segment.end_address()).contains(&allocation.address)
+            };
+            if !segments.get(owner).is_some_and(holds) {
+                owner = segments
+                    .partition_point(|segment| segment.address <= allocation.address)
+                    .saturating_sub(1);
+            }
+            if let Some(segment) = segments.get_mut(owner).filter(|segment| holds(segment)) {
+                segment.blocks.push(MappedBlock {
                     id,
                     address: allocation.address,
                     size_bytes: allocation.block_bytes,
@@ -78,6 +85,7 @@ impl MemoryMap {
                 });
             }
         }
+        segments.iter_mut().for_each(MappedSegment::arrange);
         Self { segments }
     }
 
@@ -96,20 +104,19 @@ impl MappedSegment {
     }
 
     /// The free blocks, in address order.
-    fn gaps(&self) -> impl Iterator<Item = Range<u64>> {
+    pub fn gaps(&self) -> impl Iterator<Item = Range<u64>> {
         let starts = [self.address].into_iter().chain(self.blocks.iter().map(MappedBlock::end_address));
         let ends = self.blocks.iter().map(|block| block.address).chain([self.end_address()]);
         starts.zip(ends).map(|(start, end)| start..end).filter(|gap| !gap.is_empty())
     }
 
-    /// A trace that contradicts itself has blocks that overlap or lie outside: they are cut to fit.
-    fn place(&mut self, mut block: MappedBlock) {
-        if block.address < self.end_address() {
-            if let Some(before) = self.blocks.last_mut() {
-                before.end_by(block.address);
-            }
-            block.end_by(self.end_address());
-            self.blocks.push(block);
+    /// Sorts the blocks. A trace that contradicts itself has some that overlap or reach outside: they are cut to fit.
+    fn arrange(&mut self) {
+        self.blocks.sort_by_key(|block| block.address);
+        let mut end = self.end_address();
+        for block in self.blocks.iter_mut().rev() {
+            block.end_by(end);
+            end = block.address;
         }
     }
 
@@ -137,6 +144,21 @@ impl Usage {
         let mut usage = Self::default();
         segments.into_iter().for_each(|segment| usage.add(segment));
         usage
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        self.in_use_bytes += other.in_use_bytes;
+        self.pending_bytes += other.pending_bytes;
+        self.rounding_bytes += other.rounding_bytes;
+        self.free_bytes += other.free_bytes;
+        self.held_bytes += other.held_bytes;
+        self.reserved_bytes += other.reserved_bytes;
+        self.empty_segment_bytes += other.empty_segment_bytes;
+        self.largest_free_bytes = self.largest_free_bytes.max(other.largest_free_bytes);
+    }
+
+    pub fn unused_bytes(&self) -> u64 {
+        self.free_bytes + self.held_bytes
     }
 
     /// The gaps between live blocks, which `empty_cache()` cannot return.

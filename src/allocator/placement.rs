@@ -5,26 +5,42 @@
 
 use serde::{Deserialize, Serialize};
 
+use std::collections::BTreeMap;
+
 use crate::column::{Held, held_by};
-use crate::model::{AllocationId, Moment, PoolId};
+use crate::model::{AllocationId, Id, Moment, PoolId};
 use crate::timeline::{Level, SegmentLife, Timeline, Trace};
 
 #[derive(Debug)]
 pub struct Placement {
-    /// The private segments and those older than the trace, by address, each with the highest end so far.
-    segments: Vec<(SegmentLife, u64)>,
+    /// For each allocation that lies in a private segment or is older than the trace, an index into the
+    /// timeline's segments. It ends with the last of them.
+    segments: Vec<u32>,
 }
+
+const NOWHERE: u32 = u32::MAX;
 
 impl Placement {
     pub fn new(timeline: &Timeline) -> Self {
-        let is_needed = |life: &&SegmentLife| life.pool.is_private() || life.born == Moment::START;
-        let mut segments: Vec<_> = timeline.segments.iter().filter(is_needed).collect();
-        segments.sort_by_key(|life| life.address);
-        let with_reach = segments.into_iter().scan(0, |reach, &life| {
-            *reach = life.end_address().max(*reach);
-            Some((life, *reach))
+        let is_needed = |life: &SegmentLife| life.pool.is_private() || life.born == Moment::START;
+        let has_private = timeline.segments.iter().any(|life| life.pool.is_private());
+        let mut unborn = (0..).zip(&timeline.segments).filter(|(_, life)| is_needed(life)).peekable();
+        let mut by_address = BTreeMap::new();
+        let allocations =
+            timeline.allocations.iter().take_while(|block| has_private || block.is_older_than_trace());
+        let segments = allocations.map(|block| {
+            while let Some((index, life)) = unborn.next_if(|(_, life)| life.born <= block.born) {
+                by_address.insert(life.address, (index, life));
+            }
+            while let Some((&address, &(index, life))) = by_address.range(..=block.address).next_back() {
+                if life.is_alive_at(block.born) {
+                    return if block.address < life.end_address() { index } else { NOWHERE };
+                }
+                by_address.remove(&address);
+            }
+            NOWHERE
         });
-        Self { segments: with_reach.collect() }
+        Self { segments: segments.collect() }
     }
 
     pub fn stream(&self, trace: Trace, id: AllocationId) -> u64 {
@@ -38,13 +54,8 @@ impl Placement {
         self.segment(trace, id).map_or(stated, |life| life.pool)
     }
 
-    fn segment(&self, trace: Trace, id: AllocationId) -> Option<&SegmentLife> {
-        let allocation = &trace.timeline[id];
-        let below =
-            &self.segments[..self.segments.partition_point(|(life, _)| life.address <= allocation.address)];
-        let near = below.iter().rev().take_while(|&&(_, reach)| reach > allocation.address);
-        near.map(|(life, _)| life)
-            .find(|life| allocation.address < life.end_address() && life.is_alive_at(allocation.born))
+    fn segment<'a>(&self, trace: Trace<'a>, id: AllocationId) -> Option<&'a SegmentLife> {
+        trace.timeline.segments.get(*self.segments.get(id.index())? as usize)
     }
 }
 

@@ -27,7 +27,7 @@ use crate::timeline::{Bands, Timeline, Trace};
 use crate::training::{Description, Labels, Rulebook, Rules, Training};
 
 pub use caches::Recent;
-pub use tally::{Stackless, Tally, bytes_by_key};
+pub use tally::{Cohort, Stackless, Tally, bytes_by_key};
 
 /// Raised whenever the same file may get another report, so that stored summaries are made again.
 pub(crate) const ANALYSIS_VERSION: u32 = 7;

@@ -7,9 +7,9 @@ use indexmap::IndexMap;
 use serde::Serialize;
 use strum::{EnumCount, VariantArray};
 
-use super::{DeviceView, Tally};
+use super::{Cohort, DeviceView, Tally};
 use crate::column::Held;
-use crate::model::{AllocationId, Category, FrameId, Id, ModuleId, Moment, is_most};
+use crate::model::{Category, FrameId, Id, ModuleId, Moment, is_most};
 use crate::training::{ModuleTree, Tensor};
 
 /// Blocks are alike if no column differs by more than one part in this many of their size.
@@ -111,18 +111,22 @@ pub const NO_MODULE_NAME: &str = "No known module";
 const OWN_NAME: &str = "(itself)";
 
 impl ModuleTable {
-    pub fn new(device: DeviceView, ids: &[AllocationId]) -> Self {
+    pub fn new(device: DeviceView, ids: &[impl Copy + Into<Cohort>]) -> Self {
         Self::folded(device, ids, Some(odd_blocks(device))).0
     }
 
     /// Without `odd`, it also finds the blocks that are odd among these allocations.
-    fn folded(device: DeviceView, ids: &[AllocationId], odd: Option<&OddBlocks>) -> (Self, OddBlocks) {
+    fn folded(
+        device: DeviceView,
+        ids: &[impl Copy + Into<Cohort>],
+        odd: Option<&OddBlocks>,
+    ) -> (Self, OddBlocks) {
         let tree = device.training.module_tree();
         let mut own = vec![Holding::sum(device, []); tree.ids().len()];
-        for &id in ids {
-            let (holding, tensor) = (&mut own[tree.owner(id).index()], device.training.tensor(id));
-            holding.tally.add(device, id);
-            holding.purposes[Purpose::of(tensor) as usize] += tensor.life.size_bytes;
+        for cohort in ids.iter().map(|&id| id.into()) {
+            let holding = &mut own[tree.owner(cohort.id).index()];
+            holding.tally.add(device, cohort);
+            holding.purposes[Purpose::of(device.training.tensor(cohort.id)) as usize] += cohort.bytes(device);
         }
         let mut whole = own.clone();
         for id in tree.ids().skip(1).rev() {

@@ -5,9 +5,30 @@ use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
+use smallvec::{SmallVec, smallvec};
+use strum::EnumCount;
 
 use crate::analysis::DeviceView;
-use crate::model::{AllocationId, FrameId, Id, LabelId, Source, StackId};
+use crate::model::{AllocationId, Category, FrameId, Id, LabelId, Source, StackId};
+
+/// An allocation that stands for itself and for others that differ only in their address and lifetime.
+#[derive(Clone, Copy, Debug)]
+pub struct Cohort {
+    pub id: AllocationId,
+    pub count: u32,
+}
+
+impl From<AllocationId> for Cohort {
+    fn from(id: AllocationId) -> Self {
+        Self { id, count: 1 }
+    }
+}
+
+impl Cohort {
+    pub fn bytes(self, view: DeviceView) -> u64 {
+        view.timeline[self.id].size_bytes * u64::from(self.count)
+    }
+}
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tally {
@@ -15,25 +36,25 @@ pub struct Tally {
     pub bytes: u64,
     pub count: usize,
     /// Indexed by `LabelId`.
-    pub label_bytes: Vec<u64>,
+    pub label_bytes: SmallVec<[u64; Category::COUNT]>,
 }
 
 impl Tally {
-    pub fn of(view: DeviceView, ids: impl IntoIterator<Item = AllocationId>) -> Self {
+    pub fn of(view: DeviceView, ids: impl IntoIterator<Item = impl Into<Cohort>>) -> Self {
         let mut tally = Self::empty(view);
-        ids.into_iter().for_each(|id| tally.add(view, id));
+        ids.into_iter().for_each(|id| tally.add(view, id.into()));
         tally
     }
 
     /// One tally for each key, the largest first.
     pub fn by<K: Ord>(
         view: DeviceView,
-        ids: impl IntoIterator<Item = AllocationId>,
+        ids: impl IntoIterator<Item = impl Into<Cohort>>,
         key: impl Fn(AllocationId) -> K,
     ) -> Vec<(K, Self)> {
         let mut groups = BTreeMap::new();
-        for id in ids {
-            groups.entry(key(id)).or_insert_with(|| Self::empty(view)).add(view, id);
+        for cohort in ids.into_iter().map(Into::into) {
+            groups.entry(key(cohort.id)).or_insert_with(|| Self::empty(view)).add(view, cohort);
         }
         let mut groups = Vec::from_iter(groups);
         groups.sort_by_key(|(_, tally)| Reverse(tally.bytes));
@@ -43,7 +64,7 @@ impl Tally {
     /// By the line that stands for each stack; None gathers the blocks without one.
     pub fn by_line(
         view: DeviceView,
-        ids: impl IntoIterator<Item = AllocationId>,
+        ids: impl IntoIterator<Item = impl Into<Cohort>>,
     ) -> Vec<(Option<FrameId>, Self)> {
         Self::by(view, ids, |id| view.analysis.code.site(view.timeline[id].stack))
     }
@@ -65,19 +86,19 @@ impl Tally {
     }
 
     pub fn empty(view: DeviceView) -> Self {
-        Self { bytes: 0, count: 0, label_bytes: vec![0; view.analysis.labels.len()] }
+        Self { bytes: 0, count: 0, label_bytes: smallvec![0; view.analysis.labels.len()] }
     }
 
-    pub fn add(&mut self, view: DeviceView, id: AllocationId) {
-        let bytes = view.timeline[id].size_bytes;
+    pub fn add(&mut self, view: DeviceView, cohort: Cohort) {
+        let bytes = cohort.bytes(view);
         self.bytes += bytes;
-        self.count += 1;
-        self.label_bytes[view.training[id].label.index()] += bytes;
+        self.count += cohort.count as usize;
+        self.label_bytes[view.training[cohort.id].label.index()] += bytes;
     }
 }
 
 /// Bytes that are indexed by `LabelId`, under each label's key as JSON has them.
-pub fn bytes_by_key(view: DeviceView, label_bytes: Vec<u64>) -> IndexMap<String, u64> {
+pub fn bytes_by_key(view: DeviceView, label_bytes: impl IntoIterator<Item = u64>) -> IndexMap<String, u64> {
     view.analysis.labels.iter().map(|(_, label)| label.key().to_owned()).zip(label_bytes).collect()
 }
 
@@ -90,15 +111,16 @@ pub struct Stackless {
 }
 
 impl Stackless {
-    pub fn among(view: DeviceView, ids: &[AllocationId]) -> Self {
-        // The recorder's note on the call that made a tensor says all that a stack would.
-        let is_inferred = |&&id: &&AllocationId| {
-            view.training[id].is_stackless
-                && view.analysis.snapshot.note(view.timeline[id].details).phase.is_none()
-        };
-        let inferred = || ids.iter().filter(is_inferred).map(|&id| &view.timeline[id]);
-        let bytes = inferred().map(|allocation| allocation.size_bytes).sum();
-        let old_bytes: u64 = inferred().filter(|a| a.is_older_than_trace()).map(|a| a.size_bytes).sum();
+    pub fn among(view: DeviceView, ids: impl IntoIterator<Item = impl Into<Cohort>>) -> Self {
+        let (mut bytes, mut old_bytes) = (0, 0);
+        for cohort in ids.into_iter().map(Into::into).filter(|cohort| view.training[cohort.id].is_stackless) {
+            let allocation = &view.timeline[cohort.id];
+            // The recorder's note on the call that made a tensor says all that a stack would.
+            if view.analysis.snapshot.note(allocation.details).phase.is_none() {
+                bytes += cohort.bytes(view);
+                old_bytes += if allocation.is_older_than_trace() { cohort.bytes(view) } else { 0 };
+            }
+        }
         let mut old =
             view.timeline.allocations.iter().take_while(|allocation| allocation.is_older_than_trace());
         let source = view.analysis.snapshot.source;

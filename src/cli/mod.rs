@@ -59,7 +59,7 @@ enum Command {
 pub fn main() -> ExitCode {
     let Cli { command, serve } = Cli::try_parse().unwrap_or_else(|error| with_tip(error).exit());
     let command = command.unwrap_or(Command::Serve(serve.into()));
-    memory::tune_allocator(matches!(command, Command::Serve(_) | Command::Open(_)));
+    memory::tune_allocator(matches!(command, Command::Serve(_) | Command::Open(_) | Command::Report(_)));
     let outcome = match command {
         Command::Serve(args) => serve::run(*args),
         Command::Open(args) => open::run(*args),

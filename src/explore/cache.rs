@@ -3,12 +3,14 @@
 use std::sync::OnceLock;
 
 use super::annotations::Annotations;
+use super::census::Kinds;
 use super::chart::{Heights, Split, Times};
 use super::filter::{Filter, Matcher};
 use super::groups::{DEEPEST_MODULES, Depth, GroupBy, Grouping};
-use super::panels::{Listing, Sorted};
+use super::panels::{ForwardOrder, Listing, Range, Sorted};
 use crate::analysis::{DeviceView, Recent};
 use crate::column::{Held, held_by};
+use crate::model::Moment;
 
 /// Enough for a few people who look at one device in different ways. Each entry of `heights` and
 /// `listings` takes some bytes for every allocation.
@@ -19,6 +21,7 @@ const FILTERS: usize = 3 * VIEWS;
 #[derive(Default)]
 pub struct Cache {
     pub times: OnceLock<Times>,
+    pub kinds: OnceLock<Kinds>,
     pub annotations: OnceLock<Annotations>,
     pub layers: OnceLock<Grouping>,
     /// For each [`Depth`].
@@ -30,6 +33,9 @@ pub struct Cache {
     pub splits: Recent<(Option<GroupBy>, Filter), Split, VIEWS>,
     pub heights: Recent<(Option<GroupBy>, Filter), Heights, VIEWS>,
     pub listings: Recent<Listing, Sorted, VIEWS>,
+    /// These two go through a whole step, and stay the same while the cursor moves within it.
+    pub ranges: Recent<([Moment; 2], Depth, Filter), Range, VIEWS>,
+    pub forwards: Recent<(Moment, usize, Filter), ForwardOrder, VIEWS>,
     pub matchers: Recent<Filter, Matcher, FILTERS>,
     pub match_counts: Recent<Filter, usize, FILTERS>,
 }
@@ -43,6 +49,13 @@ impl Cache {
 /// The others grow only with the stacks, the modules and the annotations.
 impl Held for Cache {
     fn held_bytes(&self) -> u64 {
-        held_by(&[&self.times, &self.by_annotation, &self.by_metadata, &self.heights, &self.listings])
+        held_by(&[
+            &self.times,
+            &self.kinds,
+            &self.by_annotation,
+            &self.by_metadata,
+            &self.heights,
+            &self.listings,
+        ])
     }
 }

@@ -4,10 +4,11 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use super::cache::Cache;
+use super::census;
 use super::groups::{GroupBy, Grouping};
 use super::search::Search;
-use crate::analysis::DeviceView;
 use crate::analysis::modules::{modules_of, pattern_name};
+use crate::analysis::{Cohort, DeviceView};
 use crate::model::{AllocationId, Bytes, FrameId, Id, Moment};
 
 /// An allocation must pass each part that is given.
@@ -35,6 +36,20 @@ impl Filter {
     /// The blocks that are alive at a moment and pass, oldest first.
     pub fn alive_at(&self, device: DeviceView, moment: Moment) -> Vec<AllocationId> {
         self.matcher(device).keep(device, device.timeline.alive_at(moment))
+    }
+
+    /// The same, with a great many summed up by their kinds.
+    pub fn cohorts_at(&self, device: DeviceView, moment: Moment) -> Vec<Cohort> {
+        self.among(device, moment, &census::cohorts_at(device, moment))
+    }
+
+    /// Those that pass, of all the cohorts at a moment.
+    pub fn among(&self, device: DeviceView, moment: Moment, all: &[Cohort]) -> Vec<Cohort> {
+        let matcher = self.matcher(device);
+        if let Some(Search::Address(_)) = matcher.search {
+            return self.alive_at(device, moment).into_iter().map(Cohort::from).collect();
+        }
+        all.iter().copied().filter(|cohort| matcher.passes(device, cohort.id)).collect()
     }
 
     /// Works out the answer for each stack once.

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::annotations::Annotations;
 use super::cache::Cache;
 use crate::analysis::modules::{NO_MODULE, NO_MODULE_NAME, pattern_name};
-use crate::analysis::{Analysis, DeviceView, Tally};
+use crate::analysis::{Analysis, Cohort, DeviceView, Tally};
 use crate::column::{Held, held_by};
 use crate::model::{AllocationId, FrameId, Id, ModuleId, StackId};
 use crate::stacks::Origin;
@@ -256,7 +256,7 @@ impl Grouping {
     pub fn tally(
         &self,
         device: DeviceView,
-        ids: impl IntoIterator<Item = AllocationId>,
+        ids: impl IntoIterator<Item = impl Into<Cohort>>,
     ) -> Vec<(&Group, Tally)> {
         let tallies = Tally::by(device, ids, |id| self.index_of(device, id));
         tallies.into_iter().map(|(index, tally)| (&self.groups[index], tally)).collect()

@@ -31,6 +31,11 @@ pub fn find(scene: &Scene) -> Option<Finding> {
                 Category::Parameters | Category::OptimizerState | Category::KvCache
             )
     };
+    let mut blocks = scene.alive.clone();
+    blocks.retain(|&id| is_long_lived(id));
+    if !scene.matters(scene.size(&blocks), LEAST_SHARE) {
+        return None;
+    }
     // A burst is the frees between two allocations. Backward frees a graph that spans steps in one too.
     let mut bursts: BTreeMap<(Maker, Option<AllocationId>), Vec<u32>> = BTreeMap::new();
     for id in timeline.ids().filter(|&id| timeline[id].released <= scene.horizon && is_long_lived(id)) {
@@ -45,8 +50,7 @@ pub fn find(scene: &Scene) -> Option<Finding> {
         steps.len() >= FEWEST_STEPS
     });
     let makers: Vec<_> = bursts.into_keys().map(|(maker, _)| maker).collect();
-    let mut blocks = scene.alive.clone();
-    blocks.retain(|&id| is_long_lived(id) && makers.binary_search(&Maker::of(&timeline[id])).is_ok());
+    blocks.retain(|&id| makers.binary_search(&Maker::of(&timeline[id])).is_ok());
     let bytes = scene.size(&blocks);
     let words = || Words {
         title: format!("{} waits to be collected at {}.", Bytes(bytes), scene.name()),

@@ -5,6 +5,7 @@
 //! that remains. `profiler` turns PyTorch's other memory histories into the same model, and `finish`
 //! checks the result of either. `contents` tells whether all that was found is one snapshot or several.
 
+mod apart;
 mod archive;
 mod categories;
 mod contents;

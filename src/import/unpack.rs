@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::io::{self, BufRead, Read};
 use std::ops::ControlFlow::{self, Continue};
 
+use super::apart::Apart;
 use super::archive::{self, Visit};
 use super::contents::Found;
 use super::finish::finish;
@@ -170,17 +171,19 @@ impl<'a> Unpacker<'a> {
             }
             outcome => outcome?,
         };
-        let decoder: Box<dyn Read> = match format {
-            Format::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(input)),
+        let decoder = match format {
+            Format::Gzip => Apart::new(input, |fed| Ok(flate2::bufread::MultiGzDecoder::new(fed)))?,
             Format::Zstd => {
                 let window = sniff::ZstdWindow::of(head);
                 self.window_bytes.set(outer_bytes + window.used_bytes);
                 self.limits
                     .watch
                     .report(Extent { window_bytes: self.window_bytes.get(), ..Extent::default() })?;
-                let mut decoder = zstd::Decoder::with_buffer(input)?;
-                decoder.window_log_max(window.allowed_log)?;
-                Box::new(decoder)
+                Apart::new(input, move |fed| {
+                    let mut decoder = zstd::Decoder::with_buffer(fed)?;
+                    decoder.window_log_max(window.allowed_log)?;
+                    Ok(decoder)
+                })?
             }
             format => return read(&mut input, format, depth),
         };

@@ -62,12 +62,12 @@ fn process_limits() -> [Option<u64>; 2] {
 /// unsafe code, so the program starts again with them.
 ///
 /// glibc keeps freed blocks of up to 32 MiB with the thread that had them, which over a server's many threads
-/// comes to more than the analyses themselves. It also reserves 64 MiB of addresses for each thread, which soon
+/// comes to more than the analyses themselves, and in a report to a tenth of its peak. It also reserves 64 MiB of addresses for each thread, which soon
 /// uses up a `ulimit -v`.
-pub fn tune_allocator(is_server: bool) {
+pub fn tune_allocator(frees_much: bool) {
     if cfg!(all(target_os = "linux", target_env = "gnu")) {
         let [address_space, data] = process_limits();
-        let is_needed = is_server || address_space.or(data).is_some();
+        let is_needed = frees_much || address_space.or(data).is_some();
         let settings = [
             ("MALLOC_MMAP_THRESHOLD_", "1048576", is_needed),
             ("MALLOC_ARENA_MAX", "1", address_space.is_some()),

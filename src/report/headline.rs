@@ -76,7 +76,7 @@ fn peak(view: DeviceView) -> String {
         Label::BuiltIn(Category::Other) if is_most(earlier_bytes, bytes) => {
             return format!("{level} {} of it was allocated before the {recording}.", share(earlier_bytes));
         }
-        Label::BuiltIn(Category::Other) if !is_most(Stackless::among(view, &alive).bytes, bytes) => {
+        Label::BuiltIn(Category::Other) if !is_most(Stackless::among(view, alive).bytes, bytes) => {
             format!("Tensors made outside the model are {} of it", share(bytes))
         }
         Label::BuiltIn(Category::Other) => {

@@ -144,7 +144,7 @@ impl DeviceReport {
         let peak = timeline.peak();
         let alive = timeline.alive_at(peak.moment);
         let tally = Tally::of(view, alive.iter().copied());
-        let inferred = Stackless::among(view, &alive);
+        let inferred = Stackless::among(view, alive.iter().copied());
         let holders = Holders { view, ids: &alive, whole_bytes: peak.bytes };
         let uncertain = analysis.labels.iter().filter(|&(id, _)| view.is_uncertain(id));
         Self {

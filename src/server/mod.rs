@@ -5,6 +5,7 @@
 //! with an [`AppError`].
 
 mod access;
+mod answers;
 mod app;
 mod assets;
 mod body;

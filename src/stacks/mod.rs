@@ -14,6 +14,7 @@ mod reading;
 
 use std::sync::OnceLock;
 
+use calls::CallChains;
 pub use calls::{CallSite, ModuleCall, Progress};
 pub use frameworks::{
     CACHE_WRITERS, COMPILER_DRIVER_VARIABLE, EMBEDDING_OPERATOR, Mark, OptimizerFamily, Purpose,
@@ -94,9 +95,8 @@ impl Code {
             [stack.index()]
     }
 
-    /// The outermost first. None for a stack without Python, which does not say where it is.
-    pub fn module_calls(&self, table: &StackTable, stack: StackId) -> Option<Vec<ModuleCall>> {
-        calls::of(table, &self.origins, stack)
+    pub fn call_chains(&self, table: &StackTable) -> CallChains {
+        CallChains::new(table, &self.origins)
     }
 
     fn layers(&self, table: &StackTable) -> &Layers {

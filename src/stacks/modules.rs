@@ -2,6 +2,7 @@
 //! operation that it allocates for.
 
 use std::hash::BuildHasher;
+use std::sync::Arc;
 
 use foldhash::HashSet;
 use foldhash::fast::FixedState;
@@ -37,7 +38,7 @@ pub enum OperationKind {
 }
 
 /// A module's `forward` on a stack.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct ModuleFrame {
     /// A hash of the frames that call it.
     pub callers: u64,
@@ -49,7 +50,7 @@ pub struct Position {
     /// A hash of the Python frames: the same for all that one statement allocates.
     pub statement: u64,
     /// Outermost first, without containers such as `Sequential`.
-    pub modules: Vec<ModuleFrame>,
+    pub modules: Arc<[ModuleFrame]>,
     /// Whether its innermost module calls no other.
     pub is_in_leaf: bool,
     pub operation: OperationKind,
@@ -58,15 +59,29 @@ pub struct Position {
 /// One for each stack.
 pub fn positions(table: &StackTable, origins: &Origins, layers: &Layers) -> Vec<Position> {
     let is_python: Vec<_> = table.frames.ids().map(|frame| table.text(frame).is_python()).collect();
+    let is_module: Vec<_> = table.frames.ids().map(|frame| is_module(table.text(frame))).collect();
+    // Stacks that differ only inside their innermost module share one list.
+    let mut lists = HashSet::<Arc<[ModuleFrame]>>::default();
     let position = |stack| {
         let frames = || table.stacks[stack].iter().copied();
         let python: Vec<_> = frames().filter(|frame: &FrameId| is_python[frame.index()]).collect();
         let operators = frames().filter(|&frame| origins.of(frame) == Origin::Operator);
         let operation = of_layer(layers.of(stack)).or_else(|| of_names(table, &python, operators));
-        Position::new(table, &python, operation.unwrap_or(OperationKind::Unknown))
+        let (statement, modules) = statement_and_modules(&python, &is_module);
+        let modules = lists.get(&*modules).cloned().unwrap_or_else(|| {
+            let list = Arc::<[_]>::from(modules);
+            lists.insert(list.clone());
+            list
+        });
+        Position {
+            statement,
+            modules,
+            is_in_leaf: false,
+            operation: operation.unwrap_or(OperationKind::Unknown),
+        }
     };
     let mut positions: Vec<_> = table.stacks.ids().map(position).collect();
-    let outer_modules = positions.iter().flat_map(|position| position.modules.iter().rev().skip(1));
+    let outer_modules = lists.iter().flat_map(|modules| modules.iter().rev().skip(1));
     let parents: HashSet<_> = outer_modules.map(|module| module.callers).collect();
     for position in &mut positions {
         position.is_in_leaf =
@@ -75,17 +90,15 @@ pub fn positions(table: &StackTable, origins: &Origins, layers: &Layers) -> Vec<
     positions
 }
 
-impl Position {
-    fn new(table: &StackTable, python: &[FrameId], operation: OperationKind) -> Self {
-        let (mut statement, mut modules) = (0, Vec::new());
-        for &frame in python.iter().rev() {
-            if is_module(table.text(frame)) {
-                modules.push(ModuleFrame { callers: statement, frame });
-            }
-            statement = FixedState::default().hash_one((statement, frame));
+fn statement_and_modules(python: &[FrameId], is_module: &[bool]) -> (u64, Vec<ModuleFrame>) {
+    let (mut statement, mut modules) = (0, Vec::new());
+    for &frame in python.iter().rev() {
+        if is_module[frame.index()] {
+            modules.push(ModuleFrame { callers: statement, frame });
         }
-        Self { statement, modules, is_in_leaf: false, operation }
+        statement = FixedState::default().hash_one((statement, frame));
     }
+    (statement, modules)
 }
 
 fn is_module(frame: FrameText) -> bool {

@@ -43,12 +43,13 @@ impl Level {
     }
 
     /// The sum over allocations, each counting for the bytes and up to the moment that `extent` gives.
-    /// With it comes the allocation behind each change.
+    /// `note` gets the allocation behind each change.
     pub(super) fn of_allocations(
         allocations: &[Allocation],
         end: Moment,
         extent: impl Fn(&Allocation) -> (Moment, u64),
-    ) -> (Self, Vec<AllocationId>) {
+        mut note: impl FnMut(AllocationId),
+    ) -> Self {
         let (old, traced) =
             allocations.split_at(allocations.partition_point(Allocation::is_older_than_trace));
         let counted = old.iter().map(&extent).filter(|&(until, _)| until > Moment::START);
@@ -57,13 +58,12 @@ impl Level {
         let (mut moments, mut levels) = (vec![Moment::START], vec![level]);
         moments.reserve_exact(most_changes);
         levels.reserve_exact(most_changes);
-        let mut changes = Vec::with_capacity(most_changes);
         let mut unborn = (old.len()..).zip(traced).peekable();
         for (moment, ended) in (0..).map(Moment).zip(endings(allocations, end, |block| extent(block).0)) {
             let mut change = |id, level| {
                 moments.push(moment);
                 levels.push(level);
-                changes.push(id);
+                note(id);
             };
             if ended != NOBODY {
                 level -= extent(&allocations[ended.index()]).1;
@@ -74,7 +74,7 @@ impl Level {
                 change(AllocationId::new(index), level);
             }
         }
-        (Self::new(moments, levels), changes)
+        Self::new(moments, levels)
     }
 
     pub fn at(&self, moment: Moment) -> u64 {

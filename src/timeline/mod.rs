@@ -94,13 +94,20 @@ impl Timeline {
         allocations.shrink_to_fit();
         checkpoint();
         // Much of a level's cost is the system's time for fresh pages, which a second core shares well.
-        let (allocated, (requested, changes)) = std::thread::scope(|scope| {
+        let mut changes = Vec::with_capacity(2 * allocations.len());
+        let (allocated, requested) = std::thread::scope(|scope| {
             let allocated = scope.spawn(|| {
-                Level::of_allocations(&allocations, end, |block| (block.released, block.block_bytes)).0
+                Level::of_allocations(&allocations, end, |block| (block.released, block.block_bytes), drop)
             });
-            let requested = Level::of_allocations(&allocations, end, |block| (block.died, block.size_bytes));
+            let requested = Level::of_allocations(
+                &allocations,
+                end,
+                |block| (block.died, block.size_bytes),
+                |id| changes.push(id),
+            );
             (allocated.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), requested)
         });
+        changes.shrink_to_fit();
         let deaths = Pyramid::new(allocations.iter().map(|allocation| allocation.died).collect());
         Self {
             remarks: remarks::find(device, &allocations),
@@ -212,7 +219,7 @@ impl Timeline {
     }
 
     fn outliving(&self, indices: Range<usize>, moment: Moment) -> Vec<AllocationId> {
-        self.deaths.all_above(indices, moment).into_iter().map(AllocationId::new).collect()
+        self.deaths.all_above(indices, moment)
     }
 
     fn born_by(&self, moment: Moment) -> usize {

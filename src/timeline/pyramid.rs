@@ -5,6 +5,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use crate::column::{Column, Held};
+use crate::model::Id;
 
 /// Two cache lines of levels. The layers above then add a fifteenth to the memory.
 const FAN_OUT: usize = 16;
@@ -47,7 +48,7 @@ impl<T: Copy + Ord> Pyramid<T> {
     }
 
     /// The indices in the range whose value is above `floor`, in order.
-    pub fn all_above(&self, range: Range<usize>, floor: T) -> Vec<usize> {
+    pub fn all_above<I: Id>(&self, range: Range<usize>, floor: T) -> Vec<I> {
         let mut found = Vec::new();
         Descent { layers: &self.layers, range, floor }.all(self.layers.len() - 1, 0, &mut found);
         found
@@ -72,9 +73,9 @@ struct Descent<'a, T: 'static> {
 }
 
 impl<T: Copy + Ord> Descent<'_, T> {
-    fn all(&self, depth: usize, parent: usize, found: &mut Vec<usize>) {
+    fn all<I: Id>(&self, depth: usize, parent: usize, found: &mut Vec<I>) {
         match depth {
-            0 => found.extend(self.children(0, parent)),
+            0 => found.extend(self.children(0, parent).map(I::new)),
             _ => self.children(depth, parent).for_each(|child| self.all(depth - 1, child, found)),
         }
     }
@@ -91,13 +92,15 @@ impl<T: Copy + Ord> Descent<'_, T> {
         let (covered, first) = (FAN_OUT.pow(depth as u32), parent * FAN_OUT);
         let places =
             (self.range.start / covered).max(first)..self.range.end.div_ceil(covered).min(first + FAN_OUT);
-        places.filter(move |&place| self.layers[depth][place] > self.floor)
+        let (layer, floor) = (&*self.layers[depth], self.floor);
+        places.filter(move |&place| layer[place] > floor)
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::EventId;
 
     #[test]
     fn finds_what_a_scan_finds() {
@@ -106,7 +109,7 @@ mod tests {
         for (range, floor) in [(0..700, 99), (15..273, 97), (256..257, 0), (300..300, 0), (1..699, 100)] {
             let above: Vec<_> = range.clone().filter(|&index| values[index] > floor).collect();
             assert_eq!(pyramid.last_above(range.clone(), floor), above.last().copied());
-            assert_eq!(pyramid.all_above(range, floor), above);
+            assert!(pyramid.all_above::<EventId>(range, floor).into_iter().map(Id::index).eq(above));
         }
     }
 }

@@ -7,22 +7,15 @@ use std::ops::Range;
 
 use super::bands::{Band, Piece};
 use crate::analysis::DeviceView;
+use crate::explore::stacking::{Item, Run, Stack};
 use crate::explore::view::View;
 use crate::model::{AllocationId, Id, Moment};
 use crate::timeline::Timeline;
 
 /// The pixels of a tall plot, counted generously.
 const ROWS: u64 = 400;
-
-/// A block of the column in hand.
-struct LiveBlock {
-    id: AllocationId,
-    band: usize,
-    bytes: u64,
-    died: Moment,
-    /// Its latest piece.
-    piece: Option<usize>,
-}
+/// Some 500 kB of JSON.
+const MOST_PIECES: usize = 6000;
 
 pub(super) fn fill_in(
     device: DeviceView,
@@ -35,32 +28,43 @@ pub(super) fn fill_in(
     let labels = device.analysis.labels.iter();
     let band_of: Vec<_> =
         labels.map(|(_, label)| bands.iter().position(|band| band.key == label.key())).collect();
-    let thinnest = (y_axis.end - y_axis.start) / ROWS;
-    let mut live: Vec<LiveBlock> = Vec::new();
+    // Where a column stands for many moments, a block that only it shows is shorter than a pixel.
+    let far_next =
+        |column: usize| shown.get(column + 1).copied().filter(|&next| next > shown[column].next().next());
+    let (mut ids, mut items) = (Vec::new(), Vec::new());
     for (column, &moment) in shown.iter().enumerate() {
-        live.retain(|block| block.died > moment);
-        // Where a column stands for many moments, a block that only it shows is shorter than a pixel.
-        let next = shown.get(column + 1).copied().filter(|&next| next > moment.next().next());
         let born = match column {
             0 => timeline.alive_at(moment),
-            _ => newcomers(timeline, shown[column - 1], moment, next),
+            _ => newcomers(timeline, shown[column - 1], moment, far_next(column)),
         };
-        live.extend(born.into_iter().filter_map(|id| {
-            let band = band_of[device.training[id].label.index()]?;
-            Some(LiveBlock { id, band, bytes: timeline[id].size_bytes, died: timeline[id].died, piece: None })
-        }));
-        let floors = floors(bands, column);
-        let mut offsets = vec![0; bands.len()];
-        for block in &mut live {
-            let offset = offsets[block.band];
-            offsets[block.band] += block.bytes;
-            let bottom = floors[block.band] + offset;
-            let is_long = block.piece.is_some() || next.is_none_or(|next| block.died > next);
-            if block.bytes > thinnest && is_long && bottom < y_axis.end && bottom + block.bytes > y_axis.start
-            {
-                block.extend(&mut bands[block.band].blocks, column, offset, |id| matcher.passes(device, id));
-            }
+        for id in born {
+            let Some(band) = band_of[device.training[id].label.index()] else { continue };
+            let end = shown.partition_point(|&moment| moment < timeline[id].died);
+            ids.push(id);
+            items.push(Item { band, columns: column..end, bytes: timeline[id].size_bytes });
         }
+    }
+    let thinnest = (y_axis.end - y_axis.start) / ROWS;
+    let floors: Vec<_> = (0..shown.len()).map(|column| floors(bands, column)).collect();
+    let is_drawn = |item: &Item| {
+        item.bytes > thinnest && (item.columns.len() > 1 || far_next(item.columns.start).is_none())
+    };
+    let is_shown = |item: &Item, column: usize, offset| {
+        let bottom = floors[column][item.band] + offset;
+        bottom < y_axis.end && bottom + item.bytes > y_axis.start
+    };
+    for Run { item, first, last, offset } in
+        Stack::new(&items, [bands.len(), shown.len(), MOST_PIECES], is_drawn, is_shown).runs
+    {
+        let (id, Item { band, bytes, .. }) = (ids[item], &items[item]);
+        bands[*band].blocks.push(Piece {
+            id,
+            first,
+            last,
+            offset,
+            bytes: *bytes,
+            is_match: matcher.passes(device, id),
+        });
     }
 }
 
@@ -74,25 +78,6 @@ fn newcomers(
 ) -> Vec<AllocationId> {
     let lasting = timeline.survivors(previous, moment, next.unwrap_or(moment));
     lasting.last().map_or(Vec::new(), |&last| timeline.survivors(previous, timeline[last].born, moment))
-}
-
-impl LiveBlock {
-    fn extend(
-        &mut self,
-        pieces: &mut Vec<Piece>,
-        column: usize,
-        offset: u64,
-        matches: impl Fn(AllocationId) -> bool,
-    ) {
-        match self.piece.map(|index| &mut pieces[index]) {
-            Some(piece) if piece.offset == offset && piece.last + 1 == column => piece.last = column,
-            _ => {
-                self.piece = Some(pieces.len());
-                let (id, bytes) = (self.id, self.bytes);
-                pieces.push(Piece { id, first: column, last: column, offset, bytes, is_match: matches(id) });
-            }
-        }
-    }
 }
 
 /// Where each band begins in a column.

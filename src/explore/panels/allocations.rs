@@ -109,8 +109,8 @@ impl Held for Sorted {
 }
 
 impl Listing {
-    /// Equal ones stay in order of birth.
-    fn sorted(&self, device: DeviceView) -> Sorted {
+    /// Equal ones stay in order of birth. Those after the first `needed` are in no order.
+    fn sorted(&self, device: DeviceView, needed: usize) -> Sorted {
         let (timeline, lines) = (device.timeline, Grouping::of(device, GroupBy::Line(self.depth)));
         let tree = device.training.module_tree();
         let rank = |id: AllocationId| match self.sort {
@@ -125,9 +125,17 @@ impl Listing {
             SortKey::Address => timeline[id].address,
             SortKey::Stream => device.stream(id),
         };
-        let mut ids = self.filter.matcher(device).keep(device, timeline.alive_during(self.moments.clone()));
-        ids.sort_by_cached_key(|&id| if self.order == Order::Descending { !rank(id) } else { rank(id) });
-        Sorted { total: Tally::of(device, ids.iter().copied()), ids }
+        let (matcher, mut total) = (self.filter.matcher(device), Tally::empty(device));
+        let (mut ranked, takes_all) = (Vec::new(), self.filter.is_empty());
+        for id in timeline.alive_during(self.moments.clone()) {
+            if takes_all || matcher.passes(device, id) {
+                total.add(device, id.into());
+                ranked.push((if self.order == Order::Descending { !rank(id) } else { rank(id) }, id));
+            }
+        }
+        let sorted = if needed < ranked.len() { ranked.select_nth_unstable(needed).0 } else { &mut ranked };
+        sorted.sort_unstable();
+        Sorted { total, ids: ranked.into_iter().map(|(_, id)| id).collect() }
     }
 }
 
@@ -144,8 +152,8 @@ impl Allocations {
         let depth = view.depth();
         let listing = Listing { moments, filter: view.selection(device), sort, order, depth };
         let sorted = match scope {
-            Scope::Cursor => Arc::new(listing.sorted(device)),
-            _ => Cache::of(device).listings.get(listing.clone(), || listing.sorted(device)),
+            Scope::Cursor => Arc::new(listing.sorted(device, page.max(1).saturating_mul(PAGE_SIZE))),
+            _ => Cache::of(device).listings.get(listing.clone(), || listing.sorted(device, usize::MAX)),
         };
         let (paging, ids) = Paging::cut(&sorted.ids, page, PAGE_SIZE);
         let rows = ids.iter().map(|&id| AllocationRow::new(device, id, depth)).collect();

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::allocations::AllocationRow;
 use super::parts::Amount;
-use crate::analysis::{Analysis, DeviceView, Tally};
+use crate::analysis::{Analysis, Cohort, DeviceView, Tally};
 use crate::explore::chart::{Scale, Times};
 use crate::explore::view::{Mode, View};
 use crate::model::{AllocationId, FrameId, Id, StackId, StringId};
@@ -91,7 +91,7 @@ impl Detail {
             return block(id);
         }
         let selection = view.selection(device);
-        let ids = selection.alive_at(device, view.cursor(device));
+        let ids = selection.cohorts_at(device, view.cursor(device));
         match selection.selected_names(device).join(" at ") {
             name if name.is_empty() => largest(device, ids).map_or(Self::Nothing, block),
             name if view.module.is_some() && device.training.module_tree().is_recorded => {
@@ -101,12 +101,13 @@ impl Detail {
         }
     }
 
-    fn group(device: DeviceView, name: String, ids: &[AllocationId]) -> Self {
+    fn group(device: DeviceView, name: String, ids: &[Cohort]) -> Self {
         let (analysis, stack_of) = (device.analysis, |id: AllocationId| device.timeline[id].stack);
         let by_stack = Tally::by(device, ids.iter().copied(), stack_of);
         let stack_count = by_stack.len();
         let stacks = by_stack.into_iter().take(MAX_STACKS).map(|(stack, tally)| {
-            let largest_block = largest(device, ids.iter().copied().filter(|&id| stack_of(id) == stack));
+            let largest_block =
+                largest(device, ids.iter().copied().filter(|cohort| stack_of(cohort.id) == stack));
             let details = largest_block.map(|id| analysis.snapshot.details[device.timeline[id].details]);
             let forward_frames = details.and_then(|details| text_of(analysis, details.forward_frames));
             StackShare { amount: tally.into(), largest_block, forward_frames, stack: frames(analysis, stack) }
@@ -120,14 +121,14 @@ impl Detail {
         }
     }
 
-    fn tensors(device: DeviceView, name: String, ids: &[AllocationId]) -> Self {
+    fn tensors(device: DeviceView, name: String, ids: &[Cohort]) -> Self {
         let tree = device.training.module_tree();
         let mut kinds: IndexMap<_, Vec<_>> = IndexMap::new();
-        for &id in ids {
+        for &cohort @ Cohort { id, .. } in ids {
             let kind = (tree.path_in_any_block(tree.owner(id)), device.training.tensor(id).description());
-            kinds.entry(kind).or_default().push(id);
+            kinds.entry(kind).or_default().push(cohort);
         }
-        kinds.sort_by_cached_key(|_, ids| Reverse(device.timeline.bytes_of(ids)));
+        kinds.sort_by_cached_key(|_, ids| Reverse(Tally::of(device, ids.iter().copied()).bytes));
         let stack_count = kinds.len();
         let tensors = kinds.into_iter().take(MAX_STACKS).map(|((path, tensor), ids)| TensorShare {
             amount: Tally::of(device, ids.iter().copied()).into(),
@@ -142,9 +143,9 @@ impl Detail {
 }
 
 /// One with a stack, if there is any.
-fn largest(device: DeviceView, ids: impl IntoIterator<Item = AllocationId>) -> Option<AllocationId> {
+fn largest(device: DeviceView, cohorts: impl IntoIterator<Item = Cohort>) -> Option<AllocationId> {
     let interest = |allocation: &Allocation| (allocation.stack != StackId::EMPTY, allocation.size_bytes);
-    ids.into_iter().min_by_key(|&id| Reverse(interest(&device.timeline[id])))
+    cohorts.into_iter().map(|cohort| cohort.id).min_by_key(|&id| Reverse(interest(&device.timeline[id])))
 }
 
 impl BlockDetail {
@@ -196,9 +197,12 @@ impl Pointer {
         let mut band = device.timeline.alive_at(view.cursor(device));
         band.retain(|&id| device.training[id].label == label);
         // Unless single blocks are drawn, those that match lie at the bottom of their band.
-        if view.mode != Some(Mode::Allocation) {
-            let matcher = view.selection(device).matcher(device);
-            band.sort_by_cached_key(|&id| !matcher.passes(device, id));
+        let selection = view.selection(device);
+        if view.mode != Some(Mode::Allocation) && selection != view.isolation() {
+            let matcher = selection.matcher(device);
+            let (matching, others): (Vec<_>, Vec<_>) =
+                band.iter().partition(|&&id| matcher.passes(device, id));
+            band = [matching, others].concat();
         }
         let reaches = |&id: &AllocationId| {
             top += device.timeline[id].size_bytes;

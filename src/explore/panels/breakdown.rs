@@ -6,12 +6,13 @@ use serde::Serialize;
 
 use super::parts::Amount;
 use super::range::Range;
-use crate::analysis::{DeviceView, Stackless, Tally};
+use crate::analysis::{Cohort, DeviceView, Stackless, Tally};
 use crate::explore::cache::Cache;
+use crate::explore::census;
 use crate::explore::chart::{Marker, Scale, Series, Split, Times};
 use crate::explore::filter::Filter;
 use crate::explore::view::{View, event_of};
-use crate::model::{AllocationId, Bytes, Moment, Percent};
+use crate::model::{Bytes, Moment, Percent};
 
 #[derive(Clone, Debug, Serialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]
@@ -57,20 +58,21 @@ pub struct Matches {
 }
 
 impl Matches {
-    fn new(device: DeviceView, filter: &Filter, alive: Vec<AllocationId>) -> Self {
+    fn new(device: DeviceView, filter: &Filter, moment: Moment, alive: &[Cohort]) -> Self {
         let matcher = filter.matcher(device);
         let count = || device.timeline.ids().filter(|&id| matcher.passes(device, id)).count();
         let count_in_trace = *Cache::of(device).match_counts.get(filter.clone(), count);
-        Self { here: Tally::of(device, matcher.keep(device, alive)).into(), count_in_trace }
+        Self { here: Tally::of(device, filter.among(device, moment, alive)).into(), count_in_trace }
     }
 }
 
 impl Breakdown {
     pub fn new(device: DeviceView, view: &View) -> Self {
         let (timeline, moment, scale) = (device.timeline, view.cursor(device), Scale::new(device, view));
-        let alive = timeline.alive_at(moment);
+        let alive = census::cohorts_at(device, moment);
         let rows = rows(device, view, &alive);
-        let (cursor, inferred) = (Marker::new(device, &scale, moment), Stackless::among(device, &alive));
+        let (cursor, inferred) =
+            (Marker::new(device, &scale, moment), Stackless::among(device, alive.iter().copied()));
         let share = Percent { part: inferred.bytes, whole: cursor.bytes };
         let selection = view.selection(device);
         let later_ooms = &device.ooms[device.ooms.partition_point(|&oom| Moment::after(oom) <= moment)..];
@@ -89,19 +91,20 @@ impl Breakdown {
                 .advice
                 .map(|_| format!("{share} ({}) inferred without a stack", Bytes(inferred.bytes))),
             recording_advice: inferred.advice,
-            matches: (selection != view.isolation()).then(|| Matches::new(device, &selection, alive)),
+            matches: (selection != view.isolation())
+                .then(|| Matches::new(device, &selection, moment, &alive)),
             next_oom: later_ooms.first().or(device.ooms.first()).map(|&oom| event_of(Moment::after(oom))),
         }
     }
 }
 
-fn rows(device: DeviceView, view: &View, alive: &[AllocationId]) -> Vec<BreakdownRow> {
+fn rows(device: DeviceView, view: &View, alive: &[Cohort]) -> Vec<BreakdownRow> {
     let split = Split::of(device, view);
     let (band_of, mut bytes) = (split.band_finder(device), vec![0; split.series.len()]);
     // The rows of categories also bring back those that are left out.
     let shown = view.bands(device).map_or_else(Filter::default, |_| view.isolation());
-    for id in shown.matcher(device).keep(device, alive.iter().copied()) {
-        bytes[band_of(id)] += device.timeline[id].size_bytes;
+    for cohort in shown.among(device, view.cursor(device), alive) {
+        bytes[band_of(cohort.id)] += cohort.bytes(device);
     }
     let used = (0..bytes.len()).filter(|&band| split.is_used[band]);
     let mut rows: Vec<_> =

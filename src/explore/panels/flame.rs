@@ -5,10 +5,10 @@ use std::cmp::Reverse;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use crate::analysis::{DeviceView, Tally};
+use crate::analysis::{Cohort, DeviceView, Tally};
 use crate::explore::filter::{Filter, Matcher};
 use crate::explore::view::View;
-use crate::model::{AllocationId, FrameId, LabelId, StackId};
+use crate::model::{FrameId, LabelId, StackId};
 use crate::stacks::Origin;
 
 /// Nodes below this part of the focus are left out, until a zoom widens them.
@@ -54,7 +54,7 @@ impl FlameGraph {
     /// The search text marks frames here, where elsewhere it takes blocks away.
     pub fn new(device: DeviceView, view: &View, options: &FlameOptions) -> Self {
         let filter = Filter { text: None, ..view.search() };
-        let ids = filter.alive_at(device, view.cursor(device));
+        let ids = filter.cohorts_at(device, view.cursor(device));
         let tree = CallTree::new(device, ids, options.unfold);
         let (keys, parents) = keys_and_parents(device, &tree);
         let focus = keys.iter().position(|key| Some(key) == options.focus.as_ref()).unwrap_or(0);
@@ -140,7 +140,7 @@ struct Branch {
 
 impl CallTree {
     /// Unless `is_unfolded`, PyTorch's and the interpreter's frames are left out.
-    pub fn new(device: DeviceView, ids: Vec<AllocationId>, is_unfolded: bool) -> Self {
+    pub fn new(device: DeviceView, ids: Vec<Cohort>, is_unfolded: bool) -> Self {
         let leaf = |frame| Branch { frame, tally: Tally::empty(device), children: Vec::new() };
         let mut nodes = vec![leaf(None)];
         let mut known = HashMap::default();

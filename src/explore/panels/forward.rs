@@ -4,9 +4,10 @@ use serde::Serialize;
 
 use super::parts::{Paging, Place};
 use crate::analysis::DeviceView;
+use crate::explore::cache::Cache;
 use crate::explore::groups::{Depth, GroupBy, Grouping};
 use crate::explore::view::{View, event_of};
-use crate::model::{AllocationId, Phase};
+use crate::model::{AllocationId, Phase, PhaseSpan};
 
 /// A model of a few dozen blocks fits on one page.
 const CALLS_PER_PAGE: usize = 500;
@@ -37,10 +38,15 @@ struct CallRow {
 impl ForwardOrder {
     /// The forward at the cursor, else the last one before it, else the first. None if the trace has none.
     pub fn new(device: DeviceView, view: &View, page: usize) -> Option<Self> {
-        let (timeline, spans, cursor) =
-            (device.timeline, &device.training.phases().spans, view.cursor(device));
+        let (spans, cursor) = (&device.training.phases().spans, view.cursor(device));
         let (before, after) = spans.split_at(spans.partition_point(|span| span.start < cursor));
         let forward = *before.iter().rev().chain(after).find(|span| span.phase == Phase::Forward)?;
+        let key = (forward.start, page, view.search());
+        Some(Self::clone(&Cache::of(device).forwards.get(key, || Self::of(device, view, forward, page))))
+    }
+
+    fn of(device: DeviceView, view: &View, forward: PhaseSpan, page: usize) -> Self {
+        let timeline = device.timeline;
         let ids =
             view.search().matcher(device).keep(device, timeline.born_between(forward.start, forward.end));
         let kept_bytes = |ids: &[AllocationId]| {
@@ -60,12 +66,12 @@ impl ForwardOrder {
             allocated_bytes: timeline.bytes_of(call),
             kept_bytes: kept_bytes(call),
         };
-        Some(Self {
+        Self {
             when: device.when(forward.end),
             allocated_bytes: timeline.bytes_of(&ids),
             kept_bytes: kept_bytes(&ids),
             paging,
             calls: calls.iter().map(row).collect(),
-        })
+        }
     }
 }

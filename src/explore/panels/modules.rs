@@ -43,7 +43,7 @@ struct TreeRow {
 
 impl Modules {
     pub fn new(device: DeviceView, view: &View) -> Self {
-        let table = ModuleTable::new(device, &view.search().alive_at(device, view.cursor(device)));
+        let table = ModuleTable::new(device, &view.search().cohorts_at(device, view.cursor(device)));
         let purposes: Vec<_> = table.purposes().collect();
         let held = |holding: Holding| Held {
             cells: purposes.iter().map(|&purpose| holding.purposes[purpose as usize]).collect(),

@@ -21,7 +21,7 @@ pub struct Amount {
 
 impl From<Tally> for Amount {
     fn from(tally: Tally) -> Self {
-        Self { bytes: tally.bytes, count: tally.count, labels: tally.label_bytes }
+        Self { bytes: tally.bytes, count: tally.count, labels: tally.label_bytes.into_vec() }
     }
 }
 

@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::parts::{MAX_ROWS, Place};
 use crate::analysis::DeviceView;
+use crate::explore::cache::Cache;
 use crate::explore::groups::{GroupBy, Grouping};
 use crate::explore::view::{View, event_of, moment_of};
 use crate::model::{Moment, Step};
@@ -72,7 +73,12 @@ impl Range {
     }
 
     pub fn new(device: DeviceView, view: &View) -> Self {
-        let [start, end] = Self::ends(device, view);
+        let ends = Self::ends(device, view);
+        let key = (ends, view.depth(), view.search());
+        Self::clone(&Cache::of(device).ranges.get(key, || Self::between(device, view, ends)))
+    }
+
+    fn between(device: DeviceView, view: &View, [start, end]: [Moment; 2]) -> Self {
         let lines = Grouping::of(device, GroupBy::Line(view.depth()));
         let (mut total, mut turnovers) = (Turnover::default(), vec![Turnover::default(); lines.groups.len()]);
         for id in view.search().matcher(device).keep(device, device.timeline.alive_during(start..=end)) {

@@ -3,10 +3,9 @@
 use serde::Serialize;
 
 use super::parts::{Amount, MAX_ROWS, Place};
-use crate::analysis::{DeviceView, Tally};
+use crate::analysis::{Cohort, DeviceView, Tally};
 use crate::explore::groups::{Depth, GroupBy, Grouping};
 use crate::explore::view::View;
-use crate::model::AllocationId;
 
 #[derive(Clone, Debug, Serialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]
@@ -31,10 +30,10 @@ impl Lines {
 
     /// The same table for groups that are no lines.
     pub fn by(device: DeviceView, view: &View, by: GroupBy) -> Self {
-        Self::among(device, &view.search().alive_at(device, view.cursor(device)), by)
+        Self::among(device, &view.search().cohorts_at(device, view.cursor(device)), by)
     }
 
-    fn among(device: DeviceView, ids: &[AllocationId], by: GroupBy) -> Self {
+    fn among(device: DeviceView, ids: &[Cohort], by: GroupBy) -> Self {
         let mut tallies = Grouping::of(device, by).tally(device, ids.iter().copied());
         tallies.sort_by_key(|(group, _)| !group.is_told());
         let left_out = tallies.len().saturating_sub(MAX_ROWS);
@@ -63,9 +62,9 @@ struct LayerRow {
 impl Layers {
     pub fn new(device: DeviceView, view: &View) -> Self {
         let (ids, layers) =
-            (view.search().alive_at(device, view.cursor(device)), Grouping::of(device, GroupBy::Layer));
+            (view.search().cohorts_at(device, view.cursor(device)), Grouping::of(device, GroupBy::Layer));
         let rows = layers.tally(device, ids.iter().copied()).into_iter().map(|(group, _)| {
-            let is_member = |&id: &AllocationId| layers.group_of(device, id).key == group.key;
+            let is_member = |cohort: &Cohort| layers.group_of(device, cohort.id).key == group.key;
             let members: Vec<_> = ids.iter().copied().filter(is_member).collect();
             LayerRow {
                 place: Place::new(device, group),

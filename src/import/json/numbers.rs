@@ -2,6 +2,8 @@
 
 use std::io::{self, Read};
 
+const INFINITY: &[u8] = b"Infinity";
+
 /// Turns each into a 0 and spaces, so that every byte keeps its place.
 pub struct FiniteNumbers<R> {
     source: R,
@@ -27,6 +29,17 @@ impl<R: Read> Read for FiniteNumbers<R> {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
         use State::*;
         let (count, mut state) = (self.source.read(out)?, self.state);
+        // Without an escape or a word, only the number of quotes matters, and that is counted many bytes at a time.
+        let has = |word: &[u8]| memchr::memmem::find(&out[..count], word).is_some();
+        let ends_in_word =
+            out[count.saturating_sub(INFINITY.len())..count].iter().any(|letter| b"NI".contains(letter));
+        if matches!(state, Outside | InString)
+            && !(has(b"\\") || has(b"NaN") || has(INFINITY) || ends_in_word)
+        {
+            let is_toggled = memchr::memchr_iter(b'"', &out[..count]).count() % 2 == 1;
+            self.state = if matches!(state, InString) == is_toggled { Outside } else { InString };
+            return Ok(count);
+        }
         for byte in &mut out[..count] {
             (state, *byte) = match (state, *byte) {
                 (InString, b'"') => (Outside, b'"'),
@@ -35,7 +48,7 @@ impl<R: Read> Read for FiniteNumbers<R> {
                 (InWord([next, rest @ ..]), letter) if letter == *next => (InWord(rest), b' '),
                 (_, b'"') => (InString, b'"'),
                 (Outside, b'N') => (InWord(b"aN"), b'0'),
-                (Outside, b'I') => (InWord(b"nfinity"), b'0'),
+                (Outside, b'I') => (InWord(&INFINITY[1..]), b'0'),
                 (_, other) => (Outside, other),
             };
         }

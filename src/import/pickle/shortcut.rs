@@ -44,7 +44,8 @@ impl Cursor<'_> {
                 let value = if key == Some(Word::PoolId) { self.pair(number)? } else { Value::Int(number) };
                 self.tree.set_field(&mut draft, key, value)
             } else {
-                let value = self.fetch().or_else(|| self.new_value())?;
+                // The closure of an `or_else` would not be inlined.
+                let value = if let Some(value) = self.fetch() { value } else { self.new_value()? };
                 self.tree.set_field(&mut draft, key, value)
             };
             result.ok()?;

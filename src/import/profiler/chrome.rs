@@ -13,7 +13,8 @@ use crate::import::ImportError;
 use crate::import::error::missing_gpu_events;
 use crate::import::tree::Tree;
 use crate::model::{
-    Action, Annotation, Details, Device, DeviceId, Event, Frame, MIB, Moment, Snapshot, Source, StringId,
+    Action, Annotation, Details, Device, DeviceId, Event, Frame, FrameId, MIB, Moment, Snapshot, Source,
+    StringId,
 };
 use crate::stacks;
 
@@ -49,6 +50,8 @@ pub struct ChromeTrace {
     pub kernels: usize,
     spans: Vec<Span>,
     residents: Residents,
+    /// What each label of a Python call has been read as.
+    python_frames: HashMap<StringId, Option<FrameId>>,
     annotations: Vec<(StringId, Range<f64>)>,
 }
 
@@ -77,7 +80,9 @@ impl ChromeTrace {
             }
             (SpanKind::Python, Some(module)) => Some(Entered::Module(tree.intern(module))),
             (SpanKind::Python, None) => {
-                tree.labelled_frame(name).map(|frame| Entered::Python(tree.stacks.frames.intern(frame)))
+                let frame = self.python_frames.entry(tree.intern(name));
+                let read = || tree.labelled_frame(name).map(|frame| tree.stacks.frames.intern(frame));
+                frame.or_insert_with(read).map(Entered::Python)
             }
             (SpanKind::Operator(arguments), _) => {
                 self.residents.add(name, arguments, (time_us.start, thread));

@@ -1,8 +1,7 @@
 //! The routes that feed the snapshot page. Each takes the page's query string.
 
 use axum::extract::Query;
-use axum::http::header;
-use axum::response::{IntoResponse, Response};
+use axum::http::Uri;
 use axum::routing::get;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -17,8 +16,9 @@ use crate::explore::panels::{
 };
 use crate::explore::view::View;
 use crate::memory::Work;
+use crate::server::answers::remembered;
 use crate::server::opened::device_of;
-use crate::server::{AppError, Opened, Result, Routes, compute};
+use crate::server::{Opened, Routes, compute};
 
 #[derive(Deserialize)]
 struct Nothing {}
@@ -72,12 +72,12 @@ where
     Options: DeserializeOwned + Send + 'static,
     Answer: Serialize + 'static,
 {
-    let handler = move |opened: Opened, Query(view): Query<View>, Query(options): Query<Options>| {
-        compute(opened.analysis.need(Work::View), move || {
-            let answer = answer(device_of(&opened.analysis, &view)?, &view, options);
-            let json = serde_json::to_vec(&answer).map_err(AppError::internal)?;
-            Result::<Response>::Ok(([(header::CONTENT_TYPE, "application/json")], json).into_response())
-        })
-    };
+    let handler =
+        move |opened: Opened, uri: Uri, Query(view): Query<View>, Query(options): Query<Options>| {
+            compute(opened.analysis.need(Work::View), move || {
+                let device = device_of(&opened.analysis, &view)?;
+                remembered(device, uri, || answer(device, &view, options))
+            })
+        };
     page_feed(name, get(handler))
 }

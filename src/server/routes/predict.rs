@@ -2,6 +2,7 @@
 
 use axum::Json;
 use axum::extract::Query;
+use axum::http::Uri;
 use axum::routing::get;
 use serde::{Deserialize, Serialize};
 use utoipa_axum::routes;
@@ -13,6 +14,7 @@ use crate::capacity::{Capacity, CapacityChoice, GPUS, Gpu};
 use crate::explore::view::View;
 use crate::memory::Work;
 use crate::predict::{AllocatorAnswer, FitAnswer, PeakAnswer, PredictionReport, RecordedAnswer, Scenario};
+use crate::server::answers::remembered;
 use crate::server::opened::device_of;
 use crate::server::{Opened, Result, Routes, compute};
 
@@ -77,6 +79,7 @@ struct Question<'a> {
 /// The tab asks for each part on its own, so that the peak does not wait for the replays.
 fn part<Answer: Serialize + Send + 'static>(name: &str, answer: fn(Question) -> Answer) -> Routes {
     let handler = move |opened: Opened,
+                        uri: Uri,
                         Query(view): Query<View>,
                         Query(scenario): Query<Scenario>,
                         Query(capacity): Query<CapacityChoice>,
@@ -85,7 +88,9 @@ fn part<Answer: Serialize + Send + 'static>(name: &str, answer: fn(Question) -> 
         compute(opened.analysis.need(Work::Prediction), move || {
             scenario.check()?;
             let (device, capacity) = (device_of(&opened.analysis, &view)?, capacity.resolve()?);
-            Ok(Json(answer(Question { device, scenario: &scenario, capacity, width, recorded_batch })))
+            remembered(device, uri, || {
+                answer(Question { device, scenario: &scenario, capacity, width, recorded_batch })
+            })
         })
     };
     page_feed(&format!("predict/{name}"), get(handler))

@@ -8,13 +8,12 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 
-use super::DEEPEST;
 use crate::model::{AllocationId, Category, Id, Moment, Phase, StackId};
 use crate::stacks::{CallSite, ModuleCall, Progress};
 use crate::training::Training;
 
-/// A loop over the time steps of an RNN may go on for long. Later turns count as the last.
-const MOST_TURNS: u32 = 1000;
+/// A loop over the time steps of an RNN may go on for long. Later turns get no number.
+const MOST_TURNS: u32 = 256;
 /// Calls beyond this many count for their parent.
 const MOST_CALLS: usize = 200_000;
 
@@ -44,10 +43,9 @@ impl Calls {
         let (timeline, table) = (training.trace.timeline, &training.trace.snapshot.stacks);
         let nothing = Call { parent: Self::OUTSIDE, site: CallSite::default(), turn: Some(0) };
         let mut calls = Self { calls: vec![nothing; 2], owners: Vec::new(), known: HashMap::default() };
-        let chains: Vec<_> =
-            table.stacks.ids().map(|stack| training.code.module_calls(table, stack)).collect();
-        let chain = |id: AllocationId| chains[timeline[id].stack.index()].as_deref();
-        if chains.iter().flatten().all(Vec::is_empty) {
+        let chains = training.code.call_chains(table);
+        let chain = |id: AllocationId| chains.of(timeline[id].stack);
+        if chains.are_empty() {
             return calls;
         }
         calls.owners = vec![0; timeline.allocations.len()];
@@ -90,7 +88,7 @@ impl Calls {
 
     fn unordered(&mut self, chain: &[ModuleCall], is_recomputed: bool) -> usize {
         let outermost = if is_recomputed && !chain.is_empty() { Self::RECOMPUTED } else { Self::OUTSIDE };
-        chain.iter().take(DEEPEST).fold(outermost, |parent, &ModuleCall { site, .. }| {
+        chain.iter().fold(outermost, |parent, &ModuleCall { site, .. }| {
             let first = Call { parent, site, turn: Some(0) };
             self.intern(if self.repeats(first) { Call { turn: None, ..first } } else { first })
         })
@@ -162,7 +160,7 @@ impl Walk {
         let same = self.running.iter_mut().zip(chain).take_while(goes_on);
         let depth = same.map(|(call, now)| call.latest = now.progress).count();
         self.running.truncate(depth);
-        for &ModuleCall { site, progress } in chain.iter().take(DEEPEST).skip(depth) {
+        for &ModuleCall { site, progress } in chain.iter().skip(depth) {
             let (parent, within) = self
                 .running
                 .last()
@@ -172,8 +170,11 @@ impl Walk {
             let (serial, turn) = &mut self.turns[first];
             *turn = if *serial == within { (*turn + 1).min(MOST_TURNS) } else { 0 };
             *serial = within;
-            let index =
-                if *turn == 0 { first } else { calls.intern(Call { parent, site, turn: Some(*turn) }) };
+            let index = if *turn == 0 {
+                first
+            } else {
+                calls.intern(Call { parent, site, turn: Some(*turn).filter(|&turn| turn < MOST_TURNS) })
+            };
             self.serial += 1;
             self.running.push(Running {
                 index,

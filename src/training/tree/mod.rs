@@ -18,9 +18,6 @@ use super::tensors::{Known, Tensor};
 use crate::column::{Column, Held, held_by};
 use crate::model::{AllocationId, FrameId, Id, ModuleId};
 
-/// What lies deeper counts for the module at this depth.
-const DEEPEST: usize = 24;
-
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Module {
     pub parent: ModuleId,

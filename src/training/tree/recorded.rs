@@ -2,9 +2,12 @@
 
 use foldhash::HashSet;
 
-use super::{DEEPEST, ModuleTree, Planter};
+use super::{ModuleTree, Planter};
 use crate::model::{AllocationId, Category, Id, StringId};
 use crate::training::Training;
+
+/// What lies deeper counts for the module at this depth.
+const DEEPEST: usize = 24;
 
 /// None if the file names no module.
 pub fn tree(training: Training) -> Option<ModuleTree> {

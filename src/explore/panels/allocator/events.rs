@@ -38,7 +38,8 @@ impl Nearby {
         let timeline = device.timeline;
         let count = timeline.end.0.min(2 * REACH + 1);
         let first = cursor.0.saturating_sub(REACH + 1).min(timeline.end.0 - count);
-        let candidates = timeline.alive_during(Moment(first)..=Moment(first + count));
+        let changed = timeline.changes_between(Moment(first), Moment(first + count).next().min(timeline.end));
+        let candidates: Vec<_> = changed.map(|(_, id)| id).collect();
         let changes = || {
             let moments = timeline.segments.iter().flat_map(|life| [life.born, life.died]);
             moments.filter(|moment| moment.event().is_some())
@@ -56,7 +57,7 @@ impl Nearby {
 impl EventRow {
     fn new(device: DeviceView, id: EventId, candidates: &[AllocationId]) -> Self {
         let (event, moment) = (device.device.events.get(id), Moment::after(id));
-        let block = candidates.iter().copied().find(|&candidate| {
+        let is_concerned = |&candidate: &AllocationId| {
             let allocation = &device.timeline[candidate];
             match event.action {
                 Action::Alloc => allocation.born == moment,
@@ -64,7 +65,12 @@ impl EventRow {
                 Action::FreeCompleted => allocation.died == moment,
                 _ => false,
             }
-        });
+        };
+        // A block that another stream still uses dies long after its release.
+        let alive = || device.timeline.alive_at(moment.previous()).into_iter().find(is_concerned);
+        let is_release = event.action == Action::FreeRequested;
+        let block =
+            candidates.iter().copied().find(is_concerned).or_else(|| is_release.then(alive).flatten());
         let has_address = !matches!(event.action, Action::Oom | Action::Snapshot | Action::Unknown);
         Self {
             event: id,

@@ -1,19 +1,25 @@
 //! Reserved memory over the zoom, with a band for each arena and a stripe for each segment in it.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
 
+use foldhash::HashMap;
 use serde::Serialize;
 
 use super::Arena;
 use crate::analysis::DeviceView;
 use crate::explore::chart::Scale;
 use crate::explore::palette::{self, Colour};
+use crate::explore::stacking::{Item, Run, Stack};
 use crate::explore::view::{Axis, View, event_of};
-use crate::model::Moment;
+use crate::model::{Category, Moment};
 use crate::timeline::SegmentLife;
 
 /// A segment below this part of the highest level is thinner than a pixel, and shows only as its band.
 const STRIPES_PER_HEIGHT: u64 = 200;
+/// Some 400 kB of JSON.
+const MOST_STRIPES: usize = 3000;
+/// As many as there are colours to tell apart. The rest share one band.
+const NAMED_ARENAS: usize = 10;
 
 /// Columns are as in `Chart`, but each shows the instant in it at which most is reserved.
 #[derive(Clone, Debug, Serialize)]
@@ -55,15 +61,6 @@ pub struct Stripe {
     pub location: Option<String>,
 }
 
-/// A segment of the column in hand.
-struct LiveSegment<'a> {
-    segment: usize,
-    life: &'a SegmentLife,
-    band: usize,
-    /// Its latest stripe.
-    stripe: Option<usize>,
-}
-
 impl SegmentHistory {
     pub fn new(device: DeviceView, view: &View, width: usize) -> Self {
         let (timeline, scale) = (device.timeline, Scale::new(device, view));
@@ -93,52 +90,48 @@ fn arena_of(life: &SegmentLife) -> Arena {
 fn bands(device: DeviceView, shown: &[Moment], thinnest_bytes: u64) -> Vec<ArenaBand> {
     let segments = &device.timeline.segments;
     // Of the whole trace, so that colours stay put during a zoom.
-    let mut band_of: BTreeMap<Arena, usize> = segments.iter().map(|life| (arena_of(life), 0)).collect();
-    band_of.values_mut().enumerate().for_each(|(index, band)| *band = index);
-    let mut bands: Vec<_> =
-        band_of.iter().map(|(arena, &index)| ArenaBand::empty(*arena, index, shown.len())).collect();
-    let mut unborn = segments.iter().enumerate().peekable();
-    let mut live: Vec<LiveSegment> = Vec::new();
-    for (column, &moment) in shown.iter().enumerate() {
-        while let Some((segment, life)) = unborn.next_if(|(_, life)| life.born <= moment) {
-            live.push(LiveSegment { segment, life, band: band_of[&arena_of(life)], stripe: None });
+    let mut largest: HashMap<Arena, u64> = HashMap::default();
+    for life in segments {
+        let bytes = largest.entry(arena_of(life)).or_default();
+        *bytes = bytes.saturating_add(life.size_bytes);
+    }
+    let mut arenas = Vec::from_iter(largest.keys().copied());
+    arenas.sort_by_key(|arena| (Reverse(largest[arena]), *arena));
+    arenas.truncate(NAMED_ARENAS);
+    arenas.sort();
+
+    let (mut indices, mut items) = (Vec::new(), Vec::new());
+    for (index, life) in segments.iter().enumerate() {
+        let [first, end] = [life.born, life.died].map(|edge| shown.partition_point(|&moment| moment < edge));
+        if first < end {
+            let band = arenas.binary_search(&arena_of(life)).unwrap_or(arenas.len());
+            indices.push(index);
+            items.push(Item { band, columns: first..end, bytes: life.size_bytes });
         }
-        live.retain(|segment| segment.life.died > moment);
-        for segment in &mut live {
-            let band = &mut bands[segment.band];
-            if segment.life.size_bytes >= thinnest_bytes {
-                segment.extend(device, &mut band.stripes, column, band.bytes[column]);
-            }
-            band.bytes[column] += segment.life.size_bytes;
-        }
+    }
+    let sizes = [arenas.len() + 1, shown.len(), MOST_STRIPES];
+    let stack = Stack::new(&items, sizes, |item| item.bytes >= thinnest_bytes, |_, _, _| true);
+    let named = (0..).zip(&arenas).map(|(index, arena)| (arena.name(), palette::of_series(index)));
+    let rest = ("Other pools and streams".to_owned(), palette::of_category(Category::Other));
+    let band = |(index, (name, colour))| ArenaBand {
+        name,
+        colour,
+        bytes: stack.heights(index),
+        stripes: Vec::new(),
+    };
+    let mut bands: Vec<_> = named.chain([rest]).enumerate().map(band).collect();
+    for &Run { item, first, last, offset } in &stack.runs {
+        let (segment, life) = (indices[item], &segments[indices[item]]);
+        bands[items[item].band].stripes.push(Stripe {
+            segment,
+            first,
+            last,
+            offset,
+            bytes: life.size_bytes,
+            reserved_at: life.born.event().map(|event| event.0),
+            location: device.analysis.site_location(life.stack),
+        });
     }
     bands.retain(|band| band.bytes.iter().any(|&bytes| bytes > 0));
     bands
-}
-
-impl ArenaBand {
-    fn empty(arena: Arena, index: usize, columns: usize) -> Self {
-        let colour = palette::of_series(index);
-        Self { name: arena.name(), colour, bytes: vec![0; columns], stripes: Vec::new() }
-    }
-}
-
-impl LiveSegment<'_> {
-    fn extend(&mut self, device: DeviceView, stripes: &mut Vec<Stripe>, column: usize, offset: u64) {
-        match self.stripe.map(|index| &mut stripes[index]) {
-            Some(stripe) if stripe.offset == offset => stripe.last = column,
-            _ => {
-                self.stripe = Some(stripes.len());
-                stripes.push(Stripe {
-                    segment: self.segment,
-                    first: column,
-                    last: column,
-                    offset,
-                    bytes: self.life.size_bytes,
-                    reserved_at: self.life.born.event().map(|event| event.0),
-                    location: device.analysis.site_location(self.life.stack),
-                });
-            }
-        }
-    }
 }

@@ -23,6 +23,7 @@ use crate::model::{AllocationId, LabelId, PoolId, SizeClass};
 pub struct Allocator {
     event: i64,
     usage: Usage,
+    segment_count: usize,
     /// The largest first.
     arenas: Vec<ArenaMap>,
     nearby: Nearby,
@@ -36,7 +37,8 @@ struct ArenaMap {
     is_private: bool,
     is_small: bool,
     usage: Usage,
-    /// In address order.
+    segment_count: usize,
+    /// In address order. Of very many, only the largest and emptiest.
     segments: Vec<SegmentMap>,
 }
 
@@ -48,27 +50,51 @@ struct SegmentMap {
     is_expandable: bool,
     /// The line that caused the reservation.
     location: Option<String>,
+    block_count: usize,
+    /// The bytes in gaps, and those of the largest.
+    unused_bytes: [u64; 2],
     blocks: Vec<BlockCell>,
 }
 
-/// Its id, offset in the segment, size, requested size, label and whether its free is pending.
-/// There can be very many, so they go without keys.
-type BlockCell = (AllocationId, u64, u64, u64, LabelId, bool);
+/// Its id, offset in the segment, size, requested size, label, whether its free is pending, and 1.
+/// Blocks too small to draw share the cell of their first, which then spans them all and has their number.
+type BlockCell = (AllocationId, u64, u64, u64, LabelId, bool, u32);
+
+/// Each keeps the answer below some 350 kB of JSON.
+const MOST_SEGMENTS: usize = 1500;
+const MOST_CELLS: usize = 6000;
 
 impl Allocator {
     pub fn new(device: DeviceView, view: &View) -> Self {
         let moment = view.cursor(device);
         let map = MemoryMap::at(device.timeline, moment);
-        let mut arenas: BTreeMap<Arena, Vec<&MappedSegment>> = BTreeMap::new();
-        for segment in &map.segments {
-            arenas.entry(Arena::new(segment.pool, segment.stream, segment.class)).or_default().push(segment);
+        let usages: Vec<_> = map.segments.iter().map(|segment| Usage::of([segment])).collect();
+        let mut drawn = Vec::from_iter(0..usages.len());
+        drawn.sort_by_key(|&index| Reverse((usages[index].reserved_bytes, usages[index].unused_bytes())));
+        drawn.truncate(MOST_SEGMENTS);
+        drawn.sort_unstable();
+        let mut arenas: BTreeMap<Arena, ArenaMap> = BTreeMap::new();
+        for (segment, &usage) in map.segments.iter().zip(&usages) {
+            let arena = arenas.entry(Arena::of(segment)).or_insert_with_key(|&arena| ArenaMap::empty(arena));
+            arena.segment_count += 1;
+            arena.usage.merge(usage);
         }
-        let mut arenas: Vec<_> =
-            arenas.into_iter().map(|(arena, segments)| ArenaMap::new(device, arena, &segments)).collect();
+        let drawn = drawn.into_iter().map(|index| &map.segments[index]);
+        let is_crowded = drawn.clone().map(|segment| segment.blocks.len()).sum::<usize>() > MOST_CELLS;
+        let drawn_bytes: u64 = drawn.clone().map(|segment| segment.size_bytes).sum();
+        let grain_bytes = if is_crowded { drawn_bytes / (MOST_CELLS / 2) as u64 } else { 0 };
+        for segment in drawn {
+            let drawing = SegmentMap::new(device, segment, grain_bytes);
+            arenas.entry(Arena::of(segment)).and_modify(|arena| arena.segments.push(drawing));
+        }
+        let mut usage = Usage::default();
+        arenas.values().for_each(|arena| usage.merge(arena.usage));
+        let mut arenas: Vec<_> = arenas.into_values().filter(|arena| !arena.segments.is_empty()).collect();
         arenas.sort_by_key(|arena| Reverse(arena.usage.reserved_bytes));
         Self {
             event: event_of(moment),
-            usage: map.usage(),
+            usage,
+            segment_count: map.segments.len(),
             arenas,
             nearby: Nearby::new(device, moment),
             settings: device.analysis.snapshot.settings.listed.clone(),
@@ -77,35 +103,61 @@ impl Allocator {
 }
 
 impl ArenaMap {
-    fn new(device: DeviceView, arena: Arena, segments: &[&MappedSegment]) -> Self {
+    fn empty(arena: Arena) -> Self {
         Self {
             name: arena.name(),
             is_private: arena.pool.is_private(),
             is_small: arena.is_small(),
-            usage: Usage::of(segments.iter().copied()),
-            segments: segments.iter().map(|segment| SegmentMap::new(device, segment)).collect(),
+            usage: Usage::default(),
+            segment_count: 0,
+            segments: Vec::new(),
         }
     }
 }
 
 impl SegmentMap {
-    fn new(device: DeviceView, segment: &MappedSegment) -> Self {
-        let blocks = segment.blocks.iter().map(|block| {
-            let (offset, label) = (block.address - segment.address, device.training[block.id].label);
-            (block.id, offset, block.size_bytes, block.requested_bytes, label, block.is_pending_free)
-        });
+    /// Neighbouring blocks are joined for as long as they span less than `grain_bytes`.
+    fn new(device: DeviceView, segment: &MappedSegment, grain_bytes: u64) -> Self {
+        let mut blocks: Vec<BlockCell> = Vec::new();
+        for block in &segment.blocks {
+            let offset = block.address - segment.address;
+            match blocks.last_mut() {
+                Some((_, start, bytes, requested, .., count))
+                    if offset + block.size_bytes - *start < grain_bytes =>
+                {
+                    *bytes = offset + block.size_bytes - *start;
+                    *requested += block.requested_bytes;
+                    *count += 1;
+                }
+                _ => {
+                    let label = device.training[block.id].label;
+                    blocks.push((
+                        block.id,
+                        offset,
+                        block.size_bytes,
+                        block.requested_bytes,
+                        label,
+                        block.is_pending_free,
+                        1,
+                    ));
+                }
+            }
+        }
+        let gaps = || segment.gaps().map(|gap| gap.end - gap.start);
         Self {
             address: format!("{:#x}", segment.address),
             size_bytes: segment.size_bytes,
             is_expandable: segment.is_expandable,
             location: device.analysis.site_location(segment.stack),
-            blocks: blocks.collect(),
+            block_count: segment.blocks.len(),
+            unused_bytes: [gaps().sum(), gaps().max().unwrap_or(0)],
+            blocks,
         }
     }
 }
 
 /// Segments that serve the same requests. No free block is ever lent from one arena to another.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Arena {
     pub pool: PoolId,
     stream: u64,
@@ -115,6 +167,10 @@ pub struct Arena {
 impl Arena {
     pub fn new(pool: PoolId, stream: u64, class: SizeClass) -> Self {
         Self { pool, stream, class: Reverse(class) }
+    }
+
+    fn of(segment: &MappedSegment) -> Self {
+        Self::new(segment.pool, segment.stream, segment.class)
     }
 
     pub fn is_small(self) -> bool {

@@ -8,7 +8,7 @@ import { ZOOM_KEYS } from "../../view.js";
 import { EventList } from "./events.js";
 import { HistoryView } from "./history.js";
 import { MapView } from "./map.js";
-import { failure, figures, segmentTable, settingsTable } from "./tables.js";
+import { failure, figures, omission, segmentTable, settingsTable } from "./tables.js";
 
 /** @import {Allocator, SegmentHistory} from "../../../types.js" */
 
@@ -52,7 +52,7 @@ function mount(panel) {
     hideTip();
     refill(controls, choice("View", "allocator", VIEWS), shown === "" && choice("Zoom", "map_zoom", ZOOMS));
     refill(totals, ...figures(allocator));
-    refill(notice, failure(allocator));
+    refill(notice, failure(allocator), ["", "segments"].includes(shown) && omission(allocator));
     events.show(allocator);
     if (overTime) {
       put(history.element);

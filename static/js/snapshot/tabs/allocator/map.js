@@ -30,8 +30,8 @@ function partAt({ blocks, size_bytes }, offset) {
 }
 
 /** @param {ArenaMap} arena */
-function totals({ segments, usage, is_private }) {
-  const reserved = `${formatBytes(usage.reserved_bytes)} in ${plural(segments.length, "segment")}`;
+function totals({ segment_count, usage, is_private }) {
+  const reserved = `${formatBytes(usage.reserved_bytes)} in ${plural(segment_count, "segment")}`;
   if (is_private) return dotted(reserved, `${formatBytes(usage.held_bytes)} held`);
   if (usage.free_bytes === 0) return dotted(reserved, "nothing free");
   const largest = `largest free block ${formatBytes(usage.largest_free_bytes)}`;
@@ -110,7 +110,8 @@ class ArenaView {
 }
 
 /** @param {SegmentMap["blocks"][number]} block */
-function blockRows([, , bytes, requested, label, isPending]) {
+function blockRows([, , bytes, requested, label, isPending, count]) {
+  if (count > 1) return [tipRow(plural(count, "small block"), formatBytes(requested), true)];
   return [
     tipRow(seriesName(facts.labels[label]), formatBytes(requested), true),
     isPending && tipRow("Released, not yet free", ""),

@@ -68,12 +68,12 @@ export function paintArena(context, flow, arena, theme) {
     fill(context, whole, theme.lane);
     if (arena.is_private) fill(context, whole, held);
     outline(context, whole, theme.axis, 1);
-    for (const [, offset, bytes, requested, label, isPending] of placed.segment.blocks) {
+    for (const [, offset, bytes, requested, label, isPending, count] of placed.segment.blocks) {
       const boxes = flow.boxes(placed, offset, bytes);
       fill(context, boxes, theme.surface);
       fill(context, boxes, facts.labels[label].colour, true);
       if (isPending) fill(context, boxes, pending);
-      if (requested < bytes)
+      if (requested < bytes && count === 1)
         fill(context, flow.boxes(placed, offset + requested, bytes - requested), theme.text);
     }
   }

@@ -2,10 +2,10 @@
 
 import { clamp } from "../../../chart/scale.js";
 import { h } from "../../../lib/dom.js";
-import { formatBytes } from "../../../lib/format.js";
+import { formatBytes, formatCount } from "../../../lib/format.js";
 import { facts } from "../../facts.js";
 import { bytesCell, categoriesCell, countCell, exactly, rowHead, table } from "../../parts/table.js";
-import { empty, pager } from "../../parts/toolbar.js";
+import { empty, pager, remark } from "../../parts/toolbar.js";
 import { view } from "../../view.js";
 
 /** @import {Allocator, ArenaMap, SegmentMap, Usage} from "../../../types.js" */
@@ -76,6 +76,16 @@ export function figures({ usage }) {
 }
 
 /**
+ * Says so if there are too many segments to show them all.
+ * @param {Allocator} allocator
+ */
+export function omission({ arenas, segment_count }) {
+  const shown = arenas.reduce((sum, { segments }) => sum + segments.length, 0);
+  const counts = `${formatCount(shown)} largest and emptiest of ${formatCount(segment_count)} segments`;
+  return shown < segment_count && remark(`These are the ${counts}. The figures count them all.`);
+}
+
+/**
  * What the last request that failed asked for, if the cursor is on it.
  * @param {Allocator} allocator
  */
@@ -92,14 +102,12 @@ export function failure({ event, nearby, usage }) {
  * @param {ArenaMap} arena
  * @param {SegmentMap} segment
  */
-function segmentRow(arena, { address, size_bytes, is_expandable, location, blocks }) {
+function segmentRow(
+  arena,
+  { address, size_bytes, is_expandable, location, block_count, unused_bytes, blocks },
+) {
   const sizes = facts.labels.map(() => 0);
-  let [end, unused, largestGap] = [0, size_bytes, 0];
-  for (const [, offset, bytes, , label] of blocks) {
-    sizes[label] += bytes;
-    largestGap = Math.max(largestGap, offset - end);
-    [end, unused] = [offset + bytes, unused - bytes];
-  }
+  for (const [, , , requested, label] of blocks) sizes[label] += requested;
   return h(
     "tr",
     {},
@@ -107,8 +115,8 @@ function segmentRow(arena, { address, size_bytes, is_expandable, location, block
     h("td", {}, arena.name.replace(" blocks", ""), is_expandable && " (expandable)"),
     categoriesCell(sizes, size_bytes),
     bytesCell(size_bytes),
-    countCell(blocks.length),
-    [unused, Math.max(largestGap, size_bytes - end)].map((bytes) => bytesCell(bytes)),
+    countCell(block_count),
+    unused_bytes.map((bytes) => bytesCell(bytes)),
     h("td", { class: "mono fill truncate", title: location }, location),
   );
 }
