@@ -58,7 +58,7 @@ def measure(binary: str, snapshot: bytes) -> None:
     bound = idle + CACHE_MIB + WORKERS * one
     print(f"Idle: {idle:.0f} MiB. One analysis: {one:.0f} MiB more.")
     print(f"{RANKS} ranks of {len(snapshot) / MIB:.0f} MiB: {seconds:.1f} s, {as_archive:.0f} MiB.")
-    print(f"The same files one by one, which fills the cache: {one_by_one:.0f} MiB.")
+    print(f"The same files one by one: {one_by_one:.0f} MiB.")
     print(f"Idle, the {CACHE_MIB} MiB cache and {WORKERS} analyses would be {bound:.0f} MiB.")
 
 

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Puts servers of its own through faults and load, and exits with 1 if one breaks a promise.
 
-It needs Linux, stays on loopback, and takes about five minutes. The `outage` trial needs PostgreSQL
+It needs Linux, stays on loopback, and takes about six minutes. The `outage` trial needs PostgreSQL
 and S3, so run it as `scripts/with-servers benches/stress.py BINARY`.
 """
 
