@@ -6,7 +6,7 @@ export type AllocationRow = { id: AllocationId, bytes: number, label: LabelId, r
 
 export type Allocations = { total: Amount, order: Order, paging: Paging, rows: Array<AllocationRow>, };
 
-export type Allocator = { event: number, usage: Usage, arenas: Array<ArenaMap>, nearby: Nearby, settings: Array<[string, string]>, };
+export type Allocator = { event: number, usage: Usage, segment_count: number, arenas: Array<ArenaMap>, nearby: Nearby, settings: Array<[string, string]>, };
 
 export type AllocatorAnswer = { settings: Array<UnderSettings>, words: ReplayWords, };
 
@@ -14,7 +14,7 @@ export type Amount = { bytes: number, count: number, labels: Array<number>, };
 
 export type ArenaBand = { name: string, colour: Colour, bytes: Array<number>, stripes: Array<Stripe>, };
 
-export type ArenaMap = { name: string, is_private: boolean, is_small: boolean, usage: Usage, segments: Array<SegmentMap>, };
+export type ArenaMap = { name: string, is_private: boolean, is_small: boolean, usage: Usage, segment_count: number, segments: Array<SegmentMap>, };
 
 export type Axis = "events" | "time";
 
@@ -128,7 +128,7 @@ export type Scenario = { batch_scale: number | null, length_scale: number | null
 
 export type SegmentHistory = { axis: Axis, edges: Array<number>, events: Array<number>, highest_bytes: number, bands: Array<ArenaBand>, allocated_bytes: Array<number>, cursor: number, };
 
-export type SegmentMap = { address: string, size_bytes: number, is_expandable: boolean, location: string | null, blocks: Array<[AllocationId, number, number, number, LabelId, boolean]>, };
+export type SegmentMap = { address: string, size_bytes: number, is_expandable: boolean, location: string | null, block_count: number, unused_bytes: [number, number], blocks: Array<[AllocationId, number, number, number, LabelId, boolean, number]>, };
 
 export type Series = { key: string, name: string, colour: Colour, is_uncertain: boolean, };
 
@@ -150,7 +150,7 @@ export type Stripe = { segment: number, first: number, last: number, offset: num
 
 export type TensorShare = { amount: Amount, largest_block: AllocationId | null, module: string | null, tensor: string | null, };
 
-export type TreeRow = { key: string, name: string, depth: number, copies: number, is_even: boolean, usual_bytes: number | null, is_numbered: boolean, call: string | null, amount: Amount, cells: Array<number>, };
+export type TreeRow = { key: string, name: string, depth: number, copies: number, is_even: boolean, odd_bytes: number | null, is_numbered: boolean, call: string | null, amount: Amount, cells: Array<number>, };
 
 export type Turnover = { allocated_bytes: number, freed_bytes: number, left_bytes: number, left_count: number, };
 
