@@ -26,6 +26,7 @@ mod import;
 mod interrupt;
 mod memory;
 mod model;
+mod parallel;
 #[cfg(test)]
 mod pinned;
 mod predict;

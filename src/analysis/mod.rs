@@ -22,6 +22,7 @@ use crate::interrupt::checkpoint;
 use crate::model::{
     AllocationId, Device, DeviceId, EventId, FrameId, Id, LabelId, Moment, PoolId, Snapshot, StackId,
 };
+use crate::parallel::beside;
 use crate::stacks::{Code, Layer};
 use crate::timeline::{Bands, Timeline, Trace};
 use crate::training::{Description, Labels, Rulebook, Rules, Training};
@@ -89,11 +90,9 @@ impl Analysis {
         let analyse = |device| {
             let timeline = Timeline::new(&snapshot, device);
             checkpoint();
-            let description = Description::new(
-                Trace { snapshot: &snapshot, device, timeline: &timeline },
-                &code,
-                &rulebook,
-            );
+            let trace = Trace { snapshot: &snapshot, device, timeline: &timeline };
+            let (_, description) =
+                beside(|| timeline.allocated(), || Description::new(trace, &code, &rulebook));
             DeviceResults { timeline, description, indexes: Indexes::default(), caches: Caches::default() }
         };
         let results = snapshot.devices.iter().map(analyse).collect();

@@ -26,7 +26,7 @@ use clap::error::{ContextKind, ContextValue};
 use clap::{Parser, Subcommand};
 use failure::Failure;
 
-use crate::memory;
+use crate::memory::{self, Aim};
 
 /// Classifies, charts and explains PyTorch memory snapshots.
 #[derive(Parser)]
@@ -59,7 +59,11 @@ enum Command {
 pub fn main() -> ExitCode {
     let Cli { command, serve } = Cli::try_parse().unwrap_or_else(|error| with_tip(error).exit());
     let command = command.unwrap_or(Command::Serve(serve.into()));
-    memory::tune_allocator(matches!(command, Command::Serve(_) | Command::Open(_) | Command::Report(_)));
+    memory::tune_allocator(match command {
+        Command::Serve(_) | Command::Open(_) => Some(Aim::Budget),
+        Command::Report(_) => Some(Aim::Speed),
+        _ => None,
+    });
     let outcome = match command {
         Command::Serve(args) => serve::run(*args),
         Command::Open(args) => open::run(*args),

@@ -144,7 +144,7 @@ impl<W: Write> Trace<'_, W> {
         let timeline = self.device.timeline;
         let levels = [
             ("requested", &timeline.requested),
-            ("allocated", &timeline.allocated),
+            ("allocated", timeline.allocated()),
             ("reserved", &timeline.reserved),
         ];
         for (name, level) in levels {

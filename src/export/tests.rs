@@ -52,7 +52,7 @@ fn small() -> Analysis {
 }
 
 fn levels(timeline: &Timeline, moments: std::ops::RangeInclusive<usize>) -> Vec<[u64; 3]> {
-    let levels = [&timeline.requested, &timeline.allocated, &timeline.reserved];
+    let levels = [&timeline.requested, timeline.allocated(), &timeline.reserved];
     moments.map(|moment| levels.map(|level| level.at(Moment::new(moment)))).collect()
 }
 

@@ -118,7 +118,7 @@ fn segment_bytes(device: &Device) -> usize {
 
 /// Every allocation is either freed or still there at the end, also one that is older than the trace.
 fn allocation_count(device: &Device) -> usize {
-    let count = |action| device.events.action.iter().filter(|&&other| other == action).count();
+    let count = |action| device.events.count(action);
     let blocks: usize = device.segments.iter().map(|segment| segment.blocks.len()).sum();
     count(Action::Alloc).max(blocks + count(Action::FreeCompleted).max(count(Action::FreeRequested)))
 }

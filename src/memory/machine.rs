@@ -58,18 +58,29 @@ fn process_limits() -> [Option<u64>; 2] {
     [None, None]
 }
 
-/// Makes glibc's allocator keep to a budget. Only variables at the start of a process can do that without
-/// unsafe code, so the program starts again with them.
+/// What matters most about a process's memory.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Aim {
+    /// For a server, which must give back what it frees.
+    Budget,
+    /// For a command that analyses a file and ends.
+    Speed,
+}
+
+/// Tunes glibc's allocator. Only variables at the start of a process can do that without unsafe code, so the
+/// program starts again with them. A variable that is set already stays.
 ///
-/// glibc keeps freed blocks of up to 32 MiB with the thread that had them, which over a server's many threads
-/// comes to more than the analyses themselves, and in a report to a tenth of its peak. It also reserves 64 MiB of addresses for each thread, which soon
-/// uses up a `ulimit -v`.
-pub fn tune_allocator(frees_much: bool) {
+/// glibc keeps freed blocks of up to 32 MiB with the thread that had them, which over a server's many threads comes
+/// to more than the analyses themselves. It also reserves 64 MiB of addresses for each thread, which soon uses up a
+/// `ulimit -v`. And it asks for no huge pages, which spare a report a fifth of its time in page faults.
+pub fn tune_allocator(aim: Option<Aim>) {
     if cfg!(all(target_os = "linux", target_env = "gnu")) {
         let [address_space, data] = process_limits();
-        let is_needed = frees_much || address_space.or(data).is_some();
+        let aim = address_space.or(data).map(|_| Aim::Budget).or(aim);
         let settings = [
-            ("MALLOC_MMAP_THRESHOLD_", "1048576", is_needed),
+            ("MALLOC_MMAP_THRESHOLD_", "1048576", aim == Some(Aim::Budget)),
+            ("MALLOC_MMAP_THRESHOLD_", "8000000", aim == Some(Aim::Speed)),
+            ("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1", aim == Some(Aim::Speed)),
             ("MALLOC_ARENA_MAX", "1", address_space.is_some()),
         ];
         let missing =

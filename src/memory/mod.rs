@@ -21,7 +21,7 @@ use tokio::sync::{Mutex, watch};
 pub use admitted::{Admitted, Need};
 use footprint::Footprint;
 pub use footprint::Work;
-pub use machine::{budget_bytes, tune_allocator};
+pub use machine::{Aim, budget_bytes, tune_allocator};
 
 use crate::analysis::Analysis;
 use crate::import::{ImportError, Limits};

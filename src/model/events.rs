@@ -93,7 +93,7 @@ impl Events {
         self.details.push(event.details);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, id: EventId) -> Event {
         let row = id.index();
         Event {
@@ -136,7 +136,13 @@ impl Events {
 
     /// The events of the given kinds, in order.
     pub fn of_kind(&self, kinds: &[Action]) -> impl DoubleEndedIterator<Item = EventId> {
-        self.ids().filter(|id| kinds.contains(&self.action[id.index()]))
+        let wanted = kinds.iter().fold(0_u16, |bits, &kind| bits | 1 << kind as u8);
+        let rows = self.action.iter().enumerate();
+        rows.filter(move |&(_, &action)| wanted >> action as u8 & 1 == 1).map(|(row, _)| EventId::new(row))
+    }
+
+    pub fn count(&self, kind: Action) -> usize {
+        memchr::memchr_iter(kind as u8, bytemuck::cast_slice(&self.action)).count()
     }
 }
 

@@ -51,7 +51,7 @@ fn outputs(input: impl Read) -> String {
 fn levels(timeline: &Timeline) -> Vec<Levels> {
     let at = |moment| Levels {
         requested: timeline.requested.at(moment),
-        allocated: timeline.allocated.at(moment),
+        allocated: timeline.allocated().at(moment),
         active: timeline.alive_at(moment).into_iter().map(|id| timeline[id].block_bytes).sum(),
         reserved: timeline.reserved.at(moment),
     };

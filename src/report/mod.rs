@@ -20,6 +20,7 @@ pub(crate) use text::Breakdown;
 use crate::analysis::{Analysis, DeviceView, Stackless, Tally, bytes_by_key};
 use crate::findings;
 use crate::model::{Bytes, DeviceId, DryRun, GpuNote};
+use crate::parallel::beside;
 
 /// What a snapshot holds, device by device. Its JSON form is that of `vramscope report --format json`.
 #[derive(Clone, Debug, Serialize, ToSchema)]
@@ -102,11 +103,13 @@ impl Report {
     /// Their size tells how long a leak can go on, and what was held outside the allocator at an OOM.
     pub(crate) fn for_gpus_of(analysis: &Analysis, capacity_bytes: Option<u64>, by: HeldBy) -> Self {
         let report = |view: DeviceView| {
+            let capacity_bytes = capacity_bytes.filter(|_| view.device.id != DeviceId::HOST);
+            let (_, report) =
+                beside(|| view.training.module_tree(), || DeviceReport::on(view, capacity_bytes));
             let peak = view.timeline.peak().moment;
-            let breakdown = Breakdown::new(view, peak, &view.timeline.alive_at(peak), &[by]);
             DeviceReport {
-                breakdown,
-                ..DeviceReport::on(view, capacity_bytes.filter(|_| view.device.id != DeviceId::HOST))
+                breakdown: Breakdown::new(view, peak, &view.timeline.alive_at(peak), &[by]),
+                ..report
             }
         };
         Self {
@@ -169,10 +172,10 @@ impl DeviceReport {
             has_recorded_modules: training.module_tree().is_recorded,
             peak_inferred_bytes: inferred.bytes,
             recording_advice: inferred.advice,
-            peak_allocated_bytes: timeline.allocated.peak().bytes,
+            peak_allocated_bytes: timeline.allocated().peak().bytes,
             peak_reserved_bytes: timeline.reserved.peak().bytes,
             final_requested_bytes: timeline.requested.at(timeline.end),
-            final_allocated_bytes: timeline.allocated.at(timeline.end),
+            final_allocated_bytes: timeline.allocated().at(timeline.end),
             final_reserved_bytes: timeline.reserved.at(timeline.end),
             breakdown: Breakdown::default(),
         }

@@ -3,10 +3,20 @@
 use std::collections::BTreeMap;
 
 use super::{Allocation, SegmentLife};
-use crate::model::{Moment, SizeClass, Sizing};
+use crate::model::{Device, Moment, SizeClass, Sizing, Snapshot};
 
-/// Survivors already have their true size, from the final state.
-pub(super) fn fill_in(allocations: &mut [Allocation], segments: &[SegmentLife], sizing: &Sizing) {
+/// For each allocation, or for none where the format has no segments. Survivors already have their true size,
+/// from the final state.
+pub(super) fn find(
+    snapshot: &Snapshot,
+    device: &Device,
+    allocations: &[Allocation],
+    segments: &[SegmentLife],
+) -> Vec<u64> {
+    if !snapshot.source.has_segments() {
+        return Vec::new();
+    }
+    let sizing = Sizing::infer(&snapshot.settings, device);
     let is_large =
         |allocation: &Allocation| Sizing::class(sizing.rounded(allocation.size_bytes)) == SizeClass::Large;
     // Old blocks were all there at the start, in whatever order they are listed.
@@ -16,7 +26,7 @@ pub(super) fn fill_in(allocations: &mut [Allocation], segments: &[SegmentLife], 
         segments: BTreeMap::new(),
     };
     let mut unreserved = segments.iter().peekable();
-    for allocation in allocations {
+    let occupied = |allocation: &Allocation| {
         let rounded = sizing.rounded(allocation.size_bytes);
         let mut block_bytes = rounded;
         if Sizing::class(rounded) == SizeClass::Large {
@@ -28,10 +38,9 @@ pub(super) fn fill_in(allocations: &mut [Allocation], segments: &[SegmentLife], 
             }
             map.blocks.insert(allocation.address, allocation.died);
         }
-        if !allocation.survives() {
-            allocation.block_bytes = block_bytes;
-        }
-    }
+        if allocation.survives() { allocation.block_bytes } else { block_bytes }
+    };
+    allocations.iter().map(occupied).collect()
 }
 
 /// Segments and large blocks by address. Dead entries are dropped when a query meets them.

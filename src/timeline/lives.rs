@@ -1,7 +1,7 @@
 //! Rebuilds the lives of a device's blocks and segments, as far as its trace allows.
 
-use super::{Allocation, Level, SegmentLife, block_sizes, faults, pairing, segments};
-use crate::model::{Device, Sizing, Snapshot};
+use super::{Allocation, Level, SegmentLife, faults, pairing, segments};
+use crate::model::{Device, Snapshot};
 
 /// The fields are those of [`Timeline`](super::Timeline).
 pub(super) struct Lives {
@@ -37,8 +37,6 @@ impl Lives {
 
     fn add_segments(&mut self, snapshot: &Snapshot, device: &Device) {
         let (segments, entries_match) = segments::rebuild(device, &snapshot.details);
-        let sizing = Sizing::infer(&snapshot.settings, device);
-        block_sizes::fill_in(&mut self.allocations, &segments, &sizing);
         self.reserved = SegmentLife::level(&segments);
         self.has_reserved = !segments.is_empty();
         if self.has_history && (!entries_match || segments::lacks_reservations(&segments, &self.allocations))

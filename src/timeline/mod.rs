@@ -20,6 +20,7 @@ pub mod sketch;
 mod tests;
 
 use std::ops::{Index, Range, RangeInclusive};
+use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
 
@@ -31,9 +32,11 @@ use lives::Lives;
 pub use pyramid::Pyramid;
 pub use segments::SegmentLife;
 
+use crate::column::fields::once;
 use crate::column::{Column, Held, held_by};
 use crate::interrupt::checkpoint;
 use crate::model::{Action, AllocationId, DetailsId, Device, EventId, Id, Moment, Snapshot, StackId, Step};
+use crate::parallel::beside;
 
 /// One device as it was recorded: what the file says about it, and the timeline that follows from that.
 #[derive(Clone, Copy, Debug)]
@@ -67,8 +70,8 @@ pub struct Timeline {
     pub segments: Vec<SegmentLife>,
     /// What tensors asked for, from `alloc` to `free_completed`. The peak is this level's.
     pub requested: Level,
-    /// Whole blocks, from `alloc` to `free_requested`: `torch.cuda.memory_allocated()`.
-    pub allocated: Level,
+    #[serde(with = "once")]
+    allocated: OnceLock<Level>,
     /// Whole segments: `torch.cuda.memory_reserved()`.
     pub reserved: Level,
     /// The requests that failed, in order.
@@ -93,28 +96,23 @@ impl Timeline {
             Lives::new(snapshot, device);
         allocations.shrink_to_fit();
         checkpoint();
-        // Much of a level's cost is the system's time for fresh pages, which a second core shares well.
         let mut changes = Vec::with_capacity(2 * allocations.len());
-        let (allocated, requested) = std::thread::scope(|scope| {
-            let allocated = scope.spawn(|| {
-                Level::of_allocations(&allocations, end, |block| (block.released, block.block_bytes), drop)
-            });
-            let requested = Level::of_allocations(
-                &allocations,
-                end,
-                |block| (block.died, block.size_bytes),
-                |id| changes.push(id),
-            );
-            (allocated.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), requested)
-        });
+        let extent = |block: &Allocation| (block.died, block.size_bytes);
+        let ((block_bytes, deaths), requested) = beside(
+            || {
+                let deaths = Pyramid::new(allocations.iter().map(|allocation| allocation.died).collect());
+                (block_sizes::find(snapshot, device, &allocations, &segments), deaths)
+            },
+            || Level::of_allocations(&allocations, end, extent, |id| changes.push(id)),
+        );
+        allocations.iter_mut().zip(block_bytes).for_each(|(block, bytes)| block.block_bytes = bytes);
         changes.shrink_to_fit();
-        let deaths = Pyramid::new(allocations.iter().map(|allocation| allocation.died).collect());
         Self {
             remarks: remarks::find(device, &allocations),
             allocations: allocations.into(),
             segments,
             requested,
-            allocated,
+            allocated: OnceLock::new(),
             reserved,
             ooms: device.events.of_kind(&[Action::Oom]).collect(),
             end,
@@ -124,6 +122,12 @@ impl Timeline {
             changes: changes.into(),
             deaths,
         }
+    }
+
+    /// Whole blocks, from `alloc` to `free_requested`: `torch.cuda.memory_allocated()`.
+    pub fn allocated(&self) -> &Level {
+        let extent = |block: &Allocation| (block.released, block.block_bytes);
+        self.allocated.get_or_init(|| Level::of_allocations(&self.allocations, self.end, extent, drop))
     }
 
     /// The most requested bytes alive at once, at the first moment when they are.

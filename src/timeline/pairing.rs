@@ -14,7 +14,9 @@ pub(super) fn rebuild(device: &Device) -> (Vec<Allocation>, Faults) {
         records_releases: events.len() == 1 || events.has_any(&[Action::FreeRequested]),
         ..Pairing::default()
     };
-    pairing.traced.reserve(events.action.iter().filter(|&&action| action == Action::Alloc).count());
+    // With room for the old ones, which go in front.
+    let final_blocks: usize = device.segments.iter().map(|segment| segment.blocks.len()).sum();
+    pairing.traced.reserve(events.count(Action::Alloc) + final_blocks);
     let mut rows = events.ids().map(|id| (events.get(id), Moment::after(id)));
     while let Some((event, moment)) = rows.next() {
         // Nearly every release is completed by the next event, and then one look-up serves both.

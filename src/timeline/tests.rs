@@ -55,7 +55,7 @@ fn a_delayed_free_leaves_allocated_before_it_leaves_requested() {
         [(Alloc, 0, 4), (FreeRequested, 0, 4), (Alloc, 4, 2), (FreeCompleted, 0, 4), (FreeRequested, 4, 2)];
     let t = trace(&events, vec![segment(0, 20, false, &[(4, 2, BlockState::PendingFree)])]);
     assert_eq!(mib(&t, &t.requested), [0, 4, 4, 6, 2, 2]);
-    assert_eq!(mib(&t, &t.allocated), [0, 4, 0, 2, 2, 0]);
+    assert_eq!(mib(&t, t.allocated()), [0, 4, 0, 2, 2, 0]);
 }
 
 #[test]
@@ -63,7 +63,7 @@ fn a_ring_cut_between_the_two_frees_starts_with_a_pending_block() {
     let events = [(FreeCompleted, 0, 4), (FreeRequested, 4, 2), (FreeCompleted, 4, 2)];
     let t = trace(&events, vec![segment(0, 20, false, &[])]);
     assert_eq!(mib(&t, &t.requested), [6, 2, 2, 0]);
-    assert_eq!(mib(&t, &t.allocated), [2, 2, 0, 0]);
+    assert_eq!(mib(&t, t.allocated()), [2, 2, 0, 0]);
 }
 
 #[test]

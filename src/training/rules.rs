@@ -62,6 +62,7 @@ impl<'a> Rulebook<'a> {
     }
 
     /// That of the first rule that applies, else the one that follows from the reason.
+    #[inline]
     pub(super) fn verdict(&self, stack: StackId, reason: Reason, are_phases_guessed: bool) -> Verdict {
         match self
             .0

@@ -8,6 +8,7 @@ use walkdir::WalkDir;
 /// Each may use only those before it.
 const PARTS: &[&str] = &[
     "interrupt",
+    "parallel",
     "column",
     "model",
     "stacks",

@@ -145,7 +145,7 @@ fn fitted_top(column_count: usize, bands: &[Band], lines: &[LevelLine], capacity
 fn lines(device: DeviceView, view: &View, columns: &[RangeInclusive<Moment>]) -> Vec<LevelLine> {
     let levels = [
         ("requested", "Requested", &device.timeline.requested),
-        ("allocated", "Allocated", &device.timeline.allocated),
+        ("allocated", "Allocated", device.timeline.allocated()),
         ("reserved", "Reserved", &device.timeline.reserved),
     ];
     let is_known = |key| key != "reserved" || device.timeline.has_reserved();

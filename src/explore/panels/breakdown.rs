@@ -84,7 +84,7 @@ impl Breakdown {
             time_us: Times::of(device).map(|times| times.at(moment).max(0)),
             only: view.bands(device).and_then(|_| view.isolation().category_names(device)),
             rows,
-            allocated_bytes: timeline.allocated.at(moment),
+            allocated_bytes: timeline.allocated().at(moment),
             reserved_bytes: timeline.reserved.at(moment),
             held_bytes: device.private_pools().map_or(0, |pools| pools.held_bytes(moment)),
             inferred: inferred

@@ -89,8 +89,8 @@ impl StepLevels {
             to: event_of(end),
             peak_event: event_of(peak.moment),
             peak_bytes: peak.bytes,
-            end_allocated_bytes: timeline.allocated.at(end),
-            max_allocated_bytes: timeline.allocated.peak_in(moments.clone()).bytes,
+            end_allocated_bytes: timeline.allocated().at(end),
+            max_allocated_bytes: timeline.allocated().peak_in(moments.clone()).bytes,
             end_reserved_bytes: timeline.reserved.at(end),
             max_reserved_bytes: timeline.reserved.peak_in(moments).bytes,
         }

@@ -1,5 +1,7 @@
 //! Keeps sizes, addresses and times in a range where no sum or difference of them overflows.
 
+use std::iter::zip;
+
 use crate::import::ImportError;
 use crate::import::tree::INVALID;
 use crate::model::{Action, Device};
@@ -20,8 +22,10 @@ pub fn check(device: &Device) -> Result<(), ImportError> {
         ImportError::Malformed(format!("{what} of {} has a missing or impossible size or address", device.id))
     };
     let events = &device.events;
-    for (row, &action) in events.action.iter().enumerate() {
-        if changes_memory(action) && !is_sound(events.address[row], events.size_bytes[row]) {
+    for (row, (&action, (&address, &size_bytes))) in
+        zip(&events.action, zip(&events.address, &events.size_bytes)).enumerate()
+    {
+        if changes_memory(action) && !is_sound(address, size_bytes) {
             return Err(refusal(format!("event {row}")));
         }
     }

@@ -16,6 +16,11 @@ pub fn run(input: &mut Input, limits: &Limits) -> Result<(Tree, Value), ImportEr
     loop {
         for _ in 0..STEPS_BETWEEN_CHECKS {
             let [opcode] = input.take_array()?;
+            // Most of a snapshot is one entry after another, which this spares the jump by opcode.
+            if opcode == EMPTY_DICT {
+                machine.dict(input)?;
+                continue;
+            }
             if opcode == STOP {
                 machine.check(input, 0)?;
                 let root = machine.pop()?;
@@ -45,7 +50,6 @@ fn step(machine: &mut Machine, opcode: u8, input: &mut Input) -> Result<(), Impo
         }
         SHORT_BINUNICODE => machine.text(u8::from_le_bytes(input.take_array()?).into(), input)?,
         BINUNICODE => machine.text(u32::from_le_bytes(input.take_array()?).into(), input)?,
-        EMPTY_DICT => machine.dict(input)?,
         EMPTY_LIST => machine.create(Node::EmptyList),
         MARK => machine.mark(input)?,
         SETITEMS => {

@@ -11,7 +11,7 @@ use crate::import::tree::{EventDraft, Node, Tree, Value, Word};
 pub const MAX_ENTRY_BYTES: usize = MAX_RUN_BYTES + 1024;
 
 /// The event whose dict goes on with `bytes` after `EMPTY_DICT`, and how many of them it takes.
-#[inline]
+#[inline(never)]
 pub fn event(bytes: &[u8], memo: &mut Memo, tree: &mut Tree) -> Option<(Node, usize)> {
     let slots_before = memo.len();
     let mut cursor = Cursor { rest: bytes, memo, tree };
@@ -37,24 +37,50 @@ impl Cursor<'_> {
             return None;
         }
         let mut draft = EventDraft::new(self.fetch()?.action()?);
+        // The keys that PyTorch writes, in its order. Each of these calls is compiled for its key.
+        self.field_if(Word::Addr, &mut draft)?;
+        self.field_if(Word::Size, &mut draft)?;
+        self.field_if(Word::Stream, &mut draft)?;
+        self.field_if(Word::TimeUs, &mut draft)?;
+        self.field_if(Word::CompileContext, &mut draft)?;
+        self.field_if(Word::UserMetadata, &mut draft)?;
+        self.field_if(Word::PoolId, &mut draft)?;
+        self.field_if(Word::Frames, &mut draft)?;
         while self.expect(SETITEMS).is_none() {
             let key = self.fetch()?.word();
-            // One call for each kind of value, so that each is compiled for its kind.
-            let result = if let Some(number) = self.integer() {
-                let value = if key == Some(Word::PoolId) { self.pair(number)? } else { Value::Int(number) };
-                self.tree.set_field(&mut draft, key, value)
-            } else {
-                // The closure of an `or_else` would not be inlined.
-                let value = if let Some(value) = self.fetch() { value } else { self.new_value()? };
-                self.tree.set_field(&mut draft, key, value)
-            };
-            result.ok()?;
+            self.field(key, &mut draft)?;
         }
         let event = self.tree.add_event(draft);
         if let Some(slot) = slot {
             self.memo.set(slot, event);
         }
         Some(event)
+    }
+
+    /// Reads the next field if it has this key.
+    #[inline(always)]
+    fn field_if(&mut self, key: Word, draft: &mut EventDraft) -> Option<()> {
+        match self.memo.fetch(self.rest) {
+            Some((found, rest)) if found.word() == Some(key) => {
+                self.rest = rest;
+                self.field(Some(key), draft)
+            }
+            _ => Some(()),
+        }
+    }
+
+    #[inline(always)]
+    fn field(&mut self, key: Option<Word>, draft: &mut EventDraft) -> Option<()> {
+        // One call for each kind of value, so that each is compiled for its kind.
+        let result = if let Some(number) = self.integer() {
+            let value = if key == Some(Word::PoolId) { self.pair(number)? } else { Value::Int(number) };
+            self.tree.set_field(draft, key, value)
+        } else {
+            // The closure of an `or_else` would not be inlined.
+            let value = if let Some(value) = self.fetch() { value } else { self.new_value()? };
+            self.tree.set_field(draft, key, value)
+        };
+        result.ok()
     }
 
     /// A list of fetched frames, or a short string.
@@ -82,6 +108,7 @@ impl Cursor<'_> {
     }
 
     /// A pool id, from its first number on.
+    #[inline(always)]
     fn pair(&mut self, first: i64) -> Option<Value> {
         let items = [first, self.integer()?].map(Value::Int);
         self.expect(TUPLE2)?;

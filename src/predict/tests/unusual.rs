@@ -137,7 +137,7 @@ fn predictions_reserve_what_was_recorded_under_recent_rules() {
 fn pinned_memory_is_rounded_to_powers_of_two() {
     let analysis = open("pinned");
     let host = analysis.device(crate::model::DeviceId::HOST).unwrap();
-    assert_eq!(host.timeline.allocated.peak().bytes, 256 * MIB);
+    assert_eq!(host.timeline.allocated().peak().bytes, 256 * MIB);
     assert_eq!(Reserved::new(host, &Scenario::default()).unwrap().settings[0].reserved_bytes, 256 * MIB);
 }
 

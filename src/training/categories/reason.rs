@@ -17,6 +17,7 @@ pub struct Verdict {
 }
 
 impl Verdict {
+    #[inline]
     pub fn category(self) -> Category {
         self.reason.category()
     }
@@ -43,6 +44,7 @@ macro_rules! reasons {
         }
 
         impl Reason {
+            #[inline]
             pub fn category(self) -> Category {
                 match self {
                     $($(Self::$name)|* => Category::$category,)*

@@ -76,7 +76,7 @@ impl SegmentHistory {
             bands: bands(device, &shown, highest_bytes / STRIPES_PER_HEIGHT),
             allocated_bytes: columns
                 .into_iter()
-                .map(|column| timeline.allocated.peak_in(column).bytes)
+                .map(|column| timeline.allocated().peak_in(column).bytes)
                 .collect(),
             cursor: scale.marker(view.cursor(device)),
         }

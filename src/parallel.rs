@@ -1,0 +1,15 @@
+//! Gives a second core one of two passes that do not depend on each other.
+//!
+//! A pool would not do: its threads keep their own priority, where a new thread has that of its parent.
+
+use std::panic::resume_unwind;
+use std::thread;
+
+/// Runs `other` on a thread of its own while this one runs `own`. Only `own` can be interrupted.
+pub fn beside<A: Send, B>(other: impl FnOnce() -> A + Send, own: impl FnOnce() -> B) -> (A, B) {
+    thread::scope(|scope| {
+        let other = scope.spawn(other);
+        let own = own();
+        (other.join().unwrap_or_else(|panic| resume_unwind(panic)), own)
+    })
+}
