@@ -59,9 +59,9 @@ enum Command {
 pub fn main() -> ExitCode {
     let Cli { command, serve } = Cli::try_parse().unwrap_or_else(|error| with_tip(error).exit());
     let command = command.unwrap_or(Command::Serve(serve.into()));
-    memory::tune_allocator(match command {
-        Command::Serve(_) | Command::Open(_) => Some(Aim::Budget),
-        Command::Report(_) => Some(Aim::Speed),
+    memory::tune_allocator(match &command {
+        Command::Report(args) if args.names_one_file() => Some(Aim::Speed),
+        Command::Serve(_) | Command::Open(_) | Command::Report(_) => Some(Aim::Budget),
         _ => None,
     });
     let outcome = match command {

@@ -61,9 +61,9 @@ fn process_limits() -> [Option<u64>; 2] {
 /// What matters most about a process's memory.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Aim {
-    /// For a server, which must give back what it frees.
+    /// For a process that reads file after file, and must give back what it frees.
     Budget,
-    /// For a command that analyses a file and ends.
+    /// For a command that analyses one file and ends. Its two threads share one heap, in huge pages.
     Speed,
 }
 
@@ -79,9 +79,9 @@ pub fn tune_allocator(aim: Option<Aim>) {
         let aim = address_space.or(data).map(|_| Aim::Budget).or(aim);
         let settings = [
             ("MALLOC_MMAP_THRESHOLD_", "1048576", aim == Some(Aim::Budget)),
-            ("MALLOC_MMAP_THRESHOLD_", "8000000", aim == Some(Aim::Speed)),
+            ("MALLOC_MMAP_THRESHOLD_", "16777216", aim == Some(Aim::Speed)),
             ("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1", aim == Some(Aim::Speed)),
-            ("MALLOC_ARENA_MAX", "1", address_space.is_some()),
+            ("MALLOC_ARENA_MAX", "1", address_space.is_some() || aim == Some(Aim::Speed)),
         ];
         let missing =
             settings.into_iter().filter(|&(name, _, is_needed)| is_needed && env::var_os(name).is_none());

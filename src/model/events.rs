@@ -1,5 +1,7 @@
 //! A device's trace, as columns: a pass over one field of ten million events touches only that field.
 
+use std::iter::zip;
+
 use bytemuck::{CheckedBitPattern, NoUninit};
 use serde::{Deserialize, Serialize};
 use strum::{IntoStaticStr, VariantArray};
@@ -104,6 +106,22 @@ impl Events {
             time_us: self.time_us[row],
             details: self.details[row],
         }
+    }
+
+    /// Quicker than [`Self::get`] for each id.
+    pub fn rows(&self) -> impl Iterator<Item = Event> {
+        let columns = zip(
+            zip(&self.action, zip(&self.address, &self.size_bytes)),
+            zip(&self.stack, zip(&self.time_us, &self.details)),
+        );
+        columns.map(|((&action, (&address, &size_bytes)), (&stack, (&time_us, &details)))| Event {
+            action,
+            address,
+            size_bytes,
+            stack,
+            time_us,
+            details,
+        })
     }
 
     pub fn set(&mut self, id: EventId, event: Event) {

@@ -2,6 +2,7 @@
 
 use super::{Allocation, Level, SegmentLife, faults, pairing, segments};
 use crate::model::{Device, Snapshot};
+use crate::parallel::beside;
 
 /// The fields are those of [`Timeline`](super::Timeline).
 pub(super) struct Lives {
@@ -15,7 +16,10 @@ pub(super) struct Lives {
 
 impl Lives {
     pub fn new(snapshot: &Snapshot, device: &Device) -> Self {
-        let (allocations, faults) = pairing::rebuild(device);
+        let (segments, (allocations, faults)) = beside(
+            || snapshot.source.has_segments().then(|| segments::rebuild(device, &snapshot.details)),
+            || pairing::rebuild(device),
+        );
         let mut lives = Self {
             allocations,
             segments: Vec::new(),
@@ -24,19 +28,24 @@ impl Lives {
             has_history: device.events.len() > 1,
             has_reserved: !device.stated_reserved.is_empty(),
         };
-        if snapshot.source.has_segments() {
+        if let Some((segments, entries_match)) = segments {
             if let Some(warning) = faults.unknown_levels(device, &lives.allocations) {
                 lives.allocations = pairing::at_dump(device);
                 lives.warnings = vec![warning];
                 lives.has_history = false;
             }
-            lives.add_segments(snapshot, device);
+            lives.add_segments(snapshot, device, segments, entries_match);
         }
         lives
     }
 
-    fn add_segments(&mut self, snapshot: &Snapshot, device: &Device) {
-        let (segments, entries_match) = segments::rebuild(device, &snapshot.details);
+    fn add_segments(
+        &mut self,
+        snapshot: &Snapshot,
+        device: &Device,
+        segments: Vec<SegmentLife>,
+        entries_match: bool,
+    ) {
         self.reserved = SegmentLife::level(&segments);
         self.has_reserved = !segments.is_empty();
         if self.has_history && (!entries_match || segments::lacks_reservations(&segments, &self.allocations))

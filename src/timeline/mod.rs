@@ -98,17 +98,18 @@ impl Timeline {
         checkpoint();
         let mut changes = Vec::with_capacity(2 * allocations.len());
         let extent = |block: &Allocation| (block.died, block.size_bytes);
-        let ((block_bytes, deaths), requested) = beside(
+        let (block_bytes, (requested, deaths, remarks)) = beside(
+            || block_sizes::find(snapshot, device, &allocations, &segments),
             || {
+                let requested = Level::of_allocations(&allocations, end, extent, |id| changes.push(id));
                 let deaths = Pyramid::new(allocations.iter().map(|allocation| allocation.died).collect());
-                (block_sizes::find(snapshot, device, &allocations, &segments), deaths)
+                (requested, deaths, remarks::find(device, &allocations))
             },
-            || Level::of_allocations(&allocations, end, extent, |id| changes.push(id)),
         );
         allocations.iter_mut().zip(block_bytes).for_each(|(block, bytes)| block.block_bytes = bytes);
         changes.shrink_to_fit();
         Self {
-            remarks: remarks::find(device, &allocations),
+            remarks,
             allocations: allocations.into(),
             segments,
             requested,

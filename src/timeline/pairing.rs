@@ -17,13 +17,13 @@ pub(super) fn rebuild(device: &Device) -> (Vec<Allocation>, Faults) {
     // With room for the old ones, which go in front.
     let final_blocks: usize = device.segments.iter().map(|segment| segment.blocks.len()).sum();
     pairing.traced.reserve(events.count(Action::Alloc) + final_blocks);
-    let mut rows = events.ids().map(|id| (events.get(id), Moment::after(id)));
+    let (actions, addresses) = (&*events.action, &*events.address);
+    let mut rows = events.rows().zip(events.ids().map(Moment::after));
     while let Some((event, moment)) = rows.next() {
         // Nearly every release is completed by the next event, and then one look-up serves both.
         let next = moment.index();
-        let is_completed = || {
-            events.action.get(next) == Some(&Action::FreeCompleted) && events.address[next] == event.address
-        };
+        let is_completed =
+            || actions.get(next) == Some(&Action::FreeCompleted) && addresses[next] == event.address;
         match event.action {
             Action::Alloc => pairing.allocate(event, moment),
             Action::FreeRequested if is_completed() && pairing.free_at_once(event.address, moment) => {

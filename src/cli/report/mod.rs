@@ -86,6 +86,10 @@ fn problems(outcomes: &[NamedReport], is_named: impl Fn(&str) -> bool) -> Vec<St
 }
 
 impl Args {
+    pub fn names_one_file(&self) -> bool {
+        matches!(&self.files[..], [path] if !path.is_dir())
+    }
+
     fn print_snapshot(&self, report: Report) -> Result<(), Failure> {
         let report = self.judged(report);
         check_budget(report.budget, "", self.format.print(&report, Report::summary))

@@ -1,10 +1,8 @@
 //! Keeps sizes, addresses and times in a range where no sum or difference of them overflows.
 
-use std::iter::zip;
-
 use crate::import::ImportError;
 use crate::import::tree::INVALID;
-use crate::model::{Action, Device};
+use crate::model::{Action, Device, Event};
 
 /// For all sizes of a device together.
 const MAX_TOTAL_BYTES: u64 = 1 << 61;
@@ -21,10 +19,7 @@ pub fn check(device: &Device) -> Result<(), ImportError> {
     let refusal = |what: String| {
         ImportError::Malformed(format!("{what} of {} has a missing or impossible size or address", device.id))
     };
-    let events = &device.events;
-    for (row, (&action, (&address, &size_bytes))) in
-        zip(&events.action, zip(&events.address, &events.size_bytes)).enumerate()
-    {
+    for (row, Event { action, address, size_bytes, .. }) in device.events.rows().enumerate() {
         if changes_memory(action) && !is_sound(address, size_bytes) {
             return Err(refusal(format!("event {row}")));
         }

@@ -1,6 +1,7 @@
 //! The pickle's memo, and a short cut through the fetches that make up most of a snapshot.
 
-use foldhash::HashMap;
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
 use memchr::memmem::Finder;
 
 use super::opcode::{APPENDS, BINGET, LONG_BINGET, SETITEMS};
@@ -12,10 +13,18 @@ pub const MAX_RUN_BYTES: usize = 5 * 1000 + 2;
 /// Bounds the cache on a file whose stacks never repeat.
 const MAX_CACHED_BYTES: usize = 32 << 20;
 
+/// A run of fetches that has been decoded.
+struct Run {
+    stack: StackId,
+    /// The index of the run that followed it last time.
+    successor: usize,
+}
+
 pub struct Memo {
     slots: Vec<Option<Node>>,
-    /// The stack that a run of fetches stands for, by the run's bytes.
-    runs: HashMap<Box<[u8]>, StackId>,
+    /// By their bytes, with the `APPENDS` at the end.
+    runs: IndexMap<Box<[u8]>, Run, RandomState>,
+    latest_run: usize,
     cached_bytes: usize,
     /// `frames` is nearly always the last key, so its list and its dict close together.
     run_end: Finder<'static>,
@@ -25,7 +34,14 @@ pub struct Memo {
 impl Memo {
     pub fn new() -> Self {
         let run_end = Finder::new(&[APPENDS, SETITEMS]);
-        Self { slots: Vec::new(), runs: HashMap::default(), cached_bytes: 0, run_end, scratch: Vec::new() }
+        Self {
+            slots: Vec::new(),
+            runs: IndexMap::default(),
+            latest_run: 0,
+            cached_bytes: 0,
+            run_end,
+            scratch: Vec::new(),
+        }
     }
 
     #[inline]
@@ -74,19 +90,39 @@ impl Memo {
         if !matches!(bytes.first(), Some(&(BINGET | LONG_BINGET))) {
             return None;
         }
-        // The guess can be wrong, but only runs that were decoded in full are in the cache.
-        let guess = self.run_end.find(bytes);
-        if let Some(length) = guess
-            && let Some(&stack) = self.runs.get(&bytes[..length])
+        // A program repeats itself, so the run is mostly the one that came next before. That needs no search or hash.
+        let expected = self.runs.get_index(self.latest_run).map_or(0, |(_, latest)| latest.successor);
+        if let Some((run, &Run { stack, .. })) = self.runs.get_index(expected)
+            && bytes.starts_with(run)
         {
-            return Some((stack, length + 1));
+            self.latest_run = expected;
+            return Some((stack, run.len()));
         }
-        let length = self.decode_run(bytes)?;
+        self.unexpected_run(bytes, tree)
+    }
+
+    fn unexpected_run(&mut self, bytes: &[u8], tree: &mut Tree) -> Option<(StackId, usize)> {
+        // The guess can be wrong, but only runs that were decoded in full are in the cache.
+        let guess = self.run_end.find(bytes).map(|end| end + 1);
+        if let Some(length) = guess
+            && let Some((index, _, &Run { stack, .. })) = self.runs.get_full(&bytes[..length])
+        {
+            self.go_on_to(index);
+            return Some((stack, length));
+        }
+        let length = self.decode_run(bytes)? + 1;
         let stack = tree.intern_stack(&self.scratch);
         if guess == Some(length) {
             self.remember_run(&bytes[..length], stack);
         }
-        Some((stack, length + 1))
+        Some((stack, length))
+    }
+
+    fn go_on_to(&mut self, index: usize) {
+        if let Some((_, latest)) = self.runs.get_index_mut(self.latest_run) {
+            latest.successor = index;
+        }
+        self.latest_run = index;
     }
 
     fn decode_run(&mut self, bytes: &[u8]) -> Option<usize> {
@@ -104,12 +140,13 @@ impl Memo {
             self.forget_runs();
         }
         self.cached_bytes += run.len();
-        self.runs.insert(run.into(), stack);
+        let (index, _) = self.runs.insert_full(run.into(), Run { stack, successor: 0 });
+        self.go_on_to(index);
     }
 
     #[cold]
     fn forget_runs(&mut self) {
-        self.runs = HashMap::default();
+        self.runs = IndexMap::default();
         self.cached_bytes = 0;
     }
 }

@@ -73,6 +73,7 @@ impl<'a> Draft<'a> {
         self.reasons[id.index()]
     }
 
+    #[inline]
     fn category(&self, id: AllocationId) -> Category {
         self.reason(id).category()
     }
