@@ -1,6 +1,7 @@
 //! How much memory there is: a GPU by name, or a size, less an allowance for the CUDA context.
 
 use bytesize::ByteSize;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
@@ -69,7 +70,7 @@ pub const GPUS: &[Gpu] = &[
     gpu("mi300x", "MI300X 192 GB", 191.9, None),
 ];
 
-#[derive(Clone, Debug, Default, Deserialize, clap::Args, IntoParams)]
+#[derive(Clone, Debug, Default, Deserialize, clap::Args, IntoParams, JsonSchema)]
 #[into_params(parameter_in = Query)]
 #[command(next_help_heading = "Fit")]
 pub struct CapacityChoice {

@@ -5,7 +5,9 @@
     with vramscope.record("profile.pkl"):
         train()
 
-Importing this does not import PyTorch.
+    vramscope.open("profile.pkl").report()
+
+Importing this imports neither PyTorch nor pandas.
 """
 
 from __future__ import annotations
@@ -15,9 +17,11 @@ import os
 from collections.abc import Iterator
 
 from . import _session
+from ._binary import Error
 from ._options import MAX_ENTRIES, Options
+from ._snapshot import Snapshot, open
 
-__all__ = ["dump", "record"]
+__all__ = ["Error", "Snapshot", "dump", "open", "record"]
 
 
 @contextlib.contextmanager

@@ -38,7 +38,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
 }
 
 /// The file's name or, where another file has the same, its whole path.
-fn name(file: &Path, files: &[PathBuf]) -> String {
+pub fn name(file: &Path, files: &[PathBuf]) -> String {
     let is_shared = files.iter().filter(|other| other.file_name() == file.file_name()).count() > 1;
     file.file_name().filter(|_| !is_shared).unwrap_or(file.as_os_str()).display().to_string()
 }

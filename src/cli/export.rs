@@ -135,7 +135,7 @@ fn overwrites(output: Option<&Path>, input: &Path) -> bool {
     input.is_some() && input == handle(output.unwrap_or(Path::new("-")), Handle::stdout)
 }
 
-fn check_categories(view: &View, labels: &Labels) -> Result<(), Failure> {
+pub fn check_categories(view: &View, labels: &Labels) -> Result<(), Failure> {
     let mut categories = view.category.iter().flat_map(|keys| keys.split(','));
     let Some(unknown) = categories.find(|key| labels.find(key).is_none()) else { return Ok(()) };
     let known: Vec<_> = labels.iter().map(|(_, label)| label.key()).collect();

@@ -5,6 +5,8 @@ use std::slice;
 use std::sync::{Arc, OnceLock};
 
 use bytesize::ByteSize;
+use schemars::JsonSchema;
+use serde::Deserialize;
 
 use super::failure::Failure;
 use super::files::{self, NamedFile};
@@ -64,8 +66,16 @@ impl AnalysisOptions {
 
     /// The budget of a command that keeps no cache.
     pub fn memory(&self) -> &Arc<Memory> {
-        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
-        self.budget.get_or_init(|| Memory::new(self.memory_bytes(cores()), || false))
+        self.budget.get_or_init(|| self.new_budget(|| false))
+    }
+
+    /// For a command that keeps a cache. `evict` drops something from it, and says whether there was any.
+    pub fn with_cache(self, evict: impl Fn() -> bool + Send + Sync + 'static) -> Self {
+        Self { budget: self.new_budget(evict).into(), ..self }
+    }
+
+    fn new_budget(&self, evict: impl Fn() -> bool + Send + Sync + 'static) -> Arc<Memory> {
+        Memory::new(self.memory_bytes(std::thread::available_parallelism().map_or(1, usize::from)), evict)
     }
 
     pub fn analyse(&self, file: &NamedFile) -> Result<Admitted, Failure> {
@@ -78,7 +88,7 @@ impl AnalysisOptions {
     }
 }
 
-#[derive(clap::Args, Clone, Copy, Debug)]
+#[derive(clap::Args, Clone, Copy, Debug, Deserialize, JsonSchema)]
 pub struct DeviceChoice {
     /// The GPU's index, or -1 for host memory [default: the one that ran out of memory, else the fullest]
     #[arg(long, value_name = "N", allow_negative_numbers = true)]

@@ -10,6 +10,7 @@ mod export;
 mod failure;
 mod files;
 mod input;
+mod mcp;
 mod network;
 mod open;
 mod output;
@@ -53,13 +54,17 @@ enum Command {
     Diff(diff::Args),
     Predict(predict::Args),
     Estimate(Box<estimate::Args>),
+    Mcp(mcp::Args),
 }
 
 /// Runs the program on the process's arguments.
 pub fn main() -> ExitCode {
     let Cli { command, serve } = Cli::try_parse().unwrap_or_else(|error| with_tip(error).exit());
     let command = command.unwrap_or(Command::Serve(serve.into()));
-    memory::tune_allocator(matches!(command, Command::Serve(_) | Command::Open(_) | Command::Report(_)));
+    memory::tune_allocator(matches!(
+        command,
+        Command::Serve(_) | Command::Open(_) | Command::Report(_) | Command::Mcp(_)
+    ));
     let outcome = match command {
         Command::Serve(args) => serve::run(*args),
         Command::Open(args) => open::run(*args),
@@ -73,6 +78,7 @@ pub fn main() -> ExitCode {
         Command::Diff(args) => diff::run(args),
         Command::Predict(args) => predict::run(args),
         Command::Estimate(args) => estimate::run(*args),
+        Command::Mcp(args) => mcp::run(args),
     };
     outcome.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
 }

@@ -23,9 +23,6 @@ use crate::model::Bytes;
 use crate::text::Align::{Left, Right};
 use crate::text::{Document, Markup, Table};
 
-/// Of the modules, the lines and the layers, in the summary. The JSON has them all.
-const ROWS_LISTED: usize = 10;
-
 /// Runs held against the first of them. A negative difference means less memory than in the first.
 #[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct Comparison {
@@ -48,6 +45,8 @@ pub struct Comparison {
 impl Comparison {
     /// One letter each, and as many curves as can be told apart.
     pub const MOST_RUNS: usize = 8;
+    /// Of the modules, the lines and the layers, in the summary. The JSON has them all.
+    pub const ROWS_LISTED: usize = 10;
 
     /// There must be a run, and at most [`Self::MOST_RUNS`].
     pub fn new(named: &[(String, DeviceView)], at: Basis) -> Self {
@@ -78,7 +77,9 @@ impl Comparison {
         document.paragraph(&words::caption(&self.runs, self.at));
         document.table(&self.table("Category", self.categories.iter()));
         for (title, rows) in [("Module", &self.modules), ("Line", &self.lines), ("Layer", &self.layers)] {
-            document.table(&self.table(title, rows.iter().filter(|row| row.has_changed()).take(ROWS_LISTED)));
+            document.table(
+                &self.table(title, rows.iter().filter(|row| row.has_changed()).take(Self::ROWS_LISTED)),
+            );
         }
         document.finish()
     }

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use std::hash::Hash;
 
 use foldhash::{HashMap, HashSet};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::annotations::Annotations;
@@ -29,8 +30,9 @@ pub const DEEPEST_MODULES: u8 = 8;
 const BANDS_PER_LIST: usize = 8;
 
 /// How far into other people's code to look for the line that stands for a stack.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[schemars(inline)]
 pub enum Depth {
     #[default]
     Own,

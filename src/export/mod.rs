@@ -2,6 +2,7 @@
 
 mod columns;
 pub mod csv;
+mod notebook;
 mod pandas;
 mod perfetto;
 pub mod picture;
@@ -42,6 +43,8 @@ pub enum Format {
     Pandas,
     /// A trace with a counter per category, for ui.perfetto.dev
     Perfetto,
+    /// The headline, chart and findings as a MIME bundle, the output of a notebook's cell
+    Jupyter,
 }
 
 impl Format {
@@ -56,6 +59,7 @@ impl Format {
             Self::Pickle => ("pickle", "application/octet-stream"),
             Self::Pandas => ("pandas.pickle", "application/octet-stream"),
             Self::Perfetto => ("perfetto.json", "application/json"),
+            Self::Jupyter => ("jupyter.json", "application/json"),
         }
     }
 
@@ -104,6 +108,7 @@ impl Export<'_> {
             Format::Pickle => snapshot::write(device, window, self.blanks_paths, out),
             Format::Pandas => pandas::write(device, &self.allocations(), out),
             Format::Perfetto => perfetto::write(device, window, out),
+            Format::Jupyter => notebook::write(device, self.view, self.title, out),
         }
     }
 

@@ -66,7 +66,7 @@ pub fn html(device: DeviceView, view: &View, title: &str, link: Option<&Url>) ->
 }
 
 /// Without the other devices, and with the tables of the view at a moment.
-fn report(device: DeviceView, view: &View, moment: Moment) -> Report {
+pub(super) fn report(device: DeviceView, view: &View, moment: Moment) -> Report {
     let mut report = Report::new(device.analysis);
     report.devices.retain(|other| other.device == device.device.id.0);
     let (tree, selection) = (device.training.module_tree(), view.selection(device));

@@ -1,5 +1,6 @@
 //! The changes to a program that a prediction is for. Flags and query keys have the same names.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
@@ -18,7 +19,9 @@ const MAX_NAMES_BYTES: usize = 500;
 /// PyTorch refuses a smaller `max_split_size_mb`.
 const MIN_SPLIT_MB: u32 = 20;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, clap::Args, IntoParams, ToSchema)]
+#[derive(
+    Clone, Debug, Default, PartialEq, Serialize, Deserialize, clap::Args, IntoParams, ToSchema, JsonSchema,
+)]
 #[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(default)]
 #[into_params(parameter_in = Query)]

@@ -15,7 +15,7 @@ pub use finding::{AccountPart, FindingReport, LineReport, OomReport, Outlook};
 pub use headline::{headline, when};
 use holders::Holders;
 pub use holders::{HeldBy, ModuleReport};
-pub(crate) use text::Breakdown;
+pub(crate) use text::{Breakdown, INFERRED_MODULES};
 
 use crate::analysis::{Analysis, DeviceView, Stackless, Tally, bytes_by_key};
 use crate::findings;

@@ -12,7 +12,7 @@ const HOW_TO_RECORD_A_HISTORY: &str = "This file holds one state and no history.
     torch.cuda.memory._record_memory_history() before the run, and dump the snapshot while it is \
     still recording.";
 
-const INFERRED_MODULES: &str = "The modules are inferred from stacks, which show no weight's or gradient's \
+pub(crate) const INFERRED_MODULES: &str = "The modules are inferred from stacks, which show no weight's or gradient's \
     module. A file of vramscope run has their real names.";
 
 /// The tables on one moment, under a line that says which.

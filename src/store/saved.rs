@@ -106,7 +106,7 @@ mod tests {
         let export =
             Export { device, view, title: "", link: None, look: Look::default(), blanks_paths: false };
         for &format in Format::value_variants() {
-            if !matches!(format, Format::Svg | Format::Png | Format::Html) {
+            if !matches!(format, Format::Svg | Format::Png | Format::Html | Format::Jupyter) {
                 export.write(format, &mut bytes).unwrap();
             }
         }

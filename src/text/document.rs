@@ -4,6 +4,11 @@
 
 use unicode_width::UnicodeWidthStr;
 
+/// A name in a file can take megabytes, and one wide cell would pad every row of its table.
+const MOST_CELL_CHARS: usize = 200;
+/// Far more than any paragraph of ours has without such a name.
+const MOST_PARAGRAPH_CHARS: usize = 4000;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Markup {
     Text,
@@ -31,7 +36,7 @@ impl Table {
     }
 
     pub fn row(&mut self, cells: impl IntoIterator<Item = String>) {
-        self.rows.push(cells.into_iter().collect());
+        self.rows.push(cells.into_iter().map(|cell| clipped(&cell, MOST_CELL_CHARS)).collect());
     }
 }
 
@@ -135,12 +140,13 @@ impl Document {
     }
 
     fn escape(&self, text: &str) -> String {
+        let text = printable(&clipped(text, MOST_PARAGRAPH_CHARS));
         if self.markup == Markup::Html {
-            let Ok(escaped) = askama::filters::escape(printable(text), askama::filters::Html);
+            let Ok(escaped) = askama::filters::escape(text, askama::filters::Html);
             return escaped.to_string();
         }
         let mut escaped = String::new();
-        for letter in printable(text).chars() {
+        for letter in text.chars() {
             if self.markup == Markup::Markdown && r"\`*_[]<>|&~#@$".contains(letter) {
                 escaped.push('\\');
             }
@@ -161,6 +167,21 @@ fn html_row(row: &[String], aligns: &[Align], tag: &str) -> String {
 /// The pieces of a text that has code in backticks, each with whether it is code.
 pub fn code_pieces(text: &str) -> impl Iterator<Item = (&str, bool)> {
     text.split('`').zip([false, true].into_iter().cycle())
+}
+
+/// A text that is too long keeps its beginning and its end, and says how much lay between them.
+pub fn clipped(text: &str, most_chars: usize) -> String {
+    let (count, half) = (text.chars().count(), most_chars / 2);
+    if count <= most_chars {
+        return text.to_owned();
+    }
+    let (head, tail) = (text.chars().take(half), text.chars().skip(count - half));
+    format!(
+        "{}[… {} characters left out …]{}",
+        String::from_iter(head),
+        count - 2 * half,
+        String::from_iter(tail)
+    )
 }
 
 /// Replaces control characters, line breaks among them, and the marks that reverse text.
@@ -189,6 +210,12 @@ mod tests {
         let mut document = Document::new(Markup::Text);
         document.table(&table);
         assert_eq!(document.finish(), "  Line    Size\n  模型层     1\n");
+    }
+
+    #[test]
+    fn a_long_text_keeps_both_ends() {
+        assert_eq!(clipped("模型层.weight", 4), "模型[… 6 characters left out …]ht");
+        assert_eq!(clipped("bias", 4), "bias");
     }
 
     #[test]

@@ -3,7 +3,7 @@
 mod document;
 mod names;
 
-pub use document::{Align, Document, Markup, Table, code_pieces, printable};
+pub use document::{Align, Document, Markup, Table, clipped, code_pieces, printable};
 pub use names::{shortened, sort_key};
 
 use std::borrow::Borrow;

@@ -1,5 +1,6 @@
 //! What each optimizer keeps and needs for a weight, and which of them a program uses.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -19,9 +20,12 @@ const SETS_WITH_MASTER: usize = 3;
 /// How far the recorded state may be from an optimizer's, as a share of the trained weights.
 const STATE_TOLERANCE: f64 = 0.1;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum, ToSchema)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum, ToSchema, JsonSchema,
+)]
 #[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(rename_all = "lowercase")]
+#[schemars(inline)]
 pub enum Optimizer {
     /// No state
     Sgd,

@@ -1,5 +1,6 @@
 //! How quantisation, LoRA and ZeRO store a model. Predictions and the estimator share this arithmetic.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -11,9 +12,12 @@ const FOUR_BIT_BLOCK_ELEMENTS: f64 = 64.0;
 /// PEFT keeps adapters in float32, also beside 16-bit weights.
 pub const ADAPTER_ELEMENT_BYTES: u64 = 4;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum, ToSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum, ToSchema, JsonSchema,
+)]
 #[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(rename_all = "lowercase")]
+#[schemars(inline)]
 pub enum WeightType {
     /// The whole model in 16 bits, with no master weights
     #[serde(alias = "bf16", alias = "float16", alias = "fp16")]

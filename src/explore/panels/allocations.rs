@@ -16,7 +16,7 @@ use crate::explore::view::View;
 use crate::model::{AllocationId, EventId, Id, LabelId, Moment};
 
 /// A few screens of rows.
-const PAGE_SIZE: usize = 50;
+pub const PAGE_SIZE: usize = 50;
 
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
 #[serde(default)]
@@ -50,27 +50,27 @@ pub struct Allocations {
     total: Amount,
     order: Order,
     paging: Paging,
-    rows: Vec<AllocationRow>,
+    pub rows: Vec<AllocationRow>,
 }
 
 #[derive(Clone, Debug, Serialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]
 pub struct AllocationRow {
-    id: AllocationId,
-    bytes: u64,
-    label: LabelId,
-    reason: &'static str,
-    is_inferred: bool,
-    line: Place,
-    module: Option<String>,
+    pub id: AllocationId,
+    pub bytes: u64,
+    pub label: LabelId,
+    pub reason: &'static str,
+    pub is_inferred: bool,
+    pub line: Place,
+    pub module: Option<String>,
     /// Such as `output, 8×256×50257, float32`.
-    tensor: Option<String>,
+    pub tensor: Option<String>,
     /// None outside the trace.
-    alloc_event: Option<EventId>,
-    free_event: Option<EventId>,
+    pub alloc_event: Option<EventId>,
+    pub free_event: Option<EventId>,
     /// As text, because JavaScript's numbers cannot hold them. None where the file has none.
-    address: Option<String>,
-    stream: String,
+    pub address: Option<String>,
+    pub stream: String,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]

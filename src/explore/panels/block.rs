@@ -40,27 +40,27 @@ pub enum Detail {
 #[cfg_attr(test, derive(ts_rs::TS))]
 pub struct BlockDetail {
     #[serde(flatten)]
-    row: AllocationRow,
-    block_bytes: u64,
+    pub row: AllocationRow,
+    pub block_bytes: u64,
     /// Where it begins and ends on the x axis.
-    extent: [i64; 2],
-    allocated_in: Option<String>,
-    freed_in: Option<String>,
-    lifetime_us: Option<i64>,
+    pub extent: [i64; 2],
+    pub allocated_in: Option<String>,
+    pub freed_in: Option<String>,
+    pub lifetime_us: Option<i64>,
     /// Where another stream delayed the free, the event that asked for it.
-    release_event: Option<u32>,
+    pub release_event: Option<u32>,
     /// For a private pool.
-    pool: Option<String>,
-    layer: Option<&'static str>,
-    model: Option<String>,
-    op: Option<String>,
+    pub pool: Option<String>,
+    pub layer: Option<&'static str>,
+    pub model: Option<String>,
+    pub op: Option<String>,
     /// Only where it was recorded.
-    is_trained: Option<bool>,
-    metadata: Option<String>,
-    compile_context: Option<String>,
-    forward_frames: Option<String>,
-    stack: Vec<StackFrame>,
-    free_stack: Vec<StackFrame>,
+    pub is_trained: Option<bool>,
+    pub metadata: Option<String>,
+    pub compile_context: Option<String>,
+    pub forward_frames: Option<String>,
+    pub stack: Vec<StackFrame>,
+    pub free_stack: Vec<StackFrame>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -216,14 +216,14 @@ impl Pointer {
 #[cfg_attr(test, derive(ts_rs::TS))]
 pub struct StackFrame {
     /// `model.py:39`, or the short name of a C++ node or operator.
-    location: String,
-    function: String,
-    file: String,
-    is_python: bool,
+    pub location: String,
+    pub function: String,
+    pub file: String,
+    pub is_python: bool,
     /// Whether it is the user's own, or else the line that stands for the stack. The others are folded.
-    is_telling: bool,
+    pub is_telling: bool,
     /// The text of the line or, for generated code, the source behind it.
-    source: Option<String>,
+    pub source: Option<String>,
 }
 
 /// Innermost first. The file's order holds only within a language, so C++ comes before Python.

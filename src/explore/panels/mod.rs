@@ -15,15 +15,16 @@ mod tables;
 #[cfg(test)]
 mod tests;
 
-pub use allocations::Allocations;
+pub use allocations::{AllocationRow, Allocations, PAGE_SIZE};
 pub(super) use allocations::{Listing, Sorted};
 pub use allocator::{Allocator, SegmentHistory};
-pub use block::{Detail, Pointer};
+pub use block::{BlockDetail, Detail, Pointer, StackFrame};
 pub use breakdown::{Breakdown, BreakdownRow};
 pub use facts::Facts;
 pub use flame::FlameGraph;
 pub use forward::ForwardOrder;
 pub use modules::Modules;
+pub use parts::Place;
 pub use range::Range;
 pub use steps::Steps;
 pub use tables::{Layers, Lines};

@@ -29,15 +29,15 @@ impl From<Tally> for Amount {
 #[derive(Clone, Debug, Serialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Place {
-    key: String,
-    name: String,
+    pub key: String,
+    pub name: String,
     /// For a line of Python.
-    function: Option<String>,
-    file: Option<String>,
+    pub function: Option<String>,
+    pub file: Option<String>,
     /// Its text, where the file has it.
-    source: Option<String>,
+    pub source: Option<String>,
     /// A line that stands in because its stack has none of the user's.
-    is_library: bool,
+    pub is_library: bool,
 }
 
 impl Place {
