@@ -50,7 +50,7 @@ class Snapshot:
         self._plain_report = self._ask("report", format="json")
         report = self.report()
         self._is_run = "ranks" in report
-        self._headline: str = (report if self._is_run else _default_device(report))["headline"]
+        self._headline = _headline(report)
 
     def report(self, *, device: int | None = None, **options: object) -> dict[str, Any]:
         """What `vramscope report --format json` prints. If a device is chosen, it has only that one."""
@@ -147,8 +147,12 @@ def _version(path: Path) -> tuple[int, int] | None:
     return None
 
 
-def _default_device(report: dict[str, Any]) -> dict[str, Any]:
-    return next(each for each in report["devices"] if each["device"] == report["default_device"])
+def _headline(report: dict[str, Any]) -> str:
+    """That of a run, or else of the default device."""
+    if "ranks" in report:
+        return str(report["headline"])
+    headlines = {each["device"]: each["headline"] for each in report["devices"]}
+    return str(headlines[report["default_device"]])
 
 
 def _narrowed(report: dict[str, Any], device: int) -> dict[str, Any]:

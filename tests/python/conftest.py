@@ -53,6 +53,7 @@ def own_environment(tmp_path, monkeypatch):
     monkeypatch.setenv("VRAMSCOPE_BINARY", BINARY)
     monkeypatch.setenv("PYTHONPATH", str(ROOT / "python"))
     monkeypatch.setenv("no_proxy", "*")
+    (tmp_path / "home").mkdir()
     for name in ["HOME", "XDG_STATE_HOME", "XDG_DATA_HOME"]:
         monkeypatch.setenv(name, str(tmp_path / "home"))
     monkeypatch.chdir(tmp_path)

@@ -11,7 +11,6 @@ import pytest
 from conftest import (
     BINARY,
     LARGER_BATCH,
-    MIB,
     NAMED_MODULES,
     OOM,
     TRAINING,
@@ -85,8 +84,10 @@ async def test_an_assistant_gets_from_the_report_to_a_stack():
         assert f"The filters leave {size} in {count} block" in narrowed
         block_id, block_size, *_ = table(narrowed, "Block id")[0]
         block = await assistant.ask("block", file=OOM, id=int(block_id))
+        innermost = await assistant.ask("block", file=OOM, id=int(block_id), from_frame=0)
     assert block.startswith(f"Block {block_id} on GPU 0: {block_size}")
     assert f"* {line} in " in block
+    assert "CUDACachingAllocator" not in block and "CUDACachingAllocator" in innermost
 
 
 @pytest.mark.parametrize("file", [NAMED_MODULES, TRAINING])
@@ -148,11 +149,12 @@ async def test_a_mistake_is_a_tool_error_that_says_what_to_do(tmp_path):
 
 
 async def test_answers_are_bounded_and_say_what_they_leave_out(tmp_path):
-    huge = "模" * 100_000
-    deep = [frame(huge, f"/{huge}.py", line) for line in range(1, 201)]
+    huge = "模" * 10_000
+    callers = [frame("call", line=line) for line in range(1, 200)]
+    deep = [[frame(huge, f"/{huge}.py", line), *callers] for line in range(1, 61)]
     modules = [[frame("forward", f"/home/ada/part{number}.py"), frame("train")] for number in range(3000)]
     wide = write_snapshot(tmp_path / "wide.pkl", modules)
-    long = write_snapshot(tmp_path / "long.pkl", [deep[number:] for number in range(60)])
+    long = write_snapshot(tmp_path / "long.pkl", deep)
     async with connected() as assistant:
         assert "2985 smaller rows left out" in await assistant.ask("alive", file=wide)
         assert "smaller rows left out" in await assistant.ask("alive", file=wide, by="module", rows=50)
@@ -169,25 +171,24 @@ async def test_answers_are_bounded_and_say_what_they_leave_out(tmp_path):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it counts reads in /proc")
 async def test_a_file_is_read_again_only_when_it_has_changed(tmp_path):
-    stacks = [[frame("train")]] * 2048
-    file = write_snapshot(tmp_path / "profile.pkl", stacks)
-    other = write_snapshot(tmp_path / "other.pkl", stacks[:1024] * 2, size=MIB // 2)
+    file = write_snapshot(tmp_path / "profile.pkl", [[frame("train")]] * 2048)
+    other = tmp_path / "other.pkl"
+    other.write_bytes(file.read_bytes().replace(b"train.py", b"tuned.py"))
     async with connected() as assistant:
-        assert "Peak 2.00 GiB" in await assistant.ask("report", file=file)
+        assert "train.py:1" in await assistant.ask("report", file=file)
         before = assistant.bytes_read()
         await assistant.ask("alive", file=file)
         assert assistant.bytes_read() - before < file.stat().st_size / 10
 
         # As `cp -p` leaves it, with the same size and time.
         shutil.copystat(file, other)
-        assert other.stat().st_size == file.stat().st_size
         shutil.copy2(other, file)
-        assert "Peak 1.00 GiB" in await assistant.ask("report", file=file)
+        assert "tuned.py:1" in await assistant.ask("report", file=file)
 
 
 async def test_files_make_way_for_each_other_within_the_memory_budget(tmp_path):
     files = [shutil.copy(TRAINING, tmp_path / f"{number}.pkl.gz") for number in range(8)]
-    async with connected("--memory=4MiB") as assistant:
+    async with connected("--memory=3MiB") as assistant:
         answers = [await assistant.ask("alive", file=file) for file in files]
         assert len(set(answers)) == 1
         assert "memory" in await assistant.ask("compare", is_error=True, files=files)

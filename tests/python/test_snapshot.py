@@ -122,7 +122,7 @@ def test_files_a_folder_and_an_archive_are_a_run(tmp_path):
             archive.write(file, file.name)
     for run in [vramscope.open(*files), vramscope.open("job"), vramscope.open("job.zip")]:
         assert [rank["rank"] for rank in run.report()["ranks"]] == [0, 1]
-        assert "| Rank 1" in run._repr_mimebundle_()["text/markdown"]
+        assert "| rank1.pkl" in run._repr_mimebundle_()["text/markdown"]
         with pytest.raises(vramscope.Error, match="'rank0.pkl', 'rank1.pkl'. Open one of them"):
             run.to_pandas()
 

@@ -31,7 +31,8 @@ pub struct Alive {
     /// What to add up by: line of code, module of the model, or type of layer.
     #[serde(default)]
     by: By,
-    /// How far into other people's code to look for a block's line: only the user's own, also libraries, or also PyTorch.
+    /// How far into other people's code to look for a block's line: only the user's own, also libraries, or
+    /// also PyTorch.
     depth: Option<Depth>,
     /// Only this line, as the table by line names it, such as model.py:39.
     line: Option<String>,

@@ -23,7 +23,8 @@ pub struct Block {
     subject: Subject,
     /// A block id from the tool `alive`, for the same file and device.
     id: u32,
-    /// List consecutive frames from this number on. By default a deep stack is cut to the user's own code and the innermost Python.
+    /// List consecutive frames from this number on. By default C++ is left out beside Python, and a deep stack
+    /// is cut to the user's own code and the innermost of the rest.
     from_frame: Option<usize>,
 }
 
@@ -95,7 +96,9 @@ fn write_stack(document: &mut Document, title: &str, stack: &[StackFrame], from_
     }
     let mut shown: Vec<_> = stack.iter().enumerate().skip(from_frame.unwrap_or(0)).collect();
     if from_frame.is_none() {
-        shown.sort_by_key(|(_, frame)| (!frame.is_telling, !frame.is_python));
+        let has_python = stack.iter().any(|frame| frame.is_python);
+        shown.retain(|(_, frame)| frame.is_telling || frame.is_python || !has_python);
+        shown.sort_by_key(|(_, frame)| !frame.is_telling);
     }
     shown.truncate(MOST_FRAMES);
     shown.sort_by_key(|&(number, _)| number);
@@ -114,9 +117,13 @@ fn write_stack(document: &mut Document, title: &str, stack: &[StackFrame], from_
 /// Such as `* model.py:39 in forward (/home/ada/model.py): x = self.mlp(x)`.
 fn described(frame: &StackFrame) -> String {
     let mark = if frame.is_telling { "* " } else { "" };
-    let python = frame.is_python.then(|| format!(" in {} ({})", part(&frame.function), part(&frame.file)));
-    let source = frame.source.as_ref().map(|text| format!(": {}", part(text)));
-    format!("{mark}{}{}{}", part(&frame.location), python.unwrap_or_default(), source.unwrap_or_default())
+    let [location, function, file] = [&frame.location, &frame.function, &frame.file].map(|text| part(text));
+    let source = frame.source.as_ref().map(|text| format!(": {}", part(text))).unwrap_or_default();
+    if frame.is_python {
+        format!("{mark}{location} in {function} ({file}){source}")
+    } else {
+        format!("{mark}{function} ({})", if location.is_empty() { "C++" } else { &location })
+    }
 }
 
 fn part(text: &str) -> String {

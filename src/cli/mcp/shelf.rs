@@ -23,7 +23,8 @@ const MOST_FILES: usize = Comparison::MOST_RUNS;
 /// The arguments that say what a question is about.
 #[derive(Deserialize, JsonSchema)]
 pub struct Subject {
-    /// The snapshot's absolute path: a pickle of torch.cuda.memory._dump_snapshot or of vramscope run, or a trace of PyTorch's profiler. It may be compressed.
+    /// The snapshot's absolute path: a pickle of torch.cuda.memory._dump_snapshot or of vramscope run, or a
+    /// trace of PyTorch's profiler. It may be compressed.
     file: PathBuf,
     #[serde(flatten)]
     device: DeviceChoice,
