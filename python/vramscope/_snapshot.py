@@ -156,8 +156,8 @@ def _headline(report: dict[str, Any]) -> str:
 
 
 def _narrowed(report: dict[str, Any], device: int) -> dict[str, Any]:
-    if "ranks" in report:
-        raise Error("each rank of a run has its own devices. Open one rank's file to choose among them.")
+    if "devices" not in report:
+        raise Error("a device can be chosen only in the report on one file, not for a run or a baseline")
     devices = {each["device"]: each for each in report["devices"]}
     if device not in devices:
         known = ", ".join(map(str, devices))

@@ -125,6 +125,8 @@ def test_files_a_folder_and_an_archive_are_a_run(tmp_path):
         assert "| rank1.pkl" in run._repr_mimebundle_()["text/markdown"]
         with pytest.raises(vramscope.Error, match="'rank0.pkl', 'rank1.pkl'. Open one of them"):
             run.to_pandas()
+        with pytest.raises(vramscope.Error, match="only in the report on one file"):
+            run.report(device=0)
 
     (tmp_path / "job/rank2.pkl").write_bytes(files[1].read_bytes()[:100])
     with pytest.warns(UserWarning, match="rank2.pkl"):
