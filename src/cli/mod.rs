@@ -10,6 +10,7 @@ mod export;
 mod failure;
 mod files;
 mod input;
+mod mcp;
 mod network;
 mod open;
 mod output;
@@ -53,6 +54,7 @@ enum Command {
     Diff(diff::Args),
     Predict(predict::Args),
     Estimate(Box<estimate::Args>),
+    Mcp(mcp::Args),
 }
 
 /// Runs the program on the process's arguments.
@@ -61,7 +63,7 @@ pub fn main() -> ExitCode {
     let command = command.unwrap_or(Command::Serve(serve.into()));
     memory::tune_allocator(match &command {
         Command::Report(args) if args.names_one_file() => Some(Aim::Speed),
-        Command::Serve(_) | Command::Open(_) | Command::Report(_) => Some(Aim::Budget),
+        Command::Serve(_) | Command::Open(_) | Command::Mcp(_) | Command::Report(_) => Some(Aim::Budget),
         _ => None,
     });
     let outcome = match command {
@@ -77,6 +79,7 @@ pub fn main() -> ExitCode {
         Command::Diff(args) => diff::run(args),
         Command::Predict(args) => predict::run(args),
         Command::Estimate(args) => estimate::run(*args),
+        Command::Mcp(args) => mcp::run(args),
     };
     outcome.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
 }
