@@ -22,6 +22,7 @@ mod estimate;
 mod explore;
 mod export;
 mod findings;
+mod history;
 mod import;
 mod interrupt;
 mod memory;

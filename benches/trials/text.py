@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterator
 from html.parser import HTMLParser
 from pathlib import Path
 from typing import Any, NamedTuple
-from urllib.parse import unquote, urlencode
+from urllib.parse import quote, unquote, urlencode
 from xml.etree import ElementTree
 
 from serving import ENVIRONMENT, SNAPSHOTS, Server, serve
@@ -131,7 +131,7 @@ def check_downloads(server: Server, api: str) -> None:
 
 
 def routes(server: Server, name: str, files: list[bytes]) -> Iterator[tuple[str, str, str]]:
-    labels = {"name": name, "title": name, "tags": name[:40], "note": name}
+    labels = {"name": name, "title": name, "tags": name[:40], "note": name, "job": name, "commit": name}
     id, other = (expect(server.upload(file, **labels), "an upload", "201").json()["id"] for file in files[:2])
     api = f"{SNAPSHOTS}/{id}"
     expect(server.post_json(f"{api}/pins", {"device": 0, "event": 9, "text": name}), "a pin", "201")
@@ -147,6 +147,10 @@ def routes(server: Server, name: str, files: list[bytes]) -> Iterator[tuple[str,
         yield page, "html", OUTSIDE
     for page in [f"/s/{id}", f"/r/{run}", f"/compare?s={id}&s={other}&q="]:
         yield page, "html", INSIDE
+    (job,) = {upload["job"] for upload in server.get(SNAPSHOTS).json()["uploads"]} - {""}
+    history = f"/jobs/{quote(job, safe='')}"
+    yield from ((page, "html", OUTSIDE) for page in ["/jobs", history, f"{history}?list=all&at={id}"])
+    yield f"/api/v1{history}", "json", OUTSIDE
     yield f"/s/{other}/chart.svg?mode=line", "svg", INSIDE
     yield f"{api}/export/svg", "svg", OUTSIDE
     yield from ((f"{api}/export/{format}", format, INSIDE) for format in ["html", "markdown", "csv"])
@@ -157,6 +161,20 @@ def served(setup: Setup, name: str, files: list[bytes]) -> Iterator[Output]:
     with serve(setup.binary) as server:
         for route, format, mark in routes(server, name, files):
             yield Output(route, format, mark, expect(server.get(route), route, "200").body.decode())
+        yield from against_link(setup, server, name, files[1])
+
+
+def against_link(setup: Setup, server: Server, name: str, file: bytes) -> Iterator[Output]:
+    """The comment names its baseline by the commit, which here is the one that the file notes."""
+    noted = pickle.dumps({**pickle.loads(file), "vramscope": {"version": 1, "commit": name}})
+    link = expect(server.upload(noted, name="noted.pkl", job=f"{name}!"), "an upload", "201").json()[
+        "job_url"
+    ]
+    for format in ["text", "markdown", "json"]:
+        arguments = [setup.binary, "report", "-", "--baseline", link, "--format", format]
+        result = subprocess.run(arguments, input=file, env=ENVIRONMENT, capture_output=True)
+        check(result.returncode == 0, f"a job's link is a baseline: {result.stderr!r}")
+        yield Output("report --baseline", format, OUTSIDE, result.stdout.decode())
 
 
 def printed(setup: Setup, name: str, files: list[bytes]) -> Iterator[Output]:

@@ -28,6 +28,7 @@ def record(
     steps: int | None = None,
     server: str | None = None,
     title: str | None = None,
+    job: str | None = None,
     source: bool = True,
     max_entries: int = MAX_ENTRIES,
 ) -> Iterator[None]:
@@ -39,10 +40,11 @@ def record(
         steps: How many to record. After them the file is written, and the job goes on at full speed.
         server: A vramscope to upload the file to. Its token is taken from `VRAMSCOPE_TOKEN`.
         title: What the server's library calls it.
+        job: Adds the upload to the history of the job with this name.
         source: Whether to keep the text of your own lines that occur in stacks.
         max_entries: How many of the latest events to keep.
     """
-    options = Options(os.path.abspath(output), skip, steps, server, title, source, max_entries)
+    options = Options(os.path.abspath(output), skip, steps, server, title, source, max_entries, job=job)
     recorder = _session.begin(options)
     try:
         yield

@@ -32,6 +32,7 @@ def main() -> None:
     run.add_argument("--steps", type=int, metavar="N", help="optimizer steps to record")
     run.add_argument("--server", default=os.environ.get("VRAMSCOPE_SERVER"), metavar="URL", help="upload it")
     run.add_argument("--title", help="what the server's library calls it")
+    run.add_argument("--job", metavar="NAME", help="add the upload to this job's history")
     run.add_argument("--no-source", dest="source", action="store_false", help="leave out your lines' text")
     run.add_argument(
         "--max-entries", type=int, default=MAX_ENTRIES, metavar="N", help="latest events to keep"

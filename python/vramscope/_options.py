@@ -25,6 +25,8 @@ class Options:
     binary: str | None = None
     # In a dry run, how many ranks it stands for, or 0 for as many as the job starts.
     dry_ranks: int | None = None
+    # The job in whose history the server puts the upload.
+    job: str | None = None
 
     def __post_init__(self) -> None:
         if self.skip < 0 or self.max_entries < 1 or (self.steps is not None and self.steps < 1):

@@ -38,16 +38,20 @@ def publish(path: str, options: Options, rank: Rank | None) -> None:
     if headline:
         say(own + headline)
     if not options.server:
+        if options.job:
+            say(f"{own}no server was given, so this is not added to the history of {options.job}.")
         return
     server = _Server(options.server)
     try:
-        answer = server.upload(path, options.title, rank)
+        answer = server.upload(path, options, rank)
         if not headline:
             say(own + _headline(server.get(f"/api/v1/snapshots/{answer['snapshot_ids'][0]}")))
     except (OSError, ValueError) as error:
         say(f"{own}the upload failed ({error}). Send {path} later with `vramscope upload`.")
         return
     say(own + answer["peak_url"])
+    if history := answer.get("job_url"):
+        say(f"{own}history: {history}")
     if "VRAMSCOPE_RUN_KEY" not in os.environ:
         say(f"{own}delete token: {answer['delete_token']}")
 
@@ -79,8 +83,12 @@ class _Server:
     def get(self, route: str) -> dict[str, Any]:
         return dict(json.loads(self._send(Request(self._base + route), ANSWER_SECONDS)))
 
-    def upload(self, path: str, title: str | None, rank: Rank | None) -> dict[str, Any]:
-        query: dict[str, object] = {"name": os.path.basename(path), "title": title or ""}
+    def upload(self, path: str, options: Options, rank: Rank | None) -> dict[str, Any]:
+        query: dict[str, object] = {
+            "name": os.path.basename(path),
+            "title": options.title or "",
+            "job": options.job or "",
+        }
         headers = {"Content-Length": str(os.path.getsize(path)), "Content-Type": "application/octet-stream"}
         if rank and rank.run_key:
             query.update(ranks=rank.world_size, attempt=rank.restarts)

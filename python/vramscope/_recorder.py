@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import contextlib
+import dataclasses
 import multiprocessing.util
 import os
 import pickle
@@ -147,13 +148,14 @@ class Recorder:
             self._next_oom_file = time.monotonic() + SECONDS_BETWEEN_OOM_FILES
 
     def write_on_request(self) -> None:
-        self._publish(self._write())
+        """The peak may be yet to come, so this upload stays out of the job's history."""
+        self._publish(self._write(), dataclasses.replace(self._options, job=None))
 
     def _before_termination(self) -> None:
         """A job with a handler of its own may go on, and then the file is written again at its end."""
         path = self._write()
         if signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
-            self._publish(path)
+            self._publish(path, self._options)
 
     def finish(self) -> None:
         with self._writing:
@@ -167,12 +169,12 @@ class Recorder:
                 self._detach()
                 self._recording.stop()
             self._recording = None
-            self._publish(path)
+            self._publish(path, self._options)
 
-    def _publish(self, path: str | None) -> None:
+    def _publish(self, path: str | None, options: Options) -> None:
         with harmless("show the result"):
             if path:
-                publish(path, self._options, self._rank)
+                publish(path, options, self._rank)
 
     def _write(self) -> str | None:
         with self._writing, harmless("write the snapshot"):

@@ -12,6 +12,7 @@ import torch
 
 from . import _history
 from ._backward import Backward, NodePlaces, backward_id, is_distributed
+from ._commit import current_commit
 from ._forward import Forward
 from ._harmless import harmless
 from ._history import clock
@@ -37,6 +38,8 @@ class Recording:
         on_forward: Callable[[], None] = lambda: None,
     ) -> None:
         self._options, self._on_forward = options, on_forward
+        # Now, since the checkout may move on while the job runs.
+        self._commit = current_commit()
         self.models = Models()
         # A block takes three entries of the allocator's ring, so this reaches further back than that.
         self._notebook = Notebook(options.max_entries)
@@ -169,6 +172,8 @@ class Recording:
                 devices.append(self._device_notes(device, join, trace, table))
         sources = stacks.source_lines() if self._options.source else []
         notes_of_file = {"version": VERSION, "torch": str(torch.__version__), "devices": devices}
+        if self._commit:
+            notes_of_file["commit"] = self._commit
         return {**snapshot, KEY: {**notes_of_file, "tensors": table.rows(), "sources": sources}}
 
     def _device_notes(

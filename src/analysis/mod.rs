@@ -133,6 +133,11 @@ impl Analysis {
         self.devices().min_by_key(|view| Reverse(interest(view))).unwrap_or_else(|| self.view(0))
     }
 
+    /// The device that needs the most. Unlike the default one, it is not chosen for an OOM that it survived.
+    pub(crate) fn fullest_device(&self) -> DeviceView<'_> {
+        self.devices().max_by_key(|view| view.fullness()).unwrap_or_else(|| self.view(0))
+    }
+
     pub(crate) fn warnings(&self) -> impl Iterator<Item = &String> {
         self.snapshot
             .warnings
@@ -189,6 +194,11 @@ pub(crate) struct DeviceView<'a> {
 }
 
 impl<'a> DeviceView<'a> {
+    /// For ordering devices. A GPU comes above the host, and one whose work an OOM ended above any peak.
+    pub(crate) fn fullness(self) -> (bool, bool, u64) {
+        (self.device.id != DeviceId::HOST, self.training.fatal_oom().is_some(), self.timeline.peak().bytes)
+    }
+
     pub fn trace(self) -> Trace<'a> {
         Trace { snapshot: &self.analysis.snapshot, device: self.device, timeline: self.timeline }
     }

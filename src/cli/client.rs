@@ -1,4 +1,4 @@
-//! Requests to a server, for the commands that upload and delete.
+//! Requests to a server, for the commands that upload, download and delete.
 
 use std::error::Error;
 use std::fs;

@@ -1,11 +1,10 @@
 //! `vramscope delete`
 
-use std::error::Error;
-
-use reqwest::{Method, StatusCode, Url};
+use reqwest::{Method, StatusCode};
 
 use super::Failure;
-use super::client::{self, Client, Server};
+use super::client::{self, Client};
+use super::link::{self, Link};
 use super::network::{block_on, token};
 use super::output::remark;
 use crate::server::DELETE_TOKEN_HEADER;
@@ -16,7 +15,7 @@ use crate::text::printable;
 #[derive(clap::Args)]
 pub struct Args {
     /// Any link to it
-    #[arg(value_parser = link)]
+    #[arg(value_parser = link::to_upload)]
     link: Link,
     /// The token that its upload printed, or an admin's. What this account sent with `vramscope upload` needs none
     #[arg(long, env = "VRAMSCOPE_DELETE_TOKEN", value_name = "TOKEN", hide_env_values = true, value_parser = token)]
@@ -24,24 +23,6 @@ pub struct Args {
     /// The server's token
     #[arg(long, env = "VRAMSCOPE_TOKEN", hide_env_values = true, value_parser = token)]
     token: Option<Secret>,
-}
-
-#[derive(Clone)]
-struct Link {
-    server: Server,
-    id: String,
-}
-
-fn link(text: &str) -> Result<Link, Box<dyn Error + Send + Sync>> {
-    const EXPECTED: &str = "expected a link such as http://lab-host:7878/s/ID";
-    let mut url = Url::parse(text).map_err(|_| EXPECTED)?;
-    let path = url.path().to_owned();
-    let routes = ["/s/", "/r/", "/api/v1/snapshots/", "/api/v1/runs/"];
-    let splits = routes.into_iter().filter_map(|route| path.rsplit_once(route));
-    let (prefix, rest) = splits.max_by_key(|(prefix, _)| prefix.len()).ok_or(EXPECTED)?;
-    let id = rest.split('/').next().filter(|id| !id.is_empty()).ok_or(EXPECTED)?.to_owned();
-    url.set_path(prefix);
-    Ok(Link { server: client::server(url.as_str())?, id })
 }
 
 pub fn run(Args { link, delete_token, token }: Args) -> Result<(), Failure> {

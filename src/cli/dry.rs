@@ -43,7 +43,7 @@ pub fn run(Args { mut options, dry, command }: Args) -> Result<(), Failure> {
     let failed = |what: &'static str| move |error: io::Error| Failure::about(what, error);
     let scratch = Scratch::new().map_err(failed("cannot make a temporary folder"))?;
     let output = std::mem::replace(&mut options.output, scratch.path().join(DEFAULT_OUTPUT));
-    let (server, title) = (options.server.take(), options.title.take());
+    let (server, title, job) = (options.server.take(), options.title.take(), options.job.take());
     options.steps = options.steps.or(DEFAULT_STEPS.try_into().ok());
     options.dry_ranks = Some(dry.ranks.unwrap_or(0));
 
@@ -78,7 +78,8 @@ pub fn run(Args { mut options, dry, command }: Args) -> Result<(), Failure> {
         upload
             .env("VRAMSCOPE_SERVER", server)
             .arg("upload")
-            .args(title.map(|title| format!("--title={title}")));
+            .args(title.map(|title| format!("--title={title}")))
+            .args(job.map(|job| format!("--job={job}")));
         upload.arg(&output).status().map_err(failed("cannot upload"))?;
     }
     if fits { Ok(()) } else { Err(Failure::OverBudget("the job does not fit.".to_owned())) }

@@ -15,7 +15,7 @@ pub enum Failure {
     /// Arguments that parse, but make no sense together.
     #[error("{0}")]
     Usage(String),
-    /// The peak is above `--max-peak`, or a dry run does not fit.
+    /// The peak is above `--max-peak` or `--max-growth`, or a dry run does not fit.
     #[error("{0}")]
     OverBudget(String),
     #[error(transparent)]

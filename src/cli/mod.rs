@@ -10,6 +10,7 @@ mod export;
 mod failure;
 mod files;
 mod input;
+mod link;
 mod network;
 mod open;
 mod output;

@@ -10,6 +10,7 @@ use serde::Serialize;
 
 use super::Failure;
 use super::client::server;
+use super::network::job;
 use crate::capacity::CapacityChoice;
 use crate::recorder;
 use crate::store::Secret;
@@ -62,6 +63,9 @@ pub struct Options {
     /// What the server's library calls it
     #[arg(long)]
     pub title: Option<String>,
+    /// Add the upload to the history of the job with this name
+    #[arg(long, value_name = "NAME", requires = "server", value_parser = job)]
+    pub job: Option<String>,
     /// Leave out the text of your own lines
     #[arg(long = "no-source", action = clap::ArgAction::SetFalse)]
     source: bool,

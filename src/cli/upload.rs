@@ -11,7 +11,7 @@ use reqwest::{Body, Method, RequestBuilder, Response, StatusCode, header};
 use super::Failure;
 use super::client::{Client, Server, keep_delete_token, not_ours, server};
 use super::files::{self, NamedFile};
-use super::network::{block_on, token};
+use super::network::{block_on, job, token};
 use super::output::remark;
 use crate::ranks::rank_in_name;
 use crate::server::{Announcement, Created, DELETE_TOKEN_HEADER, RUN_HEADER, UploadQuery};
@@ -43,6 +43,12 @@ pub struct Args {
     /// A note to show on its page
     #[arg(long)]
     note: Option<String>,
+    /// Add it to the history of the job with this name
+    #[arg(long, value_name = "NAME", value_parser = job)]
+    job: Option<String>,
+    /// The commit that was measured [default: the one that `vramscope run` noted in the file]
+    #[arg(long, value_name = "ID")]
+    commit: Option<String>,
     /// Keep it out of the library, so that only its link finds it
     #[arg(long)]
     unlisted: bool,
@@ -84,6 +90,9 @@ pub fn run(mut args: Args) -> Result<(), Failure> {
             writeln!(io::stdout(), "{}", printable(&created.peak_url))?;
             if created.is_run() {
                 remark(&format!("All ranks: {}", created.url));
+            }
+            if let Some(url) = &created.job_url {
+                remark(&format!("History: {url}"));
             }
             if args.run_key.is_none() {
                 remark(&format!("Delete token: {}", created.delete_token));
@@ -172,7 +181,7 @@ impl Sender<'_> {
     }
 
     fn request(&self, file: &NamedFile) -> io::Result<RequestBuilder> {
-        let Args { title, tags, note, unlisted, files, .. } = self.args;
+        let Args { title, tags, note, job, commit, unlisted, files, .. } = self.args;
         let query = UploadQuery {
             name: Some(file.name.clone()),
             run_name: files::run_name(files),
@@ -181,6 +190,8 @@ impl Sender<'_> {
             title: title.clone(),
             tags: tags.clone(),
             note: note.clone(),
+            job: job.clone(),
+            commit: commit.clone(),
             unlisted: unlisted.then_some(true),
             ..UploadQuery::default()
         };

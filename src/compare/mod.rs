@@ -3,6 +3,7 @@
 //! Users know each side of a comparison as a run, and so its JSON and its sentences call it that.
 
 mod curves;
+mod growth;
 mod lines;
 mod rows;
 mod sides;
@@ -13,10 +14,12 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 pub use curves::{Overlay, Stretch};
+pub use growth::{Contender, Growth, MaxGrowth, Outcome};
 use rows::Holdings;
 pub use rows::{Basis, Change, Difference};
 use sides::Side;
 pub use verdict::Measure;
+pub use words::main_changes;
 
 use crate::analysis::DeviceView;
 use crate::model::Bytes;
@@ -74,13 +77,17 @@ impl Comparison {
         if !self.remarks.is_empty() {
             document.paragraph(&self.remarks.join(" "));
         }
+        self.write_tables(&mut document);
+        document.finish()
+    }
+
+    fn write_tables(&self, document: &mut Document) {
         document.table(&self.run_table());
         document.paragraph(&words::caption(&self.runs, self.at));
         document.table(&self.table("Category", self.categories.iter()));
         for (title, rows) in [("Module", &self.modules), ("Line", &self.lines), ("Layer", &self.layers)] {
             document.table(&self.table(title, rows.iter().filter(|row| row.has_changed()).take(ROWS_LISTED)));
         }
-        document.finish()
     }
 
     fn run_table(&self) -> Table {

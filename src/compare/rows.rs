@@ -4,12 +4,13 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fmt;
 
+use indexmap::{IndexMap, IndexSet};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::analysis::modules::{NO_MODULE, pattern_name};
 use crate::analysis::{DeviceView, Tally};
-use crate::model::{AllocationId, Bytes, Id, LabelId, Moment};
+use crate::model::{AllocationId, Bytes, Category, Id, LabelId, Moment};
 use crate::training::ModuleTree;
 
 /// The moment of each run at which the runs are compared.
@@ -61,6 +62,13 @@ impl Difference {
     pub(super) fn new(key: &str, title: &str, bytes: Vec<u64>) -> Self {
         let difference_bytes = bytes.iter().map(|&other| Change::between(bytes[0], other).0).collect();
         Self { key: key.to_owned(), title: title.to_owned(), bytes, difference_bytes }
+    }
+
+    /// The rows by category of runs of which only the `peak_categories` are left.
+    pub fn of_peaks(peaks: &[&IndexMap<String, u64>]) -> Vec<Self> {
+        let keys: IndexSet<&String> = peaks.iter().flat_map(|peak| peak.keys()).collect();
+        let bytes = |key: &str| peaks.iter().map(|peak| peak.get(key).copied().unwrap_or(0)).collect();
+        largest_first(keys.into_iter().map(|key| Self::new(key, &Category::title_of(key), bytes(key))))
     }
 
     pub fn has_changed(&self) -> bool {
@@ -139,7 +147,7 @@ impl Change {
         Self(after.wrapping_sub(before).cast_signed())
     }
 
-    pub(super) fn size(self) -> Bytes {
+    pub fn size(self) -> Bytes {
         Bytes(self.0.unsigned_abs())
     }
 

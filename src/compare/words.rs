@@ -153,6 +153,11 @@ fn steady(first: &Side, run: &Side) -> Option<String> {
 }
 
 fn changes(subject: &str, categories: &[Difference], index: usize) -> Option<String> {
+    Some(format!("{subject} is mostly in {}.", main_changes(categories, index)?))
+}
+
+/// Such as `activations (+3.00 GiB) and gradients (−400 MiB)`, for the run with this index.
+pub fn main_changes(categories: &[Difference], index: usize) -> Option<String> {
     let mut changes: Vec<_> =
         categories.iter().map(|row| (row, Change(row.difference_bytes[index]))).collect();
     changes.sort_by_key(|(_, change)| Reverse(change.size().0));
@@ -160,7 +165,7 @@ fn changes(subject: &str, categories: &[Difference], index: usize) -> Option<Str
     let named =
         changes.iter().take(CHANGES_NAMED).filter(|(_, change)| change.size().0 >= largest / NAMED_FROM_PART);
     let named: Vec<_> = named.map(|(row, change)| format!("{} ({change})", in_sentence(row))).collect();
-    Some(format!("{subject} is mostly in {}.", listed(&named)))
+    Some(listed(&named))
 }
 
 /// That the model's own state is unchanged shows that like is compared with like.

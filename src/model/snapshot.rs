@@ -88,6 +88,8 @@ pub struct Snapshot {
     pub sources: BTreeMap<String, BTreeMap<u32, String>>,
     pub settings: Settings,
     pub dry_run: Option<DryRun>,
+    /// Of the recorded script's checkout, as the recorder noted it.
+    pub commit: Option<String>,
     /// Whole sentences on what is odd about the file.
     pub warnings: Vec<String>,
 }

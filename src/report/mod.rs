@@ -190,12 +190,19 @@ pub struct PeakSummary {
     #[schema(value_type = std::collections::BTreeMap<String, u64>)]
     pub peak_categories: IndexMap<String, u64>,
     pub ooms: u64,
+    /// Whether the program went on working after its last OOM.
+    pub has_recovered: bool,
     pub is_dry_run: bool,
 }
 
 impl PeakSummary {
     pub fn new(analysis: &Analysis) -> Self {
         Self::of(&DeviceReport::new(analysis.default_device()))
+    }
+
+    /// Whether an OOM ended the work, so that it needs more than its peak.
+    pub fn is_cut_short(&self) -> bool {
+        self.ooms > 0 && !self.has_recovered
     }
 
     pub(crate) fn of(report: &DeviceReport) -> Self {
@@ -206,6 +213,11 @@ impl PeakSummary {
             peak_reserved_bytes: report.peak_reserved_bytes,
             peak_categories: report.peak_categories.clone(),
             ooms: report.ooms as u64,
+            has_recovered: report
+                .findings
+                .iter()
+                .filter_map(|finding| finding.oom.as_ref())
+                .any(|oom| oom.is_recovered),
             is_dry_run: report.headline.starts_with(headline::DRY_RUN),
         }
     }

@@ -7,6 +7,7 @@ use askama::Template;
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use axum::response::{Html, Redirect};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::access::Viewer;
 use super::headers::{cookie, host};
@@ -100,6 +101,16 @@ impl Upload {
     pub fn route(&self) -> String {
         format!("/{}/{}", if self.is_run() { "r" } else { "s" }, self.id)
     }
+
+    /// Its job's page, with this upload chosen.
+    pub fn point_route(&self) -> String {
+        format!("{}?at={}", job_route(&self.job), self.run_id.as_ref().unwrap_or(&self.id))
+    }
+}
+
+pub fn job_route(name: &str) -> String {
+    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+    format!("/jobs/{}", utf8_percent_encode(name, ESCAPED))
 }
 
 /// Whether a redirect to it stays on this site. Browsers read `//host` and `/\host` as another.

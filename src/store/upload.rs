@@ -27,6 +27,10 @@ pub struct Upload {
     pub note: String,
     /// Left out of the library, so that only its link finds it.
     pub unlisted: bool,
+    /// The job in whose history it is a point, or empty. A rank has that of its run, and so with `commit`.
+    pub job: String,
+    /// The one that was given, or else the one that the recorder noted, or empty.
+    pub commit: String,
     /// The user name that a trusted proxy gave.
     pub uploader: Option<String>,
     #[schema(value_type = String, format = DateTime)]
@@ -63,6 +67,11 @@ impl Upload {
 
     pub fn is_run(&self) -> bool {
         self.kind == Kind::Run
+    }
+
+    /// Whether it, or its run, belongs in a job's history.
+    pub fn has_point(&self) -> bool {
+        !self.job.is_empty() && !self.unlisted
     }
 
     pub fn is_owned_by(&self, owner: &Owner) -> bool {

@@ -14,26 +14,37 @@ const route = `/api/v1/snapshots/${id}`;
 // Until now the menu would have opened, and its items done nothing.
 find("#labels-menu", HTMLDetailsElement).inert = false;
 
-/** @typedef {{title: string, tags: string[], note: string, unlisted: boolean}} Labels */
+/** @typedef {{title: string, tags: string[], note: string, job: string, commit: string, unlisted: boolean}} Labels */
 
-const TEXTS = /** @type {const} */ (["title", "tags", "note"]);
+const TEXTS = /** @type {const} */ (["title", "tags", "note", "job", "commit"]);
 
 /** What the person at this page has seen. @type {Labels} */
 let seen = JSON.parse(labelsForm.dataset.labels ?? "");
 
-/** @param {typeof TEXTS[number]} name */
+/**
+ * A rank has no fields for the job and the commit, which are its run's.
+ * @param {typeof TEXTS[number]} name
+ */
 function field(name) {
-  return /** @type {HTMLInputElement | HTMLTextAreaElement} */ (labelsForm.elements.namedItem(name));
+  return /** @type {HTMLInputElement | HTMLTextAreaElement | null} */ (labelsForm.elements.namedItem(name));
 }
 
 /** Only what was edited is sent, so that a teammate's changes to the rest stay. */
 function edits() {
   /** @param {typeof TEXTS[number]} name */
-  const edited = (name) => (field(name).value === field(name).defaultValue ? undefined : field(name).value);
+  const edited = (name) =>
+    field(name)?.value === field(name)?.defaultValue ? undefined : field(name)?.value;
   const box = labelsForm.elements.namedItem("unlisted");
   const isToggled = box instanceof HTMLInputElement && box.checked !== box.defaultChecked;
   const unlisted = isToggled ? box.checked : undefined;
-  return { title: edited("title"), tags: edited("tags")?.split(","), note: edited("note"), unlisted };
+  return {
+    title: edited("title"),
+    tags: edited("tags")?.split(","),
+    note: edited("note"),
+    job: edited("job"),
+    commit: edited("commit"),
+    unlisted,
+  };
 }
 
 /** Shows what a teammate has saved since. After that, saving replaces it knowingly. */

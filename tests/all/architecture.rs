@@ -26,6 +26,7 @@ const PARTS: &[&str] = &[
     "explore",
     "export",
     "ranks",
+    "history",
     "recorder",
     "dry",
     "memory",

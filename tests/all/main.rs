@@ -9,6 +9,7 @@ mod dry;
 mod estimate;
 mod exports;
 mod formats;
+mod growth;
 mod harness;
 mod limits;
 mod predict;

@@ -305,3 +305,34 @@ def test_a_module_that_no_model_lists_counts_for_its_caller(jobs):
     """)
     jobs.run(script)
     assert {(row["model"], row["module"]) for row in jobs.rows() if row["op"] == "tanh"} == {("model", "1")}
+
+
+def test_the_commit_of_the_scripts_checkout_reaches_the_jobs_history(jobs, server) -> None:
+    def git(*arguments: str) -> str:
+        identity = ["-c", "user.name=Test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false"]
+        return subprocess.check_output(["git", *identity, *arguments], cwd=jobs.folder, text=True).strip()
+
+    # The job works in another folder, and asks for a file before it has reached its peak.
+    script = jobs.script("import vramscope; os.chdir('/'); vramscope.dump(); step()")
+    git("init", "--quiet"), git("add", "train.py"), git("commit", "--quiet", "--message=Train")
+    options = ["--server", server, "--job", "team/nightly"]
+    _, err = jobs.run(script, options, VRAMSCOPE_TOKEN="secret")
+    assert f"history: {server}/jobs/team%2Fnightly" in err
+
+    jobs.run(jobs.script("step()"), options, VRAMSCOPE_TOKEN="secret")
+    commit, points = git("rev-parse", "HEAD"), get(f"{server}/api/v1/jobs/team%2Fnightly")["points"]
+    assert [point["commit"] for point in points] == [commit, f"{commit}-dirty"]
+
+
+@pytest.mark.parametrize("has_git", [True, False])
+def test_record_names_a_job_without_git_or_a_repository(jobs, server, has_git: bool) -> None:
+    script = jobs.script(f"""
+        import vramscope
+        os.environ["PATH"] = os.environ["PATH"] if {has_git} else ""
+        with vramscope.record(server="{server}", job="nightly"):
+            step()
+    """)
+    alone = {"PYTHONPATH": str(ROOT / "python"), "GIT_CEILING_DIRECTORIES": str(jobs.folder.parent)}
+    _, err = jobs.run(script, None, VRAMSCOPE_TOKEN="secret", **alone)
+    assert "fatal" not in err and "could not" not in err
+    assert [point["commit"] for point in get(f"{server}/api/v1/jobs/nightly")["points"]] == [None]

@@ -1,12 +1,16 @@
 //! `vramscope report`
 
+mod baseline;
+mod download;
 mod reader;
 
 use std::io::{self, ErrorKind};
 use std::path::PathBuf;
+use std::sync::PoisonError;
 
 use bytesize::ByteSize;
 
+use baseline::BaselineOptions;
 use reader::Reader;
 
 use super::failure::Failure;
@@ -14,6 +18,7 @@ use super::files;
 use super::input::AnalysisOptions;
 use super::output::Format;
 use crate::import::{Contents, ImportError, is_bystander};
+use crate::memory::Admitted;
 use crate::ranks::{RankReport, Rejected, RunReport};
 use crate::report::{Budget, HeldBy, Report};
 use crate::text::printable;
@@ -24,9 +29,9 @@ pub struct Args {
     /// The snapshot, or - for standard input; several, a folder or an archive make a run
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
-    /// The form of the report
-    #[arg(long, value_enum, default_value_t)]
-    format: Format,
+    /// The form of the report [default: text, or markdown with --baseline]
+    #[arg(long, value_enum)]
+    format: Option<Format>,
     /// What the table under the categories goes by
     #[arg(long, value_enum, default_value_t)]
     by: HeldBy,
@@ -37,37 +42,30 @@ pub struct Args {
     #[arg(long, value_name = "SIZE")]
     capacity: Option<ByteSize>,
     #[command(flatten)]
+    against: BaselineOptions,
+    #[command(flatten)]
     analysis: AnalysisOptions,
 }
 
 pub fn run(args: Args) -> Result<(), Failure> {
-    let files = files::list(&args.files)?;
-    let reader = Reader {
-        limits: args.analysis.limits(),
-        rules: args.analysis.rules()?,
-        bar: files::reading_bar(&files),
-        memory: args.analysis.memory().clone(),
-        capacity_bytes: args.capacity.map(|capacity| capacity.as_u64()),
-        by: args.by,
-        floor: Default::default(),
-    };
-    let contents = reader.contents(&files);
-    reader.bar.finish_and_clear();
-    let is_one_file = matches!(&files[..], [file] if args.files == [file.path.clone()]);
-    let mut outcomes = Vec::new();
-    for (file, contents) in files.iter().zip(contents) {
-        match contents {
-            Ok(Contents::One(report)) if is_one_file => return args.print_snapshot(report),
-            Err(error) if is_one_file => return Err(Failure::about(file.path.display(), error)),
-            Ok(Contents::One(report)) => outcomes.push((file.name.clone(), Ok(report))),
-            Ok(Contents::Several(parts)) => outcomes.extend(parts),
-            Err(error) => outcomes.push((file.name.clone(), Err(error))),
-        }
+    if let Some(baseline) = &args.against.baseline {
+        return baseline::check(&args, baseline);
     }
-    let is_named = |name: &str| files.iter().any(|file| file.name == name && args.files.contains(&file.path));
-    let problems = problems(&outcomes, is_named);
+    let Reading { mut outcomes, is_one_snapshot, problems, .. } = args.read(&args.files, false)?;
+    if is_one_snapshot && let Some((_, Ok(report))) = outcomes.pop() {
+        return args.print_snapshot(report);
+    }
     args.print_run(outcomes)?;
     if problems.is_empty() { Ok(()) } else { Err(Failure::Failed(problems.join("\n"))) }
+}
+
+/// What was made of the files that a command names.
+struct Reading {
+    outcomes: Vec<NamedReport>,
+    /// Whether they are one file with one snapshot, and so no run.
+    is_one_snapshot: bool,
+    problems: Vec<String>,
+    fullest: Option<Admitted>,
 }
 
 /// A file's name, and what was made of it.
@@ -86,9 +84,40 @@ fn problems(outcomes: &[NamedReport], is_named: impl Fn(&str) -> bool) -> Vec<St
 }
 
 impl Args {
+    fn read(&self, paths: &[PathBuf], keeps_fullest: bool) -> Result<Reading, Failure> {
+        let files = files::list(paths)?;
+        let reader = Reader {
+            limits: self.analysis.limits(),
+            rules: self.analysis.rules()?,
+            bar: files::reading_bar(&files),
+            memory: self.analysis.memory().clone(),
+            capacity_bytes: self.capacity.map(|capacity| capacity.as_u64()),
+            by: self.by,
+            floor: Default::default(),
+            keeps_fullest,
+            fullest: Default::default(),
+        };
+        let contents = reader.contents(&files);
+        reader.bar.finish_and_clear();
+        let is_one_file = matches!(&files[..], [file] if paths == [file.path.clone()]);
+        let is_one_snapshot = is_one_file && matches!(contents[..], [Ok(Contents::One(_))]);
+        let mut outcomes = Vec::new();
+        for (file, contents) in files.iter().zip(contents) {
+            match contents {
+                Err(error) if is_one_file => return Err(Failure::about(file.path.display(), error)),
+                Ok(Contents::One(report)) => outcomes.push((file.name.clone(), Ok(report))),
+                Ok(Contents::Several(parts)) => outcomes.extend(parts),
+                Err(error) => outcomes.push((file.name.clone(), Err(error))),
+            }
+        }
+        let is_named = |name: &str| files.iter().any(|file| file.name == name && paths.contains(&file.path));
+        let fullest = reader.fullest.into_inner().unwrap_or_else(PoisonError::into_inner);
+        Ok(Reading { problems: problems(&outcomes, is_named), outcomes, is_one_snapshot, fullest })
+    }
+
     fn print_snapshot(&self, report: Report) -> Result<(), Failure> {
         let report = self.judged(report);
-        check_budget(report.budget, "", self.format.print(&report, Report::summary))
+        check_budget(report.budget, "", self.format.unwrap_or_default().print(&report, Report::summary))
     }
 
     /// Prints nothing if no file could be read.
@@ -101,12 +130,10 @@ impl Args {
             }
         }
         let Some(run) = RunReport::new(ranks, rejected, 0) else { return Ok(()) };
-        let budgets = run.ranks.iter().filter_map(|rank| Some((rank.report.as_ref()?.budget?, &rank.name)));
-        let fullest = budgets.max_by_key(|(budget, _)| budget.peak_bytes);
-        let (budget, place) = fullest
+        let (budget, place) = highest_budget(&run)
             .map(|(budget, name)| (Some(budget), format!("{}: ", printable(name))))
             .unwrap_or_default();
-        check_budget(budget, &place, self.format.print(&run, RunReport::summary))?;
+        check_budget(budget, &place, self.format.unwrap_or_default().print(&run, RunReport::summary))?;
         match run.incomplete.filter(|_| self.max_peak.is_some()) {
             Some(gaps) => Err(Failure::Failed(format!(
                 "--max-peak cannot be checked for every rank. {}",
@@ -125,11 +152,22 @@ impl Args {
     }
 }
 
+/// That of the fullest rank, with the rank's name.
+fn highest_budget(run: &RunReport) -> Option<(Budget, &String)> {
+    let budgets = run.ranks.iter().filter_map(|rank| Some((rank.report.as_ref()?.budget?, &rank.name)));
+    budgets.max_by_key(|(budget, _)| budget.peak_bytes)
+}
+
 fn check_budget(budget: Option<Budget>, place: &str, printed: io::Result<()>) -> Result<(), Failure> {
-    match budget.filter(|budget| budget.is_exceeded) {
+    let exceeded = budget.filter(|budget| budget.is_exceeded);
+    exit_with(exceeded.map(|budget| Failure::OverBudget(format!("{place}{budget}"))), printed)
+}
+
+fn exit_with(failed_check: Option<Failure>, printed: io::Result<()>) -> Result<(), Failure> {
+    match failed_check {
         // A reader such as `head` must not turn a failed check into a success.
-        Some(budget) if printed.as_ref().err().is_none_or(|error| error.kind() == ErrorKind::BrokenPipe) => {
-            Err(Failure::OverBudget(format!("{place}{budget}")))
+        Some(failure) if printed.as_ref().err().is_none_or(|error| error.kind() == ErrorKind::BrokenPipe) => {
+            Err(failure)
         }
         _ => Ok(printed?),
     }

@@ -1,10 +1,11 @@
-//! Reads files into reports, side by side as far as cores and memory allow. Only the reports are kept.
+//! Reads files into reports, side by side as far as cores and memory allow. Only the reports are kept, and
+//! on request the analysis of the fullest snapshot.
 
 use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::iter::once;
 use std::ops::ControlFlow::{Break, Continue};
-use std::sync::{Arc, PoisonError, RwLock, mpsc};
+use std::sync::{Arc, Mutex, PoisonError, RwLock, mpsc};
 use std::thread;
 
 use indicatif::ProgressBar;
@@ -12,7 +13,7 @@ use rayon::prelude::*;
 
 use crate::cli::files::NamedFile;
 use crate::import::{self, Contents, Found, ImportError, Limits, Part};
-use crate::memory::{Lease, Memory};
+use crate::memory::{Admitted, Lease, Memory};
 use crate::model::Snapshot;
 use crate::report::{HeldBy, Report};
 use crate::training::Rules;
@@ -26,6 +27,8 @@ pub struct Reader {
     pub memory: Arc<Memory>,
     /// Shared by the files that are read side by side, and taken by one that needs all the memory.
     pub floor: RwLock<()>,
+    pub keeps_fullest: bool,
+    pub fullest: Mutex<Option<Admitted>>,
 }
 
 type Reports = Vec<Found<Report>>;
@@ -108,7 +111,17 @@ impl Reader {
 
     fn report(&self, found: Found<Snapshot>, lease: &Lease) -> Found<Report> {
         found.and_then(|snapshot| {
-            Ok(Report::for_gpus_of(&*lease.analyse(snapshot, &self.rules)?, self.capacity_bytes, self.by))
+            let analysis = lease.analyse(snapshot, &self.rules)?;
+            let report = Report::for_gpus_of(&analysis, self.capacity_bytes, self.by);
+            if self.keeps_fullest {
+                let mut fullest = self.fullest.lock().unwrap_or_else(PoisonError::into_inner);
+                *fullest = fullest
+                    .take()
+                    .into_iter()
+                    .chain([analysis])
+                    .max_by_key(|one| one.fullest_device().fullness());
+            }
+            Ok(report)
         })
     }
 }

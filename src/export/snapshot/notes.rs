@@ -20,6 +20,9 @@ impl<'a> Cut<'a> {
         let mut number =
             |id: AllocationId| used.insert_full(snapshot.details[timeline[id].details].note).0 as u64;
         pickler.key("version")?.int(NOTES_VERSION)?;
+        if let Some(commit) = snapshot.commit.as_ref().filter(|_| !self.blanks_paths) {
+            pickler.key("commit")?.text(commit)?;
+        }
         if let Some(DryRun { reads, assumptions }) = &snapshot.dry_run {
             pickler.key("dry_run")?.dict(|pickler| {
                 pickler.key("assumptions")?.list(assumptions, |pickler, sentence| pickler.text(sentence))?;

@@ -24,6 +24,7 @@ pub fn read(
 ) -> Result<(), ImportError> {
     let Some(all) = tree.dict(field(tree, top, NOTES_KEY))? else { return Ok(()) };
     snapshot.dry_run = tree.dict(field(tree, &all, "dry_run"))?.map(|row| dry_run(tree, &row)).transpose()?;
+    snapshot.commit = tree.text(field(tree, &all, "commit")).map(str::to_owned);
     if field(tree, &all, "version").unsigned() != Some(NOTES_VERSION) {
         snapshot.warnings.push(format!("{LEFT_OUT} a newer recorder wrote them. Upgrade vramscope."));
         return Ok(());

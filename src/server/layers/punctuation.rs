@@ -11,7 +11,7 @@ use crate::server::headers::wants_page;
 use crate::server::site::is_own_route;
 
 /// What ends a sentence, or closes a bracket, a quotation or Markdown's emphasis.
-const MARKS: &str = ".,;:!?)]}>\"'`*_~|\\…’”»。，、；：！？）」』】 \u{a0}";
+pub const MARKS: &str = ".,;:!?)]}>\"'`*_~|\\…’”»。，、；：！？）」』】 \u{a0}";
 /// The keys whose values are free text, and so may end in a mark of their own.
 const TEXT_KEYS: [&str; 7] = ["q", "tag", "config", "line", "module", "annotation", "metadata"];
 /// The marks that vramscope's own links leave unescaped.
@@ -37,6 +37,8 @@ fn without_stray(target: &str) -> &str {
         Some((key, text)) if TEXT_KEYS.contains(&key) => {
             &target[..target.len() - text.len() + own_length(text)]
         }
+        // A job's name may end in a mark, and only its page can tell whether it does.
+        None if target.starts_with("/jobs/") => target,
         _ => std::iter::successors(Some(target), |rest| without_last_mark(rest)).last().unwrap_or(target),
     }
 }

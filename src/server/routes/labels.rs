@@ -12,7 +12,7 @@ use utoipa_axum::routes;
 
 use crate::model::DeviceId;
 use crate::server::{App, AppError, Opened, Result, Routes, Site};
-use crate::store::{Edit, Labels, NewPin, Pin, Upload};
+use crate::store::{Edit, Labels, NewPin, Pin, StoreError, Upload};
 
 pub fn routes() -> Routes {
     Routes::new()
@@ -24,7 +24,7 @@ pub fn routes() -> Routes {
         .routes(routes!(erase_pin))
 }
 
-/// Sets the title, tags, note or listing of a snapshot or a run.
+/// Sets the title, tags, note, job, commit or listing of a snapshot or a run.
 #[utoipa::path(
     patch,
     path = "/api/v1/snapshots/{id}",
@@ -45,13 +45,14 @@ async fn relabel(
     Ok(Json(app.store.catalogue().relabel(&upload.id, edit).await?))
 }
 
-/// The title, tags, note and listing alone.
+/// The title, tags, note, job, commit and listing alone.
 #[utoipa::path(get, path = "/api/v1/snapshots/{id}/labels", params(("id" = String, Path)), responses((status = OK, body = Labels)))]
 async fn labels(upload: Upload) -> Json<Labels> {
     Json(upload.labels())
 }
 
-/// Deletes a snapshot, or a run with all of its snapshots.
+/// Deletes a snapshot, or a run with all of its snapshots. Of one that has expired, it deletes the point in its job's
+/// history.
 #[utoipa::path(
     delete,
     path = "/api/v1/snapshots/{id}",
@@ -61,7 +62,14 @@ async fn labels(upload: Upload) -> Json<Labels> {
         (status = ACCEPTED, description = "The link is dead, but its file could not be removed from the storage yet"),
     ),
 )]
-async fn delete(State(app): State<App>, site: Site, upload: Upload) -> Result<StatusCode> {
+async fn delete(State(app): State<App>, site: Site, Path(id): Path<String>) -> Result<StatusCode> {
+    let owner = Some(&site.viewer.owner).filter(|_| !site.viewer.is_admin);
+    let upload = match app.store.upload(&id).await {
+        Err(StoreError::Expired) if app.store.catalogue().delete_expired_point(&id, owner).await? => {
+            return Ok(StatusCode::NO_CONTENT);
+        }
+        upload => upload?,
+    };
     site.check_owner(&upload)?;
     tracing::info!(id = upload.id, user = site.viewer.owner.user, admin = site.viewer.is_admin, "deleting");
     // In a task of its own, so that the file goes too if the client hangs up.

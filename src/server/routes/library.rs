@@ -21,8 +21,8 @@ pub fn routes() -> Routes {
 #[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct LibraryQuery {
-    /// The beginnings of words in the name, title, tags, note, uploader or pinned notes, also of a run's files.
-    /// All must match.
+    /// The beginnings of words in the name, title, tags, note, job, uploader or pinned notes, also of a run's
+    /// files. All must match.
     pub q: Option<String>,
     pub tag: Option<String>,
     pub sort: Option<Order>,

@@ -6,6 +6,7 @@ mod examples;
 mod exports;
 mod health;
 mod home;
+mod jobs;
 mod labels;
 mod library;
 pub mod login;
@@ -31,6 +32,7 @@ pub fn all() -> Routes {
         .merge(exports::routes())
         .merge(run::routes())
         .merge(compare::routes())
+        .merge(jobs::routes())
         .merge(library::routes())
         .merge(labels::routes())
         .merge(examples::routes())

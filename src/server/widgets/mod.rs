@@ -1,4 +1,5 @@
 //! Pieces that several pages show.
 
 pub mod bar;
+pub mod differences;
 pub mod findings;

@@ -5,6 +5,7 @@
 
 mod files;
 mod identity;
+mod jobs;
 mod library;
 mod pins;
 mod removal;
@@ -23,6 +24,7 @@ use sqlx::AnyPool;
 use sqlx::any::AnyPoolOptions;
 use sqlx::migrate::MigrateError;
 
+pub use jobs::JobEntry;
 pub use library::{Listing, Order, Search};
 pub use pins::{NewPin, Pin};
 pub use removal::Fate;

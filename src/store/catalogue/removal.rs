@@ -1,10 +1,11 @@
 //! Deleting and expiring. Only the id and what became of it stay, so that an old link can say so.
+//! An upload that expires also leaves its point in its job's history.
 
 use jiff::Timestamp;
 use sqlx::{AnyConnection, AssertSqlSafe};
 
 use super::rows::{live_upload, lock_upload};
-use super::{Catalogue, runs, words};
+use super::{Catalogue, jobs, runs, words};
 use crate::store::{Result, Upload};
 
 #[derive(Clone, Copy, Debug, strum::IntoStaticStr)]
@@ -20,6 +21,9 @@ impl Catalogue {
         let mut transaction = self.pool.begin().await?;
         lock_upload(&mut transaction, &upload.id).await?;
         live_upload(&mut transaction, &upload.id).await?;
+        if matches!(fate, Fate::Expired) {
+            jobs::keep_point(&mut transaction, &upload.id).await?;
+        }
         let hashes = erase(&mut transaction, &upload.id, fate).await?;
         if let Some(run_id) = &upload.run_id {
             runs::recount(&mut transaction, run_id, 0).await?;
@@ -68,7 +72,7 @@ pub async fn erase(connection: &mut AnyConnection, id: &str, fate: Fate) -> Resu
     let update = format!(
         "UPDATE uploads SET state = $2, hash = NULL, peak_bytes = 0, ooms = 0, size_bytes = 0, name = '',
             title = '', sort_name = '', note = '', tags = '[]', uploader = NULL, token_hash = NULL,
-            browser_hash = NULL, members = 0, problem = ''
+            browser_hash = NULL, members = 0, problem = '', job = '', commit_id = ''
         WHERE {FAMILY} AND state IN ('live', 'failed')"
     );
     sqlx::query(AssertSqlSafe(update)).bind(id).bind(<&str>::from(fate)).execute(connection).await?;

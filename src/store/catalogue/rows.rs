@@ -6,7 +6,9 @@ use sqlx::{AnyConnection, AssertSqlSafe, FromRow};
 use crate::store::{Kind, Result, StoreError, Upload};
 
 pub const SELECT_UPLOADS: &str = "SELECT uploads.*, files.summary, files.summary_stamp,
-        COALESCE((SELECT problem FROM uploads AS run WHERE run.id = uploads.run_id), uploads.problem) AS gaps
+        COALESCE((SELECT problem FROM uploads AS run WHERE run.id = uploads.run_id), uploads.problem) AS gaps,
+        COALESCE((SELECT job FROM uploads AS run WHERE run.id = uploads.run_id), uploads.job) AS listed_job,
+        COALESCE((SELECT commit_id FROM uploads AS run WHERE run.id = uploads.run_id), uploads.commit_id) AS listed_commit
     FROM uploads LEFT JOIN files ON files.hash = uploads.hash";
 
 #[derive(FromRow)]
@@ -22,6 +24,8 @@ pub struct UploadRow {
     note: String,
     tags: String,
     unlisted: i64,
+    listed_job: String,
+    listed_commit: String,
     uploader: Option<String>,
     token_hash: Option<String>,
     browser_hash: Option<String>,
@@ -43,6 +47,8 @@ impl From<UploadRow> for Upload {
             tags: serde_json::from_str(&row.tags).unwrap_or_default(),
             note: row.note,
             unlisted: row.unlisted != 0,
+            job: row.listed_job,
+            commit: row.listed_commit,
             uploader: row.uploader,
             created_at: timestamp(row.created_at),
             size_bytes: row.size_bytes as u64,

@@ -200,7 +200,8 @@ async fn conclude(
     uploads::relabel(connection, run_id, &run.labels.clone().without_blanks()).await
 }
 
-/// Gives the run its members' count and size, the figures of the worst one, and what it lacks.
+/// Gives the run its members' count and size, the figures of the worst one, what it lacks, and the commit that
+/// they note unless it has one.
 ///
 /// The count of ranks never falls, so a run whose last rank was deleted still knows of it.
 pub async fn recount(connection: &mut AnyConnection, run_id: &str, rank_count: u64) -> Result<()> {
@@ -212,6 +213,7 @@ pub async fn recount(connection: &mut AnyConnection, run_id: &str, rank_count: u
     let update = format!(
         "UPDATE uploads SET problem = $2, rank_count = $3, members = (SELECT COUNT(*) {MEMBERS}),
             size_bytes = (SELECT COALESCE(SUM(size_bytes), 0) {MEMBERS}),
+            commit_id = COALESCE(NULLIF(commit_id, ''), (SELECT MAX(commit_id) {MEMBERS}), ''),
             hash = {}, peak_bytes = COALESCE({}, 0), ooms = COALESCE({}, 0)
         WHERE id = $1",
         worst("hash"),

@@ -19,6 +19,8 @@ pub struct Pending<'a> {
     pub spool: &'a Spool,
     pub summary: &'a PeakSummary,
     pub summary_stamp: &'a str,
+    /// The one that the file notes, or empty.
+    pub commit: &'a str,
     pub owner: &'a Owner,
 }
 
@@ -33,8 +35,8 @@ impl Catalogue {
         files::claim(&mut transaction, pending, quota_bytes).await?;
         sqlx::query(
             "INSERT INTO uploads (id, kind, state, created_at, hash, peak_bytes, ooms, size_bytes, name,
-                uploader, token_hash, browser_hash)
-            VALUES ($1, 'snapshot', 'pending', $2, $3, $4, $5, $6, $7, $8, $9, $10)",
+                uploader, token_hash, browser_hash, commit_id)
+            VALUES ($1, 'snapshot', 'pending', $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)",
         )
         .bind(pending.id)
         .bind(now())
@@ -46,6 +48,7 @@ impl Catalogue {
         .bind(pending.owner.user.clone())
         .bind(pending.owner.token.as_ref().map(Secret::hash))
         .bind(pending.owner.browser.as_ref().map(Secret::hash))
+        .bind(pending.commit)
         .execute(&mut *transaction)
         .await?;
         Ok(transaction.commit().await?)
@@ -54,7 +57,7 @@ impl Catalogue {
     pub async fn publish(&self, id: &str, labels: &Labels) -> Result<Upload> {
         let mut transaction = self.pool.begin().await?;
         make_live(&mut transaction, id, None).await?;
-        let upload = relabel(&mut transaction, id, labels).await?;
+        let upload = relabel(&mut transaction, id, &labels.clone().without_blanks()).await?;
         transaction.commit().await?;
         Ok(upload)
     }
@@ -106,7 +109,9 @@ pub async fn relabel(connection: &mut AnyConnection, id: &str, labels: &Labels) 
     let mut upload = live_upload(connection, id).await?;
     labels.apply(&mut upload);
     sqlx::query(
-        "UPDATE uploads SET title = $2, sort_name = $3, tags = $4, note = $5, unlisted = $6 WHERE id = $1",
+        "UPDATE uploads SET title = $2, sort_name = $3, tags = $4, note = $5, unlisted = $6, job = $7,
+            commit_id = $8
+        WHERE id = $1",
     )
     .bind(id)
     .bind(&upload.title)
@@ -114,6 +119,8 @@ pub async fn relabel(connection: &mut AnyConnection, id: &str, labels: &Labels) 
     .bind(serde_json::json!(upload.tags).to_string())
     .bind(&upload.note)
     .bind(i64::from(upload.unlisted))
+    .bind(&upload.job)
+    .bind(&upload.commit)
     .execute(&mut *connection)
     .await?;
     words::index(connection, id).await?;

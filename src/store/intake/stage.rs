@@ -8,6 +8,7 @@ use super::receive::Received;
 use crate::import::ImportError;
 use crate::memory::Lease;
 use crate::store::catalogue::Pending;
+use crate::store::labels::noted_commit;
 use crate::store::reading::{Content, Parsed};
 use crate::store::secret::random_id;
 use crate::store::spool::Spool;
@@ -90,6 +91,7 @@ impl Job {
             spool,
             summary: &parsed.summary,
             summary_stamp: &store.stamp,
+            commit: &noted_commit(&parsed.analysis.snapshot),
             owner: &self.owner,
         };
         // An upload must not take the room that the next deletion needs.

@@ -34,7 +34,8 @@ async fn no_route_but_health_and_login_answers_without_credentials() {
     for (path, operations) in document["paths"].as_object().unwrap() {
         routes.extend(operations.as_object().unwrap().keys().map(|method| (method.clone(), path.clone())));
     }
-    for known in ["/", "/s/{id}/chart.png", "/r/{id}", "/metrics", "/static/{hash}/{*file}"] {
+    for known in ["/", "/s/{id}/chart.png", "/r/{id}", "/jobs/{*name}", "/metrics", "/static/{hash}/{*file}"]
+    {
         assert!(routes.contains(&("get".to_owned(), known.to_owned())), "{known}");
     }
 

@@ -207,7 +207,7 @@ async fn an_edit_never_replaces_what_its_author_has_not_seen(back_end: BackEnd) 
     assert_eq!(status(patch(json!({"title": "Mine", "was": was}))).await, 200);
     assert_eq!(
         server.json(&labels).await,
-        json!({"title": "Mine", "tags": [], "note": "Theirs", "unlisted": false})
+        json!({"title": "Mine", "tags": [], "note": "Theirs", "unlisted": false, "job": "", "commit": ""})
     );
 }
 

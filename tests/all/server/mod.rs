@@ -6,6 +6,7 @@ mod binding;
 mod clients;
 mod comparing;
 mod faults;
+mod jobs;
 mod library;
 mod memory;
 mod operation;

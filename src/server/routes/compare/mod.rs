@@ -1,6 +1,5 @@
 //! The comparison of snapshots, as a page and as JSON. Its link is its list of ids, so nothing is stored.
 
-mod differences;
 mod names;
 mod page;
 mod plot;

@@ -6,7 +6,6 @@ use axum::http::StatusCode;
 use axum::response::Html;
 use indexmap::IndexMap;
 
-use super::differences::Differences;
 use super::names::{Detail, Name, names};
 use super::plot::Plot;
 use super::{Choice, Pairs, comparison, too_many};
@@ -14,6 +13,7 @@ use crate::compare::{Basis, Change, Comparison};
 use crate::model::Bytes;
 use crate::server::routes::library::LibraryQuery;
 use crate::server::widgets::bar::{Bar, Part};
+use crate::server::widgets::differences::Differences;
 use crate::server::{App, AppError, Opened, Result, Site, compute, html};
 use crate::store::Upload;
 use crate::text::counted;

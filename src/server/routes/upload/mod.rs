@@ -20,6 +20,7 @@ pub use query::UploadQuery;
 use crate::ranks::Rejected;
 use crate::server::access::DELETE_TOKEN_HEADER;
 use crate::server::headers::{header_text, wants_page};
+use crate::server::site::job_route;
 use crate::server::{App, AppError, Result, Routes, Site, body};
 use crate::store::{Kind, Receipt, RunChoice, Secret, Submission, Upload};
 
@@ -43,6 +44,8 @@ pub struct Created {
     pub url: String,
     /// For a run, it leads to the peak of the worst rank.
     pub peak_url: String,
+    /// The history that it is now a point of.
+    pub job_url: Option<String>,
     pub delete_token: String,
     /// The snapshots that this request added.
     pub snapshot_ids: Vec<String>,
@@ -61,6 +64,7 @@ impl Created {
         Self {
             peak_url: format!("{url}/peak"),
             url,
+            job_url: upload.has_point().then(|| site.url(job_route(&upload.job))),
             id: upload.id,
             kind: upload.kind,
             delete_token: delete_token.reveal().to_owned(),

@@ -32,6 +32,8 @@ pub async fn read(request: Request, intake: &mut Intake, query: &mut UploadQuery
             (None, "title") => query.title = Some(text(&mut chunks).await?),
             (None, "tags") => query.tags = Some(text(&mut chunks).await?),
             (None, "note") => query.note = Some(text(&mut chunks).await?),
+            (None, "job") => query.job = Some(text(&mut chunks).await?),
+            (None, "commit") => query.commit = Some(text(&mut chunks).await?),
             (None, "unlisted") => query.unlisted = Some(text(&mut chunks).await? != "false"),
             (None, _) => {}
         }

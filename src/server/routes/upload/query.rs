@@ -24,6 +24,10 @@ pub struct UploadQuery {
     pub note: Option<String>,
     /// Keeps the upload out of the library.
     pub unlisted: Option<bool>,
+    /// Makes the upload a point in the history of the job with this name.
+    pub job: Option<String>,
+    /// By default, the one that the recorder noted in the file.
+    pub commit: Option<String>,
     /// A random key under which `/api/v1/progress/{key}` follows the analysis.
     pub progress: Option<String>,
 }
@@ -31,6 +35,7 @@ pub struct UploadQuery {
 impl UploadQuery {
     pub fn labels(&self) -> Labels {
         let tags = self.tags.as_ref().map(|tags| tags.split(',').map(str::to_owned).collect());
-        Labels { title: self.title.clone(), tags, note: self.note.clone(), unlisted: self.unlisted }
+        let Self { title, note, unlisted, job, commit, .. } = self.clone();
+        Labels { title, tags, note, unlisted, job, commit }
     }
 }

@@ -10,7 +10,7 @@ const ROWS_SHOWN: usize = 12;
 const MIDDLE_PERCENT: f64 = 50.0;
 
 #[derive(Template)]
-#[template(path = "compare/differences.html")]
+#[template(path = "differences.html")]
 pub struct Differences {
     subject: &'static str,
     letters: Vec<String>,
@@ -28,9 +28,7 @@ impl askama::filters::HtmlSafe for Differences {}
 impl Differences {
     pub fn all(comparison: &Comparison) -> Vec<Self> {
         let Comparison { categories, modules, lines, layers, runs, .. } = comparison;
-        let changes =
-            [categories, modules, lines, layers].into_iter().flatten().flat_map(|row| &row.difference_bytes);
-        let full_bytes = changes.map(|bytes| bytes.unsigned_abs()).max().unwrap_or(0).max(1);
+        let full_bytes = largest_change([categories, modules, lines, layers].into_iter().flatten());
         let table = |subject, mut rows: Vec<Difference>| {
             let rest = rows.iter().skip(ROWS_SHOWN).filter(|row| row.has_changed()).count();
             rows.truncate(ROWS_SHOWN);
@@ -53,6 +51,19 @@ impl Differences {
         tables.into_iter().flatten().collect()
     }
 
+    /// For one run or two, of which only the categories are known.
+    pub fn by_category(rows: Vec<Difference>, is_comparable: bool) -> Self {
+        let runs = rows.first().map_or(0, |row| row.bytes.len());
+        Self {
+            subject: "category",
+            letters: ('A'..).take(runs).map(String::from).collect(),
+            are_comparable: vec![is_comparable; runs],
+            full_bytes: largest_change(&rows),
+            rows,
+            rest: 0,
+        }
+    }
+
     fn has_swatch(&self, row: &Difference) -> bool {
         self.subject == "category" && row.key.parse::<Category>().is_ok()
     }
@@ -71,4 +82,9 @@ impl Differences {
         let width = MIDDLE_PERCENT * bytes.unsigned_abs() as f64 / self.full_bytes as f64;
         (if *bytes < 0 { MIDDLE_PERCENT - width } else { MIDDLE_PERCENT }, width)
     }
+}
+
+fn largest_change<'a>(rows: impl IntoIterator<Item = &'a Difference>) -> u64 {
+    let changes = rows.into_iter().flat_map(|row| &row.difference_bytes);
+    changes.map(|bytes| bytes.unsigned_abs()).max().unwrap_or(0).max(1)
 }
