@@ -113,10 +113,10 @@ impl Growth {
             ),
             (Some(doubt), _) => (Outcome::Undecided, format!("Not checked: {doubt}")),
             (None, Some(limit)) if is_over => {
-                (Outcome::Exceeded, format!("Failed: the peak {movement}. It may grow by {limit}."))
+                (Outcome::Exceeded, format!("Failed: the peak {movement}. The limit on growth is {limit}."))
             }
             (None, Some(limit)) => {
-                (Outcome::Passed, format!("Passed: the peak {movement}. It may grow by {limit}."))
+                (Outcome::Passed, format!("Passed: the peak {movement}. The limit on growth is {limit}."))
             }
             (None, None) => (Outcome::Passed, format!("The peak {movement}.")),
         };

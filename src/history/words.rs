@@ -62,6 +62,9 @@ impl History {
 
     /// Where the job stands.
     pub fn overview(&self) -> String {
+        if self.points.len() == 1 {
+            return "This is the job's only upload so far.".to_owned();
+        }
         let jumps = match self.points.iter().filter(|point| point.is_jump).count() {
             0 => "no jump".to_owned(),
             count => counted(count, "jump"),

@@ -23,8 +23,7 @@ fn check(new: impl AsRef<Path>, baseline: impl AsRef<Path>, options: &str) -> (i
 #[test]
 fn growth_exits_with_3_and_the_comment_says_where() {
     let (code, comment) = check(BATCH_16, BATCH_2, "--max-growth 5%");
-    let verdict =
-        "### Failed: the peak grew by 495 MiB (135.7%), from 365 MiB to 860 MiB. It may grow by 5%.\n";
+    let verdict = "### Failed: the peak grew by 495 MiB (135.7%), from 365 MiB to 860 MiB. The limit on growth is 5%.\n";
     assert!(code == 3 && comment.starts_with(verdict), "{code} {comment}");
     for part in ["| Category ", "| Activations ", "| Module ", "| Line "] {
         assert!(comment.contains(part), "{part} in {comment}");

@@ -29,6 +29,7 @@ test("a jump in a job's history leads to the module that caused it", async ({ pa
   await expect(headline).toContainText("The peak rose by 426 MiB (98%) at 33333333, mostly in activations");
   await clickThrough(page.getByRole("link", { name: "Compare by module and line" }));
   await expect(headline).toContainText("426 MiB (98%) higher");
+  await expect(page.locator(".runs")).toContainText("qwen-adamw-b16");
   const largest = (subject) =>
     page
       .getByRole("region", { name: `By ${subject}` })

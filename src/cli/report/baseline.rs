@@ -11,6 +11,7 @@ use crate::compare::{Contender, Growth, MaxGrowth, Outcome};
 use crate::memory::Admitted;
 use crate::ranks::{RankReport, RunReport};
 use crate::report::Budget;
+use crate::store::Secret;
 use crate::text::printable;
 
 #[derive(clap::Args)]
@@ -23,9 +24,8 @@ pub struct BaselineOptions {
     #[arg(long, value_name = "LIMIT", requires = "baseline")]
     max_growth: Option<MaxGrowth>,
     /// The token of the link's server
-    // Plain text, so that an empty variable fails no report that has no use for it.
-    #[arg(long, env = "VRAMSCOPE_TOKEN", hide_env_values = true)]
-    token: Option<String>,
+    #[arg(long, env = "VRAMSCOPE_TOKEN", hide_env_values = true, value_parser = token)]
+    token: Option<Secret>,
 }
 
 /// Of one snapshot or a run, the one that counts.
@@ -39,8 +39,8 @@ pub fn check(args: &Args, baseline: &Path) -> Result<(), Failure> {
     let (new, budget) = fullest(args, &args.files)?;
     let old = match baseline.to_str().filter(|text| text.contains("://")) {
         Some(link) => {
-            let token = args.against.token.as_deref().and_then(|text| token(text).ok());
-            let download = download(link, token, new.analysis.snapshot.dry_run.is_some())?;
+            let download =
+                download(link, args.against.token.clone(), new.analysis.snapshot.dry_run.is_some())?;
             let (old, _) = fullest(args, &[download.file.path().to_owned()]).map_err(about_baseline)?;
             Fullest { name: download.name, gaps: download.gaps, ..old }
         }

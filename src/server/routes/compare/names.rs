@@ -3,6 +3,7 @@
 use indexmap::IndexSet;
 use jiff::Timestamp;
 
+use crate::history::short_commit;
 use crate::store::Upload;
 use crate::text::shortened;
 
@@ -25,7 +26,8 @@ pub enum Detail {
 }
 
 /// What can tell namesakes apart, the most telling first.
-const DETAILS: [fn(&Upload) -> Detail; 4] = [
+const DETAILS: [fn(&Upload) -> Detail; 5] = [
+    |upload| Detail::Text(short_commit(&upload.commit)),
     |upload| Detail::Text(upload.tags.join(", ")),
     |upload| Detail::Text(upload.uploader.clone().unwrap_or_default()),
     |upload| Detail::Uploaded(Timestamp::from_second(upload.created_at.as_second()).unwrap_or_default()),

@@ -10,19 +10,22 @@ use crate::server::widgets::bar::{Bar, Part};
 
 /// Beyond this, one column stands for several uploads in a row.
 const MOST_COLUMNS: usize = 200;
-/// Of its slot, and of the whole chart.
+/// A young job leaves room for the uploads to come.
+const FEWEST_SLOTS: usize = 12;
+/// Of its slot. Slots that are narrower than `NARROWEST_GAPPED` are filled, since their gaps would flicker.
 const BAR_SHARE: f64 = 0.8;
-const WIDEST_BAR: f64 = 5.0;
+const NARROWEST_GAPPED: f64 = 1.5;
 /// The room that a commit or a size needs beside the next.
 const LABEL_WIDTH: f64 = 8.0;
 const MOST_TICKS: i32 = 5;
 /// Leaves room for a jump's mark and size above the highest column.
-const HEADROOM: f64 = 1.18;
+const HEADROOM: f64 = 1.15;
 
 pub struct Chart {
     pub columns: Vec<Column>,
     pub legend: Vec<Part>,
     pub uploads_per_column: usize,
+    pub slot_width: f64,
     highest_bytes: u64,
 }
 
@@ -33,6 +36,8 @@ pub struct Column {
     pub bar: Bar,
     /// Whether there is room for its commit below it, and for its change above it.
     pub has_label: bool,
+    /// Whether it is no whole peak on a GPU, or no new one.
+    pub is_pale: bool,
 }
 
 impl Chart {
@@ -49,27 +54,27 @@ impl Chart {
             group.iter().copied().max_by_key(|&index| (interest(index), points[index].measured.peak_bytes))
         });
         let shown: Vec<usize> = shown.collect();
+        let slot_width = 100.0 / shown.len().max(FEWEST_SLOTS) as f64;
         let peaks = || shown.iter().map(|&index| &points[index].measured.peak_categories);
         // Each bar has all keys, so that a team's label keeps its colour from column to column.
         let keys: IndexMap<String, u64> = peaks().flatten().map(|(key, _)| (key.clone(), 0)).collect();
         let column = |(place, (&index, peak)): (usize, (&usize, &IndexMap<String, u64>))| Column {
             index,
-            middle: 100.0 * (place as f64 + 0.5) / shown.len() as f64,
+            middle: slot_width * (place as f64 + 0.5),
             bar: Bar::new(&keys.clone().into_iter().chain(peak.clone()).collect(), 0),
             has_label: false,
+            is_pale: points[index].is_lower_bound()
+                || points[index].is_repeat
+                || points[index].measured.is_dry_run,
         };
         let mut columns: Vec<_> = shown.iter().zip(peaks()).enumerate().map(column).collect();
         place_labels(&mut columns, interest);
         let highest_bytes = columns.iter().map(|column| column.bar.total_bytes()).max().unwrap_or(0).max(1);
-        Self { legend: Bar::legend(peaks()), columns, uploads_per_column, highest_bytes }
-    }
-
-    pub fn slot_width(&self) -> f64 {
-        100.0 / self.columns.len() as f64
+        Self { legend: Bar::legend(peaks()), columns, uploads_per_column, slot_width, highest_bytes }
     }
 
     pub fn bar_width(&self) -> f64 {
-        WIDEST_BAR.min(BAR_SHARE * self.slot_width())
+        self.slot_width * if self.slot_width < NARROWEST_GAPPED { 1.0 } else { BAR_SHARE }
     }
 
     pub fn height(&self, bytes: u64) -> f64 {
@@ -79,6 +84,10 @@ impl Chart {
     /// From the top.
     pub fn depth(&self, bytes: u64) -> f64 {
         100.0 - self.height(bytes)
+    }
+
+    pub fn has_pale_columns(&self) -> bool {
+        self.columns.iter().any(|column| column.is_pale)
     }
 
     pub fn ticks(&self) -> Vec<(u64, String)> {
