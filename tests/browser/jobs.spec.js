@@ -13,7 +13,8 @@ const COMMITS = [
 
 async function serverWithJob(startServer) {
   const server = await startServer();
-  for (const [commit, name] of COMMITS) await server.upload(fixture(name), { job: JOB, commit });
+  for (const [commit, name] of COMMITS)
+    await server.upload(fixture(name), { name: "profile.pkl", job: JOB, commit });
   return server;
 }
 
@@ -29,13 +30,13 @@ test("a jump in a job's history leads to the module that caused it", async ({ pa
   await expect(headline).toContainText("The peak rose by 426 MiB (98%) at 33333333, mostly in activations");
   await clickThrough(page.getByRole("link", { name: "Compare by module and line" }));
   await expect(headline).toContainText("426 MiB (98%) higher");
-  await expect(page.locator(".runs")).toContainText("qwen-adamw-b16");
+  await expect(page.locator(".runs")).toContainText(/22222222.*33333333/s);
   const largest = (subject) =>
     page
       .getByRole("region", { name: `By ${subject}` })
       .locator("tbody tr")
       .first();
-  await expect(largest("module")).toContainText(/mlp.*\+\d+ MiB/s);
+  await expect(largest("module")).toContainText(/blocks\.\*\.mlp.*\+72\.0 MiB/s);
   await expect(largest("line")).toContainText(/\.py:\d+.*\+\d+ MiB/s);
 });
 

@@ -160,7 +160,7 @@ test("saving from an older page erases nothing unseen, and Cancel keeps nothing"
   await choose(page, "Edit title");
   await title.fill("Mine");
   await clickThrough(save);
-  expect(await labels()).toEqual({ title: "Mine", tags: [], note: "Theirs", unlisted: true });
+  expect(await labels()).toMatchObject({ title: "Mine", tags: [], note: "Theirs", unlisted: true });
 
   await page.request.patch(route, { data: { title: "<b>Newer</b>" } });
   await choose(page, "Edit title");

@@ -319,9 +319,12 @@ def test_the_commit_of_the_scripts_checkout_reaches_the_jobs_history(jobs, serve
     _, err = jobs.run(script, options, VRAMSCOPE_TOKEN="secret")
     assert f"history: {server}/jobs/team%2Fnightly" in err
 
-    jobs.run(jobs.script("step()"), options, VRAMSCOPE_TOKEN="secret")
+    jobs.run(jobs.script("while True: step()"), [*options, "--dry"], VRAMSCOPE_TOKEN="secret")
     commit, points = git("rev-parse", "HEAD"), get(f"{server}/api/v1/jobs/team%2Fnightly")["points"]
-    assert [point["commit"] for point in points] == [commit, f"{commit}-dirty"]
+    assert [(point["commit"], point["is_dry_run"]) for point in points] == [
+        (commit, False),
+        (f"{commit}-dirty", True),
+    ]
 
 
 @pytest.mark.parametrize("has_git", [True, False])

@@ -150,7 +150,7 @@ class DryRecorder(Recorder):
     def _announce(self, path: str) -> None:
         """The launcher speaks for the run."""
 
-    def _publish(self, path: str | None) -> None:
+    def _publish(self, path: str | None, options: Options) -> None:
         # A launcher would go on waiting for the ranks that never run.
         if path and self._has_ranks and self._forwards:
             mark_process(self._options, "last")

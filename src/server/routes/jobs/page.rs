@@ -15,7 +15,7 @@ use crate::server::site::job_route;
 use crate::server::widgets::differences::Differences;
 use crate::server::{App, Result, Site, compute, html};
 
-const ROWS_PER_PAGE: usize = 10;
+const ROWS_PER_PAGE: usize = 8;
 /// That a sentence leaves after a link.
 const MOST_STRAY_MARKS: usize = 4;
 
