@@ -103,8 +103,7 @@ fn result(scratch: &Scratch, ending: Ending, minutes: u32) -> Result<(PathBuf, A
         files.filter(|file| file.extension() == Some("pkl".as_ref())).map(recording).collect();
     let recordings = recordings?.into_iter();
     let has_run_out = |analysis: &Analysis| analysis.default_device().training.fatal_oom().is_some();
-    let analysis = recordings
-        .max_by_key(|(_, analysis)| (has_run_out(analysis), analysis.default_device().timeline.peak().bytes));
+    let analysis = recordings.max_by_key(|(_, analysis)| analysis.default_device().fullness());
     let ran_out = analysis.as_ref().is_some_and(|(_, analysis)| has_run_out(analysis));
     let reason = match (ending, analysis) {
         (Ending::Exited(code), Some(analysis)) if code == 0 || ran_out => return Ok(analysis),

@@ -24,8 +24,21 @@ pub fn to_upload(text: &str) -> Result<Link> {
     Ok(Link { server, id: id.to_owned() })
 }
 
-pub fn to_job(text: &str) -> Result<Link> {
-    after(text, &["/api/v1/jobs/"]).or_else(|_| after(text, &["/jobs/"]))
+pub enum Target {
+    Upload(Link),
+    Job(Link),
+}
+
+/// A link to a job's page on which an upload is chosen names that upload.
+pub fn to_upload_or_job(text: &str) -> Result<Target> {
+    if let Ok(link) = to_upload(text) {
+        return Ok(Target::Upload(link));
+    }
+    let job = after(text, &["/api/v1/jobs/"]).or_else(|_| after(text, &["/jobs/"]))?;
+    Ok(match Url::parse(text)?.query_pairs().find(|(key, _)| key == "at") {
+        Some((_, id)) => Target::Upload(Link { id: id.into_owned(), ..job }),
+        None => Target::Job(job),
+    })
 }
 
 /// Cuts the path at the last of the routes in it. What comes before is the server's prefix.

@@ -36,7 +36,7 @@ export type Chart = { mode: Mode, axis: Axis, whole: [number, number], from: num
 
 export type Colour = string;
 
-export type Created = { id: string, kind: Kind, url: string, peak_url: string, delete_token: string, snapshot_ids: Array<string>, rejected: Array<Rejected>, };
+export type Created = { id: string, kind: Kind, url: string, peak_url: string, job_url: string | null, delete_token: string, snapshot_ids: Array<string>, rejected: Array<Rejected>, };
 
 export type Curves = { edges: Array<number>, bands: Array<PredictedBand>, recorded_bytes: Array<number>, };
 

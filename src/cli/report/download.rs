@@ -9,7 +9,7 @@ use tempfile::NamedTempFile;
 
 use crate::cli::client::{Client, not_ours};
 use crate::cli::failure::Failure;
-use crate::cli::link;
+use crate::cli::link::{self, Target};
 use crate::cli::network::block_on;
 use crate::history::{Measurement, short_commit};
 use crate::report::PeakSummary;
@@ -61,13 +61,15 @@ struct Point {
 pub fn download(address: &str, token: Option<Secret>, is_dry_run: bool) -> Result<Download, Failure> {
     // The address may hold a password, so no message repeats it.
     let failed = |message: String| Failure::Failed(printable(&format!("--baseline: {message}")));
-    let upload = link::to_upload(address).map(|link| (link, false));
-    let (link, is_job) = upload
-        .or_else(|_| link::to_job(address).map(|link| (link, true)))
-        .map_err(|error| Failure::Usage(format!("--baseline: {error}")))?;
+    let target =
+        link::to_upload_or_job(address).map_err(|error| Failure::Usage(format!("--baseline: {error}")))?;
     block_on(async {
-        let api = Api(Client::new(link.server, token)?);
-        let id = if is_job { api.latest_of(&link.id, is_dry_run).await.map_err(failed)? } else { link.id };
+        let (Target::Upload(link) | Target::Job(link)) = &target;
+        let api = Api(Client::new(link.server.clone(), token)?);
+        let id = match target {
+            Target::Upload(upload) => upload.id,
+            Target::Job(job) => api.latest_of(&job.id, is_dry_run).await.map_err(failed)?,
+        };
         api.fullest_of(&id).await.map_err(failed)
     })
 }

@@ -240,7 +240,9 @@ async fn a_baseline_can_be_a_link_to_a_snapshot_a_run_or_a_job() {
         let output = command.arg(fixture_path(LARGER)).env("VRAMSCOPE_TOKEN", token).output().unwrap();
         (output.status.code().unwrap(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
     };
+    let chosen = json!(format!("{}/jobs/a%2Fb?list=all&at={}", server.url, run["id"].as_str().unwrap()));
     let cases = [
+        ("chosen", (&chosen, "secret", 0, "A: rank1.pkl")),
         ("snapshot", (&snapshot["peak_url"], "secret", 3, "A: small.pkl at main")),
         ("job", (&snapshot["job_url"], "secret", 3, "A: small.pkl at main")),
         ("run", (&run["url"], "secret", 0, "A: rank1.pkl")),
