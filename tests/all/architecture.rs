@@ -27,6 +27,7 @@ const PARTS: &[&str] = &[
     "explore",
     "export",
     "ranks",
+    "history",
     "recorder",
     "dry",
     "memory",
