@@ -92,7 +92,7 @@ impl Analysis {
             checkpoint();
             let trace = Trace { snapshot: &snapshot, device, timeline: &timeline };
             let (_, description) =
-                beside(|| timeline.allocated(), || Description::new(trace, &code, &rulebook));
+                beside(|| timeline.allocated_peak_and_end(), || Description::new(trace, &code, &rulebook));
             DeviceResults { timeline, description, indexes: Indexes::default(), caches: Caches::default() }
         };
         let results = snapshot.devices.iter().map(analyse).collect();
@@ -102,6 +102,7 @@ impl Analysis {
     /// All that takes a pass over a trace to work out, the indexes included. It reads back as [`Parts`].
     pub(crate) fn parts(&self) -> impl Serialize {
         for view in self.devices() {
+            view.timeline.allocated();
             view.bands();
             view.is_uncertain(LabelId::default());
             view.private_pools();

@@ -145,6 +145,7 @@ impl DeviceReport {
         let findings = given.as_deref().unwrap_or_else(|| findings::of(view));
         let DeviceView { analysis, timeline, training, .. } = view;
         let peak = timeline.peak();
+        let (peak_allocated_bytes, final_allocated_bytes) = timeline.allocated_peak_and_end();
         let alive = timeline.alive_at(peak.moment);
         let tally = Tally::of(view, alive.iter().copied());
         let inferred = Stackless::among(view, alive.iter().copied());
@@ -172,10 +173,10 @@ impl DeviceReport {
             has_recorded_modules: training.module_tree().is_recorded,
             peak_inferred_bytes: inferred.bytes,
             recording_advice: inferred.advice,
-            peak_allocated_bytes: timeline.allocated().peak().bytes,
+            peak_allocated_bytes,
             peak_reserved_bytes: timeline.reserved.peak().bytes,
             final_requested_bytes: timeline.requested.at(timeline.end),
-            final_allocated_bytes: timeline.allocated().at(timeline.end),
+            final_allocated_bytes,
             final_reserved_bytes: timeline.reserved.at(timeline.end),
             breakdown: Breakdown::default(),
         }

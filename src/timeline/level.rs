@@ -50,30 +50,13 @@ impl Level {
         extent: impl Fn(&Allocation) -> (Moment, u64),
         mut note: impl FnMut(AllocationId),
     ) -> Self {
-        let (old, traced) =
-            allocations.split_at(allocations.partition_point(Allocation::is_older_than_trace));
-        let counted = old.iter().map(&extent).filter(|&(until, _)| until > Moment::START);
-        let mut level = counted.map(|(_, bytes)| bytes).sum();
-        let most_changes = old.len() + 2 * traced.len();
-        let (mut moments, mut levels) = (vec![Moment::START], vec![level]);
-        moments.reserve_exact(most_changes);
-        levels.reserve_exact(most_changes);
-        let mut unborn = (old.len()..).zip(traced).peekable();
-        for (moment, ended) in (0..).map(Moment).zip(endings(allocations, end, |block| extent(block).0)) {
-            let mut change = |id, level| {
-                moments.push(moment);
-                levels.push(level);
-                note(id);
-            };
-            if ended != NOBODY {
-                level -= extent(&allocations[ended.index()]).1;
-                change(ended, level);
-            }
-            if let Some((index, born)) = unborn.next_if(|(_, next)| next.born == moment) {
-                level += extent(born).1;
-                change(AllocationId::new(index), level);
-            }
-        }
+        let most_steps = 2 * allocations.len() + 1;
+        let (mut moments, mut levels) = (Vec::with_capacity(most_steps), Vec::with_capacity(most_steps));
+        walk(allocations, end, extent, |moment, cause, level| {
+            moments.push(moment);
+            levels.push(level);
+            cause.into_iter().for_each(&mut note);
+        });
         Self::new(moments, levels)
     }
 
@@ -111,6 +94,30 @@ impl Level {
 impl Held for Level {
     fn held_bytes(&self) -> u64 {
         held_by(&[&self.moments, &self.directory, &self.bytes])
+    }
+}
+
+/// Visits the steps of [`Level::of_allocations`]: the level at the start, then each change with its cause.
+pub(super) fn walk(
+    allocations: &[Allocation],
+    end: Moment,
+    extent: impl Fn(&Allocation) -> (Moment, u64),
+    mut visit: impl FnMut(Moment, Option<AllocationId>, u64),
+) {
+    let (old, traced) = allocations.split_at(allocations.partition_point(Allocation::is_older_than_trace));
+    let counted = old.iter().map(&extent).filter(|&(until, _)| until > Moment::START);
+    let mut level = counted.map(|(_, bytes)| bytes).sum();
+    visit(Moment::START, None, level);
+    let mut unborn = (old.len()..).zip(traced).peekable();
+    for (moment, ended) in (0..).map(Moment).zip(endings(allocations, end, |block| extent(block).0)) {
+        if ended != NOBODY {
+            level -= extent(&allocations[ended.index()]).1;
+            visit(moment, Some(ended), level);
+        }
+        if let Some((index, born)) = unborn.next_if(|(_, next)| next.born == moment) {
+            level += extent(born).1;
+            visit(moment, Some(AllocationId::new(index)), level);
+        }
     }
 }
 

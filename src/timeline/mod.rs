@@ -72,6 +72,8 @@ pub struct Timeline {
     pub requested: Level,
     #[serde(with = "once")]
     allocated: OnceLock<Level>,
+    #[serde(with = "once")]
+    allocated_peak_and_end: OnceLock<(u64, u64)>,
     /// Whole segments: `torch.cuda.memory_reserved()`.
     pub reserved: Level,
     /// The requests that failed, in order.
@@ -114,6 +116,7 @@ impl Timeline {
             segments,
             requested,
             allocated: OnceLock::new(),
+            allocated_peak_and_end: OnceLock::new(),
             reserved,
             ooms: device.events.of_kind(&[Action::Oom]).collect(),
             end,
@@ -127,8 +130,18 @@ impl Timeline {
 
     /// Whole blocks, from `alloc` to `free_requested`: `torch.cuda.memory_allocated()`.
     pub fn allocated(&self) -> &Level {
-        let extent = |block: &Allocation| (block.released, block.block_bytes);
-        self.allocated.get_or_init(|| Level::of_allocations(&self.allocations, self.end, extent, drop))
+        self.allocated.get_or_init(|| Level::of_allocations(&self.allocations, self.end, as_allocated, drop))
+    }
+
+    /// The peak of [`Self::allocated`] and its last value. A report needs no more of that level, and so saves its memory.
+    pub fn allocated_peak_and_end(&self) -> (u64, u64) {
+        *self.allocated_peak_and_end.get_or_init(|| {
+            let (mut peak, mut last) = (0, 0);
+            level::walk(&self.allocations, self.end, as_allocated, |_, _, bytes| {
+                (peak, last) = (peak.max(bytes), bytes)
+            });
+            (peak, last)
+        })
     }
 
     /// The most requested bytes alive at once, at the first moment when they are.
@@ -230,6 +243,11 @@ impl Timeline {
     fn born_by(&self, moment: Moment) -> usize {
         self.allocations.partition_point(|allocation| allocation.born <= moment)
     }
+}
+
+/// Until when PyTorch counts a block as allocated, and with how many bytes.
+fn as_allocated(block: &Allocation) -> (Moment, u64) {
+    (block.released, block.block_bytes)
 }
 
 impl Index<AllocationId> for Timeline {

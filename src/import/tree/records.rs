@@ -68,10 +68,10 @@ impl Tree {
     }
 
     pub(super) fn reopen_event(&mut self, row: u32, items: &[Value]) -> Result<(), ImportError> {
-        let event = self.rows.get(EventId(row));
+        let event = self.rows.columns().get(EventId(row));
         let draft = self.with_fields(EventDraft { event, details: self.details[event.details] }, items)?;
         let event = self.finished(draft);
-        self.rows.set(EventId(row), event);
+        self.rows.columns().set(EventId(row), event);
         Ok(())
     }
 
@@ -144,7 +144,7 @@ impl Tree {
     pub fn forget_categories(&mut self) {
         if std::mem::take(&mut self.has_categories) {
             let stated = std::mem::take(&mut self.details);
-            for id in &mut self.rows.details {
+            for id in &mut self.rows.columns().details {
                 *id = self.details.intern(Details { category: None, ..stated[*id] });
             }
         }
