@@ -43,7 +43,7 @@ impl Client {
         let built_in = || TLS_SERVER_ROOT_CERTS.iter().filter_map(|root| Certificate::from_der(root).ok());
         let http = builder().build().or_else(|_| builder().tls_certs_only(built_in()).build());
         let http = http.map_err(|error| Failure::Failed(root_cause(&error)))?;
-        Ok(Self { http, server, token })
+        Ok(Self { http, server, token: token.filter(|token| !token.reveal().is_empty()) })
     }
 
     pub fn request(&self, method: Method, route: &str, query: Option<&str>) -> RequestBuilder {

@@ -5,7 +5,7 @@ use reqwest::{Method, StatusCode};
 use super::Failure;
 use super::client::{self, Client};
 use super::link::{self, Link};
-use super::network::{block_on, token};
+use super::network::{block_on, maybe_empty_token, token};
 use super::output::remark;
 use crate::server::DELETE_TOKEN_HEADER;
 use crate::store::Secret;
@@ -21,7 +21,7 @@ pub struct Args {
     #[arg(long, env = "VRAMSCOPE_DELETE_TOKEN", value_name = "TOKEN", hide_env_values = true, value_parser = token)]
     delete_token: Option<Secret>,
     /// The server's token
-    #[arg(long, env = "VRAMSCOPE_TOKEN", hide_env_values = true, value_parser = token)]
+    #[arg(long, env = "VRAMSCOPE_TOKEN", hide_env_values = true, value_parser = maybe_empty_token)]
     token: Option<Secret>,
 }
 

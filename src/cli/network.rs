@@ -1,5 +1,7 @@
 //! What the commands that serve and the one that uploads share.
 
+use std::convert::Infallible;
+
 use super::failure::Failure;
 use crate::store::{Secret, checked_job};
 
@@ -17,6 +19,11 @@ pub fn block_on<T>(command: impl Future<Output = Result<T, Failure>>) -> Result<
 /// A token that was read from a file often ends in a line break.
 pub fn token(text: &str) -> Result<Secret, &'static str> {
     Some(text.trim()).filter(|token| !token.is_empty()).map(Secret::from).ok_or("a token cannot be empty")
+}
+
+/// CI sets a secret that a job may not see to nothing. That must stop a server, and no other command.
+pub fn maybe_empty_token(text: &str) -> Result<Secret, Infallible> {
+    Ok(text.trim().into())
 }
 
 /// An empty name is most likely a variable that was not set.

@@ -11,7 +11,7 @@ use reqwest::{Body, Method, RequestBuilder, Response, StatusCode, header};
 use super::Failure;
 use super::client::{Client, Server, keep_delete_token, not_ours, server};
 use super::files::{self, NamedFile};
-use super::network::{block_on, job, token};
+use super::network::{block_on, job, maybe_empty_token, token};
 use super::output::remark;
 use crate::ranks::rank_in_name;
 use crate::server::{Announcement, Created, DELETE_TOKEN_HEADER, RUN_HEADER, UploadQuery};
@@ -32,7 +32,7 @@ pub struct Args {
     #[arg(long, env = "VRAMSCOPE_SERVER", value_name = "URL", hide_env_values = true, value_parser = server)]
     server: Server,
     /// The server's token, which is sent instead of a login in --server
-    #[arg(long, env = "VRAMSCOPE_TOKEN", hide_env_values = true, value_parser = token)]
+    #[arg(long, env = "VRAMSCOPE_TOKEN", hide_env_values = true, value_parser = maybe_empty_token)]
     token: Option<Secret>,
     /// What the library calls it, instead of the file's name
     #[arg(long)]

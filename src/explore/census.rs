@@ -68,3 +68,32 @@ pub fn cohorts_at(device: DeviceView, moment: Moment) -> Vec<Cohort> {
         .map(|id| Cohort { id, count: counts[kinds.of_allocation[id.index()] as usize] })
         .collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::analysis::Tally;
+    use crate::analysis::fixtures::analyse;
+    use crate::timeline::sketch::Sketch;
+
+    #[test]
+    fn cohorts_add_up_to_the_blocks_that_they_stand_for() {
+        let mut sketch = Sketch::default();
+        for index in 0..2 * FEWEST_SUMMED as u64 {
+            let stack = format!("train.py:{}:main", index % 3);
+            let block = sketch.alloc(512 * (1 + index % 5), &stack);
+            if index % 7 == 0 {
+                sketch.free(block, &stack);
+            }
+        }
+        let analysis = analyse(sketch.finish());
+        let device = analysis.default_device();
+        let (end, stack) = (device.timeline.end, |id| device.timeline[id].stack);
+        let cohorts = cohorts_at(device, end);
+        assert_eq!(cohorts.len(), 3 * 5);
+        assert_eq!(
+            Tally::by(device, cohorts, stack),
+            Tally::by(device, device.timeline.alive_at(end), stack)
+        );
+    }
+}

@@ -178,7 +178,8 @@ test("a pinned note takes a teammate to its instant", async ({ page, server }) =
   await settled(page);
   await page.mouse.click(...(await chartPoint(page, 0.3, 0.1)));
   await expect(page).not.toHaveURL(peak_url);
-  const instant = new URL(page.url()).search;
+  const view = () => Object.fromEntries(new URL(page.url()).searchParams);
+  const instant = view();
   await page.getByRole("button", { name: "Pin note" }).click();
   await page.getByLabel("After event").fill("The <b>spike</b>");
   await page.keyboard.press("Enter");
@@ -187,7 +188,7 @@ test("a pinned note takes a teammate to its instant", async ({ page, server }) =
 
   await page.goto(url);
   await pins.getByRole("button", { name: "spike" }).click();
-  await expect.poll(() => new URL(page.url()).search).toBe(instant);
+  await expect.poll(view).toEqual(instant);
   await pins.getByRole("button", { name: "Remove note 1" }).click();
   await expect(pins).toBeHidden();
   await expectAccessible(page);

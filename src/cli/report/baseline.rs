@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::download::download;
 use super::{Args, Reading, exit_with};
 use crate::cli::failure::Failure;
-use crate::cli::network::token;
+use crate::cli::network::maybe_empty_token;
 use crate::cli::output::Format;
 use crate::compare::{Contender, Growth, MaxGrowth, Outcome};
 use crate::memory::Admitted;
@@ -24,7 +24,7 @@ pub struct BaselineOptions {
     #[arg(long, value_name = "LIMIT", requires = "baseline")]
     max_growth: Option<MaxGrowth>,
     /// The token of the link's server
-    #[arg(long, env = "VRAMSCOPE_TOKEN", hide_env_values = true, value_parser = token)]
+    #[arg(long, env = "VRAMSCOPE_TOKEN", hide_env_values = true, value_parser = maybe_empty_token)]
     token: Option<Secret>,
 }
 

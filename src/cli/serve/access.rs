@@ -6,7 +6,7 @@ use std::path::Path;
 use axum::http::HeaderName;
 
 use crate::cli::Failure;
-use crate::cli::network::token;
+use crate::cli::network::{maybe_empty_token, token};
 use crate::server::{Access, TrustedProxy};
 use crate::store::Secret;
 
@@ -16,7 +16,7 @@ use crate::store::Secret;
 pub struct Options {
     /// Ask everyone for this shared token: on a login page, or as a bearer header [default: the one in the
     /// data folder, of everyone but this account]
-    #[arg(long, env = "VRAMSCOPE_TOKEN", hide_env_values = true, value_parser = token)]
+    #[arg(long, env = "VRAMSCOPE_TOKEN", hide_env_values = true, value_parser = maybe_empty_token)]
     token: Option<Secret>,
     /// Let in everyone who can reach the address, without a token
     #[arg(long, env = "VRAMSCOPE_NO_LOGIN", value_parser = clap::builder::FalseyValueParser::new())]
@@ -49,6 +49,9 @@ pub struct Options {
 
 impl Options {
     pub fn access(&self, listening_on: SocketAddr, token_file: &Path) -> Result<Access, Failure> {
+        if self.token.as_ref().is_some_and(|token| token.reveal().is_empty()) {
+            return Err(Failure::Usage("--token and VRAMSCOPE_TOKEN cannot be empty".to_owned()));
+        }
         let is_controlled = self.token.is_some() || self.user_header.is_some();
         if self.no_login && is_controlled {
             return Err(Failure::Usage("--no-login goes with neither --token nor --user-header".to_owned()));

@@ -247,6 +247,7 @@ async fn a_baseline_can_be_a_link_to_a_snapshot_a_run_or_a_job() {
         ("job", (&snapshot["job_url"], "secret", 3, "A: small.pkl at main")),
         ("run", (&run["url"], "secret", 0, "A: rank1.pkl")),
         ("refused", (&snapshot["url"], "wrong", 1, "refused this token")),
+        ("empty", (&snapshot["url"], "", 1, "needs its token")),
     ];
     for (name, (link, token, code, expected)) in cases {
         let (found, text) = check(link, token);
