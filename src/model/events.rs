@@ -174,13 +174,7 @@ impl Held for Events {
 impl FromIterator<Event> for Events {
     fn from_iter<T: IntoIterator<Item = Event>>(rows: T) -> Self {
         let mut events = Self::default();
-        events.extend(rows);
+        rows.into_iter().for_each(|event| events.push(event));
         events
-    }
-}
-
-impl Extend<Event> for Events {
-    fn extend<T: IntoIterator<Item = Event>>(&mut self, rows: T) {
-        rows.into_iter().for_each(|event| self.push(event));
     }
 }

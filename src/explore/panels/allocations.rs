@@ -109,7 +109,7 @@ impl Held for Sorted {
 }
 
 impl Listing {
-    /// Equal ones stay in order of birth. Those after the first `needed` are in no order.
+    /// Equal ones stay in order of birth. Only the first `needed` are listed, and the total counts all.
     fn sorted(&self, device: DeviceView, needed: usize) -> Sorted {
         let (timeline, lines) = (device.timeline, Grouping::of(device, GroupBy::Line(self.depth)));
         let tree = device.training.module_tree();
@@ -127,14 +127,22 @@ impl Listing {
         };
         let (matcher, mut total) = (self.filter.matcher(device), Tally::empty(device));
         let (mut ranked, takes_all) = (Vec::new(), self.filter.is_empty());
+        let mut first_left_out = None;
         for id in timeline.alive_during(self.moments.clone()) {
             if takes_all || matcher.passes(device, id) {
                 total.add(device, id.into());
-                ranked.push((if self.order == Order::Descending { !rank(id) } else { rank(id) }, id));
+                let place = (if self.order == Order::Descending { !rank(id) } else { rank(id) }, id);
+                if first_left_out.is_none_or(|left_out| place < left_out) {
+                    ranked.push(place);
+                }
+                if ranked.len() / 2 > needed {
+                    first_left_out = Some(*ranked.select_nth_unstable(needed).1);
+                    ranked.truncate(needed);
+                }
             }
         }
-        let sorted = if needed < ranked.len() { ranked.select_nth_unstable(needed).0 } else { &mut ranked };
-        sorted.sort_unstable();
+        ranked.sort_unstable();
+        ranked.truncate(needed);
         Sorted { total, ids: ranked.into_iter().map(|(_, id)| id).collect() }
     }
 }
@@ -155,7 +163,7 @@ impl Allocations {
             Scope::Cursor => Arc::new(listing.sorted(device, page.max(1).saturating_mul(PAGE_SIZE))),
             _ => Cache::of(device).listings.get(listing.clone(), || listing.sorted(device, usize::MAX)),
         };
-        let (paging, ids) = Paging::cut(&sorted.ids, page, PAGE_SIZE);
+        let (paging, ids) = Paging::cut_from_first(&sorted.ids, sorted.total.count, page, PAGE_SIZE);
         let rows = ids.iter().map(|&id| AllocationRow::new(device, id, depth)).collect();
         Self { total: sorted.total.clone().into(), order, paging, rows }
     }

@@ -68,9 +68,14 @@ pub struct Paging {
 
 impl Paging {
     pub fn cut<T>(rows: &[T], page: usize, page_size: usize) -> (Self, &[T]) {
-        let pages = rows.len().div_ceil(page_size).max(1);
+        Self::cut_from_first(rows, rows.len(), page, page_size)
+    }
+
+    /// For a table of `count` rows, of which only those up to the page are at hand.
+    pub fn cut_from_first<T>(rows: &[T], count: usize, page: usize, page_size: usize) -> (Self, &[T]) {
+        let pages = count.div_ceil(page_size).max(1);
         let page = page.clamp(1, pages);
         let shown = rows.chunks(page_size).nth(page - 1).unwrap_or_default();
-        (Self { page, pages, page_size, rows: rows.len() }, shown)
+        (Self { page, pages, page_size, rows: count }, shown)
     }
 }

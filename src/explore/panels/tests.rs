@@ -161,3 +161,19 @@ fn a_point_of_a_band_names_its_block() {
     };
     assert_eq!([0, 99, 100, 120].map(block), [Some(100), Some(100), Some(20), None]);
 }
+
+#[test]
+fn a_page_at_the_cursor_is_that_page_of_the_whole_listing() {
+    let mut sketch = Sketch::default();
+    for index in 0..10 * PAGE_SIZE as u64 + 7 {
+        sketch.alloc(512 * (1 + index * 37 % 101), CALL);
+    }
+    let analysis = analyse(sketch.finish());
+    for query in ["page=1", "page=2&order=ascending", "page=3&sort=allocated&order=descending", "page=99"] {
+        let [at_cursor, of_all] = ["cursor", "all"].map(|scope| {
+            let options = parse(&format!("{query}&scope={scope}"));
+            to_value(Allocations::new(analysis.default_device(), &parse(""), options)).unwrap()
+        });
+        assert_eq!(at_cursor, of_all, "{query}");
+    }
+}

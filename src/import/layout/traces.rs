@@ -24,7 +24,7 @@ pub fn read(tree: &mut Tree, top: &Dict, devices: &mut Devices) -> Result<(), Im
         tree.budget.check_events(count)?;
         traces.push((id, ranges));
     }
-    let mut rows = std::mem::take(&mut tree.rows).into_columns();
+    let mut rows = std::mem::take(&mut tree.rows);
     let is_alone = traces.len() == 1;
     for (id, ranges) in traces {
         devices.entry(id).or_default().events = match &ranges[..] {

@@ -8,7 +8,6 @@ mod budget;
 mod dict;
 mod frames;
 mod records;
-mod rows;
 mod value;
 mod word;
 
@@ -18,12 +17,11 @@ pub use budget::Budget;
 pub use dict::Dict;
 use dict::entries;
 pub use records::{EventDraft, INVALID};
-use rows::Rows;
 pub use value::{Node, Value};
 pub use word::Word;
 
 use super::{ImportError, Limits};
-use crate::model::{Details, DetailsId, FrameId, Interner, PoolId, StackId, StackTable, StringId};
+use crate::model::{Details, DetailsId, Events, FrameId, Interner, PoolId, StackId, StackTable, StringId};
 
 /// A list's items, or a dict's keys and values in turn.
 #[derive(Default)]
@@ -37,7 +35,7 @@ pub struct Tree {
     pub stacks: StackTable,
     pub details: Interner<DetailsId, Details>,
     /// The events of all devices, in the order of the file.
-    pub rows: Rows,
+    pub rows: Events,
     /// Whether the file states categories, as `profile_plot` and our own cut exports do.
     pub has_categories: bool,
     containers: Vec<Container>,
@@ -58,7 +56,7 @@ impl Tree {
             budget: Budget::new(limits),
             stacks,
             details: Interner::default(),
-            rows: Rows::default(),
+            rows: Events::default(),
             has_categories: false,
             containers: Vec::new(),
             traces: Vec::new(),

@@ -68,10 +68,10 @@ impl Tree {
     }
 
     pub(super) fn reopen_event(&mut self, row: u32, items: &[Value]) -> Result<(), ImportError> {
-        let event = self.rows.columns().get(EventId(row));
+        let event = self.rows.get(EventId(row));
         let draft = self.with_fields(EventDraft { event, details: self.details[event.details] }, items)?;
         let event = self.finished(draft);
-        self.rows.columns().set(EventId(row), event);
+        self.rows.set(EventId(row), event);
         Ok(())
     }
 
@@ -126,7 +126,9 @@ impl Tree {
 
     #[inline(always)]
     fn finished(&mut self, EventDraft { event, details }: EventDraft) -> Event {
-        if details != self.last_details.0 {
+        // Unlike `!=`, this is inlined.
+        let is_repeated = details == self.last_details.0;
+        if !is_repeated {
             self.last_details = (details, self.details.intern(details));
         }
         Event { details: self.last_details.1, ..event }
@@ -144,7 +146,7 @@ impl Tree {
     pub fn forget_categories(&mut self) {
         if std::mem::take(&mut self.has_categories) {
             let stated = std::mem::take(&mut self.details);
-            for id in &mut self.rows.columns().details {
+            for id in &mut self.rows.details {
                 *id = self.details.intern(Details { category: None, ..stated[*id] });
             }
         }

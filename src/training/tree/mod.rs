@@ -34,7 +34,7 @@ pub struct Module {
 impl Module {
     /// The last part of its path.
     pub fn name(&self) -> &str {
-        self.path.rsplit('.').next().unwrap_or_default()
+        &self.path[self.path.bytes().rposition(|byte| byte == b'.').map_or(0, |dot| dot + 1)..]
     }
 
     /// Its place in a list of modules, such as `layers`.
