@@ -54,9 +54,10 @@ class Snapshot:
 
     def report(self, *, device: int | None = None, **options: object) -> dict[str, Any]:
         """What `vramscope report --format json` prints. If a device is chosen, it has only that one."""
-        text = self._ask("report", format="json", **options) if options else self._plain_report
+        text = self._ask("report", **{**options, "format": "json"}) if options else self._plain_report
         report: dict[str, Any] = json.loads(text)
-        device = self._device if device is None else device
+        if device is None and "baseline" not in options:
+            device = self._device
         return report if device is None else _narrowed(report, device)
 
     def to_pandas(self, table: str = "allocations", **options: object) -> pandas.DataFrame:

@@ -5,6 +5,7 @@ use std::error::Error;
 use reqwest::Url;
 
 use super::client::{self, Server};
+use crate::store::ID_LENGTH;
 
 const EXPECTED: &str = "expected a link such as http://lab-host:7878/s/ID";
 
@@ -31,7 +32,10 @@ pub enum Target {
 
 /// A link to a job's page on which an upload is chosen names that upload.
 pub fn to_upload_or_job(text: &str) -> Result<Target> {
-    if let Ok(link) = to_upload(text) {
+    // A job may be called `team/s/small`.
+    if let Some(link) =
+        to_upload(text).ok().filter(|link| link.id.len() == ID_LENGTH || !text.contains("/jobs/"))
+    {
         return Ok(Target::Upload(link));
     }
     let job = after(text, &["/api/v1/jobs/"]).or_else(|_| after(text, &["/jobs/"]))?;
@@ -50,5 +54,5 @@ fn after(text: &str, routes: &[&str]) -> Result<Link> {
     url.set_path(prefix);
     url.set_query(None);
     url.set_fragment(None);
-    Ok(Link { server: client::server(url.as_str())?, id: rest.to_owned() })
+    Ok(Link { server: client::server(url.as_str())?, id: rest.trim_end_matches('/').to_owned() })
 }

@@ -63,6 +63,12 @@ pub struct Contender<'a> {
     pub gaps: Option<String>,
 }
 
+impl Contender<'_> {
+    fn has_steps(&self) -> bool {
+        !self.view.training.steps().is_empty()
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
@@ -166,6 +172,7 @@ fn movement(before: u64, after: u64) -> String {
 
 fn doubt_of_baseline(baseline: &Contender, new: &Contender) -> Option<String> {
     let is_host = |side: &Contender| side.view.device.id == DeviceId::HOST;
+    let is_dry = |side: &Contender| side.view.analysis.snapshot.dry_run.is_some();
     if baseline.view.training.fatal_oom().is_some() {
         Some(
             "the baseline ran out of memory, so its peak is unknown. Give one that ran to its end."
@@ -176,14 +183,23 @@ fn doubt_of_baseline(baseline: &Contender, new: &Contender) -> Option<String> {
             "one file has a GPU's memory, and the other only the host's. Record both in the same way."
                 .to_owned(),
         )
+    } else if is_dry(baseline) != is_dry(new) {
+        Some(
+            "only one of the two is a dry run, which alone can change the peak. Record both in the same way."
+                .to_owned(),
+        )
+    } else if new.has_steps() && !baseline.has_steps() {
+        Some(
+            "the run has steps and the baseline has none, so the baseline may have ended before its peak."
+                .to_owned(),
+        )
     } else {
         baseline.gaps.as_ref().map(|gaps| format!("the baseline is not whole. {gaps}"))
     }
 }
 
 fn doubt_of_new(baseline: &Contender, new: &Contender) -> Option<String> {
-    let has_steps = |side: &Contender| !side.view.training.steps().is_empty();
-    if has_steps(baseline) && !has_steps(new) {
+    if baseline.has_steps() && !new.has_steps() {
         Some("the baseline has steps and the run has none, so it may have ended before its peak.".to_owned())
     } else {
         new.gaps.as_ref().map(|gaps| format!("the run is not whole. {gaps}"))

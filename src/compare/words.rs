@@ -128,7 +128,7 @@ fn reserved(run: &Side) -> Option<String> {
 
 fn same_tensors(first: &Side, run: &Side) -> String {
     format!(
-        "{}'s overall peak is {}, so the difference is in what the allocator holds beyond the tensors.",
+        "{}'s overall peak is {}, so most of the difference is in what the allocator holds beyond the tensors.",
         run.letter,
         against(first, run, Measure::Requested)
     )

@@ -40,6 +40,8 @@ pub struct Measurement {
     pub is_cut_short: bool,
     /// Whether it is a run that lacks a rank, which may be the fullest.
     pub is_incomplete: bool,
+    /// Whether it has no step while other uploads of the job have, so that it most likely failed at its start.
+    pub is_stepless: bool,
     pub is_dry_run: bool,
 }
 
@@ -74,10 +76,16 @@ pub struct History {
     pub points: Vec<Point>,
 }
 
-impl Point {
+impl Measurement {
     /// Whether the job may need more than its peak.
     pub fn is_lower_bound(&self) -> bool {
-        self.measured.is_cut_short || self.measured.is_incomplete
+        self.is_cut_short || self.is_incomplete || self.is_stepless
+    }
+}
+
+impl Point {
+    pub fn is_lower_bound(&self) -> bool {
+        self.measured.is_lower_bound()
     }
 
     /// Whether it calls for a look.
@@ -95,6 +103,9 @@ impl History {
     /// None without a point. It works out how each differs from those before it.
     pub fn new(name: String, mut points: Vec<Point>) -> Option<Self> {
         points.sort_by(|one, other| (one.created_at, &one.id).cmp(&(other.created_at, &other.id)));
+        if points.iter().all(|point| point.measured.is_stepless) {
+            points.iter_mut().for_each(|point| point.measured.is_stepless = false);
+        }
         link(&mut points);
         let noise_bytes = median_change(&points).saturating_mul(JUMP_MEDIANS);
         for index in 0..points.len() {

@@ -1,10 +1,10 @@
 use super::*;
 use crate::model::MIB;
 
-/// Each word is a peak in MiB. `!` ran out of memory, `?` lacks a rank, `d` is a dry run, and `=` is the first again.
+/// Each word is a peak in MiB. `!` ran out of memory, `?` lacks a rank, `s` has no step, `d` is a dry run, and `=` is the first again.
 fn history(peaks: &str) -> History {
     let point = |(index, word): (usize, &str)| {
-        let peak_bytes = word.trim_end_matches(['!', '?', 'd', '=']).parse::<u64>().unwrap() * MIB;
+        let peak_bytes = word.trim_end_matches(['!', '?', 's', 'd', '=']).parse::<u64>().unwrap() * MIB;
         let original = if word.contains('=') { 0 } else { index };
         let measured = Measurement {
             commit: Some(format!("c{original}")),
@@ -13,6 +13,7 @@ fn history(peaks: &str) -> History {
                 .into(),
             is_cut_short: word.contains('!'),
             is_incomplete: word.contains('?'),
+            is_stepless: word.contains('s'),
             is_dry_run: word.contains('d'),
             ..Measurement::default()
         };
@@ -39,6 +40,12 @@ fn a_peak_that_was_not_reached_is_no_saving_and_no_baseline() {
     assert_eq!(jumps("1000 400! 1000 400? 1000"), []);
     assert_eq!(jumps("1000 1500! 1200"), [(0, 1), (0, 2)]);
     assert_eq!(jumps("400! 1000"), []);
+}
+
+#[test]
+fn an_upload_without_steps_counts_only_in_a_job_that_never_has_any() {
+    assert_eq!(jumps("60s 1000 60s 1000"), []);
+    assert_eq!(jumps("1000s 1500s"), [(0, 1)]);
 }
 
 #[test]

@@ -35,7 +35,7 @@ impl History {
                 let job = if point.measured.is_dry_run { "dry run" } else { "job" };
                 format!("the {job} ran out of memory at {label}, with a peak of {peak} until then.")
             }
-            None if point.measured.is_incomplete => format!("{subject} is at least {peak} at {label}."),
+            None if point.is_lower_bound() => format!("{subject} is at least {peak} at {label}."),
             None => format!("{subject} is {peak} at {label}."),
             Some((previous, Change(0))) => {
                 format!("{subject} is {peak} at {label}, the same as at {}.", self.label(previous))
@@ -74,6 +74,7 @@ impl History {
         let outcome = match (latest.measured.is_cut_short, latest.measured.is_incomplete) {
             (true, _) => "ran out of memory at",
             (_, true) => "lacks a rank, and peaks at",
+            _ if latest.measured.is_stepless => "took no step, and peaks at",
             _ if latest.measured.is_dry_run => "is a dry run, and peaks at",
             _ => "peaks at",
         };
@@ -93,6 +94,10 @@ impl History {
                 "It never reached its peak, so later uploads are not held against it.",
             ),
             (point.measured.is_incomplete, "This run lacks a rank, which may be the fullest."),
+            (
+                point.measured.is_stepless && !point.measured.is_cut_short,
+                "It has no step, so it may have failed early. Later uploads are not held against it.",
+            ),
             (point.measured.is_dry_run, "A dry run uses no GPU, so it is held only against other dry runs."),
             (point.is_repeat, "This file was uploaded before with the same commit, so it shows no change."),
         ];

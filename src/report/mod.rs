@@ -196,6 +196,8 @@ pub struct PeakSummary {
     pub ooms: u64,
     /// Whether the program went on working after its last OOM.
     pub has_recovered: bool,
+    /// Whether it has no step at all, as when the program fails while it sets up.
+    pub is_stepless: bool,
     pub is_dry_run: bool,
 }
 
@@ -217,6 +219,7 @@ impl PeakSummary {
             peak_reserved_bytes: report.peak_reserved_bytes,
             peak_categories: report.peak_categories.clone(),
             ooms: report.ooms as u64,
+            is_stepless: report.steps == 0,
             has_recovered: report
                 .findings
                 .iter()

@@ -80,9 +80,10 @@ impl Labels {
         fn clashes<T: PartialEq>(new: &Option<T>, was: &Option<T>, now: &T) -> bool {
             matches!((new, was), (Some(new), Some(was)) if was != now && new != now)
         }
-        if upload.run_id.is_some() && (self.job.is_some() || self.commit.is_some()) {
+        let changes_listing = self.unlisted.is_some_and(|unlisted| unlisted != upload.unlisted);
+        if upload.run_id.is_some() && (self.job.is_some() || self.commit.is_some() || changes_listing) {
             return Err(StoreError::Invalid(
-                "A rank has the job and commit of its run. Set them there.".to_owned(),
+                "A rank has the job and commit of its run, and is listed with it. Set them there.".to_owned(),
             ));
         }
         let labels = [

@@ -47,7 +47,7 @@ pub use intake::{Intake, Progress, Receipt, Submission};
 pub use labels::{Edit, Labels, checked_job};
 pub use retention::Retention;
 use saved::Maker;
-pub use secret::Secret;
+pub use secret::{ID_LENGTH, Secret};
 pub use upload::{Kind, Owner, Upload};
 use workers::Workers;
 

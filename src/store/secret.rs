@@ -8,7 +8,7 @@ use subtle::ConstantTimeEq;
 
 /// Lower-case letters and digits, so that a double click selects an id and no chat program cuts it.
 const ALPHABET: &[u8; 32] = b"abcdefghijkmnpqrstuvwxyz23456789";
-const ID_LENGTH: usize = 20;
+pub const ID_LENGTH: usize = 20;
 const TOKEN_LENGTH: usize = 32;
 
 /// 100 random bits.

@@ -76,11 +76,13 @@ fn a_run_goes_by_its_fullest_rank_and_passes_only_whole() {
 }
 
 #[test]
-fn a_run_that_never_took_a_step_does_not_pass() {
+fn a_side_that_never_took_a_step_decides_nothing() {
     let mut snapshot = editable();
     snapshot["device_traces"] = serde_json::json!([[]]);
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, pickled(&snapshot)).unwrap();
     let (code, comment) = check(&file, BATCH_16, "--max-growth 5%");
     assert!(code == 1 && comment.starts_with("### Not checked: the baseline has steps"), "{comment}");
+    let (code, comment) = check(BATCH_16, &file, "--max-growth 5%");
+    assert!(code == 1 && comment.starts_with("### Not checked: the run has steps"), "{comment}");
 }

@@ -52,7 +52,6 @@ struct Job {
 #[derive(Deserialize)]
 struct Point {
     snapshot_id: Option<String>,
-    is_repeat: bool,
     #[serde(flatten)]
     measured: Measurement,
 }
@@ -79,10 +78,8 @@ struct Api(Client);
 impl Api {
     async fn latest_of(&self, job: &str, is_dry_run: bool) -> Result<String, String> {
         let Job { points } = self.json(&format!("jobs/{job}")).await?;
-        let is_baseline = |Point { measured, is_repeat, .. }: &Point| {
-            !(measured.is_cut_short || measured.is_incomplete || *is_repeat)
-                && measured.is_dry_run == is_dry_run
-        };
+        let is_baseline =
+            |Point { measured, .. }: &Point| !measured.is_lower_bound() && measured.is_dry_run == is_dry_run;
         let kind = if is_dry_run { "dry run" } else { "run on a GPU" };
         points.into_iter().rfind(is_baseline).and_then(|point| point.snapshot_id).ok_or_else(|| {
             format!("the job has no whole {kind} whose file is still stored. Upload one, or give a file.")

@@ -63,6 +63,7 @@ impl From<LiveRow> for Point {
             ranks: row.members.max(1) as u64,
             is_cut_short: fullest.is_cut_short() || worst.is_cut_short(),
             is_incomplete: !row.gaps.is_empty(),
+            is_stepless: fullest.is_stepless,
             is_dry_run: fullest.is_dry_run,
             peak_bytes: fullest.peak_bytes,
             peak_reserved_bytes: fullest.peak_reserved_bytes,

@@ -8,7 +8,8 @@ use crate::store::{Kind, Result, StoreError, Upload};
 pub const SELECT_UPLOADS: &str = "SELECT uploads.*, files.summary, files.summary_stamp,
         COALESCE((SELECT problem FROM uploads AS run WHERE run.id = uploads.run_id), uploads.problem) AS gaps,
         COALESCE((SELECT job FROM uploads AS run WHERE run.id = uploads.run_id), uploads.job) AS listed_job,
-        COALESCE((SELECT commit_id FROM uploads AS run WHERE run.id = uploads.run_id), uploads.commit_id) AS listed_commit
+        COALESCE((SELECT commit_id FROM uploads AS run WHERE run.id = uploads.run_id), uploads.commit_id) AS listed_commit,
+        COALESCE((SELECT unlisted FROM uploads AS run WHERE run.id = uploads.run_id), uploads.unlisted) AS is_unlisted
     FROM uploads LEFT JOIN files ON files.hash = uploads.hash";
 
 #[derive(FromRow)]
@@ -23,7 +24,7 @@ pub struct UploadRow {
     title: String,
     note: String,
     tags: String,
-    unlisted: i64,
+    is_unlisted: i64,
     listed_job: String,
     listed_commit: String,
     uploader: Option<String>,
@@ -46,7 +47,7 @@ impl From<UploadRow> for Upload {
             title: row.title,
             tags: serde_json::from_str(&row.tags).unwrap_or_default(),
             note: row.note,
-            unlisted: row.unlisted != 0,
+            unlisted: row.is_unlisted != 0,
             job: row.listed_job,
             commit: row.listed_commit,
             uploader: row.uploader,

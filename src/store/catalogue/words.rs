@@ -70,7 +70,7 @@ pub async fn index(connection: &mut AnyConnection, upload_id: &str) -> Result<()
 
 async fn words_of(connection: &mut AnyConnection, id: &str) -> Result<BTreeSet<Vec<u8>>> {
     let texts = sqlx::query_as(
-        "SELECT name || ' ' || title || ' ' || note || ' ' || job || ' ' || COALESCE(uploader, ''), tags FROM uploads
+        "SELECT name || ' ' || title || ' ' || note || ' ' || job || ' ' || commit_id || ' ' || COALESCE(uploader, ''), tags FROM uploads
         WHERE (id = $1 OR run_id = $1) AND state IN ('live', 'failed')
         UNION ALL SELECT text, '[]' FROM pins
         WHERE removed_at IS NULL AND upload_id IN (SELECT id FROM uploads WHERE id = $1 OR run_id = $1)",

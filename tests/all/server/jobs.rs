@@ -115,6 +115,7 @@ async fn a_run_is_one_point_of_its_fullest_rank(back_end: BackEnd) {
     let rank = format!("/api/v1/snapshots/{}", fullest.as_str().unwrap());
     assert_eq!(server.json(&format!("{rank}/labels")).await["job"], "nightly");
     assert_eq!(status(server.request(Method::PATCH, &rank).json(&json!({"job": "other"}))).await, 400);
+    assert!(server.text("/?q=noted").await.contains(point["id"].as_str().unwrap()));
 }
 
 async fn any_name_has_a_page(back_end: BackEnd) {
@@ -229,8 +230,8 @@ async fn the_page_of_thousands_of_points_is_small_and_keeps_the_jump() {
 async fn a_baseline_can_be_a_link_to_a_snapshot_a_run_or_a_job() {
     let server = Server::with(&["--token", "secret"]);
     let send = async |query: &str, file| created(server.post_file(query, file).bearer_auth("secret")).await;
-    let snapshot = send("?job=a/b&commit=main&name=small.pkl", fixture(SMALL)).await;
-    send("?job=a/b", case("cuda/oom-full.all-whole")).await;
+    let snapshot = send("?job=a/s/b&commit=main&name=small.pkl", fixture(SMALL)).await;
+    send("?job=a/s/b", case("cuda/oom-full.all-whole")).await;
     let (small, larger) = (fixture(SMALL), fixture(LARGER));
     let ranks = [("file", Some("rank0.pkl"), &small[..]), ("file", Some("rank1.pkl"), &larger[..])];
     let run = created(post_form(&server, &ranks).bearer_auth("secret")).await;
@@ -240,11 +241,12 @@ async fn a_baseline_can_be_a_link_to_a_snapshot_a_run_or_a_job() {
         let output = command.arg(fixture_path(LARGER)).env("VRAMSCOPE_TOKEN", token).output().unwrap();
         (output.status.code().unwrap(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
     };
-    let chosen = json!(format!("{}/jobs/a%2Fb?list=all&at={}", server.url, run["id"].as_str().unwrap()));
+    let chosen = json!(format!("{}/jobs/a%2Fs%2Fb?list=all&at={}", server.url, run["id"].as_str().unwrap()));
     let cases = [
         ("chosen", (&chosen, "secret", 0, "A: rank1.pkl")),
         ("snapshot", (&snapshot["peak_url"], "secret", 3, "A: small.pkl at main")),
         ("job", (&snapshot["job_url"], "secret", 3, "A: small.pkl at main")),
+        ("typed", (&json!(format!("{}/jobs/a/s/b/", server.url)), "secret", 3, "A: small.pkl at main")),
         ("run", (&run["url"], "secret", 0, "A: rank1.pkl")),
         ("refused", (&snapshot["url"], "wrong", 1, "refused this token")),
         ("empty", (&snapshot["url"], "", 1, "needs its token")),
@@ -259,4 +261,18 @@ async fn a_baseline_can_be_a_link_to_a_snapshot_a_run_or_a_job() {
         (1, "vramscope: --baseline: This upload was deleted.\n".into())
     );
     assert_eq!(check(&snapshot["job_url"], "secret").0, 1);
+}
+
+#[tokio::test]
+async fn a_rank_is_unlisted_with_its_run() {
+    let server = Server::start();
+    let small = fixture(SMALL);
+    let ranks = [("file", Some("rank0.pkl"), &small[..]), ("file", Some("rank1.pkl"), &distinct_file(0)[..])];
+    let run = created(post_form(&server, &ranks)).await;
+    let rank = format!("/api/v1/snapshots/{}", run["snapshot_ids"][0].as_str().unwrap());
+    let (unlist, token) = (json!({"unlisted": true}), run["delete_token"].as_str().unwrap());
+    let alone = server.request(Method::PATCH, &rank).header("vramscope-delete-token", token);
+    assert_eq!(status(alone.json(&unlist)).await, 400);
+    assert_eq!(status(as_owner(&server, Method::PATCH, &run).json(&unlist)).await, 200);
+    assert_eq!(server.json(&format!("{rank}/labels")).await["unlisted"], true);
 }

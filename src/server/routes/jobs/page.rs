@@ -53,7 +53,9 @@ pub async fn page(
     Path(name): Path<String>,
     Query(choice): Query<Choice>,
 ) -> Result<Response> {
-    let names = std::iter::successors(Some(&*name), |name| name.strip_suffix(|mark| MARKS.contains(mark)));
+    let names = std::iter::successors(Some(&*name), |name| {
+        name.strip_suffix(|mark| mark == '/' || MARKS.contains(mark))
+    });
     for candidate in names.take(1 + MOST_STRAY_MARKS) {
         match app.store.catalogue().history(candidate).await? {
             Some(history) if candidate == name => {
