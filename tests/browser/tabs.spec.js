@@ -183,7 +183,7 @@ test("Steps: allocated memory at the end of each phase", async ({ page, server, 
 });
 
 test("the tabs work from the keyboard", async ({ page, server }) => {
-  await open(page, server, RESNET);
+  await open(page, server, RESNET, "?tab=code");
   await page.getByRole("tab", { name: "Code" }).focus();
   await page.keyboard.press("ArrowRight");
   await expect(page.getByRole("tab", { name: "Modules" })).toBeFocused();

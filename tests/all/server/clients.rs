@@ -205,7 +205,7 @@ async fn the_recorder_is_served_as_a_wheel_that_needs_no_token() {
     let output = Command::new("python3").args(["-c", script]).env("PYTHONPATH", wheel).output().unwrap();
     assert_eq!(
         text(&output.stdout),
-        format!("{} ['dump', 'record']", env!("CARGO_PKG_VERSION")),
+        format!("{} ['Error', 'Snapshot', 'dump', 'open', 'record']", env!("CARGO_PKG_VERSION")),
         "{output:?}"
     );
 }
