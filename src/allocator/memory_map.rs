@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use serde::Serialize;
 
+use super::Occupancy;
 use crate::model::{AllocationId, Moment, PoolId, SizeClass, StackId};
 use crate::timeline::{SegmentLife, Timeline};
 
@@ -62,31 +63,8 @@ pub struct MemoryMap {
 
 impl MemoryMap {
     pub fn at(timeline: &Timeline, moment: Moment) -> Self {
-        let mut segments = joined_segments(timeline, moment);
-        let mut owner = 0;
-        // Blocks are dealt out in order of birth, which reads the allocations in a row and mostly stays in a segment.
-        for id in timeline.alive_at(moment) {
-            let allocation = &timeline[id];
-            let holds = |segment: &MappedSegment| {
-                (segment.address..segment.end_address()).contains(&allocation.address)
-            };
-            if !segments.get(owner).is_some_and(holds) {
-                owner = segments
-                    .partition_point(|segment| segment.address <= allocation.address)
-                    .saturating_sub(1);
-            }
-            if let Some(segment) = segments.get_mut(owner).filter(|segment| holds(segment)) {
-                segment.blocks.push(MappedBlock {
-                    id,
-                    address: allocation.address,
-                    size_bytes: allocation.block_bytes,
-                    requested_bytes: allocation.size_bytes,
-                    is_pending_free: allocation.released <= moment,
-                });
-            }
-        }
-        segments.iter_mut().for_each(MappedSegment::arrange);
-        Self { segments }
+        let occupancy = Occupancy::at(timeline, moment);
+        Self { segments: occupancy.segments.iter().map(|segment| occupancy.mapped(segment)).collect() }
     }
 
     pub fn has_expandable_segments(&self) -> bool {
@@ -99,7 +77,7 @@ impl MemoryMap {
 }
 
 impl MappedSegment {
-    fn end_address(&self) -> u64 {
+    pub(super) fn end_address(&self) -> u64 {
         self.address.saturating_add(self.size_bytes)
     }
 
@@ -110,14 +88,21 @@ impl MappedSegment {
         starts.zip(ends).map(|(start, end)| start..end).filter(|gap| !gap.is_empty())
     }
 
+    /// The bytes in gaps, and those of the largest.
+    pub fn unused_bytes(&self) -> (u64, u64) {
+        let sizes = self.gaps().map(|gap| gap.end - gap.start);
+        sizes.fold((0, 0), |(total, largest), bytes| (total + bytes, largest.max(bytes)))
+    }
+
     /// Sorts the blocks. A trace that contradicts itself has some that overlap or reach outside: they are cut to fit.
-    fn arrange(&mut self) {
-        self.blocks.sort_by_key(|block| block.address);
+    pub(super) fn holding(&self, mut blocks: Vec<MappedBlock>) -> Self {
+        blocks.sort_by_key(|block| block.address);
         let mut end = self.end_address();
-        for block in self.blocks.iter_mut().rev() {
+        for block in blocks.iter_mut().rev() {
             block.end_by(end);
             end = block.address;
         }
+        Self { blocks, ..*self }
     }
 
     fn continues_into(&self, life: &SegmentLife) -> bool {
@@ -129,6 +114,17 @@ impl MappedSegment {
 }
 
 impl MappedBlock {
+    pub(super) fn at(timeline: &Timeline, id: AllocationId, moment: Moment) -> Self {
+        let allocation = &timeline[id];
+        Self {
+            id,
+            address: allocation.address,
+            size_bytes: allocation.block_bytes,
+            requested_bytes: allocation.size_bytes.min(allocation.block_bytes),
+            is_pending_free: allocation.released <= moment,
+        }
+    }
+
     fn end_address(&self) -> u64 {
         self.address.saturating_add(self.size_bytes)
     }
@@ -166,27 +162,40 @@ impl Usage {
         self.free_bytes - self.empty_segment_bytes
     }
 
-    fn add(&mut self, segment: &MappedSegment) {
+    pub(super) fn block_bytes(&self) -> u64 {
+        self.in_use_bytes + self.pending_bytes + self.rounding_bytes
+    }
+
+    pub(super) fn add_block(&mut self, block: &MappedBlock) {
+        let pending_bytes = if block.is_pending_free { block.requested_bytes } else { 0 };
+        self.pending_bytes += pending_bytes;
+        self.in_use_bytes += block.requested_bytes - pending_bytes;
+        self.rounding_bytes += block.size_bytes - block.requested_bytes;
+    }
+
+    /// Adds all but its blocks and its largest gap.
+    pub(super) fn add_segment(&mut self, segment: &MappedSegment, unused_bytes: u64) {
         self.reserved_bytes += segment.size_bytes;
-        for block in &segment.blocks {
-            let total = if block.is_pending_free { &mut self.pending_bytes } else { &mut self.in_use_bytes };
-            *total += block.requested_bytes;
-            self.rounding_bytes += block.size_bytes - block.requested_bytes;
+        if segment.pool.is_private() {
+            self.held_bytes += unused_bytes;
+        } else {
+            self.free_bytes += unused_bytes;
+            self.empty_segment_bytes += if unused_bytes == segment.size_bytes { unused_bytes } else { 0 };
         }
-        for gap_bytes in segment.gaps().map(|gap| gap.end - gap.start) {
-            if segment.pool.is_private() {
-                self.held_bytes += gap_bytes;
-            } else {
-                self.free_bytes += gap_bytes;
-                self.largest_free_bytes = self.largest_free_bytes.max(gap_bytes);
-                self.empty_segment_bytes += if segment.blocks.is_empty() { gap_bytes } else { 0 };
-            }
+    }
+
+    fn add(&mut self, segment: &MappedSegment) {
+        segment.blocks.iter().for_each(|block| self.add_block(block));
+        let (unused_bytes, largest_bytes) = segment.unused_bytes();
+        self.add_segment(segment, unused_bytes);
+        if !segment.pool.is_private() {
+            self.largest_free_bytes = self.largest_free_bytes.max(largest_bytes);
         }
     }
 }
 
 /// Touching pages of an expandable segment are one stretch. Ordinary segments never merge.
-fn joined_segments(timeline: &Timeline, moment: Moment) -> Vec<MappedSegment> {
+pub(super) fn joined_segments(timeline: &Timeline, moment: Moment) -> Vec<MappedSegment> {
     let mut lives: Vec<_> = timeline.segments.iter().filter(|life| life.is_alive_at(moment)).collect();
     lives.sort_by_key(|life| life.address);
     let mut segments: Vec<MappedSegment> = Vec::new();

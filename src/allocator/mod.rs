@@ -4,6 +4,7 @@
 mod caching;
 mod failure;
 mod memory_map;
+mod occupancy;
 mod placement;
 mod policy;
 mod replay;
@@ -15,6 +16,7 @@ mod tests;
 pub use caching::Request;
 pub use failure::{Failure, retries};
 pub use memory_map::{MappedSegment, MemoryMap, Usage};
+pub use occupancy::Occupancy;
 pub use placement::{Placement, PrivatePools};
 pub use replay::{Fidelity, Replay};
 pub use script::{Command, Script};

@@ -13,7 +13,7 @@ use serde::Serialize;
 
 pub use history::SegmentHistory;
 
-use crate::allocator::{MappedSegment, MemoryMap, Usage};
+use crate::allocator::{MappedSegment, Occupancy, Usage};
 use crate::analysis::DeviceView;
 use crate::explore::view::{View, event_of};
 use crate::model::{AllocationId, LabelId, PoolId, SizeClass};
@@ -67,25 +67,29 @@ const MOST_CELLS: usize = 6000;
 impl Allocator {
     pub fn new(device: DeviceView, view: &View) -> Self {
         let moment = view.cursor(device);
-        let map = MemoryMap::at(device.timeline, moment);
-        let usages: Vec<_> = map.segments.iter().map(|segment| Usage::of([segment])).collect();
-        let mut drawn = Vec::from_iter(0..usages.len());
-        drawn.sort_by_key(|&index| Reverse((usages[index].reserved_bytes, usages[index].unused_bytes())));
-        drawn.truncate(MOST_SEGMENTS);
-        drawn.sort_unstable();
-        let mut arenas: BTreeMap<Arena, ArenaMap> = BTreeMap::new();
-        for (segment, &usage) in map.segments.iter().zip(&usages) {
-            let arena = arenas.entry(Arena::of(segment)).or_insert_with_key(|&arena| ArenaMap::empty(arena));
-            arena.segment_count += 1;
-            arena.usage.merge(usage);
-        }
-        let drawn = drawn.into_iter().map(|index| &map.segments[index]);
-        let is_crowded = drawn.clone().map(|segment| segment.blocks.len()).sum::<usize>() > MOST_CELLS;
-        let drawn_bytes: u64 = drawn.clone().map(|segment| segment.size_bytes).sum();
+        let occupancy = Occupancy::at(device.timeline, moment);
+        let mut ranked = Vec::from_iter(&occupancy.segments);
+        ranked.sort_by_key(|segment| Reverse((segment.usage.reserved_bytes, segment.usage.unused_bytes())));
+        let (drawn, left_out) = ranked.split_at_mut(MOST_SEGMENTS.min(occupancy.segments.len()));
+        drawn.sort_by_key(|segment| segment.outline.address);
+        let is_crowded = drawn.iter().map(|segment| segment.block_count()).sum::<usize>() > MOST_CELLS;
+        let drawn_bytes: u64 = drawn.iter().map(|segment| segment.outline.size_bytes).sum();
         let grain_bytes = if is_crowded { drawn_bytes / (MOST_CELLS / 2) as u64 } else { 0 };
-        for segment in drawn {
-            let drawing = SegmentMap::new(device, segment, grain_bytes);
-            arenas.entry(Arena::of(segment)).and_modify(|arena| arena.segments.push(drawing));
+        let mut arenas: BTreeMap<Arena, ArenaMap> = BTreeMap::new();
+        for segment in drawn.iter().map(|segment| occupancy.mapped(segment)) {
+            let arena = arenas.entry(Arena::of(&segment)).or_insert_with_key(|&arena| ArenaMap::empty(arena));
+            arena.count(Usage::of([&segment]));
+            arena.segments.push(SegmentMap::new(device, &segment, grain_bytes));
+        }
+        for segment in left_out {
+            let arena =
+                arenas.entry(Arena::of(&segment.outline)).or_insert_with_key(|&arena| ArenaMap::empty(arena));
+            let may_have_largest_gap = segment.usage.free_bytes > arena.usage.largest_free_bytes;
+            arena.count(if may_have_largest_gap {
+                Usage::of([&occupancy.mapped(segment)])
+            } else {
+                segment.usage
+            });
         }
         let mut usage = Usage::default();
         arenas.values().for_each(|arena| usage.merge(arena.usage));
@@ -94,7 +98,7 @@ impl Allocator {
         Self {
             event: event_of(moment),
             usage,
-            segment_count: map.segments.len(),
+            segment_count: occupancy.segments.len(),
             arenas,
             nearby: Nearby::new(device, moment),
             settings: device.analysis.snapshot.settings.listed.clone(),
@@ -112,6 +116,11 @@ impl ArenaMap {
             segment_count: 0,
             segments: Vec::new(),
         }
+    }
+
+    fn count(&mut self, segment: Usage) {
+        self.segment_count += 1;
+        self.usage.merge(segment);
     }
 }
 
@@ -143,14 +152,13 @@ impl SegmentMap {
                 }
             }
         }
-        let gaps = || segment.gaps().map(|gap| gap.end - gap.start);
         Self {
             address: format!("{:#x}", segment.address),
             size_bytes: segment.size_bytes,
             is_expandable: segment.is_expandable,
             location: device.analysis.site_location(segment.stack),
             block_count: segment.blocks.len(),
-            unused_bytes: [gaps().sum(), gaps().max().unwrap_or(0)],
+            unused_bytes: segment.unused_bytes().into(),
             blocks,
         }
     }

@@ -1,7 +1,9 @@
 use super::*;
-use crate::analysis::fixtures::open;
+use crate::allocator::MemoryMap;
+use crate::analysis::fixtures::{analyse, open};
 use crate::explore::view::moment_of;
-use crate::model::Moment;
+use crate::model::{Action, Moment};
+use crate::timeline::sketch::Sketch;
 
 fn at(device: DeviceView, event: i64) -> Allocator {
     Allocator::new(device, &View { cursor: Some(event), ..View::default() })
@@ -75,4 +77,27 @@ fn the_history_stacks_up_to_the_reserved_level() {
         assert!(band.stripes.iter().all(|stripe| stripe.offset + stripe.bytes <= band.bytes[stripe.last]));
     }
     assert!(history.bands.iter().any(|band| band.stripes.len() > 1));
+}
+
+#[test]
+fn segments_that_are_not_drawn_count_in_full() {
+    const SEGMENT_BYTES: u64 = 4096;
+    let mut sketch = Sketch::default();
+    // The drawn segments are the emptiest, and have only small gaps. The last one has the largest.
+    let fillings = [vec![[0, 1024, 2048, 3072]; MOST_SEGMENTS], vec![[0, 512, 1024, 1536]]].concat();
+    let last = fillings.len() as u64;
+    for (segment, offsets) in (1..).zip(fillings) {
+        sketch.event(Action::SegmentAlloc, segment * SEGMENT_BYTES, SEGMENT_BYTES, "");
+        for offset in offsets {
+            sketch.event(Action::Alloc, segment * SEGMENT_BYTES + offset, 500, "");
+        }
+    }
+    sketch.event(Action::Alloc, last * SEGMENT_BYTES + 2048, 500, "");
+    let analysis = analyse(sketch.finish());
+    let device = analysis.default_device();
+    let event = 5 * last as i64;
+    let answer = at(device, event);
+    assert_eq!(answer.usage.largest_free_bytes, 1536);
+    assert_eq!(answer.usage, MemoryMap::at(device.timeline, moment_of(device, event)).usage());
+    assert_eq!(answer.arenas.iter().map(|arena| arena.segments.len()).sum::<usize>(), MOST_SEGMENTS);
 }
