@@ -67,16 +67,71 @@ pub struct Holding {
 impl Holding {
     fn sum<'a>(device: DeviceView, parts: impl IntoIterator<Item = &'a Self>) -> Self {
         let mut sum = Self { tally: Tally::empty(device), purposes: [0; Purpose::COUNT] };
-        for part in parts {
-            sum.tally.merge(&part.tally);
-            sum.purposes.iter_mut().zip(part.purposes).for_each(|(sum, bytes)| *sum += bytes);
-        }
+        parts.into_iter().for_each(|part| sum.merge(part));
         sum
+    }
+
+    fn merge(&mut self, other: &Self) {
+        self.tally.merge(&other.tally);
+        self.purposes.iter_mut().zip(other.purposes).for_each(|(sum, bytes)| *sum += bytes);
     }
 
     fn is_like(&self, other: &Self) -> bool {
         let allowed = self.tally.bytes / ALIKE_PART;
         self.purposes.iter().zip(other.purposes).all(|(own, other)| own.abs_diff(other) <= allowed)
+    }
+}
+
+/// What each module holds. A tree can have a great many, so all that hold nothing share the first entry, and a
+/// module whose children hold nothing has one entry for itself and for its whole.
+struct Holdings {
+    entries: Vec<Holding>,
+    /// For each module, the entry without and with the modules in it.
+    own: Vec<u32>,
+    whole: Vec<u32>,
+}
+
+impl Holdings {
+    fn new(device: DeviceView, cohorts: impl ExactSizeIterator<Item = Cohort>) -> Self {
+        let tree = device.training.module_tree();
+        let mut entries = Vec::with_capacity(1 + cohorts.len().min(tree.ids().len()));
+        entries.push(Holding::sum(device, []));
+        let copy = |entries: &mut Vec<Holding>, entry: u32| {
+            entries.push(Holding::sum(device, [&entries[entry as usize]]));
+            entries.len() as u32 - 1
+        };
+        let mut own = vec![0; tree.ids().len()];
+        for cohort in cohorts {
+            let entry = &mut own[tree.owner(cohort.id).index()];
+            if *entry == 0 {
+                *entry = copy(&mut entries, 0);
+            }
+            let holding = &mut entries[*entry as usize];
+            holding.tally.add(device, cohort);
+            holding.purposes[Purpose::of(device.training.tensor(cohort.id)) as usize] += cohort.bytes(device);
+        }
+        let mut whole = own.clone();
+        for id in tree.ids().skip(1).rev() {
+            if whole[id.index()] != 0 {
+                let parent = tree[id].parent.index();
+                if whole[parent] == own[parent] {
+                    whole[parent] = copy(&mut entries, own[parent]);
+                }
+                let places = [whole[parent], whole[id.index()]].map(|entry| entry as usize);
+                let [sum, part] =
+                    entries.get_disjoint_mut(places).expect("the parent has an entry of its own");
+                sum.merge(part);
+            }
+        }
+        Self { entries, own, whole }
+    }
+
+    fn own(&self, id: ModuleId) -> &Holding {
+        &self.entries[self.own[id.index()] as usize]
+    }
+
+    fn whole(&self, id: ModuleId) -> &Holding {
+        &self.entries[self.whole[id.index()] as usize]
     }
 }
 
@@ -122,26 +177,9 @@ impl ModuleTable {
         odd: Option<&OddBlocks>,
     ) -> (Self, OddBlocks) {
         let tree = device.training.module_tree();
-        let mut own = vec![Holding::sum(device, []); tree.ids().len()];
-        for cohort in ids.iter().map(|&id| id.into()) {
-            let holding = &mut own[tree.owner(cohort.id).index()];
-            holding.tally.add(device, cohort);
-            holding.purposes[Purpose::of(device.training.tensor(cohort.id)) as usize] += cohort.bytes(device);
-        }
-        let mut whole = own.clone();
-        for id in tree.ids().skip(1).rev() {
-            let parent = tree[id].parent.index();
-            whole[parent] = Holding::sum(device, [&whole[parent], &whole[id.index()]]);
-        }
-        let mut folder = Folder {
-            device,
-            tree,
-            own: &own,
-            whole: &whole,
-            odd,
-            found: OddBlocks::default(),
-            rows: Vec::new(),
-        };
+        let holdings = &Holdings::new(device, ids.iter().map(|&id| id.into()));
+        let mut folder =
+            Folder { device, tree, holdings, odd, found: OddBlocks::default(), rows: Vec::new() };
         folder.add_children(&[ModuleTree::ROOT], "", 0);
         let Folder { mut rows, found, .. } = folder;
         while rows.len() > MOST_ROWS
@@ -149,7 +187,7 @@ impl ModuleTable {
         {
             rows.retain(|row| row.depth < deepest);
         }
-        (Self { rows, total: whole.swap_remove(ModuleTree::ROOT.index()) }, found)
+        (Self { rows, total: holdings.whole(ModuleTree::ROOT).clone() }, found)
     }
 
     /// Those that any module holds memory for.
@@ -181,8 +219,7 @@ fn odd_blocks(device: DeviceView<'_>) -> &OddBlocks {
 struct Folder<'a> {
     device: DeviceView<'a>,
     tree: &'a ModuleTree,
-    own: &'a [Holding],
-    whole: &'a [Holding],
+    holdings: &'a Holdings,
     odd: Option<&'a OddBlocks>,
     found: OddBlocks,
     rows: Vec<ModuleRow>,
@@ -228,12 +265,12 @@ impl<'a> Folder<'a> {
                 odd_bytes: first.odd_bytes,
                 is_numbered: first.number.is_some(),
                 call: self.tree[members[0]].call,
-                ..self.row(&key, depth, &members, self.whole)
+                ..self.row(&key, depth, &members, Holdings::whole)
             });
             self.add_children(&members, &format!("{key}."), depth + 1);
         }
         let (key, name) = if depth == 0 { (NO_MODULE, NO_MODULE_NAME) } else { (prefix, OWN_NAME) };
-        let rest = ModuleRow { name: name.into(), ..self.row(key, depth, parents, self.own) };
+        let rest = ModuleRow { name: name.into(), ..self.row(key, depth, parents, Holdings::own) };
         if rest.holding.tally.count > 0 && (depth == 0 || !children.is_empty()) {
             self.rows.push(rest);
         }
@@ -248,22 +285,30 @@ impl<'a> Folder<'a> {
             name,
             number: self.tree[members[0]].number(),
             odd_bytes: self.odd.and_then(|odd| odd.0.get(&members[0])).copied(),
-            holding: Holding::sum(self.device, members.iter().map(|id| &self.whole[id.index()])),
+            holding: Holding::sum(self.device, members.iter().map(|&id| self.holdings.whole(id))),
             members,
         });
         namesakes.filter(|child| child.holding.tally.count > 0).collect()
     }
 
-    fn row(&self, key: &str, depth: usize, members: &[ModuleId], holdings: &[Holding]) -> ModuleRow {
-        let parts = || members.iter().map(|id| &holdings[id.index()]).filter(|part| part.tally.count > 0);
-        let holding = Holding::sum(self.device, parts());
-        let copies = parts().count();
+    fn row(
+        &self,
+        key: &str,
+        depth: usize,
+        members: &[ModuleId],
+        held: fn(&Holdings, ModuleId) -> &Holding,
+    ) -> ModuleRow {
+        let (mut holding, mut sizes) = (Holding::sum(self.device, []), Vec::new());
+        for part in members.iter().map(|&id| held(self.holdings, id)).filter(|part| part.tally.count > 0) {
+            holding.merge(part);
+            sizes.push(part.tally.bytes);
+        }
         ModuleRow {
             key: key.into(),
             name: String::new(),
             depth,
-            copies,
-            is_even: parts().all(|part| part.tally.bytes * copies as u64 == holding.tally.bytes),
+            copies: sizes.len(),
+            is_even: sizes.iter().all(|&bytes| bytes == sizes[0]),
             odd_bytes: None,
             is_numbered: false,
             call: None,
