@@ -79,7 +79,7 @@ impl Remedy {
             document.item(
                 &format!("Plan {number}: {}", remedy.title),
                 &[remedy.outcome()],
-                &remedy.edits.join(" "),
+                &[&remedy.edits.join(" ")],
             );
         }
     }

@@ -188,11 +188,12 @@ impl FindingReport {
             format!("Memory then: {}.", parts.join(" | "))
         });
         let lack = self.oom.as_ref().and_then(OomReport::lack_of_plan).map(str::to_owned);
-        let tip = self.oom.as_ref().and_then(OomReport::dry_run_tip).map(str::to_owned);
+        let tip = self.oom.as_ref().and_then(OomReport::dry_run_tip);
         let paragraphs: Vec<_> =
-            [place, Some(self.evidence.clone()), outlook, account, lack, tip].into_iter().flatten().collect();
+            [place, Some(self.evidence.clone()), outlook, account, lack].into_iter().flatten().collect();
         let title = format!("{}: {} [{}]", self.severity.to_uppercase(), self.title, self.kind);
-        document.item(&title, &paragraphs, &format!("Fix: {}", self.fix));
+        let fix = format!("Fix: {}", self.fix);
+        document.item(&title, &paragraphs, &Vec::from_iter([&*fix].into_iter().chain(tip)));
         self.oom.iter().for_each(|oom| Remedy::write_all(&oom.plan, document));
     }
 }

@@ -74,13 +74,14 @@ impl Document {
     }
 
     /// A title with a few short paragraphs under it. `advice` is our own text, with code in backticks.
-    pub fn item(&mut self, title: &str, paragraphs: &[String], advice: &str) {
-        let pieces = code_pieces(advice).map(|(piece, is_code)| match (is_code, self.markup) {
+    pub fn item(&mut self, title: &str, paragraphs: &[String], advice: &[&str]) {
+        let marked = |(piece, is_code)| match (is_code, self.markup) {
             (true, Markup::Html) => self.tagged("code", self.escape(piece)),
             (true, _) => format!("`{piece}`"),
             (false, _) => self.escape(piece),
-        });
-        let body = paragraphs.iter().map(|text| self.escape(text)).chain([pieces.collect()]);
+        };
+        let advice = advice.iter().map(|text| code_pieces(text).map(marked).collect());
+        let body = paragraphs.iter().map(|text| self.escape(text)).chain(advice);
         let (title, separator) = match self.markup {
             Markup::Text => (self.escape(title), "\n  "),
             Markup::Markdown => (format!("- **{}**", self.escape(title)), "  \n  "),
@@ -210,6 +211,14 @@ mod tests {
         let mut document = Document::new(Markup::Text);
         document.table(&table);
         assert_eq!(document.finish(), "  Line    Size\n  模型层     1\n");
+    }
+
+    #[test]
+    fn only_advice_has_code() {
+        let mut document = Document::new(Markup::Html);
+        document.item("Leak", &["`a`".to_owned()], &["Call `b`.", "Or `c`."]);
+        let body = "<p>`a`</p>\n<p>Call <code>b</code>.</p>\n<p>Or <code>c</code>.</p>";
+        assert_eq!(document.finish(), format!("<section><h2>Leak</h2>\n{body}</section>\n"));
     }
 
     #[test]
