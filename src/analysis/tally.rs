@@ -89,6 +89,7 @@ impl Tally {
         Self { bytes: 0, count: 0, label_bytes: smallvec![0; view.analysis.labels.len()] }
     }
 
+    #[inline(always)]
     pub fn add(&mut self, view: DeviceView, cohort: Cohort) {
         let bytes = cohort.bytes(view);
         self.bytes += bytes;

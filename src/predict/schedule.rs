@@ -74,7 +74,9 @@ impl Life {
 
     /// Its size may be any multiple between these two, which lie around 1.
     pub fn within(self, lowest: f32, highest: f32) -> Self {
-        Self { doubt: [self.doubt[0].hypot(1.0 - lowest), self.doubt[1].hypot(highest - 1.0)], ..self }
+        // Fit calls this for each tensor and batch, and `hypot` takes several times as long.
+        let joined = |own: f32, other: f32| (f64::from(own).powi(2) + f64::from(other).powi(2)).sqrt() as f32;
+        Self { doubt: [joined(self.doubt[0], 1.0 - lowest), joined(self.doubt[1], highest - 1.0)], ..self }
     }
 
     /// What a change adds is born between two events, though it may share its origin with a recorded tensor.

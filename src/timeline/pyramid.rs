@@ -75,6 +75,8 @@ struct Descent<'a, T: 'static> {
 impl<T: Copy + Ord> Descent<'_, T> {
     fn all<I: Id>(&self, depth: usize, parent: usize, found: &mut Vec<I>) {
         match depth {
+            // In a crowd whole groups match, and adding them at once is several times as quick.
+            0 if self.all_match(parent) => found.extend(self.places(0, parent).map(I::new)),
             0 => found.extend(self.children(0, parent).map(I::new)),
             _ => self.children(depth, parent).for_each(|child| self.all(depth - 1, child, found)),
         }
@@ -87,13 +89,21 @@ impl<T: Copy + Ord> Descent<'_, T> {
         }
     }
 
-    /// The places in a layer, under one of the layer above, that may hide a match.
-    fn children(&self, depth: usize, parent: usize) -> impl DoubleEndedIterator<Item = usize> {
+    /// The places in a layer, under one of the layer above, that reach into the range.
+    fn places(&self, depth: usize, parent: usize) -> Range<usize> {
         let (covered, first) = (FAN_OUT.pow(depth as u32), parent * FAN_OUT);
-        let places =
-            (self.range.start / covered).max(first)..self.range.end.div_ceil(covered).min(first + FAN_OUT);
+        (self.range.start / covered).max(first)..self.range.end.div_ceil(covered).min(first + FAN_OUT)
+    }
+
+    fn all_match(&self, parent: usize) -> bool {
+        let values = self.layers[0].get(self.places(0, parent)).unwrap_or_default();
+        values.iter().fold(true, |all, &value| all & (value > self.floor))
+    }
+
+    /// Those of its places that may hide a match.
+    fn children(&self, depth: usize, parent: usize) -> impl DoubleEndedIterator<Item = usize> {
         let (layer, floor) = (&*self.layers[depth], self.floor);
-        places.filter(move |&place| layer[place] > floor)
+        self.places(depth, parent).filter(move |&place| layer[place] > floor)
     }
 }
 

@@ -188,6 +188,7 @@ impl<'a> Training<'a> {
         self.phases().at(moment).map(|span| span.phase)
     }
 
+    #[inline(always)]
     pub fn category(self, id: AllocationId) -> Category {
         self[id].category()
     }
@@ -211,6 +212,7 @@ impl<'a> Training<'a> {
 impl Index<AllocationId> for Training<'_> {
     type Output = Verdict;
 
+    #[inline(always)]
     fn index(&self, id: AllocationId) -> &Verdict {
         &self.description.verdicts[id]
     }

@@ -22,6 +22,13 @@ pub fn event(bytes: &[u8], memo: &mut Memo, tree: &mut Tree) -> Option<(Node, us
     Some((event, bytes.len() - cursor.rest.len()))
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Key {
+    /// None for one that we do not know.
+    Next(Option<Word>),
+    NoMore,
+}
+
 struct Cursor<'a> {
     rest: &'a [u8],
     memo: &'a mut Memo,
@@ -37,19 +44,21 @@ impl Cursor<'_> {
             return None;
         }
         let mut draft = EventDraft::new(self.fetch()?.action()?);
+        let mut key = self.key();
         // The keys that PyTorch writes, in its order. Each of these calls is compiled for its key.
-        self.field_if(Word::Addr, &mut draft)?;
-        self.field_if(Word::Size, &mut draft)?;
-        self.field_if(Word::Stream, &mut draft)?;
-        self.field_if(Word::TimeUs, &mut draft)?;
-        self.field_if(Word::CompileContext, &mut draft)?;
-        self.field_if(Word::UserMetadata, &mut draft)?;
-        self.field_if(Word::PoolId, &mut draft)?;
-        self.field_if(Word::Frames, &mut draft)?;
-        while self.expect(SETITEMS).is_none() {
-            let key = self.fetch()?.word();
-            self.field(key, &mut draft)?;
+        key = self.field_if(key, Word::Addr, &mut draft)?;
+        key = self.field_if(key, Word::Size, &mut draft)?;
+        key = self.field_if(key, Word::Stream, &mut draft)?;
+        key = self.field_if(key, Word::TimeUs, &mut draft)?;
+        key = self.field_if(key, Word::CompileContext, &mut draft)?;
+        key = self.field_if(key, Word::UserMetadata, &mut draft)?;
+        key = self.field_if(key, Word::PoolId, &mut draft)?;
+        key = self.field_if(key, Word::Frames, &mut draft)?;
+        while let Key::Next(other) = key {
+            self.field(other, &mut draft)?;
+            key = self.key();
         }
+        self.expect(SETITEMS)?;
         let event = self.tree.add_event(draft);
         if let Some(slot) = slot {
             self.memo.set(slot, event);
@@ -57,16 +66,19 @@ impl Cursor<'_> {
         Some(event)
     }
 
-    /// Reads the next field if it has this key.
     #[inline(always)]
-    fn field_if(&mut self, key: Word, draft: &mut EventDraft) -> Option<()> {
-        match self.memo.fetch(self.rest) {
-            Some((found, rest)) if found.word() == Some(key) => {
-                self.rest = rest;
-                self.field(Some(key), draft)
-            }
-            _ => Some(()),
+    fn key(&mut self) -> Key {
+        self.fetch().map_or(Key::NoMore, |key| Key::Next(key.word()))
+    }
+
+    /// Reads the value of `key` if that is the expected one. Gives the key whose value comes next.
+    #[inline(always)]
+    fn field_if(&mut self, key: Key, expected: Word, draft: &mut EventDraft) -> Option<Key> {
+        if key != Key::Next(Some(expected)) {
+            return Some(key);
         }
+        self.field(Some(expected), draft)?;
+        Some(self.key())
     }
 
     #[inline(always)]

@@ -26,6 +26,31 @@ impl EventDraft {
     }
 }
 
+/// As `==`, which is too large to be inlined and so takes each draft out of the registers.
+#[inline(always)]
+fn are_equal(own: Details, other: &Details) -> bool {
+    let Details {
+        stream,
+        pool,
+        user_metadata,
+        compile_context,
+        forward_frames,
+        unknown_action,
+        category,
+        note,
+        device_free_bytes,
+    } = own;
+    stream == other.stream
+        && pool == other.pool
+        && user_metadata == other.user_metadata
+        && compile_context == other.compile_context
+        && forward_frames == other.forward_frames
+        && unknown_action == other.unknown_action
+        && category == other.category
+        && note == other.note
+        && device_free_bytes == other.device_free_bytes
+}
+
 /// The words among a dict's keys, one bit each.
 struct Keys(u64);
 
@@ -126,9 +151,7 @@ impl Tree {
 
     #[inline(always)]
     fn finished(&mut self, EventDraft { event, details }: EventDraft) -> Event {
-        // Unlike `!=`, this is inlined.
-        let is_repeated = details == self.last_details.0;
-        if !is_repeated {
+        if !are_equal(details, &self.last_details.0) {
             self.last_details = (details, self.details.intern(details));
         }
         Event { details: self.last_details.1, ..event }

@@ -37,7 +37,7 @@ fn stretches(evidence: &Evidence) -> Vec<NamedSpan> {
     let per_step = constructors_in_the_loop(evidence);
     let mut stretches: Vec<NamedSpan> = Vec::new();
     for (index, (&action, &stack)) in events.action.iter().zip(&events.stack).enumerate() {
-        let noted = evidence.noted_phase(index).filter(|_| action == Action::Alloc);
+        let noted = if action == Action::Alloc { evidence.noted_phase(index) } else { None };
         let phase = match (action, noted.or(evidence.code.reading(stack).phase)) {
             (Action::Alloc | Action::Oom, Some(phase)) => phase,
             // In a snapshot, only the autograd thread allocates without a Python frame.

@@ -71,8 +71,10 @@ impl Calls {
             calls.owners[id.index()] = owner as u32;
         }
         // A library's workspace serves all modules, whichever first needs it.
-        for id in timeline.ids().filter(|&id| training.category(id) == Category::Workspace) {
-            calls.owners[id.index()] = Self::OUTSIDE as u32;
+        for (id, owner) in timeline.ids().zip(&mut calls.owners) {
+            if *owner != Self::OUTSIDE as u32 && training.category(id) == Category::Workspace {
+                *owner = Self::OUTSIDE as u32;
+            }
         }
         calls
     }
