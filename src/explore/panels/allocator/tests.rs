@@ -84,18 +84,24 @@ fn segments_that_are_not_drawn_count_in_full() {
     const SEGMENT_BYTES: u64 = 4096;
     let mut sketch = Sketch::default();
     // The drawn segments are the emptiest, and have only small gaps. The last one has the largest.
-    let fillings = [vec![[0, 1024, 2048, 3072]; MOST_SEGMENTS], vec![[0, 512, 1024, 1536]]].concat();
-    let last = fillings.len() as u64;
-    for (segment, offsets) in (1..).zip(fillings) {
-        sketch.event(Action::SegmentAlloc, segment * SEGMENT_BYTES, SEGMENT_BYTES, "");
-        for offset in offsets {
-            sketch.event(Action::Alloc, segment * SEGMENT_BYTES + offset, 500, "");
+    let fillings =
+        [vec![vec![0, 1024, 2048, 3072]; MOST_SEGMENTS], vec![vec![0, 512, 1024, 1536, 2048]]].concat();
+    let mut record = |of_block, of_segment| {
+        for (address, offsets) in (SEGMENT_BYTES..).step_by(SEGMENT_BYTES as usize).zip(&fillings) {
+            let blocks = offsets.iter().map(|offset| (of_block, address + offset, 500));
+            let mut events = Vec::from_iter(blocks);
+            events.insert(
+                if of_block == Action::Alloc { 0 } else { events.len() },
+                (of_segment, address, SEGMENT_BYTES),
+            );
+            events.into_iter().for_each(|(action, address, bytes)| sketch.event(action, address, bytes, ""));
         }
-    }
-    sketch.event(Action::Alloc, last * SEGMENT_BYTES + 2048, 500, "");
+    };
+    record(Action::Alloc, Action::SegmentAlloc);
+    record(Action::FreeCompleted, Action::SegmentFree);
     let analysis = analyse(sketch.finish());
     let device = analysis.default_device();
-    let event = 5 * last as i64;
+    let event = event_of(device.timeline.peak().moment);
     let answer = at(device, event);
     assert_eq!(answer.usage.largest_free_bytes, 1536);
     assert_eq!(answer.usage, MemoryMap::at(device.timeline, moment_of(device, event)).usage());
