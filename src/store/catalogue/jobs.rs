@@ -13,7 +13,9 @@ use crate::report::PeakSummary;
 use crate::store::{Owner, Result, Secret};
 
 /// The rows of `uploads AS listed` that are points. A run has the file of its worst rank, and so none while it is empty.
-const IS_POINT: &str = "listed.state = 'live' AND listed.run_id IS NULL AND listed.job <> ''
+/// The test with `<>` allows the index of jobs, and without the one with `>` SQLite goes through all hashes instead.
+const IS_POINT: &str =
+    "listed.state = 'live' AND listed.run_id IS NULL AND listed.job <> '' AND listed.job > ''
     AND listed.unlisted = 0 AND listed.hash IS NOT NULL";
 const SELECT_POINTS: &str = "SELECT listed.id, listed.created_at, listed.commit_id, listed.members,
         listed.problem AS gaps, fullest.id AS snapshot_id, files.hash, files.summary, files.summary_stamp,
@@ -182,4 +184,20 @@ pub async fn keep_point(connection: &mut AnyConnection, id: &str) -> Result<()> 
     .execute(connection)
     .await?;
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use sqlx::{Connection, SqliteConnection};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn points_are_found_without_a_look_at_other_uploads() {
+        let mut database = SqliteConnection::connect("sqlite::memory:").await.unwrap();
+        sqlx::migrate!().run(&mut database).await.unwrap();
+        let query = sqlx::query_as(AssertSqlSafe(format!("EXPLAIN QUERY PLAN {}", all_points())));
+        let plan: Vec<(i64, i64, i64, String)> = query.fetch_all(&mut database).await.unwrap();
+        assert!(plan.iter().any(|(.., step)| step.contains("history_by_job")), "{plan:?}");
+    }
 }
