@@ -3,7 +3,7 @@
 use std::io::BufRead;
 
 use super::memo::{MAX_RUN_BYTES, Memo};
-use super::shortcut::{self, MAX_ENTRY_BYTES};
+use super::shortcut::{MAX_ENTRY_BYTES, Shortcut};
 use crate::import::input::Input;
 use crate::import::limits::MAX_TEXT_BYTES;
 use crate::import::tree::{Node, Tree, Value};
@@ -20,6 +20,7 @@ pub struct Machine {
     pub tree: Tree,
     pub stack: Vec<Value>,
     pub memo: Memo,
+    shortcut: Shortcut,
     marks: Vec<usize>,
     open: Vec<Open>,
 }
@@ -30,6 +31,7 @@ impl Machine {
             tree: Tree::new(limits),
             stack: Vec::new(),
             memo: Memo::new(),
+            shortcut: Shortcut::default(),
             marks: Vec::new(),
             open: Vec::new(),
         }
@@ -93,7 +95,7 @@ impl Machine {
 
     #[inline(always)]
     pub fn dict(&mut self, input: &mut Input) -> Result<(), ImportError> {
-        match shortcut::event(input.head(MAX_ENTRY_BYTES)?, &mut self.memo, &mut self.tree) {
+        match self.shortcut.event(input.head(MAX_ENTRY_BYTES)?, &mut self.memo, &mut self.tree) {
             Some((event, length)) => {
                 input.consume(length);
                 self.stack.push(event.into());

@@ -22,6 +22,8 @@ struct Run {
 
 pub struct Memo {
     slots: Vec<Option<Node>>,
+    /// How many there were at [`Self::settle`], or 0 once one of those is written.
+    settled: usize,
     /// By their bytes, with the `APPENDS` at the end.
     runs: IndexMap<Box<[u8]>, Run, RandomState>,
     latest_run: usize,
@@ -36,6 +38,7 @@ impl Memo {
         let run_end = Finder::new(&[APPENDS, SETITEMS]);
         Self {
             slots: Vec::new(),
+            settled: 0,
             runs: IndexMap::default(),
             latest_run: 0,
             cached_bytes: 0,
@@ -73,9 +76,22 @@ impl Memo {
         if slot > self.slots.len() {
             self.slots.resize(slot + 1, None);
         }
+        if slot < self.settled {
+            self.settled = 0;
+        }
         if let Some(Node::Frame(_)) = self.slots[slot].replace(node) {
             self.forget_runs();
         }
+    }
+
+    pub fn settle(&mut self) {
+        self.settled = self.slots.len();
+    }
+
+    /// Whether every fetch gives what it gave at the latest [`Self::settle`].
+    #[inline]
+    pub fn is_settled(&self) -> bool {
+        self.settled > 0
     }
 
     /// Takes back the latest slots, none of which may hold a frame.

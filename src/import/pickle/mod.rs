@@ -3,12 +3,13 @@
 //! serde_pickle cannot do this job: it takes a shared list of shared dicts, which is what a stack
 //! is, for a cycle.
 //!
-//! `common` and `rare` decode opcodes into moves of the `machine`. `shortcut` and `memo` read a whole
-//! trace entry or stack at once, where its bytes have the usual form.
+//! `common` and `rare` decode opcodes into moves of the `machine`. `shortcut`, `mould` and `memo` read a
+//! whole trace entry or stack at once, where its bytes have the usual form.
 
 mod common;
 mod machine;
 mod memo;
+mod mould;
 pub mod opcode;
 mod rare;
 mod shortcut;

@@ -1,32 +1,123 @@
 //! Reads a whole trace entry in one go, without the machine's stack.
 //!
-//! Nearly every entry is a flat dict of fetched keys and plain values. At anything else this backs
-//! out, leaving no trace in the memo, and the machine takes the same bytes one opcode at a time.
+//! Nearly every entry is a flat dict of fetched keys and plain values. One is read key by key, which leaves a
+//! [`Mould`] for those after it. At anything else this backs out, leaving no trace in the memo, and the machine
+//! takes the same bytes one opcode at a time.
 
 use super::memo::{MAX_RUN_BYTES, Memo};
+use super::mould::{Hole, Mould};
 use super::opcode::*;
 use crate::import::tree::{EventDraft, Node, Tree, Value, Word};
+use crate::model::Event;
 
 /// Room for an entry's fields and one run of frames. A longer entry is left to the machine.
 pub const MAX_ENTRY_BYTES: usize = MAX_RUN_BYTES + 1024;
 
-/// The event whose dict goes on with `bytes` after `EMPTY_DICT`, and how many of them it takes.
-#[inline(never)]
-pub fn event(bytes: &[u8], memo: &mut Memo, tree: &mut Tree) -> Option<(Node, usize)> {
-    let slots_before = memo.len();
-    let mut cursor = Cursor { rest: bytes, memo, tree };
-    let Some(event) = cursor.event() else {
-        memo.truncate(slots_before);
-        return None;
-    };
-    Some((event, bytes.len() - cursor.rest.len()))
+#[derive(Default)]
+pub struct Shortcut {
+    /// It holds while the memo is settled, since its bytes fetch from there.
+    mould: Mould,
+    spare: Mould,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Key {
-    /// None for one that we do not know.
-    Next(Option<Word>),
-    NoMore,
+impl Shortcut {
+    /// The event whose dict goes on with `bytes` after `EMPTY_DICT`, and how many of them it takes.
+    #[inline(always)]
+    pub fn event(&mut self, bytes: &[u8], memo: &mut Memo, tree: &mut Tree) -> Option<(Node, usize)> {
+        if memo.is_settled() {
+            let slots_before = memo.len();
+            let mut cursor = Cursor { rest: bytes, memo, tree };
+            if let Some(event) = cursor.moulded(&self.mould) {
+                let length = bytes.len() - cursor.rest.len();
+                return Some((tree.add_event(event), length));
+            }
+            memo.truncate(slots_before);
+        }
+        self.event_by_keys(bytes, memo, tree)
+    }
+
+    #[inline(never)]
+    fn event_by_keys(&mut self, bytes: &[u8], memo: &mut Memo, tree: &mut Tree) -> Option<(Node, usize)> {
+        let slots_before = memo.len();
+        let cursor = Cursor { rest: bytes, memo, tree };
+        let Some(rest) = (Moulder { cursor, unmoulded: bytes, mould: &mut self.spare }).entry() else {
+            memo.truncate(slots_before);
+            return None;
+        };
+        let length = bytes.len() - rest.len();
+        std::mem::swap(&mut self.mould, &mut self.spare);
+        memo.settle();
+        Some((tree.add_event(self.mould.event), length))
+    }
+}
+
+/// Reads an entry key by key, and takes its mould.
+struct Moulder<'a> {
+    cursor: Cursor<'a>,
+    /// The bytes from the end of the latest hole on.
+    unmoulded: &'a [u8],
+    mould: &'a mut Mould,
+}
+
+impl<'a> Moulder<'a> {
+    /// Gives the bytes after the entry.
+    fn entry(mut self) -> Option<&'a [u8]> {
+        self.mould.pieces.clear();
+        self.cursor.memoize(self.cursor.tree.next_event());
+        self.unmoulded = self.cursor.rest;
+        self.cursor.expect(MARK)?;
+        if self.cursor.fetch()?.word()? != Word::Action {
+            return None;
+        }
+        self.mould.event = EventDraft::default().event;
+        self.hole(Hole::Action)?;
+        let mut draft = EventDraft::default();
+        while let Some(key) = self.cursor.fetch() {
+            match key.word() {
+                Some(Word::Action) => self.hole(Hole::Action)?,
+                Some(Word::Addr) => self.hole(Hole::Address)?,
+                Some(Word::Size) => self.hole(Hole::Size)?,
+                Some(Word::TimeUs) => self.hole(Hole::Time)?,
+                Some(Word::Frames) => self.hole(Hole::Frames)?,
+                detail => {
+                    let value = self.value()?;
+                    self.cursor.tree.set_field(&mut draft, detail, value).ok()?;
+                }
+            }
+        }
+        self.cursor.expect(SETITEMS)?;
+        self.hole(Hole::Nothing)?;
+        self.mould.event.details = self.cursor.tree.finished(draft).details;
+        Some(self.cursor.rest)
+    }
+
+    fn hole(&mut self, hole: Hole) -> Option<()> {
+        self.mould.add(&self.unmoulded[..self.unmoulded.len() - self.cursor.rest.len()], hole);
+        self.cursor.fill(hole, &mut self.mould.event)?;
+        self.unmoulded = self.cursor.rest;
+        Some(())
+    }
+
+    /// A fetched value, a number, a pair of numbers, a short string or an empty list.
+    fn value(&mut self) -> Option<Value> {
+        let cursor = &mut self.cursor;
+        let node = if let Some(value) = cursor.fetch() {
+            return Some(value);
+        } else if let Some(first) = cursor.integer() {
+            let Some(second) = cursor.integer() else { return Some(Value::Int(first)) };
+            cursor.expect(TUPLE2)?;
+            cursor.tree.append(Node::EmptyList, &[first, second].map(Value::Int)).ok()?
+        } else if let [SHORT_BINUNICODE, length, ref rest @ ..] = *cursor.rest {
+            let text;
+            (text, cursor.rest) = rest.split_at_checked(length.into())?;
+            Node::Text(cursor.tree.intern(str::from_utf8(text).ok()?))
+        } else {
+            cursor.expect(EMPTY_LIST)?;
+            Node::EmptyList
+        };
+        self.hole(Hole::Memoize(node))?;
+        Some(node.into())
+    }
 }
 
 struct Cursor<'a> {
@@ -37,74 +128,37 @@ struct Cursor<'a> {
 
 impl Cursor<'_> {
     #[inline(always)]
-    fn event(&mut self) -> Option<Node> {
-        let slot = self.memoize(Node::EmptyDict);
-        self.expect(MARK)?;
-        if self.fetch()?.word()? != Word::Action {
-            return None;
-        }
-        let mut draft = EventDraft::new(self.fetch()?.action()?);
-        let mut key = self.key();
-        // The keys that PyTorch writes, in its order. Each of these calls is compiled for its key.
-        key = self.field_if(key, Word::Addr, &mut draft)?;
-        key = self.field_if(key, Word::Size, &mut draft)?;
-        key = self.field_if(key, Word::Stream, &mut draft)?;
-        key = self.field_if(key, Word::TimeUs, &mut draft)?;
-        key = self.field_if(key, Word::CompileContext, &mut draft)?;
-        key = self.field_if(key, Word::UserMetadata, &mut draft)?;
-        key = self.field_if(key, Word::PoolId, &mut draft)?;
-        key = self.field_if(key, Word::Frames, &mut draft)?;
-        while let Key::Next(other) = key {
-            self.field(other, &mut draft)?;
-            key = self.key();
-        }
-        self.expect(SETITEMS)?;
-        let event = self.tree.add_event(draft);
-        if let Some(slot) = slot {
-            self.memo.set(slot, event);
+    fn moulded(&mut self, mould: &Mould) -> Option<Event> {
+        self.memoize(self.tree.next_event());
+        let mut event = mould.event;
+        for piece in &mould.pieces {
+            self.rest = piece.strip(self.rest)?;
+            self.fill(piece.hole, &mut event)?;
         }
         Some(event)
     }
 
     #[inline(always)]
-    fn key(&mut self) -> Key {
-        self.fetch().map_or(Key::NoMore, |key| Key::Next(key.word()))
-    }
-
-    /// Reads the value of `key` if that is the expected one. Gives the key whose value comes next.
-    #[inline(always)]
-    fn field_if(&mut self, key: Key, expected: Word, draft: &mut EventDraft) -> Option<Key> {
-        if key != Key::Next(Some(expected)) {
-            return Some(key);
+    fn fill(&mut self, hole: Hole, event: &mut Event) -> Option<()> {
+        match hole {
+            Hole::Action => event.action = self.fetch()?.action()?,
+            Hole::Address => event.address = Value::Int(self.integer()?).pointer()?,
+            Hole::Size => event.size_bytes = Value::Int(self.integer()?).unsigned()?,
+            Hole::Time => event.time_us = self.integer()?,
+            Hole::Frames => {
+                // The closure of an `or_else` would not be inlined.
+                let frames = if let Some(frames) = self.fetch() { frames } else { self.new_frames()? };
+                event.stack = self.tree.stack(frames).ok()?;
+            }
+            Hole::Memoize(node) => _ = self.memoize(node),
+            Hole::Nothing => {}
         }
-        self.field(Some(expected), draft)?;
-        Some(self.key())
+        Some(())
     }
 
+    /// A list of fetched frames.
     #[inline(always)]
-    fn field(&mut self, key: Option<Word>, draft: &mut EventDraft) -> Option<()> {
-        // One call for each kind of value, so that each is compiled for its kind.
-        let result = if let Some(number) = self.integer() {
-            let value = if key == Some(Word::PoolId) { self.pair(number)? } else { Value::Int(number) };
-            self.tree.set_field(draft, key, value)
-        } else {
-            // The closure of an `or_else` would not be inlined.
-            let value = if let Some(value) = self.fetch() { value } else { self.new_value()? };
-            self.tree.set_field(draft, key, value)
-        };
-        result.ok()
-    }
-
-    /// A list of fetched frames, or a short string.
-    #[inline(always)]
-    fn new_value(&mut self) -> Option<Value> {
-        if let [SHORT_BINUNICODE, length, ref rest @ ..] = *self.rest {
-            let text;
-            (text, self.rest) = rest.split_at_checked(length.into())?;
-            let node = Node::Text(self.tree.intern(str::from_utf8(text).ok()?));
-            self.memoize(node);
-            return Some(node.into());
-        }
+    fn new_frames(&mut self) -> Option<Value> {
         self.expect(EMPTY_LIST)?;
         let slot = self.memoize(Node::EmptyList);
         if self.expect(MARK).is_none() {
@@ -117,16 +171,6 @@ impl Cursor<'_> {
             None => _ = self.memoize(Node::Stack(stack)),
         }
         Some(Node::Stack(stack).into())
-    }
-
-    /// A pool id, from its first number on.
-    #[inline(always)]
-    fn pair(&mut self, first: i64) -> Option<Value> {
-        let items = [first, self.integer()?].map(Value::Int);
-        self.expect(TUPLE2)?;
-        let pair = self.tree.append(Node::EmptyList, &items).ok()?;
-        self.memoize(pair);
-        Some(pair.into())
     }
 
     #[inline(always)]

@@ -14,41 +14,16 @@ const LINES_PER_RECORD: u64 = 8;
 
 /// An event whose fields are still coming.
 pub struct EventDraft {
-    event: Event,
+    pub event: Event,
     details: Details,
 }
 
-impl EventDraft {
+impl Default for EventDraft {
     #[inline]
-    pub fn new(action: Action) -> Self {
-        let event = Event { action, address: INVALID, size_bytes: INVALID, ..Event::default() };
+    fn default() -> Self {
+        let event = Event { address: INVALID, size_bytes: INVALID, ..Event::default() };
         Self { event, details: Details::default() }
     }
-}
-
-/// As `==`, which is too large to be inlined and so takes each draft out of the registers.
-#[inline(always)]
-fn are_equal(own: Details, other: &Details) -> bool {
-    let Details {
-        stream,
-        pool,
-        user_metadata,
-        compile_context,
-        forward_frames,
-        unknown_action,
-        category,
-        note,
-        device_free_bytes,
-    } = own;
-    stream == other.stream
-        && pool == other.pool
-        && user_metadata == other.user_metadata
-        && compile_context == other.compile_context
-        && forward_frames == other.forward_frames
-        && unknown_action == other.unknown_action
-        && category == other.category
-        && note == other.note
-        && device_free_bytes == other.device_free_bytes
 }
 
 /// The words among a dict's keys, one bit each.
@@ -76,8 +51,9 @@ impl Tree {
         if keys.count_among([Word::Segments, Word::DeviceTraces, Word::TotalSize, Word::State]) > 0 {
             Ok(None)
         } else if keys.count_among([Word::Action]) > 0 {
-            let draft = self.with_fields(EventDraft::new(Action::Unknown), items)?;
-            Ok(Some(self.add_event(draft)))
+            let draft = self.with_fields(EventDraft::default(), items)?;
+            let event = self.finished(draft);
+            Ok(Some(self.add_event(event)))
         } else if keys.count_among([Word::Name, Word::Filename, Word::Line]) >= 2 {
             self.budget.count_frame();
             Ok(Some(Node::Frame(self.frame(Frame::default(), items)?)))
@@ -101,14 +77,19 @@ impl Tree {
     }
 
     #[inline(always)]
-    pub fn add_event(&mut self, draft: EventDraft) -> Node {
-        let event = self.finished(draft);
-        self.rows.push(event);
-        self.budget.records += 1;
-        Node::Event(self.rows.len() as u32 - 1)
+    pub fn next_event(&self) -> Node {
+        Node::Event(self.rows.len() as u32)
     }
 
     #[inline(always)]
+    pub fn add_event(&mut self, event: Event) -> Node {
+        let node = self.next_event();
+        self.rows.push(event);
+        self.budget.records += 1;
+        node
+    }
+
+    #[inline]
     pub fn set_field(
         &mut self,
         draft: &mut EventDraft,
@@ -149,9 +130,9 @@ impl Tree {
         Ok(draft)
     }
 
-    #[inline(always)]
-    fn finished(&mut self, EventDraft { event, details }: EventDraft) -> Event {
-        if !are_equal(details, &self.last_details.0) {
+    #[inline]
+    pub fn finished(&mut self, EventDraft { event, details }: EventDraft) -> Event {
+        if details != self.last_details.0 {
             self.last_details = (details, self.details.intern(details));
         }
         Event { details: self.last_details.1, ..event }
