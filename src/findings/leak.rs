@@ -193,7 +193,9 @@ fn growths(scene: &Scene, clock: Clock) -> Vec<Growth> {
     }
     let mut released: HashMap<Maker, Vec<AllocationId>> = kept.keys().map(|&key| (key, Vec::new())).collect();
     for id in timeline.ids().filter(|&id| timeline[id].released <= scene.horizon) {
-        released.entry(Maker::of(&timeline[id])).and_modify(|blocks| blocks.push(id));
+        if let Some(blocks) = released.get_mut(&Maker::of(&timeline[id])) {
+            blocks.push(id);
+        }
     }
     let growth = |(maker, blocks): (Maker, Vec<AllocationId>)| {
         let released = &released[&maker];

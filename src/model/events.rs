@@ -154,8 +154,15 @@ impl Events {
 
     /// The events of the given kinds, in order.
     pub fn of_kind(&self, kinds: &[Action]) -> impl DoubleEndedIterator<Item = EventId> {
+        const STRETCH: usize = 1024;
         let wanted = kinds.iter().fold(0_u16, |bits, &kind| bits | 1 << kind as u8);
-        let rows = self.action.iter().enumerate();
+        // Most kinds are rare, so whole stretches can be passed over.
+        let has_any = |stretch: &[Action]| {
+            kinds.iter().any(|&kind| memchr::memchr(kind as u8, bytemuck::cast_slice(stretch)).is_some())
+        };
+        let stretches = self.action.chunks(STRETCH).enumerate().filter(move |(_, stretch)| has_any(stretch));
+        let rows =
+            stretches.flat_map(|(index, stretch)| (index * STRETCH..(index + 1) * STRETCH).zip(stretch));
         rows.filter(move |&(_, &action)| wanted >> action as u8 & 1 == 1).map(|(row, _)| EventId::new(row))
     }
 
