@@ -37,6 +37,15 @@ pub fn interruptible<T>(work: impl FnOnce() -> T) -> (Interest, impl FnOnce() ->
     (Interest { _alive: alive }, run)
 }
 
+/// For work that goes to another thread: it stops when this thread's does.
+pub fn with_own_interest<T>(work: impl FnOnce() -> T) -> impl FnOnce() -> T {
+    let interest = INTEREST.with_borrow(Clone::clone);
+    move || {
+        INTEREST.set(interest);
+        work()
+    }
+}
+
 /// Call it every few milliseconds of work. It does nothing outside [`interruptible`].
 pub fn checkpoint() {
     if INTEREST.with_borrow(|interest| interest.as_ref().is_some_and(|alive| alive.strong_count() == 0)) {

@@ -5,10 +5,12 @@
 use std::panic::resume_unwind;
 use std::thread;
 
-/// Runs `other` on a thread of its own while this one runs `own`. Only `own` can be interrupted.
+use crate::interrupt::with_own_interest;
+
+/// Runs `other` on a thread of its own while this one runs `own`.
 pub fn beside<A: Send, B>(other: impl FnOnce() -> A + Send, own: impl FnOnce() -> B) -> (A, B) {
     thread::scope(|scope| {
-        let other = scope.spawn(other);
+        let other = scope.spawn(with_own_interest(other));
         let own = own();
         (other.join().unwrap_or_else(|panic| resume_unwind(panic)), own)
     })

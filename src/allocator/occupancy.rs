@@ -122,7 +122,7 @@ fn joined_segments(timeline: &Timeline, moment: Moment) -> Vec<MappedSegment> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{Action, MIB, Snapshot};
+    use crate::model::{Action, MIB, PoolId, Snapshot};
     use crate::timeline::sketch::Sketch;
 
     fn map(snapshot: &Snapshot, moment: u32) -> MemoryMap {

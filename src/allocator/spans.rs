@@ -5,8 +5,8 @@
 use std::collections::BTreeSet;
 use std::ops::{Index, Range};
 
+use foldhash::HashMap;
 use foldhash::fast::RandomState;
-use foldhash::{HashMap, HashSet};
 use indexmap::IndexMap;
 
 use crate::model::{PoolId, SizeClass};
@@ -59,6 +59,27 @@ struct Pool {
     unmapped: BTreeSet<(u64, SpanId)>,
 }
 
+/// Quicker than a hash set, which would take a fifth of a replay's time.
+#[derive(Debug, Default)]
+struct SpanSet {
+    members: Vec<SpanId>,
+    is_member: Vec<bool>,
+}
+
+impl SpanSet {
+    fn insert(&mut self, id: SpanId) {
+        self.is_member.resize(self.is_member.len().max(id.0 as usize + 1), false);
+        if !std::mem::replace(&mut self.is_member[id.0 as usize], true) {
+            self.members.push(id);
+        }
+    }
+
+    fn take(&mut self) -> Vec<SpanId> {
+        self.members.iter().for_each(|id| self.is_member[id.0 as usize] = false);
+        std::mem::take(&mut self.members)
+    }
+}
+
 #[derive(Debug, Default)]
 pub struct Spans {
     spans: Vec<Span>,
@@ -66,7 +87,7 @@ pub struct Spans {
     pools: IndexMap<PoolKey, Pool, RandomState>,
     /// The numbers of each id's pools.
     by_id: HashMap<PoolId, Vec<usize>>,
-    newly_free: HashSet<SpanId>,
+    newly_free: SpanSet,
 }
 
 impl Spans {
@@ -83,7 +104,8 @@ impl Spans {
 
     /// The spans that have become free, or changed while free, since this was last asked.
     pub fn take_newly_free(&mut self) -> Vec<SpanId> {
-        let mut ids = Vec::from_iter(std::mem::take(&mut self.newly_free));
+        let mut ids = self.newly_free.take();
+        ids.retain(|&id| self[id].state == Occupancy::Free);
         ids.sort_unstable();
         ids
     }
@@ -91,7 +113,7 @@ impl Spans {
     /// Counts all free spans of a private pool as newly free.
     pub fn renew_free(&mut self, id: PoolId) {
         let pools = self.by_id.get(&id).into_iter().flatten().map(|&index| &self.pools[index]);
-        self.newly_free.extend(pools.flat_map(|pool| &pool.free).map(|&(.., span)| span));
+        pools.flat_map(|pool| &pool.free).for_each(|&(.., span)| self.newly_free.insert(span));
     }
 
     pub fn pool_key(&self, id: SpanId) -> PoolKey {
@@ -120,7 +142,7 @@ impl Spans {
     /// The span must be a whole segment.
     pub fn remove_segment(&mut self, id: SpanId) {
         self.unlist(id);
-        self.vacant.push(id);
+        self.vacate(id);
     }
 
     /// The free spans of at least a size, best fit first.
@@ -188,7 +210,13 @@ impl Spans {
         if let Some(after) = after {
             self.at(after).before = Some(front);
         }
-        self.vacant.push(back);
+        self.vacate(back);
+    }
+
+    /// It may still be among the newly free, and must not pass for one.
+    fn vacate(&mut self, id: SpanId) {
+        self.at(id).state = Occupancy::Used;
+        self.vacant.push(id);
     }
 
     fn store(&mut self, span: Span) -> SpanId {
@@ -215,10 +243,7 @@ impl Spans {
     fn unlist(&mut self, id: SpanId) {
         let Span { address, bytes, state, pool, rank, .. } = self[id];
         match state {
-            Occupancy::Free => {
-                self.newly_free.remove(&id);
-                self.pools[pool].free.remove(&(bytes, rank, address, id))
-            }
+            Occupancy::Free => self.pools[pool].free.remove(&(bytes, rank, address, id)),
             Occupancy::Unmapped => self.pools[pool].unmapped.remove(&(address, id)),
             Occupancy::Used => false,
         };

@@ -29,7 +29,7 @@ const VIEW_BYTES_PER_ALLOCATION: u64 = 40;
 const EXPORT_BYTES_PER_ALLOCATION: u64 = 110;
 /// The table of stacks for pandas has a row for each frame.
 const EXPORT_BYTES_PER_FRAME: u64 = 32;
-const PREDICTION_BYTES_PER_ALLOCATION: u64 = 520;
+const PREDICTION_BYTES_PER_ALLOCATION: u64 = 740;
 /// A prediction finds the modules of the model in the stacks.
 const PREDICTION_BYTES_PER_FRAME: u64 = 16;
 

@@ -17,6 +17,7 @@ use super::schedule::Life;
 use crate::analysis::{DeviceView, Recent};
 use crate::capacity::{Capacity, GPUS};
 use crate::findings::{self, Kind};
+use crate::parallel::beside;
 use crate::training::{Optimizer, Scaling, WeightType};
 
 /// A smaller part of the recorded batch is hardly ever a whole sample.
@@ -105,12 +106,12 @@ impl Fit {
             .map(|capacity| with_deciding_steps(view, scenario, capacity));
         let current = Forecast::steady_of(view, decisive.as_ref().unwrap_or(abridged), scenario);
         let judge = capacity.map(|capacity| Judge::new(view, capacity.usable_bytes));
-        let verdict = capacity
-            .zip(judge.as_ref())
-            .map(|(capacity, judge)| verdict(&current, scenario, capacity, judge, recorded_batch));
         let (current_bytes, _) = current.peak();
         let option = |(key, scenario)| FitOption::new(view, key, scenario, current_bytes, judge.as_ref());
-        let mut options: Vec<_> = candidates(view, scenario).into_iter().filter_map(option).collect();
+        let (verdict, mut options): (_, Vec<_>) = beside(
+            || Some(verdict(&current, scenario, capacity?, judge.as_ref()?, recorded_batch)),
+            || candidates(view, scenario).into_iter().filter_map(option).collect(),
+        );
         options.sort_by_key(|option| Reverse(option.saved_bytes));
         if let (Some(judge), Some(FitVerdict { fits: false, .. })) = (&judge, &verdict) {
             options.splice(..0, expandable_option(&current, scenario, judge));

@@ -1,9 +1,12 @@
 //! The calls of linear layers, each with the tensor that it reads. A trace has no such links, so they are inferred.
 
+use std::sync::OnceLock;
+
 use foldhash::{HashMap, HashSet};
 
 use super::{Matrix, Operation, Part, Pass, STATISTIC_RATIO, Scaling, Tensor, Training};
-use crate::model::{AllocationId, Category, Moment, StringId, is_most};
+use crate::column::Held;
+use crate::model::{AllocationId, Category, Id, Moment, StringId, is_most};
 use crate::stacks::{Layer, Mark, OperationKind, operators};
 
 /// Without shapes, a weight this much smaller than the typical one is a bias or a norm's.
@@ -28,9 +31,37 @@ impl LinearCall<'_> {
     }
 }
 
+/// A [`LinearCall`] as it is kept.
+type Ids = (AllocationId, Option<AllocationId>, Moment);
+
+/// Those of each pass, once they are asked for. A search for what fits asks again for many of its changes.
+#[derive(Debug)]
+pub(super) struct LinearCalls(Vec<OnceLock<Vec<Ids>>>);
+
+impl Held for LinearCalls {
+    fn held_bytes(&self) -> u64 {
+        self.0.held_bytes() + self.0.iter().map(Held::held_bytes).sum::<u64>()
+    }
+}
+
 impl<'a> Training<'a> {
     /// Those of forward, and those that checkpointing runs again.
     pub fn linear_calls(self, pass: &Pass) -> Vec<LinearCall<'a>> {
+        let none_known = || LinearCalls(vec![OnceLock::new(); self.passes().len()]);
+        let known =
+            self.description.linear_calls.get_or_init(none_known).0[pass.id.index()].get_or_init(|| {
+                let ids = |call: &LinearCall| (call.output.id, call.input.map(|input| input.id), call.end);
+                self.find_linear_calls(pass).iter().map(ids).collect()
+            });
+        let call = |&(output, input, end): &Ids| LinearCall {
+            output: self.tensor(output),
+            input: input.map(|id| self.tensor(id)),
+            end,
+        };
+        known.iter().map(call).collect()
+    }
+
+    fn find_linear_calls(self, pass: &Pass) -> Vec<LinearCall<'a>> {
         let weights = self.weights().all.iter().map(|&id| self.tensor(id));
         let matrices = weights.filter(|weight| weight.shape().is_some_and(|shape| shape.len() == 2));
         let elements: HashMap<_, _> =

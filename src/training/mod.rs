@@ -41,6 +41,7 @@ use evidence::Evidence;
 pub use evidence::StackCoverage;
 pub use graphs::Maker;
 pub use labels::{Label, Labels};
+use linear::LinearCalls;
 pub use linear::{LinearCall, ModuleKey};
 pub use operations::{Operation, STATISTIC_RATIO};
 pub use optimizer::{FLOAT_BYTES, NO_SCRATCH_SHARE, Optimizer};
@@ -91,6 +92,8 @@ pub struct Description {
     roles: OnceLock<Vec<Option<Role>>>,
     #[serde(skip)]
     parts: OnceLock<Vec<Option<Part>>>,
+    #[serde(skip)]
+    linear_calls: OnceLock<LinearCalls>,
     #[serde(with = "once")]
     tree: OnceLock<ModuleTree>,
 }
@@ -125,6 +128,7 @@ impl Description {
             optimizer: OnceLock::new(),
             roles: OnceLock::new(),
             parts: OnceLock::new(),
+            linear_calls: OnceLock::new(),
             tree: OnceLock::new(),
         }
     }
@@ -132,8 +136,8 @@ impl Description {
 
 impl Held for Description {
     fn held_bytes(&self) -> u64 {
-        let Self { phases, passes, steps, verdicts, roles, parts, tree, .. } = self;
-        held_by(&[&phases.spans, passes, steps, verdicts, roles, parts, tree])
+        let Self { phases, passes, steps, verdicts, roles, parts, linear_calls, tree, .. } = self;
+        held_by(&[&phases.spans, passes, steps, verdicts, roles, parts, linear_calls, tree])
     }
 }
 
