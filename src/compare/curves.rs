@@ -116,13 +116,14 @@ impl Overlay {
     }
 }
 
-/// The steady step's start, the start of its first backward, the end of its last, and its own end.
+/// The steady step's start, the start of its first backward, the end of its last, and its own end. A program that
+/// frees its model before the dump does so in its last step, and that is left out.
 fn step_cuts(view: DeviceView) -> Option<[Moment; 4]> {
     let step = view.training.typical_step()?;
     let backwards = || view.training.passes_of(step).iter().filter_map(|pass| pass.backward.as_ref());
     let first = backwards().next().map_or(step.end, |backward| backward.start);
     let last = backwards().next_back().map_or(step.end, |backward| backward.end);
-    Some([step.start, first, last, step.end])
+    Some([step.start, first, last, step.end].map(|cut| cut.min(view.training.end_of_work())))
 }
 
 /// The most bytes after any of the events that fall to one of `columns` equal parts of the range.
@@ -143,4 +144,18 @@ fn highest(
     // A profiler's timeline does not say what is reserved.
     let is_known = measure == Measure::Requested || level.peak().bytes > 0;
     (events > 0 && is_known).then(|| level.peak_in(first..=edge(column + 1).max(first)).bytes)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::analysis::fixtures::open;
+
+    #[test]
+    fn a_steady_step_ends_where_it_began_though_the_model_is_freed_after_it() {
+        let analysis = open("llama-amp");
+        let view = analysis.default_device();
+        let [start, .., end] = step_cuts(view).unwrap().map(|cut| view.timeline.requested.at(cut) >> 20);
+        assert_eq!((end, view.timeline.requested.at(view.timeline.end)), (start, 0));
+    }
 }

@@ -38,6 +38,14 @@ test("four runs show on one page, and any can be the baseline", async ({ page, s
   await expect(page.locator("h1")).toContainText("No run is below A");
 });
 
+test("the steady steps keep a scale of their own beside a spike", async ({ page, server }) => {
+  const ids = await uploadAll(server, [RESNETS[0], cudaFixture("oom-device-full.python-whole")]);
+  await page.goto(`/compare?${ids.map((id) => `s=${id}`).join("&")}`);
+  const highestTick = (name) => page.getByRole("region", { name }).locator(".tick").last();
+  await expect(highestTick("Whole traces")).toHaveText("100 GiB");
+  await expect(highestTick("A steady step")).toHaveText(/^1\.\d+ GiB$/);
+});
+
 test("Compare opens a picker that takes a search, a link or a dropped file", async ({
   page,
   startServer,

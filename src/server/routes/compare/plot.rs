@@ -6,6 +6,7 @@ use crate::analysis::DeviceView;
 use crate::compare::{Measure, Overlay, Stretch};
 use crate::explore::ticks;
 use crate::export::picture::curve_svg;
+use crate::model::is_most;
 
 /// About one for each pixel or two.
 const STEP_COLUMNS: usize = 600;
@@ -28,7 +29,7 @@ pub struct Plot {
 impl askama::filters::HtmlSafe for Plot {}
 
 impl Plot {
-    /// The steady steps and the whole traces on one scale, then what is reserved. Lone states have no curve.
+    /// The steady steps and the whole traces on one scale if that suits both, then what is reserved. Lone states have no curve.
     pub fn all(views: &[DeviceView]) -> Vec<Self> {
         let timelines = || views.iter().map(|view| view.timeline);
         let peak_bytes = timelines().map(|timeline| timeline.peak().bytes).max().unwrap_or(0).max(1);
@@ -38,7 +39,11 @@ impl Plot {
         let has_history = timelines().any(|timeline| timeline.has_history());
         let plots = [
             Overlay::of_steady_steps(views, STEP_COLUMNS).map(|overlay| {
-                plot("A steady step", "Stretched so that the phases line up", peak_bytes, overlay)
+                // Beside a spike, such as an OOM's, the steps would be flat lines.
+                let own_bytes =
+                    overlay.curves.iter().flatten().flatten().fold(1, |most, &bytes| bytes.max(most));
+                let highest_bytes = if is_most(own_bytes, peak_bytes) { peak_bytes } else { own_bytes };
+                plot("A steady step", "Stretched so that the phases line up", highest_bytes, overlay)
             }),
             has_history.then(|| plot("Whole traces", "", peak_bytes, whole(Measure::Requested))),
             (has_history && reserved_bytes > 0)
