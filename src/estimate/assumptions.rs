@@ -59,7 +59,7 @@ impl Plan {
         sentences.extend(those_that_apply([
             (
                 !has_shape && trains && self.typed_activations.is_none(),
-                "The activations are a rough fit to N, which can be wrong by a factor of two or more.",
+                "The activations are a rough guess from the number of parameters, and can be wrong by a factor of two or more.",
             ),
             (!has_shape && trains, "The backward temporaries need the model's shape, and are left out."),
             (!has_shape && !trains, "The KV cache needs the model's shape, and is left out."),
