@@ -51,6 +51,17 @@ test("Code: bytes by line, with library frames one click away", async ({ page, s
   await expectLinkRestores(page, browser);
 });
 
+test("Code: the bars share one scale with a larger row that comes last", async ({ page, server }) => {
+  await open(page, server, cudaFixture("trainer-llama.all-late"), "?tab=code");
+  const length = (name) =>
+    page
+      .getByRole("row", { name })
+      .locator(".bar > span")
+      .evaluateAll((parts) => parts.reduce((sum, part) => sum + part.offsetWidth, 0));
+  await expect(page.getByRole("row", { name: "No stack" })).toContainText("979 MiB");
+  expect((await length("finetune.py:51")) / (await length("No stack"))).toBeCloseTo(699 / 979, 1);
+});
+
 test("Modules: by type and call site, and the first layers cost the most", async ({
   page,
   server,

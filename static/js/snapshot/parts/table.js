@@ -92,12 +92,12 @@ export function categoriesCell(sizes, fullBytes) {
 /**
  * The cells under `AMOUNT_COLUMNS`.
  * @param {Amount} amount
- * @param {Amount} largest Fills the bar.
+ * @param {number} fullBytes What fills the bar.
  * @param {Amount} total
  */
-export function amountCells(amount, largest, total) {
+export function amountCells(amount, fullBytes, total) {
   return [
-    categoriesCell(amount.labels, Math.max(largest.bytes, amount.bytes)),
+    categoriesCell(amount.labels, fullBytes),
     bytesCell(amount.bytes),
     minorCell(formatPercent(amount.bytes, total.bytes)),
     countCell(amount.count),

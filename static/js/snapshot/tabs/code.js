@@ -22,8 +22,9 @@ const DEPTHS = { "": "Your code", library: "Libraries", torch: "PyTorch" };
  */
 export function groupTable({ total, rows, left_out }, key, heading, nameOf) {
   if (rows.length === 0) return [nothingHere()];
+  const fullBytes = Math.max(...rows.map(({ amount }) => amount.bytes));
   const body = rows.map(({ place, amount }) =>
-    selectableRow(selecting({ [key]: place.key }), nameOf(place), amountCells(amount, rows[0].amount, total)),
+    selectableRow(selecting({ [key]: place.key }), nameOf(place), amountCells(amount, fullBytes, total)),
   );
   return [
     table(`Memory at the cursor by ${key}`, [heading, ...AMOUNT_COLUMNS], body),

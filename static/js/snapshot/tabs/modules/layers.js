@@ -27,7 +27,8 @@ const FREED = "color-mix(in srgb, var(--category-activations) 30%, transparent)"
 export function byType({ total, rows }, open) {
   const head = summary(`Memory ${NOW}. Select a type to see where it is called.`);
   if (rows.length === 0) return [head, nothingHere()];
-  const cells = (/** @type {Amount} */ amount) => amountCells(amount, rows[0].sites.total, total);
+  const fullBytes = Math.max(...rows.map(({ sites }) => sites.total.bytes));
+  const cells = (/** @type {Amount} */ amount) => amountCells(amount, fullBytes, total);
   const body = rows.flatMap(({ place: layer, sites }) => {
     const isOpen = layer.key === open;
     const caret = h("span", { class: classes({ caret: true, open: isOpen }) });
