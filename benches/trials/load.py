@@ -59,7 +59,9 @@ def big_snapshot(setup: Setup) -> bytes:
 def run(setup: Setup) -> str:
     big, workers = big_snapshot(setup), len(os.sched_getaffinity(0))
     files = [big + bytes([number]) for number in range(UPLOADS)]
-    with serve(setup.binary, "--cache", f"{CACHE_MIB}MiB", "--workers", str(workers)) as server:
+    # Viewers stand for other machines. Without `--no-login`, the server would look up who owns each socket.
+    options = ["--no-login", "--cache", f"{CACHE_MIB}MiB", "--workers", str(workers)]
+    with serve(setup.binary, *options) as server:
         empty_mib = server.peak_mib()
         id = expect(server.upload(big), "an upload", "201").json()["id"]
         budget_mib = empty_mib + CACHE_MIB + workers * (server.peak_mib() - empty_mib)
