@@ -32,6 +32,7 @@ COLUMNS = [
     "`report`",
     "`pickle.load`",
     "Times as fast",
+    "At their quickest",
     "Share of its memory",
     "Upload",
     "ptmem",
@@ -114,7 +115,12 @@ def row(name: str, options: argparse.Namespace) -> list[str]:
     path.with_name(f".{path.name}.memcache").unlink(missing_ok=True)
     skips_ptmem = options.no_ptmem or name.startswith("10M")
     ptmem = "not run" if skips_ptmem else str(measure(install_ptmem(options.folder), "--summary", path))
-    ratios = [f"{load.seconds / report.seconds:.1f}", f"{report.peak_mib / load.peak_mib:.0%}"]
+    quickest = min(cost.seconds for cost in loads) / min(cost.seconds for cost in reports)
+    ratios = [
+        f"{load.seconds / report.seconds:.1f}",
+        f"{quickest:.1f}",
+        f"{report.peak_mib / load.peak_mib:.0%}",
+    ]
     size = f"{path.stat().st_size / 1e6:,.0f} MB"
     return [name, size, str(report), str(load), *ratios, f"{statistics.median(uploads):.2f} s", ptmem]
 
