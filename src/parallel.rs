@@ -15,3 +15,22 @@ pub fn beside<A: Send, B>(other: impl FnOnce() -> A + Send, own: impl FnOnce() -
         (other.join().unwrap_or_else(|panic| resume_unwind(panic)), own)
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use std::cell::RefCell;
+
+    use super::*;
+    use crate::interrupt::{checkpoint, interruptible};
+
+    #[test]
+    fn the_other_thread_stops_too_once_nobody_waits() {
+        let held = RefCell::new(None);
+        let (interest, run) = interruptible(|| {
+            held.take();
+            beside(checkpoint, || ())
+        });
+        held.replace(Some(interest));
+        assert_eq!(run(), None);
+    }
+}

@@ -59,7 +59,7 @@ struct Pool {
     unmapped: BTreeSet<(u64, SpanId)>,
 }
 
-/// Quicker than a hash set, which would take a fifth of a replay's time.
+/// Nearly every request of a replay adds to it, so it does without hashing.
 #[derive(Debug, Default)]
 struct SpanSet {
     members: Vec<SpanId>,

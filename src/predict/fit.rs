@@ -226,12 +226,13 @@ fn verdict(
     recorded_batch: Option<u32>,
 ) -> FitVerdict {
     let (view, own_scale) = (current.view, scenario.batch_scale.unwrap_or(1.0));
-    let unscaled =
-        Forecast::steady_of(view, current.recording, &Scenario { batch_scale: None, ..scenario.clone() });
+    let without_scale = Scenario { batch_scale: None, ..scenario.clone() };
+    let rebuilt = scenario.batch_scale.map(|_| Forecast::steady_of(view, current.recording, &without_scale));
+    let unscaled = rebuilt.as_ref().unwrap_or(current);
     let has_batch = view.timeline.has_history()
         && unscaled.schedule.tensors.iter().any(|tensor| tensor.scaling == Scaling::WithBatch);
     let largest = |bytes: fn(&Life) -> u64, among: &[f64]| {
-        let fits = |factor| judge.fits(&unscaled, scenario, |tensor| bytes(&batch::scaled(tensor, factor)));
+        let fits = |factor| judge.fits(unscaled, scenario, |tensor| bytes(&batch::scaled(tensor, factor)));
         largest_multiple(fits, among)
     };
     let fits = judge.fits(current, scenario, |tensor| tensor.bytes);

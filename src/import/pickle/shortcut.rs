@@ -17,6 +17,7 @@ pub const MAX_ENTRY_BYTES: usize = MAX_RUN_BYTES + 1024;
 pub struct Shortcut {
     /// It holds while the memo is settled, since its bytes fetch from there.
     mould: Mould,
+    /// The next one is taken here, so that a dict which is no entry leaves `mould` whole.
     spare: Mould,
 }
 
@@ -69,9 +70,9 @@ impl<'a> Moulder<'a> {
         if self.cursor.fetch()?.word()? != Word::Action {
             return None;
         }
-        self.mould.event = EventDraft::default().event;
-        self.hole(Hole::Action)?;
         let mut draft = EventDraft::default();
+        self.mould.event = draft.event;
+        self.hole(Hole::Action)?;
         while let Some(key) = self.cursor.fetch() {
             match key.word() {
                 Some(Word::Action) => self.hole(Hole::Action)?,
